@@ -1,0 +1,9 @@
+"""Heterogeneous transfer learning with very few labels, for scikit-learn."""
+
+from skhet.data import Domain
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Domain",
+]

@@ -1,0 +1,152 @@
+"""Reading `X`: texts, frames and matrices, and the names of their columns."""
+
+import re
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+# A 2-d ndarray, or a CSR matrix.
+Matrix: TypeAlias = Any
+
+_MATRIX_FORMAT: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+}
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of any container that `check_rows` returns."""
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def is_texts(X: Any) -> bool:
+    """Tell whether `X`, as `check_rows` returns it, is a collection of texts."""
+    return (
+        isinstance(X, np.ndarray)
+        and X.ndim == 1
+        and X.dtype == object
+        and (any(isinstance(row, str | bytes) for row in X))
+    )
+
+
+def check_rows(X: Any, name: str = "X") -> Any:
+    """Return texts as a 1-d object array, frames and sparse matrices as they are,
+    and any other rows as an ndarray.
+    """
+    if isinstance(X, str | bytes):
+        raise ValueError(
+            f"{name} is one string, but a list of texts is expected. Pass [text]."
+        )
+    if X is None or isinstance(X, Iterator | Mapping | Set):
+        raise TypeError(
+            f"{name} must be a list, an array, a sparse matrix or a DataFrame; "
+            f"got {type(X).__name__}."
+        )
+    if sparse.issparse(X) or hasattr(X, "columns"):
+        return X
+    if isinstance(X, list | tuple) and not all(np.ndim(row) == 1 for row in X[:1]):
+        # A string array would pad every text to the longest.
+        return _check_texts(np.fromiter(X, dtype=object, count=len(X)), name)
+    if isinstance(X, list | tuple) and X and np.asarray(X[0]).dtype.kind == "U":
+        return np.array(X, dtype=object)
+    rows = np.asarray(X)
+    if rows.ndim == 1 and rows.dtype.kind in "OUST":
+        return _check_texts(rows.astype(object, copy=False), name)
+    return rows
+
+
+def _check_texts(rows: np.ndarray, name: str) -> np.ndarray:
+    if is_texts(rows) or pd.isna(rows).all():
+        for position, row in enumerate(rows):
+            if not isinstance(row, str | bytes):
+                raise ValueError(
+                    f"{name} has a missing text: row {position} is {row!r}. Drop the "
+                    "row, or replace it with an empty string."
+                )
+    return rows
+
+
+def _check_numeric(rows: Any, name: str) -> None:
+    if is_texts(rows):
+        raise ValueError(
+            f"{name} holds texts, but there is no vectorizer to turn them into "
+            "columns. Pass vectorizer=TfidfVectorizer()."
+        )
+
+
+def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Validate `X` for an estimator that has a `vectorizer` parameter.
+
+    Records or checks `n_features_in_` and `feature_names_in_` where `X` has columns.
+    Returns a `Matrix`, or with a vectorizer the rows that it expects.
+    """
+    rows = check_rows(X)
+    if estimator.vectorizer is None:
+        _check_numeric(rows, "X")
+        return validate_data(estimator, rows, reset=reset, **_MATRIX_FORMAT)
+    if rows.shape[0] == 0:
+        raise ValueError("X has no rows, and at least one is required.")
+    if len(rows.shape) == 2:
+        validate_data(estimator, rows, reset=reset, skip_check_array=True)
+    elif reset:
+        vars(estimator).pop("n_features_in_", None)
+        vars(estimator).pop("feature_names_in_", None)
+    return rows
+
+
+def as_matrix(rows: Any, name: str = "X") -> Matrix:
+    """Return numeric rows as a finite float ndarray or CSR matrix."""
+    _check_numeric(rows, name)
+    return check_array(rows, input_name=name, **_MATRIX_FORMAT)
+
+
+def fit_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> tuple[Any, Matrix]:
+    """Return a fitted clone of `vectorizer`, and its output for `rows`."""
+    _check_not_a_table_for_texts(vectorizer, rows, name)
+    fitted = clone(vectorizer)
+    return fitted, as_matrix(fitted.fit_transform(rows), name)
+
+
+def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
+    """Return the `Matrix` for `rows`, through a fitted vectorizer or through None."""
+    if vectorizer is None:
+        return as_matrix(rows, name)
+    _check_not_a_table_for_texts(vectorizer, rows, name)
+    return as_matrix(vectorizer.transform(rows), name)
+
+
+def _check_not_a_table_for_texts(vectorizer: Any, rows: Any, name: str) -> None:
+    # A text vectorizer would silently read a frame's column names as its documents.
+    first_step = vectorizer[0] if hasattr(vectorizer, "steps") else vectorizer
+    if hasattr(first_step, "build_analyzer") and len(rows.shape) == 2:
+        raise ValueError(
+            f"{type(first_step).__name__} reads a list of texts, but {name} is a table "
+            f"of shape {rows.shape}. Pass the column of texts, use a "
+            "ColumnTransformer, or give this data set a vectorizer that suits it."
+        )
+
+
+def frame_columns(X: Any) -> np.ndarray | None:
+    """Return a frame's column names, or None unless all of them are strings."""
+    columns = list(getattr(X, "columns", []))
+    if columns and all(isinstance(column, str) for column in columns):
+        return np.array(columns, dtype=object)
+    return None
+
+
+def output_names(vectorizer: Any) -> np.ndarray | None:
+    """Return the names of a fitted vectorizer's columns, or None if it has none."""
+    try:
+        names = vectorizer.get_feature_names_out()
+    except AttributeError:
+        return None
+    if hasattr(vectorizer, "transformers_") or hasattr(vectorizer, "transformer_list"):
+        # "body__football" is about football, whichever step produced it.
+        names = [re.sub(r"^.+?__(?=.)", "", name) for name in names]
+    return np.array(names, dtype=object)
