@@ -1,9 +1,11 @@
 """Heterogeneous transfer learning with very few labels, for scikit-learn."""
 
 from skhet.data import Domain
+from skhet.embedding import HeteroEmbeddingClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Domain",
+    "HeteroEmbeddingClassifier",
 ]

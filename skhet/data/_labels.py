@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.metrics import accuracy_score
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 _ONE_LABEL_A_ROW = (
@@ -41,9 +42,9 @@ def as_label_array(y: Any) -> np.ndarray:
     array = column_or_1d(array, warn=True) if array.ndim == 2 else array
     if array.dtype.kind in "US":
         # Here "nan" is all that is left of a NaN.
-        array = array.astype(str)
-        return np.where(array == "nan", None, array.astype(object))  # type: ignore[call-overload]
-    if array.dtype.kind in "OT":
+        array = array.astype(str).astype(object)
+        array[array == "nan"] = None
+    elif array.dtype.kind in "OT":
         array = array.astype(object)
         if any(isinstance(label, list | tuple | set | np.ndarray) for label in array):
             raise ValueError(_ONE_LABEL_A_ROW.format("it holds collections"))
@@ -103,7 +104,7 @@ def _typed(labels: list[Any]) -> np.ndarray:
         examples = {type(label): label for label in labels}
         raise ValueError(
             "Unknown label type: labels must be all strings or all numbers, but y "
-            f"holds {', '.join(map(repr, examples.values()))}. Convert them to one type."
+            f"holds {', '.join(map(repr, examples.values()))}. Use one type."
         )
     return np.array(labels)
 
@@ -128,3 +129,17 @@ def warn_about_labels(labels: np.ndarray, missing_label: Any) -> None:
             "label, set missing_label=-1.",
             stacklevel=3,
         )
+
+
+def labelled_accuracy(
+    y: Any, predicted: np.ndarray, missing_label: Any, sample_weight: Any = None
+) -> float:
+    """Return the accuracy on the rows of `y` that have a label."""
+    labels, labelled = read_labels(y, missing_label)
+    check_consistent_length(labelled, predicted, sample_weight)
+    if not labelled.any():
+        raise ValueError(
+            "No row to score has a label. In cross-validation, use LabeledKFold."
+        )
+    weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
+    return float(accuracy_score(labels, predicted[labelled], sample_weight=weights))

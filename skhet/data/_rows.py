@@ -121,12 +121,17 @@ def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
     return as_matrix(vectorizer.transform(rows), name)
 
 
+def reads_texts(vectorizer: Any) -> bool:
+    """Tell whether `vectorizer` is, or starts with, a text vectorizer."""
+    first_step = vectorizer[0] if hasattr(vectorizer, "steps") else vectorizer
+    return hasattr(first_step, "build_analyzer")
+
+
 def _check_not_a_table_for_texts(vectorizer: Any, rows: Any, name: str) -> None:
     # A text vectorizer would silently read a frame's column names as its documents.
-    first_step = vectorizer[0] if hasattr(vectorizer, "steps") else vectorizer
-    if hasattr(first_step, "build_analyzer") and len(rows.shape) == 2:
+    if reads_texts(vectorizer) and len(rows.shape) == 2:
         raise ValueError(
-            f"{type(first_step).__name__} reads a list of texts, but {name} is a table "
+            f"The vectorizer reads a list of texts, but {name} is a table "
             f"of shape {rows.shape}. Pass the column of texts, use a "
             "ColumnTransformer, or give this data set a vectorizer that suits it."
         )

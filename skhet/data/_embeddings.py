@@ -1,0 +1,148 @@
+"""Placing labels and column names in label space."""
+
+import os
+import re
+import unicodedata
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from skhet.data._vector_files import load_vectors
+
+# Listing separators, not letters, keeps scripts with combining marks in one piece.
+_SEPARATORS = re.compile(r"[\s!-/:-@\[-`{-~\u2010-\u2027\u3001\u3002]+")
+_CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+
+def resolve_embeddings(label_embeddings: Any) -> Any:
+    """Return None, an encoder, or a table of vectors that supports `in` and `[]`."""
+    if isinstance(label_embeddings, str | os.PathLike):
+        return load_vectors(label_embeddings)
+    if isinstance(label_embeddings, Mapping):
+        shapes = {np.shape(vector) for vector in label_embeddings.values()}
+        if len(shapes) != 1 or len(next(iter(shapes))) != 1:
+            raise ValueError(
+                "label_embeddings must map words to 1-d vectors of one size, but it "
+                f"is empty or holds vectors of mixed sizes: {sorted(shapes)}."
+            )
+    elif label_embeddings is not None and not (
+        hasattr(label_embeddings, "key_to_index") or hasattr(label_embeddings, "encode")
+    ):
+        raise TypeError(
+            "label_embeddings must be gensim KeyedVectors (a model's .wv), a path, a "
+            "gensim-data name, a mapping, an object with encode(texts), or None; got "
+            f"{type(label_embeddings).__name__}."
+        )
+    return label_embeddings
+
+
+def embed_phrases(
+    embeddings: Any, phrases: Sequence[Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the phrases that have a vector, and those vectors.
+
+    Returns
+    -------
+    known : ndarray of int of shape (n_known,)
+    vectors : ndarray of shape (n_known, n_dimensions), of unit length
+    """
+    if hasattr(embeddings, "encode"):
+        vectors = np.asarray(embeddings.encode(list(phrases)), dtype=np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(phrases):
+            raise ValueError(
+                "label_embeddings.encode must return one vector for each text; got "
+                f"shape {vectors.shape} for {len(phrases)} texts."
+            )
+        known = np.flatnonzero(vectors.any(axis=1))
+        vectors = vectors[known]
+    else:
+        found = {i: _phrase_vector(embeddings, text) for i, text in enumerate(phrases)}
+        known = np.array([i for i in found if found[i] is not None], dtype=int)
+        vectors = np.array([found[i] for i in known], dtype=np.float32)
+    if not np.isfinite(vectors).all():
+        raise ValueError(
+            "label_embeddings holds NaN or infinity. Remove those vectors."
+        )
+    return known, normalize(vectors) if known.size else np.empty((0, 0), np.float32)
+
+
+def _word_vector(table: Any, word: Any) -> np.ndarray | None:
+    spellings = [word]
+    if isinstance(word, str):
+        plain = unicodedata.normalize("NFC", word)
+        spellings += [plain, plain.lower(), plain.capitalize(), plain.upper()]
+    for spelling in spellings:
+        if spelling in table:
+            vector = np.asarray(table[spelling], dtype=np.float32)
+            # A zero vector has no direction, so it says no more than a missing one.
+            if length := np.linalg.norm(vector):
+                return vector / length
+    return None
+
+
+def _phrase_vector(table: Any, phrase: Any) -> np.ndarray | None:
+    """Look the phrase up whole, or else average its known words."""
+    vector = _word_vector(table, phrase)
+    if vector is not None or not isinstance(phrase, str):
+        return vector
+    words = _SEPARATORS.split(phrase)
+    if len(words) == 1:
+        words = _CAMEL_CASE_JOINT.split(phrase)
+    if len(words) == 1:
+        return None
+    found = [_phrase_vector(table, word) for word in words if word]
+    known = [vector for vector in found if vector is not None]
+    return np.mean(known, axis=0) if known else None
+
+
+def embed_labels(
+    embeddings: Any, labels: Sequence[Any], terms: Mapping[Any, str], owner: str
+) -> np.ndarray:
+    """Return a unit vector for each label, or name the labels that have none."""
+    phrases = [terms.get(label, label) for label in labels]
+    # KeyedVectors would take an integer for a position in its vocabulary.
+    own_keys = embeddings if isinstance(embeddings, Mapping) else ()
+    if nameless := [p for p in phrases if not isinstance(p, str) and p not in own_keys]:
+        raise ValueError(
+            f"The {owner} has integer labels that nothing names, {nameless}, so they "
+            "cannot be looked up in label_embeddings. Name them with label_terms. If "
+            "cross_val_predict or an ensemble recoded string labels, pass those "
+            "strings as classes."
+        )
+    known, vectors = embed_phrases(embeddings, phrases)
+    if unknown := [labels[i] for i in np.setdiff1d(range(len(labels)), known)]:
+        raise ValueError(
+            f"label_embeddings knows no word of these labels of the {owner}: {unknown}."
+            f" Describe them with label_terms, such as {{{unknown[0]!r}: 'some word'}}."
+        )
+    _warn_of_shared_vectors(labels, vectors, owner)
+    return vectors.astype(float)
+
+
+def _warn_of_shared_vectors(
+    labels: Sequence[Any], vectors: np.ndarray, owner: str
+) -> None:
+    groups = defaultdict(list)
+    first_twins = np.argmax(vectors @ vectors.T > 1 - 1e-5, axis=1)
+    for label, twin in zip(labels, first_twins, strict=True):
+        groups[twin].append(label)
+    if shared := [group for group in groups.values() if len(group) > 1]:
+        warnings.warn(
+            f"These classes of the {owner} get the same vector, so they cannot be told "
+            f"apart: {shared}. Give them different words with label_terms.",
+            stacklevel=2,
+        )
+
+
+def orthogonal_codes(label_sets: Sequence[Sequence[Any]]) -> list[np.ndarray]:
+    """Give each distinct label its own axis, and return the vectors of each set."""
+    axes: dict[Any, int] = {}
+    positions = [
+        [axes.setdefault(label, len(axes)) for label in labels] for labels in label_sets
+    ]
+    codes = np.eye(len(axes))
+    return [codes[rows] for rows in positions]

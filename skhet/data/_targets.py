@@ -1,0 +1,118 @@
+"""A domain's classes, and each row's class and weight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from skhet.data._labels import read_labels, warn_about_labels
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Labels in the form that the mathematics needs."""
+
+    classes: np.ndarray  # sorted, as `predict` returns them
+    names: list[Any]  # what the classes are called; differs only for recoded labels
+    codes: np.ndarray  # each row's position in `classes`, or UNLABELLED
+    weights: np.ndarray
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Positions of the labelled rows that carry weight."""
+        return np.flatnonzero((self.codes != UNLABELLED) & (self.weights > 0))
+
+    @property
+    def is_pool(self) -> np.ndarray:
+        """Mask of the unlabelled rows that carry weight."""
+        return (self.codes == UNLABELLED) & (self.weights > 0)
+
+
+def read_targets(
+    y: Any,
+    n_rows: int,
+    *,
+    classes: Any = None,
+    missing_label: Any = None,
+    sample_weight: Any = None,
+) -> Targets:
+    """Encode `y`, which is None if no row has a label."""
+    labels, labelled = read_labels([None] * n_rows if y is None else y, missing_label)
+    if len(labelled) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: X has "
+            f"{n_rows} rows and y has {len(labelled)} labels."
+        )
+    names = np.unique(labels) if classes is None else read_classes(classes)
+    warn_about_labels(names if names.dtype.kind == "U" else labels, missing_label)
+    # cross_val_predict and the ensembles replace labels by their sorted positions.
+    recoded = names.dtype.kind == "U" and labels.dtype.kind in "iuf" and labels.size > 0
+    known = np.arange(len(names)) if recoded else names
+    if outside := sorted(set(np.unique(labels).tolist()) - set(known.tolist())):
+        raise ValueError(
+            f"y holds labels that are not in classes: {outside}. Correct them, add "
+            "them to classes, or mark unlabelled rows with missing_label."
+        )
+    codes = np.full(n_rows, UNLABELLED)
+    if labels.size:
+        codes[labelled] = np.searchsorted(known, labels)
+    return Targets(known, names.tolist(), codes, _read_weights(sample_weight, n_rows))
+
+
+def read_classes(classes: Any) -> np.ndarray:
+    """Return the `classes` parameter as a sorted array."""
+    if isinstance(classes, str) or not np.iterable(classes):
+        raise TypeError(f"classes must be a list of labels or None; got {classes!r}.")
+    labels, labelled = read_labels(list(classes))
+    if not labelled.all():
+        raise ValueError(f"classes holds a value that means 'no label': {classes!r}.")
+    return np.unique(labels)
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, 1 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=float,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, not ({n_rows},).")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero: at least one must be positive.")
+    return weights
+
+
+def read_class_weight(class_weight: Any, targets: Targets) -> np.ndarray | str:
+    """Return "balanced", or one weight for each class."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return class_weight
+    if not isinstance(class_weight, Mapping | None):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
+        )
+    given = class_weight or {}
+    pairs = list(zip(targets.classes.tolist(), targets.names, strict=True))
+    # As in scikit-learn, a fold may lack a class if all that it has are weighted.
+    strangers = set(given).difference(*pairs)
+    if strangers and any(given.keys().isdisjoint(pair) for pair in pairs):
+        raise ValueError(f"class_weight names labels that are no class: {strangers}.")
+    weights = [given.get(label, given.get(name, 1.0)) for label, name in pairs]
+    return check_array(
+        weights, ensure_2d=False, ensure_non_negative=True, input_name="class_weight"
+    )
+
+
+def rank_within_class(codes: np.ndarray) -> np.ndarray:
+    """Number the rows of each class 0, 1, 2, ... in their order."""
+    order = np.argsort(codes, kind="stable")
+    ranks = np.empty(len(codes), dtype=int)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks

@@ -1,0 +1,423 @@
+"""HeteroEmbeddingClassifier: the scikit-learn face of the two stages."""
+
+import copy
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from skhet.data._domain import Domain, as_domains
+from skhet.data._embeddings import resolve_embeddings
+from skhet.data._labels import labelled_accuracy
+from skhet.data._rows import Matrix, apply_vectorizer, read_rows
+from skhet.data._saving import VersionedStateMixin, restored_on_error
+from skhet.data._targets import read_class_weight, read_targets
+from skhet.embedding._branch import Branch
+from skhet.embedding._groundwork import Groundwork
+from skhet.embedding._inputs import (
+    check_parameters,
+    find_source,
+    read_label_space,
+    read_source_rows,
+    source_keys,
+)
+from skhet.embedding._lessons import source_lesson, target_lesson
+from skhet.embedding._network import Network, train_network
+from skhet.embedding._solver import Settings
+from skhet.embedding._stages import lay_groundwork, weigh_evidence
+from skhet.evidence._weighting import confidence, matching_sharpness
+
+_BATCH_ROWS = 10_000
+
+
+class HeteroEmbeddingClassifier(
+    VersionedStateMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    ClassifierMixin,
+    TransformerMixin,
+    BaseEstimator,
+):
+    """Classify from very few labels, helped by a source, class names and a pool.
+
+    `fit` first lets each kind of evidence score the unlabelled rows. It then trains
+    Moon and Carbonell's network, which projects the target and every source into
+    one label space, on the given and the inferred labels. Prediction is row by row.
+    ``evidence=None, fit_intercept=False`` is the published model.
+
+    Parameters
+    ----------
+    source : Domain or list of Domain, default=None
+        Labelled data sets to transfer from. Equal labels mean the same class.
+    label_embeddings : KeyedVectors, path, str, mapping or encoder, default=None
+        Word vectors, their file or gensim-data name, or an object with
+        ``encode(texts)``. None gives each distinct label an orthogonal code.
+    label_terms : mapping, default=None
+        Label to words, such as ``{"sci.med": "medicine"}``.
+    classes : array-like, default=None
+        All target classes, including those with no labelled row. If these are
+        strings and `y` holds integers, code ``i`` is named ``sorted(classes)[i]``.
+    missing_label : int, float or str, default=None
+        What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``. None
+        always does, and so do NaN, -1 and a blank among strings.
+    n_components : int or None, default=320
+        M_C, the width of the shared layer; it only binds below the number of classes
+        in all domains. None drops the layer (Eq. 7).
+    margin : float, default=0.1
+        The margin of the hinge rank loss.
+    head : {"nearest", "softmax"}, default="nearest"
+        Predict the nearest label vector (Eq. 2), or through a softmax layer.
+    vectorizer : transformer, default=None
+        Turns rows into named columns. It is cloned and fitted for each domain.
+    lsa_components : int or None, default=200
+        Size to which wider, mostly zero columns are reduced. None keeps them.
+    scale : "auto" or bool, default="auto"
+        Standardise dense columns, per domain. "auto" does so for mixed units.
+    feature_embeddings : {"auto", "identity"}, array-like or None, default="auto"
+        Where the columns lie in label space: looked up by name, already there (as
+        sentence embeddings are), or given with shape (n_columns, n_dimensions).
+    evidence : "auto", str, collection of str or None, default="auto"
+        Any of "neighbors", "names" and "source". "auto" uses those available.
+    n_neighbors : int, default=15
+        Neighbours of each row in the graph.
+    alpha : float, default=30.0
+        Strength of the L2 penalty, which is divided by the number of rows.
+    learning_rate : float, default=0.5
+        Length of the first steps, in margins.
+    batch_size : int, default=256
+        Rows of each domain in one step.
+    max_iter : int, default=200
+        Most epochs. An epoch is a pass over the largest domain, or 10 steps.
+    tol : float or None, default=1e-2
+        The relative fall of the objective below which an epoch counts as stalled.
+        None always runs `max_iter` epochs.
+    fit_intercept : bool, default=True
+        Whether each domain's projection has an intercept.
+    class_weight : dict or "balanced", default=None
+        Weights of the target's classes, on given and inferred labels alike.
+    warm_start : bool, default=False
+        Start from the last fit's weights, if their shapes still apply.
+    memory : str or joblib.Memory, default=None
+        Caches each domain's vectorizer and LSA, and the graph.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of the minibatches.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The target's classes.
+    label_vectors_ : ndarray of shape (n_classes, n_dimensions)
+        Their unit vectors in label space.
+    source_classes_, source_label_vectors_ : list of ndarray
+        The same for each source.
+    evidence_weights_ : dict of str to float
+        The weight of each kind of evidence in use; about 1 is strong. "source" is the
+        sum over sources, and each named or listed source also has its own entry.
+    target_weights_ : ndarray of shape (n_inputs, n_components)
+        W_T.
+    intercept_ : ndarray of shape (n_components,)
+        What is added after W_T.
+    source_weights_ : list of ndarray
+        Each source's W_S.
+    shared_weights_ : ndarray of shape (n_components, n_dimensions) or None
+        W_f.
+    loss_curve_ : list of float
+        The objective in each epoch.
+    n_iter_ : int
+        The number of epochs run.
+    n_features_in_ : int
+        The number of columns of `X`, unless it held texts.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had any.
+
+    References
+    ----------
+    S. Moon and J. Carbonell, "Proactive Transfer Learning for Heterogeneous Feature
+    and Label Spaces", ECML PKDD 2016.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skhet import HeteroEmbeddingClassifier
+    >>> from skhet.model_selection import mask_labels
+    >>> X, y = load_digits(return_X_y=True)
+    >>> few = mask_labels(y[:1200], 2, random_state=0)
+    >>> classifier = HeteroEmbeddingClassifier(random_state=0).fit(X[:1200], few)
+    >>> classifier.score(X[1200:], y[1200:]) > 0.75
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        source: Domain | list[Domain] | None = None,
+        label_embeddings: Any = None,
+        label_terms: Mapping[Any, Any] | None = None,
+        classes: Any = None,
+        missing_label: Any = None,
+        n_components: int | None = 320,
+        margin: float = 0.1,
+        head: str = "nearest",
+        vectorizer: Any = None,
+        lsa_components: int | None = 200,
+        scale: str | bool = "auto",
+        feature_embeddings: Any = "auto",
+        evidence: Any = "auto",
+        n_neighbors: int = 15,
+        alpha: float = 30.0,
+        learning_rate: float = 0.5,
+        batch_size: int = 256,
+        max_iter: int = 200,
+        tol: float | None = 1e-2,
+        fit_intercept: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
+        warm_start: bool = False,
+        memory: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.source = source
+        self.label_embeddings = label_embeddings
+        self.label_terms = label_terms
+        self.classes = classes
+        self.missing_label = missing_label
+        self.n_components = n_components
+        self.margin = margin
+        self.head = head
+        self.vectorizer = vectorizer
+        self.lsa_components = lsa_components
+        self.scale = scale
+        self.feature_embeddings = feature_embeddings
+        self.evidence = evidence
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.memory = memory
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Weigh the evidence and train the network.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of str
+            The target's rows, labelled and unlabelled.
+        y : array-like of shape (n_samples,), default=None
+            Their labels. None, with `classes`, means that no row has one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows' given or inferred labels.
+
+        Returns
+        -------
+        self : object
+            The fitted classifier.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groundwork: Groundwork | None = None,
+    ) -> None:
+        """Fit, on `groundwork` if `_prepare` has already made it for these rows."""
+        with restored_on_error(self):
+            check_parameters(self)
+            random_state = check_random_state(self.random_state)
+            if y is None and self.classes is None:
+                raise ValueError(
+                    f"{type(self).__name__} requires y to be passed, but the target y "
+                    "is None. To learn with no label, name the classes in classes=."
+                )
+            rows = read_rows(self, X, reset=True)
+            targets = read_targets(
+                y,
+                rows.shape[0],
+                classes=self.classes,
+                missing_label=self.missing_label,
+                sample_weight=sample_weight,
+            )
+            labels = read_label_space(
+                self, targets, resolve_embeddings(self.label_embeddings)
+            )
+            class_weight = read_class_weight(self.class_weight, targets)
+            groundwork = groundwork or lay_groundwork(self, rows)
+
+            keys = source_keys(as_domains(self.source, "source"))
+            inference, self.evidence_weights_ = weigh_evidence(
+                groundwork, labels, self.evidence, keys
+            )
+            lesson = target_lesson(
+                groundwork,
+                targets,
+                labels.target_vectors,
+                inference,
+                class_weight,
+                fit_intercept=self.fit_intercept,
+            )
+            sources = (groundwork.sources, labels.sources, labels.source_vectors)
+            self._train([lesson, *map(source_lesson, *sources)], random_state)
+            # Eq. 1 only ranks, so the first stage says how sure to be.
+            scores = self._scores(groundwork.target.columns(inference.rows))
+            self._sharpness = matching_sharpness(scores, confidence(inference.logits))
+
+    def _prepare(self, X: Any, previous: Groundwork | None = None) -> Groundwork:
+        """Do the work that needs no label, keeping the sources of `previous`."""
+        check_parameters(self)
+        rows = read_rows(self, X, reset=True)
+        return lay_groundwork(self, rows, previous.sources if previous else None)
+
+    def _train(self, lessons: list[Any], random_state: np.random.RandomState) -> None:
+        last: Network | None = getattr(self, "_network", None)
+        self._network, solution = train_network(
+            lessons,
+            Settings(*(getattr(self, name) for name in Settings._fields)),
+            n_components=self.n_components,
+            fit_intercept=self.fit_intercept,
+            head=self.head,
+            warm=last.compact if last and self.warm_start else None,
+            random_state=random_state,
+        )
+        target, *sources = self._network.branches
+        self.classes_, self.label_vectors_ = target.classes, target.label_vectors
+        self.source_classes_ = [source.classes for source in sources]
+        self.source_label_vectors_ = [source.label_vectors for source in sources]
+        self.loss_curve_, self.n_iter_ = solution.loss_curve, len(solution.loss_curve)
+        self._n_features_out = self.label_vectors_.shape[1]
+        if not solution.converged:
+            warnings.warn(
+                f"The loss was still falling after max_iter={self.max_iter} epochs. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, of shape (n_samples,)."""
+        scores = self._on_rows(self._scores, X)
+        return self.classes_[scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return calibrated probabilities, of shape (n_samples, n_classes)."""
+        return self._on_rows(self._proba, X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the class scores, or for two classes the second minus the first."""
+        scores = self._on_rows(self._scores, X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the rows in label space, of shape (n_samples, n_dimensions)."""
+        return self._on_rows(self._project, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a label."""
+        return labelled_accuracy(y, self.predict(X), self.missing_label, sample_weight)
+
+    def predict_source(self, X: Any, source: int | str = 0) -> np.ndarray:
+        """Classify rows of a source domain into that source's classes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of str
+            Rows in the form of the source's own.
+        source : int or str, default=0
+            The source's position in the list, or its name.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predicted source labels.
+        """
+        branch, projection = self._project_source(X, source)
+        return branch.classes[branch.scores(projection).argmax(axis=1)]
+
+    def _project_source(self, X: Any, source: int | str) -> tuple[Branch, np.ndarray]:
+        check_is_fitted(self)
+        domains = as_domains(self.source, "source")
+        index = find_source(domains[: len(self._network.branches) - 1], source)
+        branch = self._network.branches[1 + index]
+        matrix = read_source_rows(X, domains[index], branch.feature_map)
+        columns = branch.feature_map.columns(matrix)
+        return branch, branch.project(columns, self._network.shared)
+
+    def _on_rows(self, function: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        feature_map = self._network.branches[0].feature_map
+        matrix = apply_vectorizer(
+            feature_map.vectorizer, read_rows(self, X, reset=False)
+        )
+        batches = gen_batches(matrix.shape[0], _BATCH_ROWS)
+        return np.vstack([function(feature_map.columns(matrix[b])) for b in batches])
+
+    def _project(self, columns: Matrix) -> np.ndarray:
+        return self._network.branches[0].project(columns, self._network.shared)
+
+    def _scores(self, columns: Matrix) -> np.ndarray:
+        return self._network.branches[0].scores(self._project(columns))
+
+    def _proba(self, columns: Matrix) -> np.ndarray:
+        return softmax(self._sharpness * self._scores(columns), axis=1)
+
+    @property
+    def target_weights_(self) -> np.ndarray:
+        return self._network.branches[0].weights
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._network.branches[0].intercept
+
+    @property
+    def source_weights_(self) -> list[np.ndarray]:
+        return [branch.weights for branch in self._network.branches[1:]]
+
+    @property
+    def shared_weights_(self) -> np.ndarray | None:
+        return self._network.shared
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_network")
+
+    def __sklearn_clone__(self) -> Self:
+        # Vectors can take gigabytes and are never modified, so clones share them.
+        shared = {
+            name: getattr(self, name)
+            for name in ("label_embeddings", "feature_embeddings")
+        }
+        light = copy.copy(self).set_params(**dict.fromkeys(shared))
+        return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.source is None and "_network" in state:
+            # The sources' vocabularies are their data too.
+            network = self._network
+            state["_network"] = replace(network, branches=network.branches[:1])
+        return state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,193 @@
+"""The second stage of `fit`: train the network of Eq. 1 on the domains' lessons.
+
+The loss sees W_f only through the label vectors, so the network is solved exactly
+in their span, which has fewer dimensions than there are classes, and expanded after.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import row_norms
+
+from skhet.data._rows import Matrix
+from skhet.embedding._branch import Branch, side_by_side
+from skhet.embedding._lessons import Lesson, total_variance
+from skhet.embedding._loss import Task
+from skhet.embedding._solver import Settings, Solution, minimise
+
+_BIAS_INPUT = 0.5
+_HEAD_INPUT_LENGTH = 3.0
+
+
+@dataclass(frozen=True)
+class Network:
+    """The trained weights. The target's branch comes first."""
+
+    branches: list[Branch]
+    shared: np.ndarray | None  # W_f
+    compact: list[np.ndarray]  # the solver's own matrices, for a warm start
+
+
+def train_network(
+    lessons: Sequence[Lesson],
+    settings: Settings,
+    *,
+    n_components: int | None,
+    fit_intercept: bool,
+    head: str,
+    warm: Sequence[np.ndarray] | None,
+    random_state: np.random.RandomState,
+) -> tuple[Network, Solution]:
+    """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
+    basis = _label_basis([lesson.label_vectors for lesson in lessons])
+    width = min(n_components or len(basis), len(basis))
+    shared_anchor = np.eye(width, len(basis))
+    problems = [_Problem(lesson, basis, fit_intercept) for lesson in lessons]
+    anchors = [settings.margin * problem.anchor(shared_anchor) for problem in problems]
+    anchors.append(shared_anchor)
+    if warm is None or [m.shape for m in warm] != [m.shape for m in anchors]:
+        warm = anchors
+    tasks = [problem.task for problem in problems]
+
+    if n_components is None:
+        solution = _solve_apart(tasks, anchors, warm, settings, random_state)
+        to_hidden, shared = basis, None
+    else:
+        solution = minimise(
+            tasks, anchors, warm, settings, learn_shared=True, random_state=random_state
+        )
+        # Which `width` of the M_C directions are used makes no difference.
+        noise = random_state.standard_normal((n_components, width))
+        to_hidden = linalg.qr(noise, mode="economic")[0].T
+        shared = to_hidden.T @ solution.parameters[-1] @ basis
+
+    branches = []
+    for problem, compact in zip(problems, solution.parameters, strict=False):
+        weights, intercept = problem.expand(compact.astype(float))
+        lesson, head_coef, head_intercept = problem.lesson, None, None
+        if head == "softmax":
+            in_span = (lesson.inputs @ weights + intercept) @ solution.parameters[-1]
+            head_coef, head_intercept = _fit_softmax_layer(in_span, lesson)
+            head_coef = basis.T @ head_coef
+        branches.append(
+            Branch(
+                feature_map=lesson.feature_map,
+                extra_maps=lesson.extra_maps,
+                weights=weights @ to_hidden,
+                intercept=intercept @ to_hidden,
+                classes=lesson.classes,
+                label_vectors=lesson.label_vectors,
+                head_coef=head_coef,
+                head_intercept=head_intercept,
+            )
+        )
+    return Network(branches, shared, solution.parameters), solution
+
+
+def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
+    """Return orthonormal rows that span the differences between each set's vectors.
+
+    The directions that matter most to the target come first, so that a small M_C
+    keeps them.
+    """
+    centred = [vectors - vectors.mean(axis=0) for vectors in label_sets]
+    stacked = np.vstack([10 * centred[0], *centred[1:]])
+    _, strengths, basis = linalg.svd(stacked, full_matrices=False)
+    return basis[strengths >= 1e-6 * strengths[0]]
+
+
+class _Problem:
+    """A lesson in unit-free coordinates, so that one `alpha` suits any features."""
+
+    def __init__(self, lesson: Lesson, basis: np.ndarray, fit_intercept: bool) -> None:
+        self.lesson, self.fit_intercept = lesson, fit_intercept
+        inputs = lesson.inputs
+        self.centre = np.zeros(inputs.shape[1])
+        if fit_intercept and not sparse.issparse(inputs):
+            self.centre = inputs.mean(axis=0, dtype=float)
+            self.length = np.sqrt(total_variance(inputs))
+            inputs = inputs - self.centre
+        else:
+            self.length = _typical_length(inputs)
+        inputs = (inputs / self.length).astype(np.float32)
+        if fit_intercept:
+            bias = np.full((inputs.shape[0], 1), _BIAS_INPUT, dtype=np.float32)
+            inputs = side_by_side([inputs, bias])
+
+        centred = (lesson.label_vectors - lesson.label_vectors.mean(axis=0)) @ basis.T
+        self.label_length = _typical_length(centred)
+        self.label_vectors = centred / self.label_length
+        taught, codes = np.arange(len(centred)), lesson.codes
+        if lesson.anchor_coef is not None:
+            # A class with no row keeps its anchor, instead of losing to every row.
+            taught, codes = np.unique(codes, return_inverse=True)
+        self.task = Task(inputs, codes, lesson.weights, self.label_vectors[taught])
+
+    def anchor(self, shared: np.ndarray) -> np.ndarray:
+        """Return the projection that comes closest to the lesson's anchor scores."""
+        coef = self.lesson.anchor_coef
+        if coef is None:
+            return np.zeros((self.task.features.shape[1], len(shared)))
+        bias = (self.centre @ coef + self.lesson.anchor_intercept) / _BIAS_INPUT
+        scores = np.vstack([coef * self.length, *[bias] * self.fit_intercept])
+        # Telling nearly equal label vectors apart would take enormous weights.
+        return scores @ linalg.pinv(shared @ self.label_vectors.T, rtol=1e-3)
+
+    def expand(self, compact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return weights and intercept for the lesson's own inputs and vectors."""
+        compact = compact / self.label_length
+        weights = compact[: len(self.centre)] / self.length
+        bias = _BIAS_INPUT * compact[-1] if self.fit_intercept else 0
+        return weights, bias - self.centre @ weights
+
+
+def _typical_length(rows: Matrix) -> float:
+    return float(np.sqrt(row_norms(rows, squared=True).mean())) or 1.0
+
+
+def _solve_apart(
+    tasks: Sequence[Task],
+    anchors: Sequence[np.ndarray],
+    start: Sequence[np.ndarray],
+    settings: Settings,
+    random_state: np.random.RandomState,
+) -> Solution:
+    identity = anchors[-1]
+    solutions = [
+        minimise(
+            [task],
+            [anchor, identity],
+            [first, identity],
+            settings,
+            learn_shared=False,
+            random_state=random_state,
+        )
+        for task, anchor, first in zip(tasks, anchors, start, strict=False)
+    ]
+    return Solution(
+        [*(solution.parameters[0] for solution in solutions), identity],
+        solutions[0].loss_curve,
+        all(solution.converged for solution in solutions),
+    )
+
+
+def _fit_softmax_layer(
+    projection: np.ndarray, lesson: Lesson
+) -> tuple[np.ndarray, np.ndarray]:
+    n_classes = len(lesson.classes)
+    coef = np.zeros((projection.shape[1], n_classes))
+    # A softmax layer cannot learn a class that has no row.
+    intercept = np.full(n_classes, -30.0)
+    taught = np.unique(lesson.codes)
+    intercept[taught] = 0
+    if len(taught) > 1:
+        scale = _HEAD_INPUT_LENGTH / np.sqrt(total_variance(projection))
+        layer = LogisticRegression(max_iter=1000)
+        layer.fit(projection * scale, lesson.codes, lesson.weights)
+        # A binary model has one row of coefficients, for the second class.
+        modelled = taught[-len(layer.coef_) :]
+        coef[:, modelled], intercept[modelled] = scale * layer.coef_.T, layer.intercept_
+    return coef, intercept

@@ -1,0 +1,187 @@
+"""The steps of the classifier's `fit`, from its parameters to the evidence."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.utils.validation import check_memory
+
+from skhet.data._domain import as_domains, domain_rows
+from skhet.data._embeddings import resolve_embeddings
+from skhet.data._features import fit_feature_map
+from skhet.data._rows import reads_texts
+from skhet.data._saving import FORMAT_VERSION
+from skhet.embedding._groundwork import Groundwork, PreparedDomain
+from skhet.embedding._inference import (
+    Inference,
+    Voter,
+    infer,
+    names_voter,
+    source_voter,
+)
+from skhet.embedding._inputs import (
+    LabelSpace,
+    check_feature_embeddings_shape,
+    describe_source,
+    evidence_kinds,
+    is_auto,
+    is_identity,
+    source_keys,
+)
+
+_KEEP_THE_NAMES = (
+    "To keep the names, give the classifier the texts and a vectorizer= (not a "
+    "vectorizer or SVD earlier in a Pipeline), or DataFrames, or set the Domain's "
+    "feature_names."
+)
+_REQUIREMENTS = {
+    "neighbors": "unlabelled rows in X",
+    "names": "label_embeddings, and columns whose names they know (from a vectorizer "
+    "or a DataFrame) or feature_embeddings",
+    "source": "a source that shares named columns with X, and has related labels",
+}
+
+
+def lay_groundwork(
+    classifier: Any, rows: Any, sources: list[PreparedDomain] | None = None
+) -> Groundwork:
+    """Prepare the target's validated `rows`, and the sources unless they are given."""
+    cached = check_memory(classifier.memory).cache
+
+    def prepare(
+        rows: Any, vectorizer: Any, names: Any, name: str, is_embedding: bool = False
+    ) -> PreparedDomain:
+        feature_map, matrix, vectorizer_names = cached(_fit_feature_map)(
+            rows,
+            None if vectorizer is None else sklearn.clone(vectorizer),
+            (FORMAT_VERSION, sklearn.__version__),
+            lsa_components=classifier.lsa_components,
+            scale=classifier.scale,
+            is_embedding=is_embedding,
+            name=name,
+        )
+        names = names if vectorizer is None else vectorizer_names
+        return PreparedDomain(feature_map, matrix, names)
+
+    target = prepare(
+        rows,
+        classifier.vectorizer,
+        getattr(classifier, "feature_names_in_", None),
+        "X",
+        is_identity(classifier.feature_embeddings),
+    )
+    if sources is None:
+        sources = []
+        for domain in as_domains(classifier.source, "source"):
+            vectorizer = source_vectorizer(classifier, domain)
+            source_rows = domain.X if vectorizer is None else domain_rows(domain)
+            names = domain.feature_names
+            sources.append(prepare(source_rows, vectorizer, names, "The source's X"))
+    uses_names = "names" in evidence_kinds(classifier.evidence)
+    return Groundwork(
+        target=target,
+        sources=sources,
+        embeddings=resolve_embeddings(classifier.label_embeddings),
+        feature_embeddings=classifier.feature_embeddings if uses_names else None,
+        n_neighbors=classifier.n_neighbors,
+        cached=cached,
+    )
+
+
+def source_vectorizer(classifier: Any, domain: Any) -> Any:
+    """Return the Domain's own vectorizer, or else the classifier's if it applies."""
+    if domain.vectorizer is not None:
+        return domain.vectorizer
+    is_numeric = domain.X.ndim == 2 and domain.X.dtype != object
+    return (
+        None
+        if is_numeric and reads_texts(classifier.vectorizer)
+        else classifier.vectorizer
+    )
+
+
+def _fit_feature_map(rows: Any, vectorizer: Any, versions: Any, **options: Any) -> Any:
+    """`versions` is only part of the cache key: an upgrade starts a new cache."""
+    return fit_feature_map(rows, vectorizer, **options)
+
+
+def weigh_evidence(
+    groundwork: Groundwork, labels: LabelSpace, evidence: Any, keys: list[str]
+) -> tuple[Inference, dict[str, float]]:
+    """Run the first stage with what is available, and report each weight by name."""
+    kinds = evidence_kinds(evidence)
+    check_feature_embeddings_shape(
+        groundwork.feature_embeddings,
+        groundwork.target.matrix.shape[1],
+        labels.target_vectors.shape[1],
+    )
+    names = names_voter(groundwork, labels.target_vectors)
+    sources = _source_voters(groundwork, labels, keys) if "source" in kinds else {}
+    available = {
+        "neighbors": "neighbors" in kinds
+        and labels.target.is_pool[groundwork.sample].any(),
+        "names": names is not None,
+        "source": any(voter is not None for voter in sources.values()),
+    }
+    for kind in () if is_auto(evidence) else kinds:
+        if not available[kind]:
+            raise ValueError(
+                f"evidence names {kind!r}, which needs {_REQUIREMENTS[kind]}. Supply "
+                "that, or use evidence='auto'."
+            )
+    if unbridged := [describe_source(k) for k in sources if sources[k] is None]:
+        warnings.warn(
+            f"The target has no named column in common with the "
+            f"{' and the '.join(unbridged)}, so little can transfer. {_KEEP_THE_NAMES}",
+            stacklevel=2,
+        )
+    voters = {k: v for k, v in {"names": names, **sources}.items() if v is not None}
+    _check_unlabelled_classes(labels, voters, bool(kinds))
+
+    inference = infer(
+        groundwork, labels.target, voters, use_neighbors=available["neighbors"]
+    )
+    weights = dict.fromkeys(sources, 0.0) | inference.voter_weights
+    if sources:
+        weights["source"] = sum(weights[key] for key in sources)
+    if available["neighbors"]:
+        weights["neighbors"] = inference.neighbors_weight
+    return inference, {k: weights[k] for k in (*kinds, *sources) if k in weights}
+
+
+def _source_voters(
+    groundwork: Groundwork, labels: LabelSpace, keys: list[str]
+) -> dict[str, Voter | None]:
+    return {
+        key: source_voter(
+            groundwork,
+            index,
+            labels.sources[index],
+            labels.source_vectors[index],
+            labels.target_vectors,
+        )
+        for index, key in enumerate(keys)
+    }
+
+
+def _check_unlabelled_classes(
+    labels: LabelSpace, voters: dict[str, Voter], evidence_is_on: bool
+) -> None:
+    target = labels.target
+    codes = np.setdiff1d(np.arange(len(target.names)), target.codes[target.labelled])
+    if codes.size == 0 or any(voter.default_weight > 0 for voter in voters.values()):
+        return
+    message = (
+        f"Nothing tells apart the classes that have no labelled row: "
+        f"{[target.names[code] for code in codes]}. "
+        + "The source cannot predict its own labels, or they are unrelated. "
+        * bool(voters)
+        + f"Label a row of each, or supply {_REQUIREMENTS['names']}, or supply "
+        f"{_REQUIREMENTS['source']}."
+        + " Both need evidence='auto'."
+        * (not evidence_is_on)
+    )
+    if target.labelled.size == 0 and not voters:
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=2)

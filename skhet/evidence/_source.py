@@ -1,0 +1,81 @@
+"""Evidence from a source: its class profiles on the columns that both domains name."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler, normalize
+
+from skhet.data._rows import Matrix
+from skhet.data._targets import rank_within_class
+from skhet.evidence._names import centre_vectors
+
+_N_FOLDS = 5
+
+
+def class_profiles(shared: Matrix, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return what sets each class apart, of shape (n_shared_columns, n_classes).
+
+    Sparse columns are taken for counts, and dense ones must be standardised.
+    """
+    membership = sparse.csr_matrix(
+        (1 / np.bincount(codes)[codes], (np.arange(len(codes)), codes)),
+        shape=(len(codes), n_classes),
+    )
+    means = (membership.T @ shared).T
+    if sparse.issparse(means):
+        # The root evens out the noise of frequent and rare words.
+        means = (means.sign().multiply(abs(means).sqrt())).toarray()
+    return normalize(means - means.mean(axis=1, keepdims=True), axis=0)
+
+
+def standardise(shared: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return dense z-scores, which have no units, and the columns' scales."""
+    scaler = StandardScaler()
+    scores = scaler.fit_transform(
+        shared.toarray() if sparse.issparse(shared) else shared
+    )
+    return np.asarray(scores), scaler.scale_
+
+
+def self_test(shared: Matrix, codes: np.ndarray, n_classes: int) -> float:
+    """Return how well the profiles predict the source's own held-out labels.
+
+    This is balanced accuracy, less two standard errors, on a scale from chance (0)
+    to perfect (1). Shuffled labels and noise score 0, and no target label is needed.
+    """
+    counts = np.bincount(codes, minlength=n_classes)
+    folds = rank_within_class(codes) % _N_FOLDS
+    centre = np.asarray(shared.mean(axis=0)).ravel()
+    is_right = np.zeros(len(codes))
+    for fold in np.unique(folds):
+        test = folds == fold
+        if test.all():
+            return 0.0
+        profiles = class_profiles(shared[~test], codes[~test], n_classes)
+        scores = shared[test] @ profiles - centre @ profiles
+        is_right[test] = scores.argmax(axis=1) == codes[test]
+    accuracy = np.mean(np.bincount(codes, is_right) / counts)
+    chance = 1 / n_classes
+    error = np.sqrt(chance * (1 - chance) * np.sum(1 / counts)) / n_classes
+    return max(0.0, float((accuracy - chance - 2 * error) / (1 - chance)))
+
+
+def label_similarity(source_vectors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Return centred cosines, of shape (n_source_classes, n_target_classes)."""
+    return centre_vectors(source_vectors) @ centre_vectors(vectors).T
+
+
+def source_votes(
+    shared: Matrix, profiles: np.ndarray, similarity: np.ndarray
+) -> np.ndarray:
+    """Return the votes of the target's `shared` columns for the target's classes."""
+    votes = profiles @ similarity
+    # A class with five related source classes is no likelier than a class with one.
+    spread = (shared @ votes).std(axis=0)
+    votes = votes / np.maximum(spread, 0.2 * spread.max() + 1e-12)
+    return votes - votes.mean(axis=1, keepdims=True)
+
+
+def source_trust(skill: float, similarity: np.ndarray) -> float:
+    """Combine the self-test with how closely the target's classes are matched."""
+    relatedness = np.maximum(similarity.max(axis=0), 0).mean()
+    return float(min(1.0, 2 * skill) * relatedness)

@@ -1,0 +1,129 @@
+"""Splitting and hiding labels when most rows have none."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_consistent_length, check_random_state
+
+from skhet.data._checks import check_count
+from skhet.data._labels import read_labels
+from skhet.data._targets import rank_within_class
+
+
+class LabeledKFold(BaseCrossValidator):
+    """Stratified K-fold that tests on labelled rows only and trains on all the rest.
+
+    Rare classes are spread over the folds, a class's only row always trains, and no
+    test fold is empty.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    n_repeats : int, default=1
+        How many times to deal the labelled rows out anew.
+    missing_label : int, float or str, default=None
+        What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``.
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffling. An integer gives the same folds at every call.
+
+    Examples
+    --------
+    >>> from skhet.model_selection import LabeledKFold
+    >>> y = ["a", "a", "b", "b", None, "rare"]
+    >>> for train, test in LabeledKFold(2, random_state=0).split(range(6), y):
+    ...     print(len(train), [y[row] for row in test])
+    4 ['a', 'b']
+    4 ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        n_repeats: int = 1,
+        missing_label: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        check_count(n_splits, "n_splits", low=2)
+        check_count(n_repeats, "n_repeats")
+        self.n_splits = n_splits
+        self.n_repeats = n_repeats
+        self.missing_label = missing_label
+        self.random_state = random_state
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of the training and the test rows of each fold.
+
+        `y` is required, and `groups` is ignored.
+        """
+        if y is None:
+            raise ValueError("LabeledKFold needs y, to see which rows have a label.")
+        labels, labelled = read_labels(y, self.missing_label)
+        check_consistent_length(X, labelled)
+        _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        testable = counts[codes] > 1
+        rows, codes = np.flatnonzero(labelled)[testable], codes[testable]
+        if len(rows) < self.n_splits:
+            raise ValueError(
+                f"Cannot make n_splits={self.n_splits} folds from {len(rows)} labelled "
+                "rows, not counting the only row of a class. Lower n_splits, or label "
+                "more rows."
+            )
+        random_state = check_random_state(self.random_state)
+        for _ in range(self.n_repeats):
+            # Dealing one class after another puts a class's rows in different folds.
+            class_order = random_state.permutation(len(counts))[codes]
+            dealt = rows[np.lexsort((random_state.rand(len(rows)), class_order))]
+            for fold in range(self.n_splits):
+                test = np.sort(dealt[fold :: self.n_splits])
+                yield np.setdiff1d(np.arange(len(labelled)), test), test
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds over all repeats."""
+        return self.n_splits * self.n_repeats
+
+
+def mask_labels(
+    y: Any, n_per_class: int, *, missing_label: Any = None, random_state: Any = None
+) -> np.ndarray:
+    """Keep a few labels of each class, and mark the others missing.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        The labels. Rows that have none stay so.
+    n_per_class : int
+        How many to keep; a smaller class keeps all of its labels.
+    missing_label : int, float or str, default=None
+        The mark. With None the result is an object array; -1 or ``np.nan`` keep
+        numeric labels numeric, as scikit-learn's named scorers need.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice.
+
+    Returns
+    -------
+    masked : ndarray of shape (n_samples,)
+        A copy of `y`.
+
+    Examples
+    --------
+    >>> from skhet.model_selection import mask_labels
+    >>> mask_labels([0, 0, 1, 1], 1, missing_label=-1, random_state=0)
+    array([ 0, -1,  1, -1])
+    """
+    check_count(n_per_class, "n_per_class", low=0)
+    labels, labelled = read_labels(y, missing_label)
+    order = check_random_state(random_state).permutation(len(labels))
+    codes = np.unique(labels, return_inverse=True)[1]
+    kept = order[rank_within_class(codes[order]) < n_per_class]
+    dtype: Any = object
+    if labels.dtype.kind in "iuf" and not isinstance(missing_label, str | None):
+        dtype = np.result_type(labels, np.array(missing_label))
+    masked = np.full(len(labelled), missing_label, dtype=dtype)
+    masked[np.flatnonzero(labelled)[kept]] = labels[kept]
+    return masked
