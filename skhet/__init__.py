@@ -1,5 +1,6 @@
 """Heterogeneous transfer learning with very few labels, for scikit-learn."""
 
+from skhet.active import ProactiveLearner
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
 
@@ -8,4 +9,5 @@ __version__ = "0.1.0"
 __all__ = [
     "Domain",
     "HeteroEmbeddingClassifier",
+    "ProactiveLearner",
 ]

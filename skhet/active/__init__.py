@@ -1,0 +1,19 @@
+"""Choosing what to label next: the learner and its query strategies."""
+
+from skhet.active._learner import ProactiveLearner
+from skhet.active._strategies import (
+    coverage,
+    density_overlap,
+    feature_entropy,
+    projection_entropy,
+    random,
+)
+
+__all__ = [
+    "ProactiveLearner",
+    "coverage",
+    "density_overlap",
+    "feature_entropy",
+    "projection_entropy",
+    "random",
+]

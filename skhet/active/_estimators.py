@@ -1,0 +1,124 @@
+"""What the learner needs to know about the classifier that it wraps."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import (
+    LabelPropagation,
+    LabelSpreading,
+    SelfTrainingClassifier,
+)
+from sklearn.utils import get_tags
+
+from skhet.data._rows import as_matrix, check_rows
+from skhet.embedding import HeteroEmbeddingClassifier
+
+
+def check_classifier(estimator: Any) -> None:
+    """Refuse anything but None or a scikit-learn classifier."""
+    is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(
+        estimator, type
+    )
+    if estimator is not None and not (is_estimator and is_classifier(estimator)):
+        raise TypeError(
+            "estimator must be None, a scikit-learn classifier such as "
+            f"LogisticRegression(), or a Pipeline that ends in one; got {estimator!r}."
+        )
+
+
+def or_default(estimator: Any) -> Any:
+    """Return the classifier that the `estimator` parameter stands for."""
+    return HeteroEmbeddingClassifier() if estimator is None else estimator
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """Return a clone that gives the same model whenever it sees the same labels."""
+    fresh = clone(estimator)
+    unseeded = [
+        name
+        for name, value in fresh.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return fresh.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def last_step(estimator: Any) -> Any:
+    """Return the classifier at the end of any Pipelines."""
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def has_projection(estimator: Any) -> bool:
+    """Tell whether `estimator` is, or ends in, a HeteroEmbeddingClassifier."""
+    return isinstance(last_step(estimator), HeteroEmbeddingClassifier)
+
+
+def is_semi_supervised(estimator: Any) -> bool:
+    """Tell whether it is one of scikit-learn's, for which -1 means "no label"."""
+    kinds = LabelPropagation | LabelSpreading | SelfTrainingClassifier
+    return isinstance(last_step(estimator), kinds)
+
+
+def before_last_step(fitted: Any, X: Any) -> Any:
+    """Return `X` as the classifier at the end of any fitted Pipelines receives it."""
+    if not isinstance(fitted, Pipeline):
+        return X
+    for _, step in fitted.steps[:-1]:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return before_last_step(fitted[-1], X)
+
+
+def label_free_steps(estimator: Any) -> list[tuple[str, Any]]:
+    """Return a Pipeline's first steps, up to one that may read the labels."""
+    steps = estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
+    for count, (_, step) in enumerate(steps):
+        if any(map(_reads_labels, _with_parts(step))):
+            return steps[:count]
+    return steps
+
+
+def _with_parts(estimator: Any) -> list[Any]:
+    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else []
+    return [part for part in (estimator, *parts) if hasattr(part, "fit")]
+
+
+def _reads_labels(step: Any) -> bool:
+    # Few hand-written transformers set the tag, but their signature tells too.
+    y = inspect.signature(step.fit).parameters.get("y")
+    return (y is not None and y.default is y.empty) or (
+        hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required
+    )
+
+
+def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
+    """Refuse rows now that the classifier is sure to refuse once they are labelled."""
+    if isinstance(estimator, HeteroEmbeddingClassifier):
+        needs_numbers = estimator.vectorizer is None
+    else:
+        tags = get_tags(estimator)
+        needs_numbers = (
+            type(estimator).__module__.startswith("sklearn.")
+            and len(_with_parts(estimator)) == 1
+            and not (tags.input_tags.allow_nan or tags.no_validation)
+        )
+    if needs_numbers:
+        as_matrix(check_rows(rows), name)
+
+
+def class_scores(fitted: Any, X: Any) -> np.ndarray:
+    """Return the decision function with one column a class, even for two classes."""
+    scores = fitted.decision_function(X)
+    return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
+
+
+def class_beliefs(fitted: Any, X: Any) -> np.ndarray:
+    """Return probabilities, or what comes closest for a classifier that has none."""
+    if hasattr(fitted, "predict_proba"):
+        # Label propagation gives NaN for a row that is far from all others.
+        return np.nan_to_num(fitted.predict_proba(X), nan=1 / len(fitted.classes_))
+    if hasattr(fitted, "decision_function"):
+        return softmax(class_scores(fitted, X), axis=1)
+    return (fitted.predict(X)[:, None] == fitted.classes_).astype(float)

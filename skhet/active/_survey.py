@@ -1,0 +1,147 @@
+"""The work on a set of rows that no label changes, done once for all rounds."""
+
+import copy
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+from skhet.active._estimators import label_free_steps, last_step
+from skhet.active._held_rows import Selection
+from skhet.data._rows import Matrix, apply_vectorizer, check_rows, is_texts
+from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.embedding._groundwork import Groundwork
+
+
+class Survey:
+    """A Pipeline's label-free steps, then LSA, graph and sources; each on demand.
+
+    A HeteroEmbeddingClassifier trains on this work. For any other classifier it only
+    serves the strategies, which need to know how the rows lie. Never saved.
+    """
+
+    def __init__(
+        self, estimator: Any, rows: Any, previous: "Survey | None" = None
+    ) -> None:
+        self.estimator, self.rows = estimator, rows
+        self._steps = label_free_steps(estimator)
+        n_steps = len(estimator) - 1 if isinstance(estimator, Pipeline) else 0
+        final = estimator[-1] if n_steps else estimator
+        self.can_train = len(self._steps) == n_steps and isinstance(
+            final, HeteroEmbeddingClassifier
+        )
+        self.trained: Any = None
+        self._previous: Groundwork | None = None
+        if previous is not None:
+            self._previous = vars(previous).get("groundwork", previous._previous)
+
+    @cached_property
+    def _front_and_output(self) -> tuple[Pipeline | None, Any]:
+        if not self._steps:
+            return None, self.rows
+        front = clone(self.estimator[: len(self._steps)])
+        return front, front.fit_transform(self.rows)
+
+    @cached_property
+    def groundwork(self) -> Groundwork:
+        _, rows = self._front_and_output
+        if self.can_train:
+            classifier = clone(last_step(self.estimator))
+        else:
+            vectorizer = _stand_in_vectorizer(check_rows(rows))
+            classifier = HeteroEmbeddingClassifier(vectorizer=vectorizer)
+        groundwork = classifier._prepare(rows, self._previous)
+        self._previous = None
+        return groundwork
+
+    def train(self, y: np.ndarray, classes: Any) -> Any:
+        """Return the estimator, fitted on all the rows."""
+        front, rows = self._front_and_output
+        classifier = last_step(self.estimator)
+        if classifier.warm_start and self.trained is not None:
+            classifier = copy.copy(last_step(self.trained))
+        else:
+            classifier = clone(classifier)
+        classifier.set_params(classes=classes)._fit(rows, y, groundwork=self.groundwork)
+        self.trained = classifier
+        if front is not None:
+            self.trained = clone(self.estimator)
+            self.trained.steps = [*front.steps, (self.trained.steps[-1][0], classifier)]
+        return self.trained
+
+    def columns(self, selection: Selection) -> Matrix:
+        """Return the scaled columns, without vectorizing a surveyed row again."""
+        target = self.groundwork.target
+        if selection.rows is self.rows:
+            return target.columns(selection.positions)
+        front, _ = self._front_and_output
+        rows = selection.take() if front is None else front.transform(selection.take())
+        with warnings.catch_warnings():
+            # The learner has compared the columns, where both sides name them.
+            warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
+            matrix = apply_vectorizer(target.feature_map.vectorizer, check_rows(rows))
+        return target.feature_map.columns(matrix)
+
+    def features(self, selection: Selection) -> Matrix:
+        """Return the input features, which are the x of Eq. 1."""
+        return self.groundwork.target.feature_map.features(self.columns(selection))
+
+    def in_graph(self, selection: Selection) -> np.ndarray:
+        """Return the mask of the rows whose diffused features are already known."""
+        if selection.rows is not self.rows:
+            return np.zeros(len(selection), dtype=bool)
+        return np.isin(selection.positions, self.groundwork.sample)
+
+    def diffused(self, selection: Selection) -> np.ndarray:
+        """Return unit-length features, smoothed over the neighbour graph."""
+        groundwork, inside = self.groundwork, self.in_graph(selection)
+        known = groundwork.sample_diffused
+        points = np.empty((len(selection), known.shape[1]), dtype=np.float32)
+        nodes = np.searchsorted(groundwork.sample, selection.positions[inside])
+        points[inside] = known[nodes]
+        if not inside.all():
+            points[~inside] = groundwork.diffused(self.columns(selection[~inside]))
+        return points
+
+
+def _stand_in_vectorizer(rows: Any) -> Any:
+    """Return what makes finite numbers of rows that the classifier reads by itself."""
+    if is_texts(rows):
+        return TfidfVectorizer(sublinear_tf=True)
+    if sparse.issparse(rows):
+        return None
+    table = np.asarray(rows)
+    if table.dtype.kind in "biuf":
+        if table.ndim == 2 and np.isfinite(table).all():
+            return None
+        return make_pipeline(FunctionTransformer(_flattened), SimpleImputer())
+    by_kind = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        (
+            OneHotEncoder(handle_unknown="ignore", max_categories=100),
+            make_column_selector(dtype_exclude="number"),
+        ),
+    )
+    return make_pipeline(FunctionTransformer(_typed_frame), by_kind)
+
+
+def _flattened(rows: Any) -> np.ndarray:
+    return np.asarray(rows, dtype=float).reshape(len(rows), -1)
+
+
+def _typed_frame(rows: Any) -> pd.DataFrame:
+    table = np.asarray(rows, dtype=object)
+    frame = pd.DataFrame(np.where(pd.isna(table), np.nan, table))
+    return frame.infer_objects().add_prefix("x")

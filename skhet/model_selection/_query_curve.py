@@ -1,0 +1,185 @@
+"""The held-out score against the number of labels asked for, by strategy."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, check_consistent_length
+from sklearn.utils.parallel import Parallel, delayed
+
+from skhet.active import ProactiveLearner
+from skhet.active._held_rows import hold_rows
+from skhet.active._ledger import Ledger
+from skhet.data._labels import read_labels
+from skhet.model_selection._split import LabeledKFold
+
+
+def query_curve(
+    learner: ProactiveLearner,
+    X: Any,
+    y: Any,
+    *,
+    strategies: Any = None,
+    groups: Any = None,
+    cv: Any = None,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+) -> dict[str, np.ndarray]:
+    """Score query strategies after every round of a simulated labelling effort.
+
+    In each fold, every strategy starts with no label and reveals those of the
+    training rows that it asks for, up to the learner's `budget`. This is Fig. 4 of
+    Moon and Carbonell.
+
+    Parameters
+    ----------
+    learner : ProactiveLearner
+        Gives the classifier, `budget` and `batch_size`. It is not modified.
+    X : array-like, sparse matrix, DataFrame or list of str
+        The rows.
+    y : array-like of shape (n_samples,)
+        Their labels. A row with none is neither asked for nor scored.
+    strategies : list or dict, default=None
+        Values of `query_strategy`, or a dict that names them. None is the learner's.
+    groups : array-like of shape (n_samples,), default=None
+        Passed to the splitter.
+    cv : int, splitter or iterable of splits, default=None
+        An integer is that many folds of `LabeledKFold`, and None is five.
+    scoring : str or callable, default=None
+        One scorer. None is accuracy.
+    n_jobs : int, default=None
+        How many folds run at once.
+
+    Returns
+    -------
+    results : dict of ndarray
+        One entry for each strategy and round, under the keys "strategy", "n_labels",
+        "mean_test_score", "std_test_score", and "split0_test_score" and so on. There
+        is an entry for 0 labels if the classifier can predict without any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skhet import ProactiveLearner
+    >>> from skhet.model_selection import query_curve
+    >>> X, y = load_wine(return_X_y=True)
+    >>> learner = ProactiveLearner(budget=6, batch_size=3, random_state=0)
+    >>> curve = query_curve(learner, X, y, strategies=["coverage", "random"], cv=2)
+    >>> curve["strategy"].tolist(), curve["n_labels"].tolist()
+    (['coverage', 'coverage', 'random', 'random'], [3, 6, 3, 6])
+    """
+    if not isinstance(learner, ProactiveLearner):
+        raise TypeError(
+            f"learner must be a ProactiveLearner; got {type(learner).__name__}. Write "
+            "ProactiveLearner(classifier_or_pipeline, budget=...)."
+        )
+    if not learner.budget:
+        raise ValueError(
+            "query_curve needs a learner with a budget: the most labels to reveal."
+        )
+    named = _name_strategies(
+        learner.query_strategy if strategies is None else strategies
+    )
+    for strategy in named.values():
+        learner = clone(learner).set_params(query_strategy=strategy)
+        learner._check_parameters()
+    if isinstance(scoring, list | tuple | set | dict):
+        raise TypeError(f"scoring must be one scorer; got {scoring!r}.")
+    scorer = check_scoring(learner, scoring)
+    missing_label = learner._setting("missing_label")
+    rows, truth = hold_rows(X), Ledger.start(*read_labels(y, missing_label))
+    check_consistent_length(rows, truth.is_labelled)
+    if cv is None or isinstance(cv, Integral):
+        cv = LabeledKFold(
+            5 if cv is None else int(cv),
+            missing_label=missing_label,
+            random_state=learner.random_state,
+        )
+    labels = truth.aligned_labels(missing_label)
+    splits = check_cv(cv).split(
+        rows, truth.labels if truth.is_labelled.all() else labels, groups
+    )
+    folds = Parallel(n_jobs=n_jobs)(
+        delayed(_fold_curves)(clone(learner), named, rows, truth, *split, scorer)
+        for split in splits
+    )
+    if not folds:
+        raise ValueError("cv gave no split. A generator of splits only serves once.")
+    return _tabulate(folds)
+
+
+def _name_strategies(strategies: Any) -> dict[str, Any]:
+    if isinstance(strategies, str) or not np.iterable(strategies):
+        strategies = [strategies]
+    if isinstance(strategies, Mapping):
+        pairs = [(str(name), strategy) for name, strategy in strategies.items()]
+    else:
+        pairs = [(_name(strategy), strategy) for strategy in strategies]
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise ValueError(
+            "strategies must hold at least one strategy, each with a name of its own; "
+            f"got {[name for name, _ in pairs]}. A dict can name them."
+        )
+    return dict(pairs)
+
+
+def _name(strategy: Any) -> str:
+    return str(getattr(getattr(strategy, "func", strategy), "__name__", strategy))
+
+
+def _fold_curves(
+    learner: ProactiveLearner,
+    strategies: dict[str, Any],
+    rows: Any,
+    truth: Ledger,
+    train: np.ndarray,
+    test: np.ndarray,
+    scorer: Any,
+) -> dict[str, dict[int, float]]:
+    """Return each strategy's scores, by the number of labels."""
+    test = np.asarray(test)[truth.is_labelled[test]]
+    if not test.size:
+        raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
+    X_test = _safe_indexing(rows, test)
+    y_test = truth.labels[np.cumsum(truth.is_labelled)[test] - 1]
+    y_train = truth.aligned_labels()[train]
+    hidden = learner._start(_safe_indexing(rows, train), y_train, hide=True)
+    zero_shot = {}
+    if learner.estimator_ is not None:
+        zero_shot[0] = scorer(learner, X_test, y_test)
+    # All strategies start from this state, and share the work that needs no label.
+    start, curves = dict(vars(learner)), {}
+    for name, strategy in strategies.items():
+        learner.__dict__.update(start, query_strategy=strategy)
+        curves[name] = zero_shot | {
+            n_labels: scorer(learner, X_test, y_test)
+            for n_labels in learner._simulated_rounds(hidden)
+        }
+    return curves
+
+
+def _tabulate(folds: list[dict[str, dict[int, float]]]) -> dict[str, np.ndarray]:
+    """Keep the numbers of labels that all folds reached: a pool may run out."""
+    points = [
+        (name, n_labels)
+        for name, curve in folds[0].items()
+        for n_labels in curve
+        if all(n_labels in fold[name] for fold in folds)
+    ]
+    if not points:
+        raise ValueError(
+            "The folds ran out of labelled rows within the first round. Lower the "
+            "learner's batch_size."
+        )
+    scores = np.array([[fold[name][n] for name, n in points] for fold in folds])
+    return {
+        "strategy": np.array([name for name, _ in points]),
+        "n_labels": np.array([n_labels for _, n_labels in points]),
+        "mean_test_score": scores.mean(axis=0),
+        "std_test_score": scores.std(axis=0),
+        **{f"split{i}_test_score": split for i, split in enumerate(scores)},
+    }
