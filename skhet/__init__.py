@@ -3,11 +3,21 @@
 from skhet.active import ProactiveLearner
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.features import (
+    KernelAlignmentSelector,
+    RBMFeatureAugmenter,
+    StackedRBM,
+    kernel_alignment,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Domain",
     "HeteroEmbeddingClassifier",
+    "KernelAlignmentSelector",
     "ProactiveLearner",
+    "RBMFeatureAugmenter",
+    "StackedRBM",
+    "kernel_alignment",
 ]

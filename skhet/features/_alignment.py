@@ -1,0 +1,174 @@
+"""Kernel-target alignment, without a rows x rows matrix.
+
+The ideal kernel is Y Y', where a row of Y is its class's one-hot code less a vector
+of shares. Equal shares give the paper's y y' for two classes. The classes' frequencies
+centre the kernel. Either way <x x', Y Y'> = |Y' x|^2, which needs only the sum of x in
+each class.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+
+from skhet.data._checks import check_option
+from skhet.data._rows import Matrix, as_matrix
+from skhet.features._inputs import check_not_texts, read_classes
+from skhet.features._visible import canonical, dense
+
+
+def kernel_alignment(
+    X: Any, y: Any, *, centered: bool = True, missing_label: Any = None
+) -> np.ndarray:
+    """Score each column by the alignment of its linear kernel with the labels' kernel.
+
+    Takes time linear in the non-zeros of `X`, and works as the `score_func` of
+    `SelectKBest`. Unlabelled rows are ignored.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        Labels of at least two classes.
+    centered : bool, default=True
+        Centre both kernels, so that a column's offset does not count. False is
+        Zhang's alignment.
+    missing_label : number, np.nan or str, default=None
+        What marks a row with no label, beside None and blanks among strings.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        From 0 to 1. A constant column scores 0.
+
+    Examples
+    --------
+    >>> from skhet import kernel_alignment
+    >>> X = [[0, 1, 5], [0, 0, 5], [2, 1, 5], [2, 0, 5]]
+    >>> kernel_alignment(X, ["cat", "cat", "dog", "dog"])
+    array([1., 0., 0.])
+    """
+    check_option(centered, "centered", [True, False])
+    X = canonical(as_matrix(check_not_texts(X, "kernel_alignment")))
+    codes, labelled = read_classes(y, X.shape[0], missing_label)
+    return column_alignments(X[labelled], codes, centered)
+
+
+def column_alignments(X: Matrix, codes: np.ndarray, centered: bool) -> np.ndarray:
+    """Return the alignment of each column's kernel, of shape (n_features,)."""
+    X, offsets = _shift(X, centered)
+    squares = _squared_norms(X, offsets)
+    scores = np.zeros(X.shape[1])
+    varies = _varies(X) & (squares > 0)
+    np.divide(_agreements(X, codes, centered), squares, out=scores, where=varies)
+    return scores.clip(max=1)
+
+
+def joint_alignment(X: Matrix, codes: np.ndarray, centered: bool) -> float:
+    """Return the alignment of the linear kernel of all the columns together."""
+    X, offsets = _shift(X, centered)
+    n_samples = X.shape[0]
+    # X X' and X' X have the same norm: sum the smaller one, a strip at a time.
+    side = X if n_samples < X.shape[1] else X.T
+    if sparse.issparse(side):
+        side = side.tocsr()
+    square = 0.0
+    for start in range(0, side.shape[0], 256):
+        strip = side @ side[start : start + 256].T
+        square += row_norms(strip, squared=True).sum()
+    # Centring sparse X would fill it, so expand |X' X - n m m'|^2.
+    square -= 2 * n_samples * np.sum((X @ offsets) ** 2)
+    square += (n_samples * offsets @ offsets) ** 2
+    if square <= 0:
+        return 0.0
+    return float(_agreements(X, codes, centered).sum() / np.sqrt(square))
+
+
+def best_columns(scores: np.ndarray, k: int) -> np.ndarray:
+    """Return the positions of the `k` highest scores; ties go to the first."""
+    # In float32, scores that differ only by rounding are ties.
+    return np.argsort(-scores.round(14).astype(np.float32), kind="stable")[:k]
+
+
+def greedy_columns(X: Matrix, codes: np.ndarray, k: int, centered: bool) -> np.ndarray:
+    """Add, `k` times, the column that gives the set the highest joint alignment.
+
+    Multiples of a chosen column, and then constant columns, come last.
+    """
+    X, offsets = _shift(X, centered)
+    agreements, squares = _agreements(X, codes, centered), _squared_norms(X, offsets)
+    by_column = X.tocsc() if sparse.issparse(X) else X
+    # 0 is a fresh column, 1 a duplicate, 2 a constant, and 3 one already chosen.
+    tiers = np.where(_varies(X), 0, 2)
+    # The set's agreement, and its kernel's squared norm were each column added.
+    agreement, set_square, added_square = 0.0, 0.0, squares**2
+    chosen = np.empty(k, dtype=np.intp)
+    for step in range(k):
+        norms = np.sqrt(set_square + added_square).clip(min=np.finfo(float).tiny)
+        joint = np.where(tiers == tiers.min(), (agreement + agreements) / norms, -1)
+        best = chosen[step] = np.argmax(joint >= joint.max() * (1 - 1e-12))
+        column = dense(by_column[:, [best]]).ravel()
+        if sparse.issparse(X):
+            rows = np.flatnonzero(column)
+            products = column[rows] @ X[rows] - len(column) * offsets[best] * offsets
+        else:
+            products = column @ X
+        overlaps = products**2
+        agreement += agreements[best]
+        set_square += added_square[best]
+        added_square += 2 * overlaps
+        tiers[(tiers == 0) & (overlaps >= (1 - 1e-9) * squares[best] * squares)] = 1
+        tiers[best] = 3
+    return chosen
+
+
+def _shift(X: Matrix, centered: bool) -> tuple[Matrix, np.ndarray]:
+    """Return float64 `X`, and the offsets that remain to be taken off its columns."""
+    X = X.astype(np.float64, copy=False)
+    if centered and sparse.issparse(X):
+        return X, mean_variance_axis(X, axis=0)[0]
+    return X - X.mean(axis=0) if centered else X, np.zeros(X.shape[1])
+
+
+def _varies(X: Matrix) -> np.ndarray:
+    if sparse.issparse(X):
+        lowest, highest = min_max_axis(X, axis=0)
+        return highest > lowest
+    return np.ptp(X, axis=0) > 0
+
+
+def _squared_norms(X: Matrix, offsets: np.ndarray) -> np.ndarray:
+    return _squared_residuals(X, np.ones(X.shape[0]), offsets)
+
+
+def _squared_residuals(A: Matrix, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return the squared column norms of ``A - outer(left, right)``."""
+    if not sparse.issparse(A):
+        return row_norms((A - np.outer(left, right) if right.any() else A).T, True)
+    A = A.tocoo()
+    residuals = A.data - left[A.row] * right[A.col]
+    # Exact, since `left` holds whole numbers.
+    unstored = left @ left - np.bincount(A.col, left[A.row] ** 2, A.shape[1])
+    return np.bincount(A.col, residuals**2, A.shape[1]) + unstored * right**2
+
+
+def _agreements(X: Matrix, codes: np.ndarray, centered: bool) -> np.ndarray:
+    """Return <x x', Y Y'> / |Y Y'| for each column x."""
+    n_samples = len(codes)
+    members = sparse.csr_array((np.ones(n_samples), (codes, np.arange(n_samples))))
+    sizes = np.bincount(codes).astype(np.float64)
+    parts = sizes if centered else np.ones_like(sizes)
+    class_sums = members @ X
+    totals = np.asarray(class_sums.sum(axis=0)).ravel()
+    products = _squared_residuals(class_sums, parts, totals / parts.sum())
+    return products / _ideal_kernel_norm(sizes, parts / parts.sum())
+
+
+def _ideal_kernel_norm(sizes: np.ndarray, shares: np.ndarray) -> float:
+    # The kernel's entry for classes a and b is [a = b] + u[a] + u[b].
+    u = shares @ shares / 2 - shares
+    square = 2 * sizes.sum() * (sizes @ u**2) + 2 * (sizes @ u) ** 2
+    return float(np.sqrt(square + sizes**2 @ (1 + 4 * u)))
