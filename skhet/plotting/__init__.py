@@ -1,0 +1,13 @@
+"""Displays, in the manner of scikit-learn's. Drawing them needs matplotlib."""
+
+from skhet.plotting._label_similarity import LabelSimilarityDisplay
+from skhet.plotting._projection import ProjectionDisplay
+from skhet.plotting._query_curve import QueryCurveDisplay
+from skhet.plotting._transfer_gain import TransferGainDisplay
+
+__all__ = [
+    "LabelSimilarityDisplay",
+    "ProjectionDisplay",
+    "QueryCurveDisplay",
+    "TransferGainDisplay",
+]

@@ -1,0 +1,186 @@
+"""Source labels against target labels: Moon and Carbonell's Table 3 as a picture."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics.pairwise import cosine_similarity
+
+from skhet.data._domain import as_domains
+from skhet.embedding._inputs import find_source
+from skhet.plotting._axes import AS_TYPED, axes_or_new
+from skhet.plotting._inputs import class_names, fitted_classifier
+
+_MAX_CLASSES_WITH_VALUES = 30
+_CELL_INCHES = (0.45, 0.3)
+_MAX_INCHES = 20
+
+
+class LabelSimilarityDisplay:
+    """A heat map of the cosines between source and target label vectors.
+
+    A source can only help with the target classes that some of its own resemble.
+    Use :meth:`from_estimator` to create it.
+
+    Parameters
+    ----------
+    similarity : array-like of shape (n_source_classes, n_target_classes)
+        The cosines.
+    source_labels, target_labels : sequence of str
+        The names of the rows and of the columns.
+    source_name : str, default="Source"
+        The title of the rows.
+
+    Attributes
+    ----------
+    im_ : matplotlib AxesImage
+        The heat map.
+    text_ : ndarray of matplotlib Text, of the shape of `similarity`, or None
+        The numbers in the cells.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skhet.plotting import LabelSimilarityDisplay
+    >>> display = LabelSimilarityDisplay(
+    ...     [[0.6, 0.1], [0.0, 0.4]],
+    ...     source_labels=["hockey", "sale"],
+    ...     target_labels=["sports", "business"],
+    ... ).plot()
+    >>> display.text_[0, 0].get_text()
+    '0.60'
+    """
+
+    def __init__(
+        self,
+        similarity: Any,
+        *,
+        source_labels: Sequence[str],
+        target_labels: Sequence[str],
+        source_name: str = "Source",
+    ) -> None:
+        self.similarity = similarity
+        self.source_labels = source_labels
+        self.target_labels = target_labels
+        self.source_name = source_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        source: int | str | None = 0,
+        show_terms: bool = False,
+        ax: Any = None,
+        **plot_options: Any,
+    ) -> Self:
+        """Draw the similarities that a fitted classifier works with.
+
+        Parameters
+        ----------
+        estimator : HeteroEmbeddingClassifier
+            Fitted; or a Pipeline, search or ProactiveLearner that holds one.
+        source : int, str or None, default=0
+            The source's position or name. None compares the target's labels with
+            one another.
+        show_terms : bool, default=False
+            Write each class's `label_terms` in place of its label.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+        **plot_options : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : LabelSimilarityDisplay
+            The drawn display.
+        """
+        classifier, _ = fitted_classifier(estimator)
+        names = class_names(classifier, classifier.classes_, None, show_terms)
+        vectors, source_names, title = classifier.label_vectors_, names, "Target"
+        if source is not None:
+            domains = as_domains(classifier.source, "source")
+            index = find_source(domains[: len(classifier.source_classes_)], source)
+            domain, classes = domains[index], classifier.source_classes_[index]
+            vectors = classifier.source_label_vectors_[index]
+            source_names = class_names(classifier, classes, domain, show_terms)
+            title = "Source" if domain.name is None else f"Source: {domain.name}"
+        return cls(
+            cosine_similarity(vectors, classifier.label_vectors_),
+            source_labels=source_names,
+            target_labels=names,
+            source_name=title,
+        ).plot(ax, **plot_options)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        include_values: bool | None = None,
+        colorbar: bool = True,
+        im_kw: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Draw the heat map.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure that grows with the classes.
+        include_values : bool, default=None
+            Write the cosines in the cells; by default up to 30 classes a side.
+        colorbar : bool, default=True
+            Whether to add a colour bar.
+        im_kw : dict, default=None
+            Passed to `imshow`, such as ``{"cmap": "viridis"}``.
+
+        Returns
+        -------
+        display : LabelSimilarityDisplay
+            This display.
+        """
+        similarity = np.asarray(self.similarity, dtype=float)
+        n_rows, n_columns = shape = len(self.source_labels), len(self.target_labels)
+        if similarity.shape != shape:
+            raise ValueError(
+                f"similarity has shape {similarity.shape}, but there are {n_rows} "
+                f"source_labels and {n_columns} target_labels."
+            )
+        size = np.multiply(_CELL_INCHES, (n_columns, n_rows)) + np.array([3.5, 2])
+        self.ax_ = ax = axes_or_new(ax, tuple(np.minimum(size, _MAX_INCHES)))
+        self.figure_ = ax.figure
+
+        limit = np.abs(similarity).max() or 1.0
+        style = {"cmap": "RdBu", "aspect": "auto", **(im_kw or {})}
+        if "norm" not in style:
+            style = {"vmin": -limit, "vmax": limit, **style}
+        self.im_ = ax.imshow(similarity, **style)
+        if include_values is None:
+            include_values = max(shape) <= _MAX_CLASSES_WITH_VALUES
+        self.text_ = self._write_values(similarity) if include_values else None
+        if colorbar:
+            self.figure_.colorbar(self.im_, ax=ax, label="Cosine similarity", aspect=30)
+
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(n_columns), self.target_labels, **slanted, **AS_TYPED)
+        ax.set_yticks(range(n_rows), self.source_labels, **AS_TYPED)
+        ax.set_xlabel("Target")
+        ax.set_ylabel(self.source_name, **AS_TYPED)
+        return self
+
+    def _write_values(self, similarity: np.ndarray) -> np.ndarray:
+        luminance = self.im_.to_rgba(similarity)[..., :3] @ [0.299, 0.587, 0.114]
+        texts = np.empty(similarity.shape, dtype=object)
+        for (row, column), value in np.ndenumerate(similarity):
+            texts[row, column] = self.ax_.text(
+                column,
+                row,
+                f"{value:z.2f}",
+                ha="center",
+                va="center",
+                fontsize=8,
+                color="black" if luminance[row, column] > 0.5 else "white",
+            )
+        return texts

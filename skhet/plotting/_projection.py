@@ -1,0 +1,283 @@
+"""Rows and label terms in one t-SNE map: Moon and Carbonell's Fig. 3."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.manifold import TSNE
+from sklearn.preprocessing import normalize
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
+
+from skhet.data._checks import check_count
+from skhet.data._domain import as_domains
+from skhet.data._labels import read_labels
+from skhet.data._rows import check_rows
+from skhet.embedding._inputs import find_source
+from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
+from skhet.plotting._inputs import class_names, fitted_classifier
+from skhet.plotting._tags import tag_points
+
+_SOURCE_COLOUR = "0.72"
+
+
+class ProjectionDisplay:
+    """A t-SNE map of target rows, source rows and label terms in label space.
+
+    Target rows are coloured by class, and source rows are grey. Distances between
+    clusters mean little in t-SNE; look at which rows and terms lie together. Use
+    :meth:`from_estimator` to create it.
+
+    Parameters
+    ----------
+    target_points : ndarray of shape (n_rows, 2)
+        The target's rows.
+    target_codes : ndarray of int of shape (n_rows,)
+        Each row's class, as a position in `target_labels`.
+    target_labels : sequence of str
+        The names of the target's classes.
+    target_label_points : ndarray of shape (n_classes, 2)
+        Their label vectors.
+    labelled : ndarray of bool of shape (n_rows,), default=None
+        The rows whose class was given and not predicted; by default all.
+    source_points, source_label_points : ndarray of shape (n, 2), default=None
+        A source's rows and label vectors.
+    source_labels : sequence of str, default=()
+        The names of its classes.
+
+    Attributes
+    ----------
+    scatters_ : dict of str to matplotlib PathCollection
+        The sets of points, by their names in the legend.
+    text_ : list of matplotlib Annotation
+        The names of the target's classes, then of the source's.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skhet import HeteroEmbeddingClassifier
+    >>> from skhet.plotting import ProjectionDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> classifier = HeteroEmbeddingClassifier(random_state=0).fit(X, y)
+    >>> display = ProjectionDisplay.from_estimator(classifier, X, y, max_samples=60)
+    >>> display.target_points.shape
+    (60, 2)
+    """
+
+    def __init__(
+        self,
+        *,
+        target_points: np.ndarray,
+        target_codes: np.ndarray,
+        target_labels: Sequence[str],
+        target_label_points: np.ndarray,
+        labelled: np.ndarray | None = None,
+        source_points: np.ndarray | None = None,
+        source_label_points: np.ndarray | None = None,
+        source_labels: Sequence[str] = (),
+    ) -> None:
+        self.target_points = target_points
+        self.target_codes = target_codes
+        self.target_labels = target_labels
+        self.target_label_points = target_label_points
+        self.labelled = labelled
+        self.source_points = source_points
+        self.source_label_points = source_label_points
+        self.source_labels = source_labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        source: int | str | None = 0,
+        show_terms: bool = False,
+        max_samples: int | None = 1000,
+        tsne_kw: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+        ax: Any = None,
+    ) -> Self:
+        """Project rows with a fitted classifier, and draw their map.
+
+        Parameters
+        ----------
+        estimator : HeteroEmbeddingClassifier
+            Fitted; or a Pipeline, search or ProactiveLearner that holds one.
+        X : array-like, sparse matrix, DataFrame or list of str
+            Target rows.
+        y : array-like of shape (n_samples,), default=None
+            Their labels. A row with none takes the colour of its predicted class.
+        source : int, str or None, default=0
+            The position or name of the source to draw, if the classifier has any.
+            None draws the target alone.
+        show_terms : bool, default=False
+            Write each class's `label_terms` in place of its label.
+        max_samples : int or None, default=1000
+            Most rows to draw of each domain: labelled ones first, at random.
+        tsne_kw : dict, default=None
+            Passed to :class:`~sklearn.manifold.TSNE`.
+        random_state : int, RandomState or None, default=0
+            Seeds the choice of rows and t-SNE.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : ProjectionDisplay
+            The drawn display. Its rows are in the order of `X`.
+        """
+        import_pyplot()  # fail before the long work
+        check_count(max_samples, "max_samples", optional=True)
+        classifier, steps = fitted_classifier(estimator)
+        random_state = check_random_state(random_state)
+        X = check_rows(X)
+        codes = _class_codes(classifier, X, y)
+        rows = _choose_rows(codes >= 0, max_samples, random_state)
+        X, codes = _take(X, rows), codes[rows]
+        for step in steps:
+            X = step.transform(X)
+        predicted = np.searchsorted(classifier.classes_, classifier.predict(X))
+        blocks = _comparable(classifier.transform(X), classifier.label_vectors_)
+
+        source_labels = []
+        domains = as_domains(classifier.source, "source")
+        if source is not None and (domains or source != 0):
+            domain = domains[find_source(domains, source)]
+            rows = _choose_rows(np.ones(len(domain.y), bool), max_samples, random_state)
+            branch, projection = classifier._project_source(
+                _take(domain.X, rows), source
+            )
+            blocks += _comparable(projection, branch.label_vectors)
+            source_labels = class_names(classifier, branch.classes, domain, show_terms)
+
+        points = _embed(blocks, {"random_state": random_state, **(tsne_kw or {})})
+        return cls(
+            target_points=points[0],
+            target_codes=np.where(codes >= 0, codes, predicted),
+            target_labels=class_names(
+                classifier, classifier.classes_, None, show_terms
+            ),
+            target_label_points=points[1],
+            labelled=codes >= 0,
+            source_points=points[2] if source_labels else None,
+            source_label_points=points[3] if source_labels else None,
+            source_labels=source_labels,
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the map.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : ProjectionDisplay
+            This display.
+        """
+        self.ax_ = ax = axes_or_new(ax, (9, 7.5))
+        self.figure_ = ax.figure
+        self.scatters_: dict[str, Any] = {}
+        colours = _class_colours(len(self.target_labels))
+        rows, codes = np.asarray(self.target_points), np.asarray(self.target_codes)
+        given = np.ones(len(rows), bool)
+        if self.labelled is not None:
+            given = np.asarray(self.labelled, dtype=bool)
+
+        self._scatter("source row", self.source_points, _SOURCE_COLOUR, marker="x", s=9)
+        hollow = {"facecolors": "none", "edgecolors": colours[codes[~given]]}
+        self._scatter("target row, predicted", rows[~given], None, s=12, **hollow)
+        self._scatter("target row, labelled", rows[given], colours[codes[given]], s=16)
+        outlined = {"edgecolors": "black", "zorder": 4}
+        terms = self.source_label_points
+        self._scatter("source label", terms, "white", marker="D", s=22, **outlined)
+        terms = self.target_label_points
+        self._scatter("target label", terms, colours, marker="*", s=150, **outlined)
+
+        ax.set(xticks=[], yticks=[])
+        self._add_legend()
+        styles = [_tag_style(colour, fontweight="bold") for colour in colours]
+        if self.source_label_points is not None:
+            terms = np.vstack([terms, self.source_label_points])
+            styles += [_tag_style("none", fontstyle="italic")] * len(self.source_labels)
+        self.text_ = tag_points(
+            ax, terms, [*self.target_labels, *self.source_labels], styles
+        )
+        return self
+
+    def _scatter(self, name: str, points: Any, colour: Any, **style: Any) -> None:
+        if points is not None and len(points):
+            self.scatters_[name] = self.ax_.scatter(
+                *np.transpose(points), c=colour, linewidths=0.7, **style
+            )
+
+    def _add_legend(self) -> None:
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
+        add_legend(self.ax_, [*self.scatters_.values()], [*self.scatters_], **below)
+
+
+def _class_codes(classifier: Any, X: Any, y: Any) -> np.ndarray:
+    """Return each row's position in `classes_`, or -1 if it has no label."""
+    codes = np.full(X.shape[0], -1)
+    if y is not None:
+        labels, labelled = read_labels(y, classifier.missing_label)
+        check_consistent_length(codes, labelled)
+        known = {label: i for i, label in enumerate(classifier.classes_.tolist())}
+        if strangers := sorted(set(labels.tolist()) - set(known)):
+            raise ValueError(
+                f"y holds labels that the classifier does not know: {strangers}. Mark "
+                "those rows as unlabelled, or fit with all the classes in classes=."
+            )
+        codes[labelled] = [known[label] for label in labels.tolist()]
+    return codes
+
+
+def _choose_rows(
+    preferred: np.ndarray, max_samples: int | None, random_state: np.random.RandomState
+) -> np.ndarray:
+    order = np.lexsort([random_state.permutation(len(preferred)), ~preferred])
+    return np.sort(order[:max_samples])
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
+
+
+def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
+    """Return a domain's rows and label vectors as directions, which decide Eq. 2."""
+    rows = np.asarray(projection)
+    # What all the label vectors share changes no prediction.
+    terms = normalize(label_vectors - label_vectors.mean(axis=0))
+    if len(terms) > 2:
+        return [normalize(rows), terms]
+    # The rows of two classes lie on a line, which has only two directions.
+    return [rows / (np.linalg.norm(rows, axis=1).mean() or 1), terms]
+
+
+def _embed(blocks: list[np.ndarray], options: dict[str, Any]) -> list[np.ndarray]:
+    """Run one t-SNE over all the blocks, and return each block's points."""
+    stacked = np.vstack(blocks)
+    options = {"perplexity": min(30, max((len(stacked) - 1) / 3, 1)), **options}
+    points = TSNE(**options).fit_transform(stacked)
+    return np.split(points, np.cumsum([len(block) for block in blocks])[:-1])
+
+
+def _class_colours(n_classes: int) -> np.ndarray:
+    """Return RGB rows: ten strong colours first, and none of the source's grey."""
+    colormaps = import_pyplot().colormaps
+    paired = np.array(colormaps["tab20"].colors)
+    palette = np.vstack([paired[::2], paired[1::2], colormaps["tab20b"].colors[::2]])
+    palette = palette[np.ptp(palette, axis=1) > 0]
+    return palette[np.arange(n_classes) % len(palette)]
+
+
+def _tag_style(edge: Any, **font: str) -> dict[str, Any]:
+    box = {"boxstyle": "round,pad=0.2", "fc": (1, 1, 1, 0.8), "ec": edge}
+    return {"bbox": box, "zorder": 5, **font}

@@ -1,0 +1,188 @@
+"""What each ingredient added, with its interval."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from skhet.model_selection import transfer_gain
+from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplot
+from skhet.plotting._inputs import name_of_score, read_results
+
+# By the side of zero that the interval lies on. Markers repeat what colours say.
+_VERDICTS = {
+    1: ("full model is better", {"color": "tab:blue", "marker": "o"}),
+    0: ("no clear difference", {"color": "tab:gray", "marker": "o", "mfc": "white"}),
+    -1: ("full model is worse", {"color": "tab:red", "marker": "X"}),
+}
+
+
+class TransferGainDisplay:
+    """The gain of the full model over each variant that lacks an ingredient.
+
+    Use :meth:`from_estimator` or :meth:`from_results` to create it.
+
+    Parameters
+    ----------
+    variants : sequence of str
+        What the full model was compared with.
+    gain, gain_low, gain_high : array-like of shape (n_variants,)
+        The full model's score minus each variant's, and the ends of its interval.
+    score_name : str, default="Score"
+        The name of the score.
+
+    Attributes
+    ----------
+    errorbars_ : list of matplotlib ErrorbarContainer
+        One for each variant.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skhet import HeteroEmbeddingClassifier
+    >>> from skhet.model_selection import mask_labels
+    >>> from skhet.plotting import TransferGainDisplay
+    >>> X, y = load_wine(return_X_y=True)
+    >>> few = mask_labels(y, 6, random_state=0)
+    >>> classifier = HeteroEmbeddingClassifier()
+    >>> TransferGainDisplay.from_estimator(classifier, X, few).variants
+    ['no neighbors']
+    """
+
+    def __init__(
+        self,
+        *,
+        variants: Sequence[str],
+        gain: Any,
+        gain_low: Any,
+        gain_high: Any,
+        score_name: str = "Score",
+    ) -> None:
+        self.variants = variants
+        self.gain = gain
+        self.gain_low = gain_low
+        self.gain_high = gain_high
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        scoring: Any = None,
+        score_name: str | None = None,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Run :func:`~skhet.model_selection.transfer_gain`, and draw its results.
+
+        Parameters
+        ----------
+        estimator : HeteroEmbeddingClassifier, or a Pipeline that ends in one
+            It is cloned.
+        X : array-like, sparse matrix, DataFrame or list of str
+            The target's rows, labelled and unlabelled.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        scoring : str or callable, default=None
+            One scikit-learn scorer; by default accuracy.
+        score_name : str, default=None
+            The name of the score; by default taken from `scoring`.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+        **options : dict
+            Passed to `transfer_gain`, such as `cv` and `n_jobs`.
+
+        Returns
+        -------
+        display : TransferGainDisplay
+            The drawn display.
+        """
+        import_pyplot()  # fail before the long work
+        results = transfer_gain(estimator, X, y, scoring=scoring, **options)
+        name = score_name or name_of_score(scoring)
+        return cls.from_results(results, score_name=name, ax=ax)
+
+    @classmethod
+    def from_results(
+        cls, results: Mapping[str, Any], *, score_name: str = "Score", ax: Any = None
+    ) -> Self:
+        """Draw what :func:`~skhet.model_selection.transfer_gain` returned.
+
+        Parameters
+        ----------
+        results : dict or DataFrame
+            The results.
+        score_name : str, default="Score"
+            The name of the score.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : TransferGainDisplay
+            The drawn display.
+        """
+        variants, gain, low, high = read_results(
+            results, ["variant", "gain", "gain_low", "gain_high"], "transfer_gain"
+        )
+        compared = variants != "full"
+        return cls(
+            variants=variants[compared].tolist(),
+            gain=gain[compared],
+            gain_low=low[compared],
+            gain_high=high[compared],
+            score_name=score_name,
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw each gain and its interval.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : TransferGainDisplay
+            This display.
+        """
+        n_variants = len(self.variants)
+        if n_variants == 0:
+            raise ValueError(
+                "There is no variant to compare: the classifier has neither evidence "
+                "nor a source to turn off."
+            )
+        self.ax_ = ax = axes_or_new(ax, (7, 1.4 + 0.45 * n_variants))
+        self.figure_ = ax.figure
+        ax.axvline(0, color="black", linewidth=0.8)
+
+        self.errorbars_, handles = [], {}
+        intervals = np.column_stack([self.gain, self.gain_low, self.gain_high])
+        for row, (gain, low, high) in enumerate(intervals):
+            verdict, style = _VERDICTS[int(low > 0) - int(high < 0)]
+            error = [[gain - low], [high - gain]]
+            handles[verdict] = ax.errorbar(gain, row, xerr=error, capsize=3, **style)
+            self.errorbars_.append(handles[verdict])
+            ax.annotate(
+                f"{gain:+z.3f}",
+                (1, row),
+                xycoords=ax.get_yaxis_transform(),
+                xytext=(6, 0),
+                textcoords="offset points",
+                va="center",
+            )
+        ax.set_yticks(range(n_variants), self.variants, **AS_TYPED)
+        ax.set_ylim(n_variants - 0.5, -0.5)
+        ax.set_xlabel(f"{self.score_name}: full model minus variant", **AS_TYPED)
+        ax.spines[["top", "right"]].set_visible(False)
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+        add_legend(ax, list(handles.values()), list(handles), fontsize=9, **above)
+        return self
