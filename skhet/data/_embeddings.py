@@ -62,7 +62,7 @@ def embed_phrases(
     else:
         found = {i: _phrase_vector(embeddings, text) for i, text in enumerate(phrases)}
         known = np.array([i for i in found if found[i] is not None], dtype=int)
-        vectors = np.array([found[i] for i in known], dtype=np.float32)
+        vectors = np.array([found[i] for i in known.tolist()], dtype=np.float32)
     if not np.isfinite(vectors).all():
         raise ValueError(
             "label_embeddings holds NaN or infinity. Remove those vectors."

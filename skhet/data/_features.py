@@ -118,6 +118,19 @@ def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
     return np.ascontiguousarray(basis[strengths >= 1e-4 * strengths[0]].T)
 
 
+def lsa_inflation(columns: Matrix, basis: np.ndarray, n_rows: int) -> float:
+    """Return how much more than `columns` a new row is stretched to unit length.
+
+    Part of a fitted row's coordinate is there because the basis was fitted to that
+    very row: a share of 1 / s**2, for the singular value s. New rows lack that part.
+    """
+    coordinates = columns @ basis
+    squared_strengths = n_rows * np.mean(coordinates**2, axis=0)
+    as_if_new = coordinates * (1 - 1 / np.maximum(squared_strengths, 0.5))
+    fitted, new = row_norms(coordinates).mean(), row_norms(as_if_new).mean()
+    return float(fitted / max(new, 0.1 * fitted)) if fitted else 1.0
+
+
 def has_mixed_units(table: np.ndarray) -> bool:
     """Tell whether the widest column would drown many of the others."""
     # LSA of tf-idf and normalised embeddings stay inside the unit ball.

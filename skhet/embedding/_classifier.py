@@ -33,7 +33,7 @@ from skhet.embedding._inputs import (
     read_source_rows,
     source_keys,
 )
-from skhet.embedding._lessons import source_lesson, target_lesson
+from skhet.embedding._lessons import Lesson, source_lesson, target_lesson
 from skhet.embedding._network import Network, train_network
 from skhet.embedding._solver import Settings
 from skhet.embedding._stages import lay_groundwork, weigh_evidence
@@ -277,8 +277,16 @@ class HeteroEmbeddingClassifier(
                 class_weight,
                 fit_intercept=self.fit_intercept,
             )
-            sources = (groundwork.sources, labels.sources, labels.source_vectors)
-            self._train([lesson, *map(source_lesson, *sources)], random_state)
+            source_lessons = [
+                source_lesson(*source, fit_intercept=self.fit_intercept)
+                for source in zip(
+                    groundwork.sources,
+                    labels.sources,
+                    labels.source_vectors,
+                    strict=True,
+                )
+            ]
+            self._train([lesson, *source_lessons], random_state)
             # Eq. 1 only ranks, so the first stage says how sure to be.
             scores = self._scores(groundwork.target.columns(inference.rows))
             self._sharpness = matching_sharpness(scores, confidence(inference.logits))
@@ -289,7 +297,9 @@ class HeteroEmbeddingClassifier(
         rows = read_rows(self, X, reset=True)
         return lay_groundwork(self, rows, previous.sources if previous else None)
 
-    def _train(self, lessons: list[Any], random_state: np.random.RandomState) -> None:
+    def _train(
+        self, lessons: list[Lesson], random_state: np.random.RandomState
+    ) -> None:
         last: Network | None = getattr(self, "_network", None)
         self._network, solution = train_network(
             lessons,

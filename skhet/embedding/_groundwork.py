@@ -15,6 +15,7 @@ from skhet.data._features import (
     ColumnMap,
     FeatureMap,
     centred_map,
+    lsa_inflation,
     meaningful_names,
     sample_rows,
 )
@@ -81,6 +82,7 @@ class Groundwork:
     n_neighbors: int
     cached: Callable[[Callable[..., Any]], Callable[..., Any]]
     sample: np.ndarray = field(init=False)
+    has_warned: bool = field(init=False, default=False)
     _bridges: dict[int, Bridge | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -179,6 +181,14 @@ class Groundwork:
     @cached_property
     def sample_centred(self) -> np.ndarray:
         return self.centred(self.sample_columns).astype(np.float32)
+
+    @cached_property
+    def inflation(self) -> float:
+        """How much larger a new row's scores are than a held-out fitted row's."""
+        feature_map, n_rows = self.target.feature_map, self.target.matrix.shape[0]
+        if feature_map.lsa_basis is None or feature_map.keeps_columns:
+            return 1.0
+        return lsa_inflation(self.sample_columns, feature_map.lsa_basis, n_rows)
 
     @cached_property
     def _nodes(self) -> np.ndarray:

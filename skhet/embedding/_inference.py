@@ -3,17 +3,17 @@
 import operator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from skhet.data._features import MAX_SAMPLE_ROWS, ColumnMap, centred_map
 from skhet.data._targets import Targets, rank_within_class
 from skhet.embedding._groundwork import Groundwork
 from skhet.evidence._graph import diffuse, diffusion_step
 from skhet.evidence._names import coverage_trust, name_votes
-from skhet.evidence._neighbors import held_out_scores, ridge_coef
+from skhet.evidence._neighbors import held_out_scores, likeliest_rows, ridge_coef
 from skhet.evidence._source import label_similarity, source_trust, source_votes
 from skhet.evidence._weighting import fit_weights, spread
 
@@ -22,9 +22,9 @@ _LABELS_WEIGHT = 0.6
 _NEIGHBORS_WEIGHT = 1.2
 _NAMES_WEIGHT = 1.5
 _SOURCE_WEIGHT = 1.5
-_SCORE_DIFFUSION = 0.7
-_SEED_SHARE = 0.2
-_SEED_WEIGHT = 0.5
+_SCORE_DIFFUSION = 0.65
+# With no label, ridge learns from the voters' picks and so partly repeats them.
+_ZERO_SHOT_DISCOUNT = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,23 @@ class Inference:
     neighbors_weight: float
     voter_weights: dict[str, float]
     prior: ColumnMap | None  # the voters' weighted sum, as logits
-    coef: np.ndarray  # the labelled rows' logits, on `Groundwork.centred`
     rows: np.ndarray  # the pool, or the labelled rows if there is none
     logits: np.ndarray  # of `rows`
     has_pool: bool
 
 
-def names_voter(groundwork: Groundwork, label_vectors: np.ndarray) -> Voter | None:
+def names_voter(
+    groundwork: Groundwork, label_vectors: np.ndarray, *, smoothed: bool
+) -> Voter | None:
     """Return the evidence of the column and label names, if the columns have any."""
     found = groundwork.column_vectors
     if found is None:
         return None
     votes = name_votes(found.vectors, label_vectors, are_words=found.are_words)
     scores = _unit_spread(groundwork, found.positions, votes)
-    return Voter(scores, _NAMES_WEIGHT * coverage_trust(found.coverage))
+    return Voter(
+        scores, _NAMES_WEIGHT * coverage_trust(found.coverage, smoothed=smoothed)
+    )
 
 
 def source_voter(
@@ -153,7 +156,7 @@ def infer(
     ]
     defaults = [_LABELS_WEIGHT, _NEIGHBORS_WEIGHT]
     if not use_neighbors:
-        defaults = [sum(defaults)]
+        defaults = [_NEIGHBORS_WEIGHT]
     trust = _validate(
         [scores / spread(scores) for scores in held_out]
         + [scores[rows.labelled] for scores in votes],
@@ -166,27 +169,31 @@ def infer(
     for weight, scores in zip(voter_weights, votes, strict=True):
         voted += weight * scores[scored]
 
-    def combine(
-        examples: np.ndarray, codes: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        logits, coefs = voted.copy(), []
-        for view, weight, unseen in zip(views, view_weights, held_out, strict=True):
-            coef = ridge_coef(view[examples], codes, weights, n_classes)
-            scores = view[scored] @ coef
-            # Rows that trained the ridge stand further apart than new rows will.
-            factor = weight / spread(scores if has_pool or not unseen.any() else unseen)
-            logits += factor * scores
-            coefs.append(factor * coef)
-        return logits, coefs[0]
+    if codes.size == 0:
+        view_weights = view_weights * _ZERO_SHOT_DISCOUNT
 
-    logits, coef = combine(rows.labelled, codes, weights)
-    if has_pool and voter_weights.any() and len(np.unique(codes)) < n_classes:
-        seeds, seed_codes = _seed_unlabelled_classes(voted, codes)
-        view_weights = view_weights * (1 if codes.size else _SEED_WEIGHT)
-        logits, coef = combine(
+    def combine(examples: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Any:
+        logits = voted.copy()
+        for view, weight, unseen in zip(views, view_weights, held_out, strict=True):
+            scores = view[scored] @ ridge_coef(
+                view[examples], codes, weights, n_classes
+            )
+            scale = spread(scores)
+            if not has_pool and unseen.any():
+                # Rows that trained the ridge stand further apart than new rows will.
+                scale = spread(unseen) * groundwork.inflation
+            logits += weight / scale * scores
+        return logits
+
+    logits = combine(rows.labelled, codes, weights)
+    if has_pool:
+        # Only a voter can find the rows of a class that has no label.
+        findable = np.arange(n_classes) if voter_weights.any() else np.unique(codes)
+        seeds, seed_codes, seed_weights = likeliest_rows(logits, findable)
+        logits = combine(
             np.concatenate([rows.labelled, scored[seeds]]),
             np.concatenate([codes, seed_codes]),
-            np.concatenate([weights, 2 / np.bincount(seed_codes)[seed_codes]]),
+            np.concatenate([weights, seed_weights]),
         )
     parts = [
         voter.scores * weight
@@ -197,7 +204,6 @@ def infer(
         neighbors_weight=float(view_weights[-1]),
         voter_weights=dict(zip(voters, voter_weights.tolist(), strict=True)),
         prior=reduce(operator.add, parts) if parts else None,
-        coef=coef,
         rows=rows.positions[scored],
         logits=logits,
         has_pool=has_pool,
@@ -215,14 +221,3 @@ def _validate(
     if len(seen) < 2:
         return defaults
     return fit_weights(np.stack(scores)[:, :, seen], seen_codes, weights, defaults)
-
-
-def _seed_unlabelled_classes(
-    logits: np.ndarray, codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Let the likeliest pool rows stand in for the classes with no labelled row."""
-    n_rows, n_classes = logits.shape
-    unlabelled = np.setdiff1d(np.arange(n_classes), codes)
-    n_seeds = max(1, round(_SEED_SHARE * n_rows / n_classes))
-    likeliest = np.argsort(-softmax(logits, axis=1)[:, unlabelled], axis=0)[:n_seeds]
-    return likeliest.ravel(), np.tile(unlabelled, n_seeds)

@@ -23,6 +23,10 @@ from skhet.data._targets import Targets, read_targets
 EVIDENCE_KINDS = ("neighbors", "names", "source")
 
 
+class WhereAvailable(tuple[str, ...]):
+    """Kinds of evidence that, as under "auto", are skipped if they are unavailable."""
+
+
 @dataclass(frozen=True)
 class LabelSpace:
     """The labels of the target and of each source, and their vectors."""
@@ -83,17 +87,14 @@ def is_identity(feature_embeddings: Any) -> bool:
     return isinstance(feature_embeddings, str) and feature_embeddings == "identity"
 
 
-def is_auto(value: Any) -> bool:
-    """Tell whether a parameter that may be an array is "auto"."""
-    return isinstance(value, str) and value == "auto"
-
-
 def evidence_kinds(evidence: Any) -> tuple[str, ...]:
     """Return the kinds that the `evidence` parameter asks for."""
     if evidence is None:
         return ()
-    if is_auto(evidence):
-        return EVIDENCE_KINDS
+    if isinstance(evidence, WhereAvailable):
+        return evidence
+    if isinstance(evidence, str) and evidence == "auto":
+        return WhereAvailable(EVIDENCE_KINDS)
     is_several = isinstance(evidence, list | tuple | set | frozenset)
     kinds = list(evidence) if is_several else [evidence]
     if not all(isinstance(kind, str) and kind in EVIDENCE_KINDS for kind in kinds):

@@ -1,6 +1,7 @@
 """What each domain contributes to the second stage: rows, classes and an anchor."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,21 +18,24 @@ from skhet.embedding._inference import Inference
 from skhet.evidence._weighting import spread
 
 _PRIOR_BLOCK_LENGTH = 0.3
-_DISTILLING_PENALTY = 0.5
+_PRIOR_DISCOUNT = 0.6
+_LEAST_SQUARES_PENALTY = 0.5
+# An inferred label counts this much at most, and falls off fast with doubt.
 _POOL_WEIGHT = 0.3
-_POOL_POWER = 2
-# How many margins a certain label, or one unit of log-odds, is worth in the anchor.
-_MARGINS_PER_PROBABILITY = 2.0
-_MARGINS_PER_LOGIT = 0.25
+_POOL_POWER = 3
 _BATCH_ROWS = 10_000
+
+
+class Anchor(NamedTuple):
+    """The class scores, in margins, that training starts from and is pulled toward."""
+
+    coef: np.ndarray  # (n_inputs, n_classes)
+    intercept: np.ndarray
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """One domain's training rows, and the scores that training starts from.
-
-    `anchor_coef` and `anchor_intercept` give class scores in units of the margin.
-    """
+    """One domain's training rows. Without an anchor, its projection starts at zero."""
 
     feature_map: FeatureMap
     extra_maps: list[ColumnMap]
@@ -40,23 +44,34 @@ class Lesson:
     inputs: Matrix
     codes: np.ndarray
     weights: np.ndarray
-    anchor_coef: np.ndarray | None = None
-    anchor_intercept: np.ndarray | None = None
+    anchor: Anchor | None
 
 
 def source_lesson(
-    source: PreparedDomain, targets: Targets, label_vectors: np.ndarray
+    source: PreparedDomain,
+    targets: Targets,
+    label_vectors: np.ndarray,
+    *,
+    fit_intercept: bool,
 ) -> Lesson:
     """Return a source's labelled rows."""
     rows = targets.labelled
+    inputs, codes, weights = (
+        source.features[rows],
+        targets.codes[rows],
+        np.ones(len(rows)),
+    )
+    indicators = codes[:, None] == np.arange(len(targets.classes))
+    anchor = _least_squares(inputs, indicators, weights, fit_intercept)
     return Lesson(
         source.feature_map,
         [],
         targets.classes,
         label_vectors,
-        source.features[rows],
-        targets.codes[rows],
-        targets.weights[rows],
+        inputs,
+        codes,
+        weights,
+        anchor,
     )
 
 
@@ -72,44 +87,37 @@ def target_lesson(
     """Return the labelled rows, and the pool with its inferred labels."""
     n_classes = len(targets.classes)
     extra_maps = [] if groundwork.word_map is None else [groundwork.word_map]
-    prior_length = 1.0
-    if inference.prior is not None:
-        voted = inference.prior(groundwork.sample_columns)
-        prior_length = spread(voted) * np.sqrt(n_classes) / _PRIOR_BLOCK_LENGTH
-        extra_maps.append(inference.prior * (1 / prior_length))
+    prior, prior_length = inference.prior, 1.0
+    if prior is not None:
+        prior_length = spread(prior(groundwork.sample_columns)) * np.sqrt(n_classes)
+        extra_maps.append(prior * (_PRIOR_BLOCK_LENGTH / prior_length))
 
     rows = targets.labelled
-    codes, weights = targets.codes[rows], targets.weights[rows]
+    proba = targets.codes[rows, None] == np.arange(n_classes)
+    weights = targets.weights[rows]
     if inference.has_pool:
-        proba = softmax(inference.logits, axis=1)
-        proba = np.vstack([codes[:, None] == np.arange(n_classes), proba])
         rows = np.concatenate([rows, inference.rows])
-        codes = np.concatenate([codes, inference.logits.argmax(axis=1)])
-        weights = np.concatenate(
-            [weights, _POOL_WEIGHT * targets.weights[inference.rows]]
-        )
-    if isinstance(class_weight, str):
-        totals = np.bincount(codes, weights, n_classes)
-        class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)
-    weights = weights * class_weight[codes]
+        proba = np.vstack([proba, softmax(inference.logits, axis=1)])
+        weights = np.append(weights, _POOL_WEIGHT * targets.weights[inference.rows])
+    codes = proba.argmax(axis=1)
+    weights = weights * _class_weights(class_weight, codes, weights, n_classes)[codes]
     if not weights.any():
         raise ValueError("class_weight gives zero weight to every class that has rows.")
     inputs = _inputs(groundwork.target, extra_maps, rows)
 
-    coef = intercept = None
+    anchor = None
     if inference.has_pool:
         # Least squares keeps the doubts in `proba`, which a hinge would round off.
-        ridge = Ridge(
-            _DISTILLING_PENALTY * _POOL_WEIGHT * total_variance(inputs),
-            fit_intercept=fit_intercept,
-        )
-        ridge.fit(inputs.astype(float), _MARGINS_PER_PROBABILITY * proba, weights)
-        coef, intercept = ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_
+        anchor = _least_squares(inputs, proba, weights / _POOL_WEIGHT, fit_intercept)
         weights = weights * proba.max(axis=1) ** _POOL_POWER
-    elif inference.prior is not None:
-        coef = np.zeros((inputs.shape[1], n_classes))
-        coef[-n_classes:] = _MARGINS_PER_LOGIT * prior_length * np.eye(n_classes)
-        intercept = np.zeros(n_classes)
+    elif prior is not None:
+        # The hinge will spread the labelled rows about as class indicators are, so
+        # scale the prior to keep the balance with them that the first stage found.
+        own = inference.logits - prior(groundwork.target.columns(inference.rows))
+        margins = _PRIOR_DISCOUNT * spread(np.eye(n_classes)) / max(spread(own), 0.5)
+        coef = np.eye(inputs.shape[1], n_classes, n_classes - inputs.shape[1])
+        coef *= margins * prior_length / _PRIOR_BLOCK_LENGTH
+        anchor = Anchor(coef, np.zeros(n_classes))
     return Lesson(
         groundwork.target.feature_map,
         extra_maps,
@@ -118,9 +126,32 @@ def target_lesson(
         inputs,
         codes,
         weights,
-        coef,
-        intercept,
+        anchor,
     )
+
+
+def _class_weights(
+    class_weight: np.ndarray | str,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+) -> np.ndarray:
+    if not isinstance(class_weight, str):
+        return class_weight
+    totals = np.bincount(codes, weights, n_classes)
+    return totals.mean() / np.where(totals > 0, totals, np.inf)
+
+
+def _least_squares(
+    inputs: Matrix, proba: np.ndarray, weights: np.ndarray, fit_intercept: bool
+) -> Anchor:
+    n_classes = proba.shape[1]
+    # The more classes share the probability, the smaller the gaps between them.
+    margins = np.clip(n_classes / 2, 2, 20)
+    penalty = _LEAST_SQUARES_PENALTY * total_variance(inputs)
+    ridge = Ridge(penalty, fit_intercept=fit_intercept)
+    ridge.fit(inputs.astype(float), margins * proba, weights)
+    return Anchor(ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_)
 
 
 def _inputs(

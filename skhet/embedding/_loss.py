@@ -56,7 +56,7 @@ def anchor_penalty(
     anchors: Sequence[np.ndarray],
     strengths: Sequence[float],
 ) -> tuple[float, list[np.ndarray]]:
-    """Return the L2 penalty on each matrix's distance from its anchor, and gradients."""
+    """Return the L2 penalty on the distances from the anchors, and its gradients."""
     total, gradients = 0.0, []
     for parameter, anchor, strength in zip(parameters, anchors, strengths, strict=True):
         distance = parameter - anchor

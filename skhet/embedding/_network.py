@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
@@ -106,7 +106,8 @@ class _Problem:
         self.lesson, self.fit_intercept = lesson, fit_intercept
         inputs = lesson.inputs
         self.centre = np.zeros(inputs.shape[1])
-        if fit_intercept and not sparse.issparse(inputs):
+        # A few LSA rows lie closer to their own mean than new rows do.
+        if fit_intercept and not lesson.feature_map.is_sparse:
             self.centre = inputs.mean(axis=0, dtype=float)
             self.length = np.sqrt(total_variance(inputs))
             inputs = inputs - self.centre
@@ -121,17 +122,17 @@ class _Problem:
         self.label_length = _typical_length(centred)
         self.label_vectors = centred / self.label_length
         taught, codes = np.arange(len(centred)), lesson.codes
-        if lesson.anchor_coef is not None:
+        if lesson.anchor is not None:
             # A class with no row keeps its anchor, instead of losing to every row.
             taught, codes = np.unique(codes, return_inverse=True)
         self.task = Task(inputs, codes, lesson.weights, self.label_vectors[taught])
 
     def anchor(self, shared: np.ndarray) -> np.ndarray:
         """Return the projection that comes closest to the lesson's anchor scores."""
-        coef = self.lesson.anchor_coef
-        if coef is None:
+        if self.lesson.anchor is None:
             return np.zeros((self.task.features.shape[1], len(shared)))
-        bias = (self.centre @ coef + self.lesson.anchor_intercept) / _BIAS_INPUT
+        coef, intercept = self.lesson.anchor
+        bias = (self.centre @ coef + intercept) / _BIAS_INPUT
         scores = np.vstack([coef * self.length, *[bias] * self.fit_intercept])
         # Telling nearly equal label vectors apart would take enormous weights.
         return scores @ linalg.pinv(shared @ self.label_vectors.T, rtol=1e-3)

@@ -22,12 +22,11 @@ from skhet.embedding._inference import (
 )
 from skhet.embedding._inputs import (
     LabelSpace,
+    WhereAvailable,
     check_feature_embeddings_shape,
     describe_source,
     evidence_kinds,
-    is_auto,
     is_identity,
-    source_keys,
 )
 
 _KEEP_THE_NAMES = (
@@ -116,21 +115,24 @@ def weigh_evidence(
         groundwork.target.matrix.shape[1],
         labels.target_vectors.shape[1],
     )
-    names = names_voter(groundwork, labels.target_vectors)
+    has_pool = bool(labels.target.is_pool[groundwork.sample].any())
+    use_neighbors = "neighbors" in kinds and has_pool
+    names = names_voter(groundwork, labels.target_vectors, smoothed=use_neighbors)
     sources = _source_voters(groundwork, labels, keys) if "source" in kinds else {}
     available = {
-        "neighbors": "neighbors" in kinds
-        and labels.target.is_pool[groundwork.sample].any(),
+        "neighbors": use_neighbors,
         "names": names is not None,
         "source": any(voter is not None for voter in sources.values()),
     }
-    for kind in () if is_auto(evidence) else kinds:
+    for kind in () if isinstance(kinds, WhereAvailable) else kinds:
         if not available[kind]:
             raise ValueError(
                 f"evidence names {kind!r}, which needs {_REQUIREMENTS[kind]}. Supply "
                 "that, or use evidence='auto'."
             )
-    if unbridged := [describe_source(k) for k in sources if sources[k] is None]:
+    unbridged = [describe_source(key) for key in sources if sources[key] is None]
+    if unbridged and not groundwork.has_warned:
+        groundwork.has_warned = True
         warnings.warn(
             f"The target has no named column in common with the "
             f"{' and the '.join(unbridged)}, so little can transfer. {_KEEP_THE_NAMES}",
@@ -139,13 +141,11 @@ def weigh_evidence(
     voters = {k: v for k, v in {"names": names, **sources}.items() if v is not None}
     _check_unlabelled_classes(labels, voters, bool(kinds))
 
-    inference = infer(
-        groundwork, labels.target, voters, use_neighbors=available["neighbors"]
-    )
+    inference = infer(groundwork, labels.target, voters, use_neighbors=use_neighbors)
     weights = dict.fromkeys(sources, 0.0) | inference.voter_weights
     if sources:
         weights["source"] = sum(weights[key] for key in sources)
-    if available["neighbors"]:
+    if use_neighbors:
         weights["neighbors"] = inference.neighbors_weight
     return inference, {k: weights[k] for k in (*kinds, *sources) if k in weights}
 
@@ -182,6 +182,7 @@ def _check_unlabelled_classes(
         + " Both need evidence='auto'."
         * (not evidence_is_on)
     )
-    if target.labelled.size == 0 and not voters:
+    has_votes = any(voter.scores.coef.any() for voter in voters.values())
+    if target.labelled.size == 0 and not has_votes:
         raise ValueError(message)
     warnings.warn(message, stacklevel=2)

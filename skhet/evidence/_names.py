@@ -7,8 +7,6 @@ from sklearn.preprocessing import normalize
 from skhet.data._rows import Matrix
 
 _SHARPNESS = 1.5
-# With this share of the rows' content in known columns, names are trusted in full.
-_FULL_COVERAGE = 0.2
 
 
 def centre_vectors(
@@ -42,6 +40,9 @@ def coverage(columns: Matrix, positions: np.ndarray) -> float:
     return float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
 
 
-def coverage_trust(covered: float) -> float:
-    """Turn coverage into a factor between 0 and 1."""
-    return min(1.0, np.sqrt(covered / _FULL_COVERAGE))
+def coverage_trust(covered: float, *, smoothed: bool) -> float:
+    """Turn coverage into a factor between 0 and 1.
+
+    A few known words a row are enough once its neighbours' words are averaged in.
+    """
+    return min(1.0, np.sqrt(covered / 0.2) if smoothed else covered / 0.4)

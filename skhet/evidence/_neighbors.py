@@ -1,13 +1,18 @@
 """Evidence from the labelled rows: ridge regression, on diffused features or plain."""
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.linear_model import ridge_regression
 
 from skhet.data._targets import rank_within_class
 
 FEATURE_DIFFUSION = 0.85
-_RIDGE_PENALTY = 0.5
+_RIDGE_PENALTY = 0.3
 _N_FOLDS = 5
+# A class's likeliest pool rows: their share of an average class, and how many labels
+# they are worth together.
+_SEED_SHARE = 0.2
+_SEED_WORTH = 2.5
 
 
 def ridge_coef(
@@ -43,3 +48,22 @@ def held_out_scores(
         coef = ridge_coef(features[train], codes[train], weights[train], n_classes)
         scores[~train] = features[~train] @ coef
     return scores
+
+
+def likeliest_rows(
+    logits: np.ndarray, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Pick pool rows to stand in as examples: their positions, codes and weights.
+
+    They are few and count for little, so they fill out a class that has two labels
+    or none without assuming that the classes are balanced.
+    """
+    n_rows, n_classes = logits.shape
+    n_seeds = max(1, round(_SEED_SHARE * n_rows / n_classes))
+    rows = np.argsort(-log_softmax(logits, axis=1)[:, classes], axis=0)[
+        :n_seeds
+    ].ravel()
+    # In a small pool the likeliest row may belong to another class altogether.
+    codes = np.tile(classes, n_seeds)
+    agrees = logits[rows].argmax(axis=1) == codes
+    return rows[agrees], codes[agrees], np.full(agrees.sum(), _SEED_WORTH / n_seeds)
