@@ -1,0 +1,86 @@
+"""Few labels, many unlabelled rows, and the baseline to beat."""
+
+import tempfile
+import warnings
+from functools import cache
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.decomposition import TruncatedSVD
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+from sklearn.svm import LinearSVC
+
+from benchmarks import _data
+from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.model_selection import mask_labels
+
+
+@cache
+def cache_folder():
+    return tempfile.TemporaryDirectory()
+
+
+def text_classifier(target, source, quick, **parameters):
+    """The defaults, given the classes, word vectors and a source's training rows."""
+    if source is not None:
+        data = _data.load_texts(source, quick)
+        parameters = {"source": Domain(data.X, data.y), **parameters}
+    return HeteroEmbeddingClassifier(
+        vectorizer=_data.text_vectorizer(),
+        label_embeddings=_data.word_vectors(),
+        label_terms=_data.label_terms(),
+        classes=np.unique(_data.load_texts(target, quick).y),
+        memory=cache_folder().name,
+        **parameters,
+    )
+
+
+@cache
+def lsa_features(name, quick):
+    """A text data set as unit-length LSA-200 features, fitted on its training rows."""
+    data = _data.load_texts(name, quick)
+    steps = make_pipeline(
+        _data.text_vectorizer(), TruncatedSVD(200, random_state=0), Normalizer()
+    )
+    X = steps.fit_transform(data.X)
+    return type(data)(
+        X=X, y=data.y, X_test=steps.transform(data.X_test), y_test=data.y_test
+    )
+
+
+def baseline_accuracy(data, n_per_class, draws, baseline=None):
+    """Accuracy in % for each draw, of a classifier that sees the labelled rows only."""
+    baseline = LinearSVC() if baseline is None else baseline
+    scores = []
+    for draw in draws:
+        kept = np.not_equal(mask_labels(data.y, n_per_class, random_state=draw), None)
+        fitted = clone(baseline).fit(data.X[kept], data.y[kept])
+        scores.append(100 * fitted.score(data.X_test, data.y_test))
+    return np.array(scores)
+
+
+def accuracy_and_calibration(classifier, data, n_per_class, draws):
+    """Accuracy in %, and expected calibration error, for each draw of the labels."""
+    results = []
+    for draw in draws:
+        labels = mask_labels(data.y, n_per_class, random_state=draw)
+        with warnings.catch_warnings():
+            # Some rows use a useless source on purpose.
+            warnings.filterwarnings("ignore", "Nothing tells|The target has no named")
+            fitted = clone(classifier).set_params(random_state=draw).fit(data.X, labels)
+        proba = fitted.predict_proba(data.X_test)
+        is_right = fitted.classes_[proba.argmax(axis=1)] == data.y_test
+        results.append((100 * is_right.mean(), calibration_error(proba, is_right)))
+    return np.transpose(results)
+
+
+def accuracy(classifier, data, n_per_class, draws):
+    return accuracy_and_calibration(classifier, data, n_per_class, draws)[0]
+
+
+def calibration_error(proba, is_right):
+    """Expected calibration error of the top class, in ten bins of equal width."""
+    confidence = proba.max(axis=1)
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)
