@@ -14,6 +14,7 @@ from sklearn.preprocessing import Normalizer
 from sklearn.utils import Bunch
 
 from benchmarks import _data
+from benchmarks._protocol import cache_folder
 from skhet import Domain, HeteroEmbeddingClassifier
 
 REUTERS = {"FR": "fr", "SP": "es", "GR": "de", "IT": "it"}
@@ -94,10 +95,9 @@ def default_model(source, target, quick, **parameters):
         label_embeddings=_data.word_vectors(),
         label_terms=_data.label_terms(),
         classes=np.unique(load(target, quick).y),
+        memory=cache_folder().name,
         **parameters,
     )
-    if source is None:
-        return model
     data = load(source, quick)
     domain = Domain(data.X, data.y, vectorizer=vectorizer(source))
     return model.set_params(source=domain)

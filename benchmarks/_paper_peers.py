@@ -13,7 +13,6 @@ from sklearn.utils import Bunch
 
 from benchmarks import _data, _encoder
 from benchmarks._paper import lsa_features
-from skhet import Domain, HeteroEmbeddingClassifier
 
 # Each text target's source.
 SOURCES = {**dict(_data.TEXT_TASKS), "sib200-spa": "20news"}
@@ -58,18 +57,6 @@ def load_features(name, kind, quick):
     vectorizer = _data.text_vectorizer()
     X, X_test = vectorizer.fit_transform(data.X), vectorizer.transform(data.X_test)
     return Bunch(X=X, y=data.y, X_test=X_test, y_test=data.y_test)
-
-
-def text_model(name, quick, **parameters):
-    """skhet's defaults on texts, with the word vectors and the task's source."""
-    source = _data.load_texts(SOURCES[name], quick)
-    return HeteroEmbeddingClassifier(
-        vectorizer=_data.text_vectorizer(),
-        source=Domain(source.X, source.y),
-        label_embeddings=_data.word_vectors(),
-        label_terms=_data.label_terms(),
-        **parameters,
-    )
 
 
 def at_best_setting(score, settings, n_draws):

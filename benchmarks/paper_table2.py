@@ -1,7 +1,6 @@
 """Moon and Carbonell's Table 2: five networks and skhet's defaults on 16 pairs."""
 
 from functools import cache
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.dummy import DummyClassifier
@@ -60,16 +59,16 @@ def single_domain(name, quick, seed=None):
     return *target_accuracies(model.fit(X, y), data), accuracy(predicted, data.y_test)
 
 
-def one_draw(source, target, quick, seed, memory):
+def one_draw(source, target, quick, seed):
     """Return the target's accuracies, with the defaults' last, and the source's."""
     rows = _paper.draw_rows(target, quick, seed)
     data, raw = _paper.load_lsa(target, quick), _paper.load(target, quick)
     joint = _paper.published_model(
         source, target, quick, head="softmax", random_state=seed
     ).fit(data.X[rows], data.y[rows])
-    defaults = _paper.default_model(
-        source, target, quick, memory=memory, random_state=seed
-    ).fit(raw.X, _paper.keep_labels(raw.y, rows))
+    defaults = _paper.default_model(source, target, quick, random_state=seed).fit(
+        raw.X, _paper.keep_labels(raw.y, rows)
+    )
     on_target = [
         *target_accuracies(joint, data),
         *single_domain(target, quick, seed),
@@ -85,10 +84,10 @@ def one_draw(source, target, quick, seed, memory):
 def measure(pairs, quick):
     """Return, for the target and the source, {pair: {column: accuracy by draw}}."""
     on_target, on_source = {}, {}
-    with TemporaryDirectory() as memory, _paper.expected_warnings():
+    with _paper.expected_warnings():
         for pair in progress(pairs, "Pairs"):
             seeds = progress(range(2 if quick else 10), "Draws")
-            draws = [one_draw(*pair, quick, seed, memory) for seed in seeds]
+            draws = [one_draw(*pair, quick, seed) for seed in seeds]
             target, source = (np.transpose(part) for part in zip(*draws, strict=True))
             on_target[pair] = dict(zip([*NETWORKS, "defaults"], target, strict=True))
             on_source[pair] = dict(zip(NETWORKS, source, strict=True))

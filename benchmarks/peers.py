@@ -1,7 +1,6 @@
 """Accuracy of skhet and of scikit-learn's classifiers, on the same labels."""
 
 import warnings
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.base import clone
@@ -17,8 +16,8 @@ from benchmarks._paper_peers import (
     at_best_setting,
     has_encoder,
     load_features,
-    text_model,
 )
+from benchmarks._protocol import text_classifier
 from benchmarks._report import print_table, progress, spread
 from skhet import HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
@@ -74,11 +73,12 @@ def peer_scores(peer, name, kind, n_per_class, quick):
     return at_best_setting(score, settings, count_draws(n_per_class, quick))
 
 
-def skhet_scores(name, kind, n_per_class, quick, *, informed, memory):
+def skhet_scores(name, kind, n_per_class, quick, *, informed):
     """`informed` adds what the peers cannot use: label vectors, and a source."""
     model, data = HeteroEmbeddingClassifier(), load_features(name, kind, quick)
     if informed and kind == "LSA":
-        model, data = text_model(name, quick), _data.load_texts(name, quick)
+        model = text_classifier(name, SOURCES[name], quick)
+        data = _data.load_texts(name, quick)
     elif informed:
         model.set_params(
             label_embeddings=_encoder.encoder(),
@@ -87,13 +87,13 @@ def skhet_scores(name, kind, n_per_class, quick, *, informed, memory):
         )
     scores = []
     for draw in range(count_draws(n_per_class, quick)):
-        model.set_params(memory=memory, random_state=draw)
+        model.set_params(random_state=draw)
         model.fit(data.X, draw_labels(data.y, n_per_class, draw))
         scores.append(accuracy(model.predict(data.X_test), data.y_test))
     return scores
 
 
-def compare(name, kind, n_per_class, quick, memory):
+def compare(name, kind, n_per_class, quick):
     """Return a row of the table."""
     peers = {
         peer: peer_scores(peer, name, kind, n_per_class, quick)
@@ -103,7 +103,7 @@ def compare(name, kind, n_per_class, quick, memory):
     if kind == "LSA":
         peers[UNREDUCED] = peer_scores("LinearSVC", name, "tf-idf", n_per_class, quick)
     ours = [
-        skhet_scores(name, kind, n_per_class, quick, informed=informed, memory=memory)
+        skhet_scores(name, kind, n_per_class, quick, informed=informed)
         for informed in ([False, True] if kind in ("LSA", "encoder") else [False])
     ]
     scores = peers | dict(zip(OURS, ours, strict=False))
@@ -125,13 +125,13 @@ def run(quick):
     tasks = [("masakhanews-hau", "LSA"), ("digits", "pixels")] if quick else TASKS
     if has_encoder(quick):
         tasks = tasks + [(name, "encoder") for name in ENCODED]
-    with TemporaryDirectory() as memory, expected_warnings():
+    with expected_warnings():
         for n_per_class in [2, "all"] if quick else [2, 5, "all"]:
             print_table(
                 f"Test accuracy in %, mean ± SD; labels per class: {n_per_class}",
                 ["Target", "Features", *PEERS, UNREDUCED, *OURS, "skhet - best peer"],
                 [
-                    compare(*task, n_per_class, quick, memory)
+                    compare(*task, n_per_class, quick)
                     for task in progress(tasks, "Tasks")
                 ],
             )

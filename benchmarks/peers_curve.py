@@ -1,11 +1,10 @@
 """The README's picture: labelling French news with skhet, and with LinearSVC."""
 
-from tempfile import TemporaryDirectory
-
 import numpy as np
 
 from benchmarks import _data, _paper
-from benchmarks._paper_peers import PEERS, text_model
+from benchmarks._paper_peers import PEERS
+from benchmarks._protocol import text_classifier
 from benchmarks._report import print_table, progress, spread
 from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
@@ -23,9 +22,8 @@ def measure(quick):
     pools = [_paper.draw_pool(len(data.y), seed) for seed in range(2 if quick else 10)]
     # A Pipeline's LSA would see only the labelled rows, which is unfair to LinearSVC.
     features = _paper.lsa_steps(True, quick).fit(data.X).transform(texts)
-    parts = []
-    with TemporaryDirectory() as memory, _paper.expected_warnings():
-        ours = text_model(TARGET, quick, classes=np.unique(y), memory=memory)
+    ours, parts = text_classifier(TARGET, "20news", quick), []
+    with _paper.expected_warnings():
         for name, classifier, X, strategy in progress(
             [
                 ("skhet", ours, texts, "coverage"),

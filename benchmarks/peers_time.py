@@ -7,7 +7,8 @@ from sklearn.base import clone
 
 from benchmarks import _data, _encoder
 from benchmarks._paper import lsa_steps
-from benchmarks._paper_peers import PEERS, USES_POOL, has_encoder, text_model
+from benchmarks._paper_peers import PEERS, SOURCES, USES_POOL, has_encoder
+from benchmarks._protocol import text_classifier
 from benchmarks._report import print_table, progress, seconds, spread
 from skhet import HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
@@ -49,7 +50,7 @@ def time_once(name, draw, quick, with_encoder):
         )
         times[ENCODER] = own + np.array([fitting, predicting])
     plain = HeteroEmbeddingClassifier(vectorizer=_data.text_vectorizer())
-    informed = text_model(name, quick)
+    informed = text_classifier(name, SOURCES[name], quick).set_params(memory=None)
     for method, model in [
         ("skhet, features only", plain),
         ("skhet, with names", clone(informed).set_params(source=None)),
