@@ -7,6 +7,8 @@ from sklearn.utils.extmath import row_norms
 _BLOCK_ENTRIES = 4_000_000
 # Terms this far below the largest add nothing, and underflow is slow.
 _NEGLIGIBLE = -80.0
+# Within this many bandwidths of the centre, float32 gets a logarithm right to 0.001.
+_SINGLE_PRECISION_RADIUS = 50
 
 
 def log_density(points: np.ndarray, sample: np.ndarray, bandwidth: float) -> np.ndarray:
@@ -17,6 +19,11 @@ def log_density(points: np.ndarray, sample: np.ndarray, bandwidth: float) -> np.
     # -|p - s|^2 / 2 = p.s - |s|^2 / 2 - |p|^2 / 2, and the last term needs no sum.
     half_norms = row_norms(sample, squared=True) / 2
     log_sums = -row_norms(points, squared=True) / 2
+    radius = np.sqrt(2 * max(half_norms.max(), -log_sums.min()))
+    if len(points) * n_sample > _BLOCK_ENTRIES and radius < _SINGLE_PRECISION_RADIUS:
+        points, sample, half_norms = (
+            array.astype(np.float32) for array in (points, sample, half_norms)
+        )
     for block in gen_batches(len(points), max(1, _BLOCK_ENTRIES // n_sample)):
         exponents = points[block] @ sample.T
         exponents -= half_norms

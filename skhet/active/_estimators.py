@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import (
     LabelPropagation,
@@ -14,7 +15,7 @@ from sklearn.semi_supervised import (
 )
 from sklearn.utils import get_tags
 
-from skhet.data._rows import as_matrix, check_rows
+from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
 
 
@@ -67,7 +68,7 @@ def before_last_step(fitted: Any, X: Any) -> Any:
     if not isinstance(fitted, Pipeline):
         return X
     for _, step in fitted.steps[:-1]:
-        X = X if step in (None, "passthrough") else step.transform(X)
+        X = step.transform(X) if hasattr(step, "transform") else X
     return before_last_step(fitted[-1], X)
 
 
@@ -86,10 +87,12 @@ def _with_parts(estimator: Any) -> list[Any]:
 
 
 def _reads_labels(step: Any) -> bool:
-    # Few hand-written transformers set the tag, but their signature tells too.
+    # SelectKBest and most hand-written transformers do not set the tag.
     y = inspect.signature(step.fit).parameters.get("y")
-    return (y is not None and y.default is y.empty) or (
-        hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required
+    return (
+        isinstance(step, SelectorMixin)
+        or (y is not None and y.default is y.empty)
+        or (hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required)
     )
 
 
@@ -104,8 +107,16 @@ def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
             and len(_with_parts(estimator)) == 1
             and not (tags.input_tags.allow_nan or tags.no_validation)
         )
-    if needs_numbers:
-        as_matrix(check_rows(rows), name)
+    if not needs_numbers:
+        return
+    rows = check_rows(rows)
+    if is_texts(rows):
+        raise ValueError(
+            f"{name} holds texts, but the classifier has no vectorizer. Use "
+            "HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer()), or a Pipeline "
+            "that starts with one, as the learner's estimator."
+        )
+    as_matrix(rows, name)
 
 
 def class_scores(fitted: Any, X: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -162,7 +163,10 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
 
     def _candidates(self, pool: Selection) -> Candidates:
         self._catch_up()
-        is_model = not isinstance(self.estimator_, DummyClassifier | None)
+        is_model = not isinstance(self.estimator_, DummyClassifier | None) and (
+            # `set_params` may have brought another kind of classifier since.
+            has_projection(self.estimator_) == has_projection(self._survey.estimator)
+        )
         return Candidates(
             estimator=self._survey.estimator,
             fitted=self.estimator_ if is_model else None,
@@ -207,7 +211,7 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
             return
         answers = []
         try:
-            for answer in reply:
+            for answer in islice(reply, len(positions)):
                 answers.append(answer)
         finally:
             self._record_each(positions[: len(answers)], answers)

@@ -1,0 +1,161 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from modAL.models import ActiveLearner
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.decomposition import TruncatedSVD
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import LabelSpreading
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import check_estimator
+
+from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.evidence import _graph
+
+
+def test_it_is_modals_learner_and_a_scikit_learn_estimator():
+    learner = ProactiveLearner(LogisticRegression())
+    assert isinstance(learner, ActiveLearner)
+    results = check_estimator(learner, on_skip=None)
+    assert Counter(result["status"] for result in results)["passed"] > 40
+
+
+@pytest.mark.parametrize("strategy", ["coverage", "margin", "feature_entropy"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LinearSVC(),
+        OutputCodeClassifier(LinearSVC(), code_size=4),
+        LabelSpreading(kernel="knn"),
+        make_pipeline(StandardScaler(), "passthrough", LogisticRegression()),
+        make_pipeline(StandardScaler(), HeteroEmbeddingClassifier(warm_start=True)),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_any_classifier_learns(estimator, strategy, blobs):
+    learner = ProactiveLearner(estimator, strategy, budget=20, random_state=0)
+    assert learner.set_params(simulate=True).fit(*blobs).score(*blobs) > 0.8
+    assert not hasattr(estimator, "classes_")
+    for method in ("predict_proba", "decision_function"):
+        assert hasattr(learner, method) == hasattr(estimator, method)
+
+
+def test_a_supervised_pipeline_sees_only_the_labelled_rows(texts, few):
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    learner = ProactiveLearner(pipeline).fit(texts, few)
+    expected = clone(pipeline).fit(texts[::15], few[::15])
+    assert_array_equal(learner.predict_proba(texts), expected.predict_proba(texts))
+    assert_array_equal(
+        learner.transform_without_estimating(texts).toarray(),
+        expected[0].transform(texts).toarray(),
+    )
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_an_embedding_classifier_sees_the_pool_too(in_pipeline, texts, few):
+    estimator = HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), random_state=0)
+    if in_pipeline:
+        estimator.set_params(vectorizer=None)
+        svd = TruncatedSVD(5, random_state=0)
+        estimator = make_pipeline(TfidfVectorizer(), svd, estimator)
+    learner = ProactiveLearner(estimator).fit(texts, few).label(1, "art")
+    expected = clone(estimator).fit(texts, learner.labels_).predict_proba(texts)
+    assert_allclose(learner.predict_proba(texts), expected)
+
+
+class LabelCounter(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.n_labels_ = sum(label is not None for label in y)
+        return self
+
+    def transform(self, X):
+        return X
+
+
+def test_a_step_that_reads_labels_is_refitted(blobs, few):
+    pipeline = make_pipeline(LabelCounter(), HeteroEmbeddingClassifier())
+    learner = ProactiveLearner(pipeline, "projection_entropy").fit(blobs[0], few)
+    learner.label(learner.query(n_instances=2)[0], ["art", "art"])
+    assert learner.estimator_[0].n_labels_ == 8
+
+
+def test_coverage_makes_its_own_features_where_it_must(blobs, few, texts, mixed_table):
+    X, y = blobs
+    trees = HistGradientBoostingClassifier(max_iter=2)
+    words = make_pipeline(TfidfVectorizer(), SelectKBest(k=5), LogisticRegression())
+    for estimator, rows in [
+        (trees, np.where(np.eye(90, 5), np.nan, X)),
+        (trees, mixed_table[["height", "width", "count", "colour"]]),
+        (words, texts),
+        (OneVsRestClassifier(words), texts),
+    ]:
+        learner = ProactiveLearner(estimator, random_state=0).fit(rows)
+        assert len(set(y[learner.query(n_instances=8)[0]])) == 3
+        assert len(learner.fit(rows, few).query()[0]) == 10
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 3])
+def test_scores_cover_the_classes_not_yet_learnt(n_classes, blobs, few):
+    few[30 * n_classes :] = None
+    classes = ["a", "art", "finance", "sport"]
+    learner = ProactiveLearner(LogisticRegression(), classes=classes).fit(blobs[0], few)
+    for scores in learner.predict_proba(blobs[0]), learner.decision_function(blobs[0]):
+        assert scores.shape == (90, 4)
+        best = learner.classes_[scores.argmax(axis=1)]
+        assert_array_equal(best, learner.predict(blobs[0]))
+
+
+def test_new_parameters_apply_from_the_next_round(blobs, few):
+    learner = ProactiveLearner(LogisticRegression()).fit(blobs[0], few)
+    assert learner.set_params(estimator__C=5).label(1, "art").estimator_.C == 5
+    learner.set_params(estimator=None, query_strategy="projection_entropy")
+    learner.label(learner.query(n_instances=1)[0], ["art"])
+    assert isinstance(learner.estimator_, HeteroEmbeddingClassifier)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """How often each costly step has run."""
+    counts = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+
+        def counted(*args, **kwargs):
+            counts[name] += 1
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(TfidfVectorizer, "fit_transform")
+    count(TfidfVectorizer, "transform")
+    count(_graph, "neighbor_links")
+    return counts
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    ["coverage", "density_overlap", "projection_entropy", "feature_entropy", "margin"],
+)
+def test_a_round_repeats_no_label_free_work(strategy, calls, texts, blobs, few):
+    y, source = blobs[1], Domain(texts[::2], blobs[1][::2])
+    classifier = HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), source=source)
+    learner = ProactiveLearner(classifier, strategy, budget=20, verbose=0)
+    learner.fit(texts, few).run(y.__getitem__)
+    assert calls == {"fit_transform": 2, "neighbor_links": 1}
+    learner.add_pool(texts[:3])
+    assert calls == {"fit_transform": 3, "neighbor_links": 2}
+
+
+def test_a_round_does_not_refit_a_pipelines_label_free_steps(calls, texts, blobs):
+    pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier())
+    ProactiveLearner(pipeline, simulate=True, budget=30).fit(texts, blobs[1])
+    assert calls == {"fit_transform": 1, "neighbor_links": 1}

@@ -1,0 +1,94 @@
+import io
+import pickle
+
+import joblib
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+
+from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.active._frame_state import pack_rows, unpack_rows
+
+
+def through_pickle(learner):
+    return pickle.loads(pickle.dumps(learner))
+
+
+def through_joblib(learner):
+    joblib.dump(learner, file := io.BytesIO())
+    return joblib.load(io.BytesIO(file.getvalue()))
+
+
+def through_skops(learner):
+    data = skops.io.dumps(learner)
+    types = skops.io.get_untrusted_types(data=data)
+    assert not [name for name in types if name.startswith(("pandas", "polars"))]
+    return skops.io.loads(data, trusted=types)
+
+
+@pytest.mark.parametrize("reload", [through_pickle, through_joblib, through_skops])
+@pytest.mark.parametrize("kind", ["sparse", "pandas", "polars", "texts", "series"])
+def test_a_saved_learner_resumes(
+    kind, reload, blobs, texts, text_classifier, mixed_table
+):
+    X, y = blobs
+    numbers = make_column_transformer(("passthrough", ["height", "width"]))
+    estimator, rows = {
+        "sparse": (None, sparse.csr_matrix(X)),
+        "pandas": (HeteroEmbeddingClassifier(vectorizer=numbers), mixed_table),
+        "polars": (None, pl.DataFrame(X)),
+        "texts": (text_classifier, texts),
+        "series": (text_classifier, pd.Series(texts, name="body")),
+    }[kind]
+    learner = ProactiveLearner(estimator, budget=6, batch_size=6, verbose=0)
+    loaded = reload(learner.fit(rows).skip([4]).run(y.__getitem__))
+    assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
+    assert type(loaded.query()[1]) is type(learner.query()[1])
+
+    for each in (learner, loaded):
+        each.set_params(budget=12).run(y.__getitem__)
+    assert_array_equal(loaded.queried_indices_, learner.queried_indices_)
+    assert_array_equal(loaded.pool_indices_, learner.pool_indices_)
+    assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    "strategy", ["density_overlap", "projection_entropy", "random"]
+)
+def test_a_loaded_learner_scores_alike(strategy, texts, blobs, few, text_classifier):
+    text_classifier.set_params(source=Domain(texts[::2], blobs[1][::2]))
+    learner = ProactiveLearner(text_classifier, strategy).fit(texts, few)
+    assert b"Groundwork" not in pickle.dumps(learner)
+    assert_allclose(through_pickle(learner).utilities(), learner.utilities(), rtol=1e-5)
+
+
+def test_a_learner_without_labels_or_fit_is_saved_too(blobs):
+    learner = through_skops(ProactiveLearner(budget=3)).fit(blobs[0])
+    assert_array_equal(through_skops(learner).query()[0], learner.query()[0])
+
+
+def test_frames_survive_exactly(mixed_table):
+    frames = [
+        mixed_table,
+        mixed_table.set_index(["colour", "seen"]),
+        mixed_table.set_axis([0, 0, 1, 1, 2, 2, 3], axis=1).reset_index(drop=True),
+        mixed_table.astype({"note": object}).fillna({"note": ""}),
+        mixed_table.assign(day=mixed_table["seen"].dt.tz_localize(None)),
+    ]
+    for frame in frames:
+        restored = unpack_rows(through_skops(pack_rows(frame)))
+        pd.testing.assert_frame_equal(restored, frame)
+    series = mixed_table["note"].rename(None)
+    pd.testing.assert_series_equal(unpack_rows(pack_rows(series)), series)
+
+
+def test_a_newer_format_is_refused(blobs, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("skhet.data._saving.FORMAT_VERSION", 99)
+        data = pickle.dumps(ProactiveLearner().fit(blobs[0]))
+    with pytest.raises(ValueError, match=r"ProactiveLearner was saved in .* 99"):
+        pickle.loads(data)
