@@ -44,6 +44,12 @@ def check_number(
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 
+def check_seed(value: Any) -> None:
+    """Refuse what `check_random_state` would, under the parameter's name."""
+    if not isinstance(value, np.random.RandomState):
+        check_count(value, "random_state", low=0, optional=True)
+
+
 def check_transformer(value: Any, name: str) -> None:
     """Refuse anything but None or a transformer instance."""
     if value is not None and (

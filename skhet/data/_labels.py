@@ -23,9 +23,9 @@ def as_label_array(y: Any) -> np.ndarray:
     """Return `y` as a 1-d array, in which every null of an object array is None."""
     if hasattr(y, "columns") and y.shape[1] == 1:
         y = y[y.columns[0]]
-    if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
+    if not isinstance(getattr(y, "dtype", np.dtype(object)), np.dtype):
         # NumPy would turn nullable integers into floats.
-        array = np.fromiter(y.to_list(), dtype=object, count=len(y))
+        array = np.fromiter(y, dtype=object, count=len(y))
     elif isinstance(y, list | tuple):
         # NumPy would spell a NaN among strings as "nan".
         array = np.array(y, dtype=object)

@@ -39,6 +39,8 @@ def check_rows(X: Any, name: str = "X") -> Any:
     """Return texts as a 1-d object array, frames and sparse matrices as they are,
     and any other rows as an ndarray.
     """
+    if sparse.issparse(X) or hasattr(X, "columns"):
+        return X
     if isinstance(X, str | bytes):
         raise ValueError(
             f"{name} is one string, but a list of texts is expected. Pass [text]."
@@ -48,8 +50,6 @@ def check_rows(X: Any, name: str = "X") -> Any:
             f"{name} must be a list, an array, a sparse matrix or a DataFrame; "
             f"got {type(X).__name__}."
         )
-    if sparse.issparse(X) or hasattr(X, "columns"):
-        return X
     if isinstance(X, list | tuple) and not all(np.ndim(row) == 1 for row in X[:1]):
         # A string array would pad every text to the longest.
         return _check_texts(np.fromiter(X, dtype=object, count=len(X)), name)
@@ -78,6 +78,14 @@ def _check_numeric(rows: Any, name: str) -> None:
             f"{name} holds texts, but there is no vectorizer to turn them into "
             "columns. Pass vectorizer=TfidfVectorizer()."
         )
+    if hasattr(rows, "columns"):
+        for column, values in zip(rows.columns, np.asarray(rows[:1]).T, strict=True):
+            if any(isinstance(value, str) for value in values):
+                raise ValueError(
+                    f"{name}'s column {column!r} holds texts, but there is no "
+                    "vectorizer to turn them into numbers. Pass a ColumnTransformer "
+                    "as vectorizer."
+                )
 
 
 def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -90,8 +98,7 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if estimator.vectorizer is None:
         _check_numeric(rows, "X")
         return validate_data(estimator, rows, reset=reset, **_MATRIX_FORMAT)
-    if rows.shape[0] == 0:
-        raise ValueError("X has no rows, and at least one is required.")
+    check_vectorizer_input(estimator.vectorizer, rows, "X")
     if len(rows.shape) == 2:
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
     elif reset:
@@ -108,7 +115,7 @@ def as_matrix(rows: Any, name: str = "X") -> Matrix:
 
 def fit_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> tuple[Any, Matrix]:
     """Return a fitted clone of `vectorizer`, and its output for `rows`."""
-    _check_not_a_table_for_texts(vectorizer, rows, name)
+    check_vectorizer_input(vectorizer, rows, name)
     fitted = clone(vectorizer)
     return fitted, as_matrix(fitted.fit_transform(rows), name)
 
@@ -117,7 +124,7 @@ def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
     """Return the `Matrix` for `rows`, through a fitted vectorizer or through None."""
     if vectorizer is None:
         return as_matrix(rows, name)
-    _check_not_a_table_for_texts(vectorizer, rows, name)
+    check_vectorizer_input(vectorizer, rows, name)
     return as_matrix(vectorizer.transform(rows), name)
 
 
@@ -127,7 +134,10 @@ def reads_texts(vectorizer: Any) -> bool:
     return hasattr(first_step, "build_analyzer")
 
 
-def _check_not_a_table_for_texts(vectorizer: Any, rows: Any, name: str) -> None:
+def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:
+    """Refuse rows that `vectorizer` would misread."""
+    if rows.shape[0] == 0:
+        raise ValueError(f"{name} has no rows, and at least one is required.")
     # A text vectorizer would silently read a frame's column names as its documents.
     if reads_texts(vectorizer) and len(rows.shape) == 2:
         raise ValueError(

@@ -13,9 +13,9 @@ from skhet.data._targets import Targets, rank_within_class
 from skhet.embedding._groundwork import Groundwork
 from skhet.evidence._graph import diffuse, diffusion_step
 from skhet.evidence._names import coverage_trust, name_votes
-from skhet.evidence._neighbors import held_out_scores, likeliest_rows, ridge_coef
+from skhet.evidence._neighbors import held_out_scores, likeliest_rows, ridge_scores
 from skhet.evidence._source import label_similarity, source_trust, source_votes
-from skhet.evidence._weighting import fit_weights, spread
+from skhet.evidence._weighting import fit_weights, spread, with_class_sizes
 
 # Weights before any label is seen, on scores of unit spread.
 _LABELS_WEIGHT = 0.6
@@ -143,7 +143,9 @@ def infer(
     """
     n_classes = len(targets.classes)
     rows = _Rows(groundwork, targets)
-    has_pool = rows.pool.size > 0 and (use_neighbors or bool(voters))
+    has_votes = any(voter.default_weight > 0 for voter in voters.values())
+    has_evidence = use_neighbors or has_votes or rows.labelled.size == 0
+    has_pool = has_evidence and rows.pool.size > 0
     scored = rows.pool if has_pool else rows.labelled
     codes = targets.codes[rows.positions[rows.labelled]]
     weights = targets.weights[rows.positions[rows.labelled]]
@@ -175,26 +177,28 @@ def infer(
     def combine(examples: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Any:
         logits = voted.copy()
         for view, weight, unseen in zip(views, view_weights, held_out, strict=True):
-            scores = view[scored] @ ridge_coef(
-                view[examples], codes, weights, n_classes
+            scores = ridge_scores(
+                view[examples], codes, weights, n_classes, view[scored]
             )
             scale = spread(scores)
             if not has_pool and unseen.any():
                 # Rows that trained the ridge stand further apart than new rows will.
                 scale = spread(unseen) * groundwork.inflation
             logits += weight / scale * scores
+        if codes.size and not has_votes:
+            # Only a voter can find the rows of a class that has no example.
+            logits[:, np.setdiff1d(np.arange(n_classes), codes)] = logits.min() - 1
         return logits
 
     logits = combine(rows.labelled, codes, weights)
     if has_pool:
-        # Only a voter can find the rows of a class that has no label.
-        findable = np.arange(n_classes) if voter_weights.any() else np.unique(codes)
-        seeds, seed_codes, seed_weights = likeliest_rows(logits, findable)
+        seeds, seed_codes, seed_weights = likeliest_rows(logits)
         logits = combine(
             np.concatenate([rows.labelled, scored[seeds]]),
             np.concatenate([codes, seed_codes]),
             np.concatenate([weights, seed_weights]),
         )
+        logits = with_class_sizes(logits)
     parts = [
         voter.scores * weight
         for voter, weight in zip(voters.values(), voter_weights, strict=True)

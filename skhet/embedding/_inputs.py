@@ -12,6 +12,7 @@ from skhet.data._checks import (
     check_fits_in_memory,
     check_number,
     check_option,
+    check_seed,
     check_transformer,
 )
 from skhet.data._domain import Domain, as_domains, check_label_terms
@@ -52,6 +53,7 @@ def check_parameters(classifier: Any) -> None:
     check_option(classifier.scale, "scale", ["auto", True, False])
     for name in ("fit_intercept", "warm_start"):
         check_option(getattr(classifier, name), name, [True, False])
+    check_seed(classifier.random_state)
     check_transformer(classifier.vectorizer, "vectorizer")
     check_label_terms(classifier.label_terms)
     evidence_kinds(classifier.evidence)

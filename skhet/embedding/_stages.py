@@ -7,10 +7,10 @@ import numpy as np
 import sklearn
 from sklearn.utils.validation import check_memory
 
-from skhet.data._domain import as_domains, domain_rows
+from skhet.data._domain import Domain, as_domains, domain_rows
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._features import fit_feature_map
-from skhet.data._rows import reads_texts
+from skhet.data._rows import as_matrix, check_vectorizer_input, reads_texts
 from skhet.data._saving import FORMAT_VERSION
 from skhet.embedding._groundwork import Groundwork, PreparedDomain
 from skhet.embedding._inference import (
@@ -29,6 +29,7 @@ from skhet.embedding._inputs import (
     is_identity,
 )
 
+_SOURCE_ROWS = "The source's X"
 _KEEP_THE_NAMES = (
     "To keep the names, give the classifier the texts and a vectorizer= (not a "
     "vectorizer or SVD earlier in a Pipeline), or DataFrames, or set the Domain's "
@@ -63,6 +64,9 @@ def lay_groundwork(
         names = names if vectorizer is None else vectorizer_names
         return PreparedDomain(feature_map, matrix, names)
 
+    # Every source is checked before the long work on any domain starts.
+    domains = as_domains(classifier.source, "source") if sources is None else []
+    pending = [_source_input(classifier.vectorizer, domain) for domain in domains]
     target = prepare(
         rows,
         classifier.vectorizer,
@@ -71,12 +75,7 @@ def lay_groundwork(
         is_identity(classifier.feature_embeddings),
     )
     if sources is None:
-        sources = []
-        for domain in as_domains(classifier.source, "source"):
-            vectorizer = source_vectorizer(classifier, domain)
-            source_rows = domain.X if vectorizer is None else domain_rows(domain)
-            names = domain.feature_names
-            sources.append(prepare(source_rows, vectorizer, names, "The source's X"))
+        sources = [prepare(*source, _SOURCE_ROWS) for source in pending]
     uses_names = "names" in evidence_kinds(classifier.evidence)
     return Groundwork(
         target=target,
@@ -88,16 +87,17 @@ def lay_groundwork(
     )
 
 
-def source_vectorizer(classifier: Any, domain: Any) -> Any:
-    """Return the Domain's own vectorizer, or else the classifier's if it applies."""
+def _source_input(vectorizer: Any, domain: Domain) -> tuple[Any, Any, Any]:
+    """Return a source's checked rows, the vectorizer that applies, and their names."""
     if domain.vectorizer is not None:
-        return domain.vectorizer
-    is_numeric = domain.X.ndim == 2 and domain.X.dtype != object
-    return (
-        None
-        if is_numeric and reads_texts(classifier.vectorizer)
-        else classifier.vectorizer
-    )
+        vectorizer = domain.vectorizer
+    elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
+        vectorizer = None  # a numeric source for a text target
+    if vectorizer is None:
+        return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
+    rows = domain_rows(domain)
+    check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)
+    return rows, vectorizer, None
 
 
 def _fit_feature_map(rows: Any, vectorizer: Any, versions: Any, **options: Any) -> Any:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 
 _DIFFUSION_STEPS = 10
+_BATCH_ROWS = 512
+_GROUP_SIZE = 16
 
 
 def on_sphere(centred: np.ndarray) -> np.ndarray:
@@ -20,6 +22,35 @@ def on_sphere(centred: np.ndarray) -> np.ndarray:
     return normalize(np.hstack([centred, lift]).astype(np.float32))
 
 
+def nearest_nodes(
+    nodes: np.ndarray, n_neighbors: int, rows: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's nearest nodes, or each node's, and the cosines to them.
+
+    This is exact, and stays in float32, which NearestNeighbors does not.
+    """
+    queries = nodes if rows is None else rows
+    n_groups = max(-(-len(nodes) // _GROUP_SIZE), n_neighbors)
+    found = np.empty((len(queries), n_neighbors), dtype=int)
+    cosines = np.empty(found.shape, dtype=np.float32)
+    buffer = np.full((_BATCH_ROWS, _GROUP_SIZE * n_groups), -np.inf, dtype=np.float32)
+    for batch in gen_batches(len(queries), _BATCH_ROWS):
+        block = buffer[: batch.stop - batch.start]
+        np.matmul(queries[batch], nodes.T, out=block[:, : len(nodes)])
+        if rows is None:
+            np.fill_diagonal(block[:, batch], -np.inf)
+        # The k nearest lie in the k groups with the largest maxima.
+        maxima = block.reshape(len(block), _GROUP_SIZE, n_groups).max(axis=1)
+        groups = np.argpartition(maxima, -n_neighbors)[:, -n_neighbors:]
+        members = groups[:, :, None] + n_groups * np.arange(_GROUP_SIZE)
+        members = members.reshape(len(block), -1)
+        values = np.take_along_axis(block, members, axis=1)
+        best = np.argpartition(values, -n_neighbors)[:, -n_neighbors:]
+        found[batch] = np.take_along_axis(members, best, axis=1)
+        cosines[batch] = np.take_along_axis(values, best, axis=1)
+    return found, cosines
+
+
 def neighbor_links(
     nodes: np.ndarray, n_neighbors: int, rows: np.ndarray | None = None
 ) -> Any:
@@ -30,9 +61,12 @@ def neighbor_links(
     n_neighbors = min(n_neighbors, len(nodes) - 1)
     if n_neighbors == 0:
         return sparse.csr_matrix(np.ones((1 if rows is None else len(rows), 1)))
-    search = NearestNeighbors(n_neighbors=n_neighbors, algorithm="brute").fit(nodes)
-    links = search.kneighbors_graph(rows, mode="distance").astype(np.float32)
-    links.data = np.maximum(1 - links.data**2 / 2, 1e-4)
+    found, cosines = nearest_nodes(nodes, n_neighbors, rows)
+    starts = np.arange(0, found.size + 1, n_neighbors)
+    links = sparse.csr_matrix(
+        (np.maximum(cosines, 1e-4).ravel(), found.ravel(), starts),
+        shape=(len(found), len(nodes)),
+    )
     if rows is None:
         # Hubs are many rows' neighbour but few rows are theirs: prefer mutual links.
         links = 0.3 * links.maximum(links.T) + 0.7 * links.minimum(links.T)

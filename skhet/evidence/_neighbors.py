@@ -9,27 +9,34 @@ from skhet.data._targets import rank_within_class
 FEATURE_DIFFUSION = 0.85
 _RIDGE_PENALTY = 0.3
 _N_FOLDS = 5
-# A class's likeliest pool rows: their share of an average class, and how many labels
-# they are worth together.
+# The share of a class's pool rows that stand in as examples, and how many labels they
+# are worth together.
 _SEED_SHARE = 0.2
 _SEED_WORTH = 2.5
 
 
-def ridge_coef(
-    features: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
+def ridge_scores(
+    examples: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    rows: np.ndarray,
 ) -> np.ndarray:
-    """Regress class indicators on centred features.
+    """Regress class indicators on `examples`, and score `rows`.
 
-    There is no intercept, so a class scores by how far it stands out from the
-    average row, and not by its share of a handful of labels.
+    Scores are centred among the classes that have an example; the others score 0.
     """
-    if codes.size == 0:
-        return np.zeros((features.shape[1], n_classes))
-    indicators = (codes[:, None] == np.arange(n_classes)).astype(float)
-    coef = ridge_regression(
-        features.astype(float), indicators, _RIDGE_PENALTY, sample_weight=weights
-    )
-    return coef.T - coef.mean(axis=0)[:, None]
+    scores = np.zeros((len(rows), n_classes))
+    seen = np.unique(codes)
+    if len(seen) > 1:
+        # A dominant class sits at the centre of the rows: only a bias can find it.
+        with_bias = np.column_stack([examples, np.ones(len(examples))])
+        indicators = (codes[:, None] == seen) - 1 / len(seen)
+        coef = ridge_regression(
+            with_bias, indicators, _RIDGE_PENALTY, sample_weight=weights
+        )
+        scores[:, seen] = rows @ coef[:, :-1].T.astype(rows.dtype) + coef[:, -1]
+    return scores
 
 
 def held_out_scores(
@@ -45,25 +52,21 @@ def held_out_scores(
     scores = np.zeros((len(codes), n_classes))
     for fold in np.unique(folds[folds >= 0]):
         train = folds != fold
-        coef = ridge_coef(features[train], codes[train], weights[train], n_classes)
-        scores[~train] = features[~train] @ coef
+        scores[~train] = ridge_scores(
+            features[train], codes[train], weights[train], n_classes, features[~train]
+        )
     return scores
 
 
-def likeliest_rows(
-    logits: np.ndarray, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def likeliest_rows(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pick pool rows to stand in as examples: their positions, codes and weights.
 
-    They are few and count for little, so they fill out a class that has two labels
-    or none without assuming that the classes are balanced.
+    Each class gets the surest of the rows predicted for it, however many those are,
+    so that nothing assumes balanced classes.
     """
-    n_rows, n_classes = logits.shape
-    n_seeds = max(1, round(_SEED_SHARE * n_rows / n_classes))
-    rows = np.argsort(-log_softmax(logits, axis=1)[:, classes], axis=0)[
-        :n_seeds
-    ].ravel()
-    # In a small pool the likeliest row may belong to another class altogether.
-    codes = np.tile(classes, n_seeds)
-    agrees = logits[rows].argmax(axis=1) == codes
-    return rows[agrees], codes[agrees], np.full(agrees.sum(), _SEED_WORTH / n_seeds)
+    order = np.argsort(-log_softmax(logits, axis=1).max(axis=1), kind="stable")
+    codes = logits[order].argmax(axis=1)
+    n_seeds = np.ceil(_SEED_SHARE * np.bincount(codes))[codes]
+    is_tie = np.ptp(logits[order], axis=1) < 1e-3
+    is_seed = (rank_within_class(codes) < n_seeds) & ~is_tie
+    return order[is_seed], codes[is_seed], _SEED_WORTH / n_seeds[is_seed]

@@ -6,6 +6,8 @@ from scipy.special import log_softmax, softmax
 
 # A weight's standard deviation before any label is seen, relative to its default.
 _PRIOR_SPREAD = 0.5
+# 1 would be maximum likelihood, in which a small class can vanish by a few errors.
+_CLASS_SIZE_DAMPING = 0.3
 
 
 def penalised_log_loss(
@@ -44,10 +46,19 @@ def fit_weights(
     return result.x * defaults
 
 
+def with_class_sizes(logits: np.ndarray) -> np.ndarray:
+    """Shift the pool's logits toward the class sizes that they themselves imply."""
+    shifted = logits
+    for _ in range(5):
+        sizes = softmax(shifted, axis=1).mean(axis=0)
+        shifted = logits + _CLASS_SIZE_DAMPING * np.log(sizes + 1e-3)
+    return shifted
+
+
 def spread(scores: np.ndarray) -> float:
     """Return the root mean square of scores, each row centred; 1 if that is 0."""
     variance = scores.var(axis=1).mean() if scores.size else 0.0
-    return float(np.sqrt(variance)) if variance > 1e-20 else 1.0
+    return float(np.sqrt(variance)) if variance > 1e-14 else 1.0
 
 
 def confidence(logits: np.ndarray) -> float:
