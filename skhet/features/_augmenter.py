@@ -13,7 +13,7 @@ from skhet.data._checks import check_number, check_option, check_transformer
 from skhet.data._domain import as_domains
 from skhet.data._rows import Matrix, apply_vectorizer, read_rows
 from skhet.data._saving import VersionedStateMixin, restored_on_error
-from skhet.features._auxiliary import SharedColumns, share_columns
+from skhet.features._auxiliary import SharedColumns, frame_as_pandas, share_columns
 from skhet.features._inputs import read_classes
 from skhet.features._rbm import StackedRBM, check_rbm_parameters
 from skhet.features._selector import (
@@ -196,7 +196,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         domains = as_domains(self.auxiliary, "auxiliary")
         train = check_memory(self.memory).cache(_train_rbm, ignore=["verbose"])
         with restored_on_error(self):
-            rows = read_rows(self, X, reset=True)
+            rows = read_rows(self, frame_as_pandas(X), reset=True)
             codes, labelled = read_classes(y, rows.shape[0], self.missing_label)
             names = getattr(self, "feature_names_in_", None)
             data = share_columns(rows, names, domains, self.vectorizer)
@@ -231,7 +231,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
             Sparse if the raw columns are.
         """
         check_is_fitted(self)
-        rows = read_rows(self, X, reset=False)
+        rows = read_rows(self, frame_as_pandas(X), reset=False)
         raw = visible = apply_vectorizer(self.vectorizer_, rows)
         if self.rbm_vectorizer_ is not None:
             visible = apply_vectorizer(self.rbm_vectorizer_, rows)

@@ -30,6 +30,13 @@ class SharedColumns(NamedTuple):
     rbm_vectorizer: Any  # gives `visible`; None if that is `raw`
 
 
+def frame_as_pandas(X: Any) -> Any:
+    """Turn another library's frame into a pandas one, which stacks with a Domain's."""
+    if frame_columns(X) is None or isinstance(X, pd.DataFrame):
+        return X
+    return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+
+
 def share_columns(
     rows: Any, names: np.ndarray | None, domains: list[Domain], vectorizer: Any
 ) -> SharedColumns:
@@ -104,8 +111,7 @@ def _match_rows(domains: list[Domain], rows: Any) -> list[Any]:
         else:
             frame = domain_rows(domain)
             parts.append(frame if order is None else frame.iloc[:, order])
-    # The detour through a Domain turns any kind of frame into a pandas one.
-    return [*parts, domain_rows(Domain(rows))]
+    return [*parts, rows if names is not None else Domain(rows).X]
 
 
 def _column_order(

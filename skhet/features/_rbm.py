@@ -22,6 +22,7 @@ from skhet.data._checks import (
     check_fits_in_memory,
     check_number,
     check_option,
+    check_seed,
 )
 from skhet.data._rows import Matrix
 from skhet.data._saving import VersionedStateMixin, restored_on_error
@@ -29,8 +30,6 @@ from skhet.features import _visible
 from skhet.features._contrastive import Layer, hidden_probabilities, initial_layer
 from skhet.features._inputs import read_matrix
 from skhet.features._training import Schedule, split_rows, train_layer
-
-_READING_LENGTH = 30
 
 
 class StackedRBM(
@@ -100,7 +99,8 @@ class StackedRBM(
     mean_, scale_ : ndarray of shape (n_visible,) or None
         With Gaussian units, what standardises the columns.
     row_length_ : float or None
-        With "counts", the sum to which `transform` scales every row.
+        With "counts", the mean length of the training rows. `transform` scales every
+        row to it.
     loss_curves_ : list of list of float
         For each layer, the reconstruction loss a row after each epoch: on the
         held-out rows with early stopping, and otherwise on 256 training rows.
@@ -226,8 +226,7 @@ class StackedRBM(
             self.mean_, self.scale_ = _visible.column_moments(X)
         elif self.visible_ == "counts":
             X = _visible.as_word_counts(X)
-            mean_length = np.rint(X.sum(axis=1)).mean(dtype=np.float64)
-            self.row_length_ = min(float(mean_length), _READING_LENGTH)
+            self.row_length_ = float(np.rint(X.sum(axis=1)).mean(dtype=np.float64))
         return X
 
     def _standardised(self, X: Matrix) -> np.ndarray:
@@ -249,11 +248,12 @@ class StackedRBM(
 
         def read_batch(rows: np.ndarray) -> Matrix:
             """Return the visible units of the layer in training."""
+            batch = X[rows] if keep_sparse else _visible.dense(X[rows])
             if layers:
-                return self._propagate(X[rows], layers)[-1].astype(np.float32)
-            if keep_sparse:
-                return X[rows]
-            return self._standardised(X[rows]).astype(np.float32)
+                batch = self._propagate(batch, layers)[-1]
+            elif not keep_sparse:
+                batch = self._standardised(batch)
+            return batch.astype(np.float32, copy=False)
 
         self.loss_curves_ = []
         for size in sizes:
@@ -323,10 +323,7 @@ def check_rbm_parameters(rbm: StackedRBM) -> list[int]:
     check_number(rbm.validation_fraction, "validation_fraction", high=1.0)
     check_option(rbm.early_stopping, "early_stopping", [True, False])
     check_scalar(rbm.verbose, "verbose", (Integral, np.bool_), min_val=0)
-    try:
-        check_random_state(rbm.random_state)
-    except ValueError as error:
-        raise ValueError(f"Invalid random_state: {error}") from error
+    check_seed(rbm.random_state)
 
     sizes = rbm.hidden_layer_sizes
     sizes = list(sizes) if np.iterable(sizes) else [sizes]

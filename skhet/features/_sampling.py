@@ -7,7 +7,7 @@ step into sparse ones.
 import numpy as np
 from scipy import sparse
 
-_BLOCK_SIZE = 8
+_BLOCK_SIZE = 12
 # exp() of this is finite in float32, even after a multiplication by 256.
 _LARGEST_LOGIT = 80.0
 

@@ -73,8 +73,9 @@ def validated_weight(
     for fold in np.unique(folds[tested]):
         train = folds != fold
         kernel = _kernel(features[:, select(features[train], codes[train])])
+        base, added = _centered(raw_kernel, train), _centered(kernel, train)
         for predicted, weight in zip(predictions, _CANDIDATES, strict=True):
-            predicted[~train] = _ridge(raw_kernel + weight**2 * kernel, targets, train)
+            predicted[~train] = _ridge(base + weight**2 * added, targets, train)
     # With a few dozen labels the best candidate is noisy; the median is steadier.
     posterior = _posterior(predictions[:, tested], targets[tested])
     return float(_CANDIDATES[np.searchsorted(posterior.cumsum(), 0.5)])
@@ -94,10 +95,14 @@ def _kernel(X: Matrix) -> np.ndarray:
     return safe_sparse_dot(X, X.T, dense_output=True)
 
 
-def _ridge(kernel: np.ndarray, targets: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Return the held-out rows' predictions, less the intercept."""
+def _centered(kernel: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Return every row's kernel with the training rows, about the latter's mean."""
     centerer = KernelCenterer().set_output(transform="default")
-    centered = centerer.fit(kernel[np.ix_(train, train)]).transform(kernel[:, train])
+    return centerer.fit(kernel[np.ix_(train, train)]).transform(kernel[:, train])
+
+
+def _ridge(centered: np.ndarray, targets: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Return the held-out rows' predictions, less the intercept."""
     dual = np.linalg.solve(
         centered[train] + _RIDGE_PENALTY * np.eye(train.sum()),
         targets[train] - targets[train].mean(axis=0),
