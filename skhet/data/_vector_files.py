@@ -3,6 +3,8 @@
 import os
 import re
 import zlib
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from pickle import UnpicklingError
@@ -51,16 +53,15 @@ def _read_file(path: str, modified: int, size: int) -> Any:
                 saved = gensim.models.KeyedVectors.load(path)
                 return getattr(saved, "wv", saved)
             has_header = _HEADER.fullmatch(first) is not None
-            # Without a header, gensim would take blank lines at the end for words.
-            limit = None
-            if not has_header:
-                file.seek(0)
-                limit = sum(not line.isspace() for line in file)
+            binary = has_header and not _WORD_AND_NUMBERS.fullmatch(second)
+            file.seek(len(first) if has_header else 0)
+            n_lines = None if binary else _count_lines(file)
         return gensim.models.KeyedVectors.load_word2vec_format(
             path,
-            binary=has_header and not _WORD_AND_NUMBERS.fullmatch(second),
+            binary=binary,
             no_header=not has_header,
-            limit=limit,
+            # Without a header, gensim would take blank lines at the end for words.
+            limit=None if has_header else n_lines,
             encoding="utf-8-sig",
         )
     except (ValueError, TypeError, EOFError, OSError, UnpicklingError, zlib.error) as e:
@@ -69,6 +70,14 @@ def _read_file(path: str, modified: int, size: int) -> Any:
             "vectors of mixed sizes, or is not a UTF-8 word2vec, GloVe, fastText .vec "
             "or gensim file. Download or export it again."
         ) from e
+
+
+def _count_lines(file: Iterable[bytes]) -> int:
+    """Count the vectors. gensim would repeat the one number of a line cut short."""
+    sizes = Counter(len(line.split()) - 1 for line in file if not line.isspace())
+    if len(sizes) != 1:
+        raise ValueError(f"its lines hold {sorted(sizes)} numbers")
+    return sizes.total()
 
 
 @cache

@@ -1,6 +1,7 @@
-"""One domain's fitted path through the network: columns, label space, classes."""
+"""The fitted network: what prediction needs, and the form in which it is saved."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +34,42 @@ class Branch:
         if self.head_coef is None:
             return projection @ self.label_vectors.T
         return projection @ self.head_coef + self.head_intercept
+
+
+@dataclass(frozen=True)
+class Network:
+    """The trained weights. The target's branch comes first."""
+
+    branches: list[Branch]
+    shared: np.ndarray | None  # W_f
+    compact: list[np.ndarray]  # the solver's own matrices, for a warm start
+
+    def to_state(self, *, with_sources: bool) -> dict[str, Any]:
+        """Return plain containers, so that saved files name no private class."""
+        branches = [
+            vars(branch)
+            | {
+                "feature_map": vars(branch.feature_map),
+                "extra_maps": [vars(extra) for extra in branch.extra_maps],
+            }
+            for branch in self.branches[: None if with_sources else 1]
+        ]
+        return vars(self) | {"branches": branches}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`."""
+        branches = [
+            Branch(
+                **saved
+                | {
+                    "feature_map": FeatureMap(**saved["feature_map"]),
+                    "extra_maps": [ColumnMap(**extra) for extra in saved["extra_maps"]],
+                }
+            )
+            for saved in state["branches"]
+        ]
+        return cls(branches, state["shared"], state["compact"])
 
 
 def network_inputs(

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import Matrix, apply_vectorizer, read_rows
 from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.data._targets import read_class_weight, read_targets
-from skhet.embedding._branch import Branch
+from skhet.embedding._branch import Branch, Network
 from skhet.embedding._groundwork import Groundwork
 from skhet.embedding._inputs import (
     check_parameters,
@@ -34,9 +33,9 @@ from skhet.embedding._inputs import (
     source_keys,
 )
 from skhet.embedding._lessons import Lesson, source_lesson, target_lesson
-from skhet.embedding._network import Network, train_network
 from skhet.embedding._solver import Settings
 from skhet.embedding._stages import lay_groundwork, weigh_evidence
+from skhet.embedding._training import train_network
 from skhet.evidence._weighting import confidence, matching_sharpness
 
 _BATCH_ROWS = 10_000
@@ -140,7 +139,7 @@ class HeteroEmbeddingClassifier(
         The number of epochs run.
     n_features_in_ : int
         The number of columns of `X`, unless it held texts.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had any.
 
     References
@@ -421,11 +420,15 @@ class HeteroEmbeddingClassifier(
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if self.source is None and "_network" in state:
-            # The sources' vocabularies are their data too.
-            network = self._network
-            state["_network"] = replace(network, branches=network.branches[:1])
+        if "_network" in state:
+            # The sources' vocabularies are their data too, and leave with them.
+            state["_network"] = self._network.to_state(with_sources=bool(self.source))
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_network" in state:
+            self._network = Network.from_state(state["_network"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,6 @@
 import operator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +12,18 @@ from skhet.data._targets import Targets, rank_within_class
 from skhet.embedding._groundwork import Groundwork
 from skhet.evidence._graph import diffuse, diffusion_step
 from skhet.evidence._names import coverage_trust, name_votes
-from skhet.evidence._neighbors import held_out_scores, likeliest_rows, ridge_scores
+from skhet.evidence._neighbors import (
+    Examples,
+    held_out_scores,
+    ridge_scores,
+    with_stand_ins,
+)
 from skhet.evidence._source import label_similarity, source_trust, source_votes
 from skhet.evidence._weighting import fit_weights, spread, with_class_sizes
 
 # Weights before any label is seen, on scores of unit spread.
-_LABELS_WEIGHT = 0.6
-_NEIGHBORS_WEIGHT = 1.2
+_PLAIN_WEIGHT = 0.6
+_RIDGE_WEIGHT = 1.2
 _NAMES_WEIGHT = 1.5
 _SOURCE_WEIGHT = 1.5
 _SCORE_DIFFUSION = 0.65
@@ -143,62 +147,46 @@ def infer(
     """
     n_classes = len(targets.classes)
     rows = _Rows(groundwork, targets)
+    labelled = rows.positions[rows.labelled]
+    given = Examples(rows.labelled, targets.codes[labelled], targets.weights[labelled])
     has_votes = any(voter.default_weight > 0 for voter in voters.values())
-    has_evidence = use_neighbors or has_votes or rows.labelled.size == 0
-    has_pool = has_evidence and rows.pool.size > 0
+    has_pool = rows.pool.size > 0 and (use_neighbors or has_votes or not labelled.size)
     scored = rows.pool if has_pool else rows.labelled
-    codes = targets.codes[rows.positions[rows.labelled]]
-    weights = targets.weights[rows.positions[rows.labelled]]
 
+    # Ridge sees the plain features too, as diffusion does not suit all data.
     views = [rows.centred(), rows.diffused()] if use_neighbors else [rows.centred()]
+    defaults = [_PLAIN_WEIGHT, _RIDGE_WEIGHT] if use_neighbors else [_RIDGE_WEIGHT]
+    held_out = [held_out_scores(view, given, n_classes) for view in views]
     votes = [rows.scores(voter, smooth=use_neighbors) for voter in voters.values()]
-    held_out = [
-        held_out_scores(view[rows.labelled], codes, weights, n_classes)
-        for view in views
-    ]
-    defaults = [_LABELS_WEIGHT, _NEIGHBORS_WEIGHT]
-    if not use_neighbors:
-        defaults = [_NEIGHBORS_WEIGHT]
-    trust = _validate(
+    weights = _validate(
         [scores / spread(scores) for scores in held_out]
         + [scores[rows.labelled] for scores in votes],
-        codes,
-        weights,
+        given,
         np.array(defaults + [voter.default_weight for voter in voters.values()]),
     )
-    view_weights, voter_weights = np.split(trust, [len(views)])
-    voted = np.zeros((len(scored), n_classes))
-    for weight, scores in zip(voter_weights, votes, strict=True):
-        voted += weight * scores[scored]
-
-    if codes.size == 0:
+    view_weights, voter_weights = np.split(weights, [len(views)])
+    if not labelled.size:
         view_weights = view_weights * _ZERO_SHOT_DISCOUNT
 
-    def combine(examples: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Any:
-        logits = voted.copy()
+    def combine(examples: Examples) -> np.ndarray:
+        logits = np.zeros((len(scored), n_classes))
+        for weight, scores in zip(voter_weights, votes, strict=True):
+            logits += weight * scores[scored]
         for view, weight, unseen in zip(views, view_weights, held_out, strict=True):
-            scores = ridge_scores(
-                view[examples], codes, weights, n_classes, view[scored]
-            )
+            scores = ridge_scores(view, examples, n_classes, scored)
             scale = spread(scores)
             if not has_pool and unseen.any():
                 # Rows that trained the ridge stand further apart than new rows will.
                 scale = spread(unseen) * groundwork.inflation
             logits += weight / scale * scores
-        if codes.size and not has_votes:
-            # Only a voter can find the rows of a class that has no example.
-            logits[:, np.setdiff1d(np.arange(n_classes), codes)] = logits.min() - 1
+        if labelled.size and not has_votes:
+            # Only a voter can find the rows of a class that has no label.
+            logits[:, np.setdiff1d(range(n_classes), given.codes)] = logits.min() - 1
         return logits
 
-    logits = combine(rows.labelled, codes, weights)
+    logits = combine(given)
     if has_pool:
-        seeds, seed_codes, seed_weights = likeliest_rows(logits)
-        logits = combine(
-            np.concatenate([rows.labelled, scored[seeds]]),
-            np.concatenate([codes, seed_codes]),
-            np.concatenate([weights, seed_weights]),
-        )
-        logits = with_class_sizes(logits)
+        logits = with_class_sizes(combine(with_stand_ins(given, scored, logits)))
     parts = [
         voter.scores * weight
         for voter, weight in zip(voters.values(), voter_weights, strict=True)
@@ -215,13 +203,10 @@ def infer(
 
 
 def _validate(
-    scores: list[np.ndarray],
-    codes: np.ndarray,
-    weights: np.ndarray,
-    defaults: np.ndarray,
+    scores: list[np.ndarray], given: Examples, defaults: np.ndarray
 ) -> np.ndarray:
     """Fit the weights among the classes that have labelled rows."""
-    seen, seen_codes = np.unique(codes, return_inverse=True)
+    seen, codes = np.unique(given.codes, return_inverse=True)
     if len(seen) < 2:
         return defaults
-    return fit_weights(np.stack(scores)[:, :, seen], seen_codes, weights, defaults)
+    return fit_weights(np.stack(scores)[:, :, seen], codes, given.weights, defaults)

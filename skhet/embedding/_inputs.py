@@ -132,6 +132,12 @@ def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> Label
             f"A classifier needs at least two classes, but got {len(target.classes)} "
             "class(es). Label more rows, or name all the classes in classes=."
         )
+    n_classes = len(target.classes)
+    check_fits_in_memory(
+        8 * n_classes * (n_classes + 4 * len(target.labelled)),
+        f"Fitting {n_classes} classes",
+        "Check that y holds classes, not identifiers.",
+    )
     domains = as_domains(classifier.source, "source")
     owners = [describe_source(key) for key in source_keys(domains)]
     sources = [

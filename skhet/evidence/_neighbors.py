@@ -1,5 +1,7 @@
 """Evidence from the labelled rows: ridge regression, on diffused features or plain."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import ridge_regression
@@ -11,62 +13,71 @@ _RIDGE_PENALTY = 0.3
 _N_FOLDS = 5
 # The share of a class's pool rows that stand in as examples, and how many labels they
 # are worth together.
-_SEED_SHARE = 0.2
-_SEED_WORTH = 2.5
+_STAND_IN_SHARE = 0.2
+_STAND_IN_WORTH = 2.5
+
+
+class Examples(NamedTuple):
+    """The rows that ridge learns from."""
+
+    rows: np.ndarray  # positions in the features
+    codes: np.ndarray
+    weights: np.ndarray
 
 
 def ridge_scores(
-    examples: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    rows: np.ndarray,
+    features: np.ndarray, examples: Examples, n_classes: int, rows: np.ndarray
 ) -> np.ndarray:
-    """Regress class indicators on `examples`, and score `rows`.
+    """Regress class indicators on the examples, and score `rows` of `features`.
 
     Scores are centred among the classes that have an example; the others score 0.
     """
     scores = np.zeros((len(rows), n_classes))
-    seen = np.unique(codes)
+    seen = np.unique(examples.codes)
     if len(seen) > 1:
         # A dominant class sits at the centre of the rows: only a bias can find it.
-        with_bias = np.column_stack([examples, np.ones(len(examples))])
-        indicators = (codes[:, None] == seen) - 1 / len(seen)
+        inputs = np.column_stack([features[examples.rows], np.ones(len(examples.rows))])
+        indicators = (examples.codes[:, None] == seen) - 1 / len(seen)
         coef = ridge_regression(
-            with_bias, indicators, _RIDGE_PENALTY, sample_weight=weights
-        )
-        scores[:, seen] = rows @ coef[:, :-1].T.astype(rows.dtype) + coef[:, -1]
+            inputs, indicators, _RIDGE_PENALTY, sample_weight=examples.weights
+        ).astype(features.dtype)
+        scores[:, seen] = features[rows] @ coef[:, :-1].T + coef[:, -1]
     return scores
 
 
 def held_out_scores(
-    features: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
+    features: np.ndarray, examples: Examples, n_classes: int
 ) -> np.ndarray:
-    """Score each labelled row without its own label; a class's only row scores 0.
+    """Score each example without its own label; a class's only row scores 0.
 
     Every fold takes rows from all classes alike. Leaving out one row at a time would
     weaken only the true class, which at two labels a class halves its score.
     """
-    folds = rank_within_class(codes) % _N_FOLDS
-    folds[np.bincount(codes)[codes] == 1] = -1
-    scores = np.zeros((len(codes), n_classes))
+    folds = rank_within_class(examples.codes) % _N_FOLDS
+    folds[np.bincount(examples.codes)[examples.codes] == 1] = -1
+    scores = np.zeros((len(folds), n_classes))
     for fold in np.unique(folds[folds >= 0]):
-        train = folds != fold
-        scores[~train] = ridge_scores(
-            features[train], codes[train], weights[train], n_classes, features[~train]
-        )
+        test = folds == fold
+        others = Examples(*(field[~test] for field in examples))
+        scores[test] = ridge_scores(features, others, n_classes, examples.rows[test])
     return scores
 
 
-def likeliest_rows(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pick pool rows to stand in as examples: their positions, codes and weights.
+def with_stand_ins(
+    examples: Examples, pool: np.ndarray, logits: np.ndarray
+) -> Examples:
+    """Add, for each class, the surest of the `pool` rows that are predicted for it.
 
-    Each class gets the surest of the rows predicted for it, however many those are,
-    so that nothing assumes balanced classes.
+    They fill out a class that has two labels or none. Their number follows the
+    predictions, so nothing assumes balanced classes.
     """
     order = np.argsort(-log_softmax(logits, axis=1).max(axis=1), kind="stable")
     codes = logits[order].argmax(axis=1)
-    n_seeds = np.ceil(_SEED_SHARE * np.bincount(codes))[codes]
+    counts = np.ceil(_STAND_IN_SHARE * np.bincount(codes))[codes]
     is_tie = np.ptp(logits[order], axis=1) < 1e-3
-    is_seed = (rank_within_class(codes) < n_seeds) & ~is_tie
-    return order[is_seed], codes[is_seed], _SEED_WORTH / n_seeds[is_seed]
+    chosen = (rank_within_class(codes) < counts) & ~is_tie
+    return Examples(
+        np.append(examples.rows, pool[order[chosen]]),
+        np.append(examples.codes, codes[chosen]),
+        np.append(examples.weights, _STAND_IN_WORTH / counts[chosen]),
+    )

@@ -94,6 +94,7 @@ def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
         ("empty.txt", b""),
         ("short.txt", "\n".join(["9 3", *LINES]).encode()),
         ("mixed.txt", "\n".join([*LINES, "odd 1 2"]).encode()),
+        ("cut.txt", "\n".join(["5 3", *LINES, "odd 1"]).encode()),
         ("cut.bin", b"2 3\na " + np.ones(3, np.float32).tobytes() + b"b \x00"),
         ("cut.txt.gz", gzip.compress(TEXT_FILES["header"].encode())[:-20]),
         ("cut.kv", b"\x80\x04\x95"),

@@ -5,30 +5,21 @@ in their span, which has fewer dimensions than there are classes, and expanded a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
+from skhet.data._checks import check_fits_in_memory
 from skhet.data._rows import Matrix
-from skhet.embedding._branch import Branch, side_by_side
+from skhet.embedding._branch import Branch, Network, side_by_side
 from skhet.embedding._lessons import Lesson, total_variance
 from skhet.embedding._loss import Task
 from skhet.embedding._solver import Settings, Solution, minimise
 
 _BIAS_INPUT = 0.5
 _HEAD_INPUT_LENGTH = 3.0
-
-
-@dataclass(frozen=True)
-class Network:
-    """The trained weights. The target's branch comes first."""
-
-    branches: list[Branch]
-    shared: np.ndarray | None  # W_f
-    compact: list[np.ndarray]  # the solver's own matrices, for a warm start
 
 
 def train_network(
@@ -44,6 +35,12 @@ def train_network(
     """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
     basis = _label_basis([lesson.label_vectors for lesson in lessons])
     width = min(n_components or len(basis), len(basis))
+    n_inputs = sum(lesson.inputs.shape[1] for lesson in lessons)
+    check_fits_in_memory(
+        8 * n_inputs * (int(n_components or basis.shape[1]) + 4 * width),
+        f"A network of {n_inputs} features and n_components={n_components}",
+        "Lower n_components or lsa_components.",
+    )
     shared_anchor = np.eye(width, len(basis))
     problems = [_Problem(lesson, basis, fit_intercept) for lesson in lessons]
     anchors = [settings.margin * problem.anchor(shared_anchor) for problem in problems]
