@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 import skhet
 from skhet.data._checks import check_number, check_option, check_transformer
 from skhet.data._domain import as_domains
-from skhet.data._rows import Matrix, apply_vectorizer, read_rows
+from skhet.data._rows import Matrix, apply_vectorizer, read_rows, reads_texts
 from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.features._auxiliary import SharedColumns, frame_as_pandas, share_columns
 from skhet.features._inputs import read_classes
@@ -49,7 +49,8 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
     hidden_layer_sizes : int or sequence of int, default=(256,)
         The number of hidden units in each layer, from the bottom up.
     visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
-        The visible units, as in `StackedRBM`. "auto" looks at the auxiliary rows.
+        The visible units, as in `StackedRBM`. "auto" looks at the auxiliary rows,
+        and never picks "bernoulli" for texts.
     k : int, float or "all", default=0.5
         How many of the RBM's features to keep: a count or a fraction.
     centered : bool, default=True
@@ -208,7 +209,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
 
             parameters = rbm.get_params()
             verbose = parameters.pop("verbose")
-            auxiliary = _checked_auxiliary(data, self.visible)
+            auxiliary, parameters["visible"] = _training_rows(data, self.visible)
             self.rbm_ = train(auxiliary, parameters, skhet.__version__, verbose)
             self.n_iter_ = self.rbm_.n_iter_
 
@@ -318,10 +319,13 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _checked_auxiliary(data: SharedColumns, visible: str) -> Matrix:
-    """Return the rows to train on, once sure that the RBM will accept X too."""
+def _training_rows(data: SharedColumns, visible: str) -> tuple[Matrix, str]:
+    """Return the rows to train on and their units, once sure that X fits them too."""
     auxiliary = canonical(data.auxiliary)
     units = choose_units(auxiliary) if visible == "auto" else visible
+    if (visible, units) == ("auto", "bernoulli") and reads_texts(data.vectorizer):
+        # No auxiliary text repeats a word, but a later text may.
+        units = "counts"
     check_values(auxiliary, units)
     try:
         check_values(canonical(data.visible), units)
@@ -330,7 +334,7 @@ def _checked_auxiliary(data: SharedColumns, visible: str) -> Matrix:
             f"X is unlike the auxiliary rows, which earlier Pipeline steps never see. "
             f"{error}"
         ) from None
-    return auxiliary
+    return auxiliary, units
 
 
 def _train_rbm(

@@ -90,7 +90,7 @@ def _match_matrices(
 def _match_rows(domains: list[Domain], rows: Any) -> list[Any]:
     """Return the rows of each domain and then `rows`, in a form that stacks."""
     for domain in domains:
-        if len(domain.X.shape) != len(rows.shape):
+        if is_texts(domain.X) != is_texts(rows):
             kinds = ("texts", "a table") if is_texts(rows) else ("a table", "texts")
             raise ValueError(
                 f"X holds {kinds[0]}, but {_describe(domain)} holds {kinds[1]}. One "
@@ -98,12 +98,13 @@ def _match_rows(domains: list[Domain], rows: Any) -> list[Any]:
             )
     if len(rows.shape) == 1:
         return [*(domain.X for domain in domains), rows]
-    names = frame_columns(rows)
+    names = reference = frame_columns(rows)
     parts = []
     for domain in domains:
-        order = _column_order(domain, names, rows.shape[1])
+        reference = domain.feature_names if reference is None else reference
+        order = _column_order(domain, reference, rows.shape[1])
         if names is None:
-            parts.append(domain.X)
+            parts.append(domain.X if order is None else domain.X[:, order])
         elif domain.feature_names is None or sparse.issparse(domain.X):
             values = domain.X.toarray() if sparse.issparse(domain.X) else domain.X
             values = values if order is None else values[:, order]

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skhet import Domain, RBMFeatureAugmenter, StackedRBM
@@ -153,6 +153,24 @@ def test_texts_equal_their_counts(topics, container):
     augmenter = small(Domain(container(topics.texts)), vectorizer=CountVectorizer())
     expected = small(Domain(topics.X)).fit_transform(topics.X[:40], y)
     assert_allclose(augmenter.fit_transform(texts, y).toarray(), expected, atol=1e-9)
+
+
+def test_texts_may_repeat_a_word_though_no_auxiliary_text_does():
+    auxiliary = Domain(["late goal", "shares fell", "late shares"])
+    augmenter = small(auxiliary, vectorizer=CountVectorizer())
+    assert augmenter.fit(["goal", "fell"], [0, 1]).transform(["goal goal"]).max() == 2
+
+
+@pytest.mark.parametrize("vectorizer", [None, StandardScaler()])
+def test_auxiliary_frames_are_matched_to_each_other(topics, vectorizer):
+    frame = pd.DataFrame(topics.X, columns=topics.words)
+    parts = [Domain(frame.iloc[:300]), Domain(frame.iloc[300:, ::-1])]
+    X, y = topics.X[:20], topics.y[:20]
+    assert_allclose(
+        small(parts, vectorizer=vectorizer).fit_transform(X, y),
+        small(Domain(topics.X), vectorizer=vectorizer).fit_transform(X, y),
+        atol=1e-6,
+    )
 
 
 def test_a_vectorizer_without_names(topics):
