@@ -14,7 +14,6 @@ from skhet.data._rows import Matrix, as_matrix, fit_vectorizer, output_names
 # Statistics of the rows, and the neighbour graph, are taken on at most this many.
 MAX_SAMPLE_ROWS = 20_000
 DEFAULT_LSA_COMPONENTS = 200
-_MIXED_UNITS_RATIO = 5
 # What scikit-learn and the frame libraries call a column that nobody named.
 _GENERATED_NAME = re.compile(r"([A-Za-z]+_?|Unnamed: )?(\d+)")
 
@@ -133,16 +132,15 @@ def lsa_inflation(columns: Matrix, basis: np.ndarray, n_rows: int) -> float:
 
 def has_mixed_units(table: np.ndarray) -> bool:
     """Tell whether the widest column would drown many of the others."""
-    # LSA of tf-idf and normalised embeddings stay inside the unit ball.
-    if row_norms(table).max() <= 1.001:
-        return False
     ranges = np.ptp(table, axis=0)
     ranges = ranges[ranges > 0]
     if ranges.size == 0:
         return False
     # A low quantile, not the minimum: border pixels and dead units are not units.
     narrow = np.quantile(ranges, 0.2, method="lower")
-    return bool(ranges.max() > _MIXED_UNITS_RATIO * narrow)
+    # LSA of tf-idf is uneven by nature, but stays inside the unit ball.
+    allowed = 30 if row_norms(table).max() <= 1.001 else 5
+    return bool(ranges.max() > allowed * narrow)
 
 
 def _damp_dense_columns(matrix: Matrix) -> np.ndarray:

@@ -145,6 +145,10 @@ def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:
             f"of shape {rows.shape}. Pass the column of texts, use a "
             "ColumnTransformer, or give this data set a vectorizer that suits it."
         )
+    for _, step, column in getattr(vectorizer, "transformers", []):
+        is_present = isinstance(column, str) and column in getattr(rows, "columns", [])
+        if is_present and reads_texts(step):
+            check_rows(rows[column], f"{name}'s column {column!r}")
 
 
 def frame_columns(X: Any) -> np.ndarray | None:

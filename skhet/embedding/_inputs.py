@@ -148,7 +148,8 @@ def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> Label
         if len(source.classes) < 2:
             raise ValueError(
                 f"The {owner} needs labels of at least two classes, but has "
-                f"{len(source.classes)}. Write Domain(X, y)."
+                f"{len(source.classes)}. Write Domain(X, y), and note that "
+                "missing_label applies to its y too."
             )
     if embeddings is None:
         vectors = orthogonal_codes([labels.names for labels in (target, *sources)])

@@ -171,4 +171,5 @@ def total_variance(inputs: Matrix) -> float:
     if sparse.issparse(inputs):
         return 1.0  # sparse rows have unit length already
     variance = float(inputs.var(axis=0, dtype=float).sum())
-    return variance if variance > 1e-20 else 1.0
+    rounding = 1e-24 * float(np.sum(inputs[0].astype(float) ** 2))
+    return variance if variance > rounding else 1.0

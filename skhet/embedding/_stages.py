@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.utils.validation import check_memory
 
+from skhet.data._checks import read_memory
 from skhet.data._domain import Domain, as_domains, domain_rows
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._features import fit_feature_map
@@ -47,7 +47,7 @@ def lay_groundwork(
     classifier: Any, rows: Any, sources: list[PreparedDomain] | None = None
 ) -> Groundwork:
     """Prepare the target's validated `rows`, and the sources unless they are given."""
-    cached = check_memory(classifier.memory).cache
+    cached = read_memory(classifier.memory).cache
 
     def prepare(
         rows: Any, vectorizer: Any, names: Any, name: str, is_embedding: bool = False

@@ -9,6 +9,8 @@ from skhet.data._targets import rank_within_class
 from skhet.evidence._names import centre_vectors
 
 _N_FOLDS = 5
+# For a source with one row a class, such as a description of each.
+_UNTESTED_SKILL = 0.25
 
 
 def class_profiles(shared: Matrix, codes: np.ndarray, n_classes: int) -> np.ndarray:
@@ -43,20 +45,22 @@ def self_test(shared: Matrix, codes: np.ndarray, n_classes: int) -> float:
     to perfect (1). Shuffled labels and noise score 0, and no target label is needed.
     """
     counts = np.bincount(codes, minlength=n_classes)
+    if counts.max() == 1:
+        return _UNTESTED_SKILL
     folds = rank_within_class(codes) % _N_FOLDS
     centre = np.asarray(shared.mean(axis=0)).ravel()
     is_right = np.zeros(len(codes))
     for fold in np.unique(folds):
         test = folds == fold
-        if test.all():
-            return 0.0
         profiles = class_profiles(shared[~test], codes[~test], n_classes)
         scores = shared[test] @ profiles - centre @ profiles
         is_right[test] = scores.argmax(axis=1) == codes[test]
     accuracy = np.mean(np.bincount(codes, is_right) / counts)
     chance = 1 / n_classes
     error = np.sqrt(chance * (1 - chance) * np.sum(1 / counts)) / n_classes
-    return max(0.0, float((accuracy - chance - 2 * error) / (1 - chance)))
+    # A tiny source that gets everything right must still pass.
+    doubt = min(2 * error / (1 - chance), 0.75)
+    return max(0.0, float((accuracy - chance) / (1 - chance) - doubt))
 
 
 def label_similarity(source_vectors: np.ndarray, vectors: np.ndarray) -> np.ndarray:

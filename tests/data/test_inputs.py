@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skhet import Domain, HeteroEmbeddingClassifier
@@ -158,6 +159,15 @@ def test_empty_and_repeated_texts(text_classifier, corpus):
     assert_allclose(text_classifier.predict_proba(["", "unseen"]).sum(axis=1), 1)
 
 
+@pytest.mark.parametrize("unit", [1e-15, 1e30, [1e-2, 1e-2, 1e-2, 1e-7, 1e-7, 1e-7]])
+def test_units_make_no_difference(blobs, unit):
+    X = blobs.X * unit
+    expected = fit(blobs.X, blobs.few, scale=not np.isscalar(unit)).predict_proba(
+        blobs.X
+    )
+    assert_allclose(fit(X, blobs.few).predict_proba(X), expected, atol=1e-3)
+
+
 def test_zero_rows_and_constant_columns(blobs):
     X = np.column_stack([blobs.X, np.zeros(90), np.full(90, 1e6)])
     X[-3:, :6] = 0
@@ -200,6 +210,12 @@ def no_long_work(monkeypatch):
         (TEXTS, Y4, {}, "holds texts.*vectorizer=TfidfVectorizer"),
         (pd.DataFrame({"text": TEXTS}), Y4, {}, "'text' holds texts.*vectorizer"),
         (pd.DataFrame({"text": TEXTS}), Y4, TFIDF, "Pass the column of texts"),
+        (
+            pd.DataFrame({"body": [*"abc", None]}),
+            Y4,
+            {"vectorizer": make_column_transformer((TfidfVectorizer(), "body"))},
+            "column 'body' has a missing text: row 3",
+        ),
         ("one text", Y4, TFIDF, r"one string.*\[text\]"),
         (iter(TEXTS), Y4, TFIDF, "must be a list.*list_iterator"),
         (X4, Y4[:3], {}, "X has 4 rows and y has 3"),

@@ -155,7 +155,7 @@ def test_memory_reuses_work_and_is_never_stale(
     monkeypatch.setattr(_stages, "fit_feature_map", counted)
     source = Domain(corpus.source.X.copy(), corpus.source.y)
     text_classifier.set_params(source=source)
-    cached = clone(text_classifier).set_params(memory=str(tmp_path))
+    cached = clone(text_classifier).set_params(memory=tmp_path)
     proba(cached)
     proba(cached.set_params(margin=0.5, random_state=1))
     assert len(calls) == 2

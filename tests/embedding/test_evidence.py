@@ -65,6 +65,15 @@ def test_a_class_with_no_label_is_found(text_classifier, corpus, with_pool):
     assert np.mean(predicted == corpus.y_test) > 0.8
 
 
+@pytest.mark.parametrize("n_rows", [2, 4])
+def test_a_tiny_source_is_enough(n_rows):
+    texts = ["goal team", "bank shares", "team wins", "bank loss"]
+    labels = ["sport", "money"] * 2
+    source = Domain(texts[:n_rows], labels[:n_rows])
+    model = HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), source=source)
+    assert model.set_params(classes=labels).fit(texts).predict(texts).tolist() == labels
+
+
 def test_nothing_tells_the_classes_apart(blobs, corpus):
     model = HeteroEmbeddingClassifier(classes=corpus.classes)
     with pytest.raises(ValueError, match=r"Nothing tells.*label_embeddings.*a source"):
