@@ -1,0 +1,31 @@
+"""Every Python block of the README and the manual runs, a page at a time."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    if BLOCK.search(page.read_text(encoding="utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    if re.search("gensim|skhet.demo", "".join(BLOCK.findall(text))):
+        pytest.importorskip("gensim")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("builtins.input", lambda prompt="": "sport")
+    plt.switch_backend("Agg")
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        # The padding makes a traceback's line numbers those of the page.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], str(page), "exec"), namespace)
+    plt.close("all")
