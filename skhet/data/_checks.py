@@ -1,7 +1,6 @@
 """Parameter checks whose messages name the parameter and the values it takes."""
 
 import math
-import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -9,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import psutil
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_memory
 
 
 def check_option(value: Any, name: str, options: Collection[str | bool | None]) -> None:
@@ -50,13 +48,6 @@ def check_seed(value: Any) -> None:
     """Refuse what `check_random_state` would, under the parameter's name."""
     if not isinstance(value, np.random.RandomState):
         check_count(value, "random_state", low=0, optional=True)
-
-
-def read_memory(memory: Any) -> Any:
-    """Return the `joblib.Memory` for a `memory` parameter, which may be a path."""
-    return check_memory(
-        os.fspath(memory) if isinstance(memory, os.PathLike) else memory
-    )
 
 
 def check_transformer(value: Any, name: str) -> None:

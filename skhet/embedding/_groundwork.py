@@ -1,7 +1,6 @@
 """The part of `fit` that no target label changes, so that it can be reused."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from skhet.data._cache import cached_call
 from skhet.data._embeddings import embed_phrases
 from skhet.data._features import (
     ColumnMap,
@@ -80,7 +80,7 @@ class Groundwork:
     embeddings: Any
     feature_embeddings: Any  # None when the names are not to be used
     n_neighbors: int
-    cached: Callable[[Callable[..., Any]], Callable[..., Any]]
+    memory: Any
     sample: np.ndarray = field(init=False)
     has_warned: bool = field(init=False, default=False)
     _bridges: dict[int, Bridge | None] = field(init=False, default_factory=dict)
@@ -196,7 +196,9 @@ class Groundwork:
 
     @cached_property
     def graph(self) -> Any:
-        return self.cached(_graph.neighbor_links)(self._nodes, self.n_neighbors)
+        return cached_call(
+            self.memory, _graph.neighbor_links, self._nodes, self.n_neighbors
+        )
 
     def links(self, columns: Matrix) -> Any:
         """Weights from rows outside the sample to their neighbours in it."""

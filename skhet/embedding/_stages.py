@@ -4,14 +4,13 @@ import warnings
 from typing import Any
 
 import numpy as np
-import sklearn
+from sklearn.base import clone
 
-from skhet.data._checks import read_memory
+from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import Domain, as_domains, domain_rows
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._features import fit_feature_map
 from skhet.data._rows import as_matrix, check_vectorizer_input, reads_texts
-from skhet.data._saving import FORMAT_VERSION
 from skhet.embedding._groundwork import Groundwork, PreparedDomain
 from skhet.embedding._inference import (
     Inference,
@@ -47,15 +46,16 @@ def lay_groundwork(
     classifier: Any, rows: Any, sources: list[PreparedDomain] | None = None
 ) -> Groundwork:
     """Prepare the target's validated `rows`, and the sources unless they are given."""
-    cached = read_memory(classifier.memory).cache
+    memory = read_memory(classifier.memory)
 
     def prepare(
         rows: Any, vectorizer: Any, names: Any, name: str, is_embedding: bool = False
     ) -> PreparedDomain:
-        feature_map, matrix, vectorizer_names = cached(_fit_feature_map)(
+        feature_map, matrix, vectorizer_names = cached_call(
+            memory,
+            fit_feature_map,
             rows,
-            None if vectorizer is None else sklearn.clone(vectorizer),
-            (FORMAT_VERSION, sklearn.__version__),
+            None if vectorizer is None else clone(vectorizer),
             lsa_components=classifier.lsa_components,
             scale=classifier.scale,
             is_embedding=is_embedding,
@@ -83,7 +83,7 @@ def lay_groundwork(
         embeddings=resolve_embeddings(classifier.label_embeddings),
         feature_embeddings=classifier.feature_embeddings if uses_names else None,
         n_neighbors=classifier.n_neighbors,
-        cached=cached,
+        memory=memory,
     )
 
 
@@ -98,11 +98,6 @@ def _source_input(vectorizer: Any, domain: Domain) -> tuple[Any, Any, Any]:
     rows = domain_rows(domain)
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)
     return rows, vectorizer, None
-
-
-def _fit_feature_map(rows: Any, vectorizer: Any, versions: Any, **options: Any) -> Any:
-    """`versions` is only part of the cache key: an upgrade starts a new cache."""
-    return fit_feature_map(rows, vectorizer, **options)
 
 
 def weigh_evidence(

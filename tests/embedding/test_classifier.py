@@ -16,8 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.data import _features
-from skhet.embedding import _stages
+from skhet.data import _cache, _features
 from skhet.model_selection import LabeledKFold, mask_labels
 
 
@@ -143,22 +142,21 @@ def test_clone_shares_vectors_and_sources(text_classifier):
 def test_memory_reuses_work_and_is_never_stale(
     text_classifier, corpus, tmp_path, monkeypatch
 ):
-    calls = []
-
-    def counted(*args, **kwargs):
-        calls.append(kwargs["name"])
-        return _features.fit_feature_map(*args, **kwargs)
+    calls, basis = [], _features.lsa_basis
 
     def proba(model):
         return model.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
 
-    monkeypatch.setattr(_stages, "fit_feature_map", counted)
+    monkeypatch.setattr(_features, "lsa_basis", lambda *a: calls.append(1) or basis(*a))
     source = Domain(corpus.source.X.copy(), corpus.source.y)
     text_classifier.set_params(source=source)
     cached = clone(text_classifier).set_params(memory=tmp_path)
     proba(cached)
     proba(cached.set_params(margin=0.5, random_state=1))
     assert len(calls) == 2
+    monkeypatch.setattr(_cache, "_code_version", lambda: "upgraded")
+    proba(cached)
+    assert len(calls) == 4
     cached.set_params(margin=0.1, random_state=0)
     for change in [
         {"vectorizer__min_df": 2},
