@@ -52,33 +52,36 @@ def single_domain(name, quick, seed=None):
         None, name, quick, head="softmax", random_state=seed or 0
     )
     # At C=1, a few unit-length rows teach little but the classes' frequencies.
-    logistic = LogisticRegression(C=100, max_iter=1000)
+    return *target_accuracies(model.fit(X, y), data), logistic(data, rows, C=100)
+
+
+def logistic(data, rows, C):
+    X, y = data.X[rows], data.y[rows]
+    model = LogisticRegression(C=C, max_iter=1000)
     if len(set(y)) == 1:
-        logistic = DummyClassifier()
-    predicted = logistic.fit(X, y).predict(data.X_test)
-    return *target_accuracies(model.fit(X, y), data), accuracy(predicted, data.y_test)
+        model = DummyClassifier()
+    return accuracy(model.fit(X, y).predict(data.X_test), data.y_test)
 
 
-def one_draw(source, target, quick, seed):
-    """Return the target's accuracies, with the defaults' last, and the source's."""
+def five_networks(source, target, quick, seed):
+    """Return their accuracies on the target, and on the source."""
     rows = _paper.draw_rows(target, quick, seed)
-    data, raw = _paper.load_lsa(target, quick), _paper.load(target, quick)
+    data = _paper.load_lsa(target, quick)
     joint = _paper.published_model(
         source, target, quick, head="softmax", random_state=seed
     ).fit(data.X[rows], data.y[rows])
-    defaults = _paper.default_model(source, target, quick, random_state=seed).fit(
-        raw.X, _paper.keep_labels(raw.y, rows)
+    on_source = source_accuracies(joint, _paper.load_lsa(source, quick))
+    return (
+        [*target_accuracies(joint, data), *single_domain(target, quick, seed)],
+        [*on_source, *single_domain(source, quick)],
     )
-    on_target = [
-        *target_accuracies(joint, data),
-        *single_domain(target, quick, seed),
-        accuracy(defaults.predict(raw.X_test), raw.y_test),
-    ]
-    on_source = [
-        *source_accuracies(joint, _paper.load_lsa(source, quick)),
-        *single_domain(source, quick),
-    ]
-    return on_target, on_source
+
+
+def defaults(source, target, quick, seed):
+    data = _paper.load(target, quick)
+    few = _paper.keep_labels(data.y, _paper.draw_rows(target, quick, seed))
+    model = _paper.default_model(source, target, quick, random_state=seed)
+    return accuracy(model.fit(data.X, few).predict(data.X_test), data.y_test)
 
 
 def measure(pairs, quick):
@@ -86,10 +89,14 @@ def measure(pairs, quick):
     on_target, on_source = {}, {}
     with _paper.expected_warnings():
         for pair in progress(pairs, "Pairs"):
-            seeds = progress(range(2 if quick else 10), "Draws")
-            draws = [one_draw(*pair, quick, seed) for seed in seeds]
+            data, seeds = _paper.load_lsa(pair[1], quick), range(2 if quick else 10)
+            draws = [five_networks(*pair, quick, seed) for seed in seeds]
             target, source = (np.transpose(part) for part in zip(*draws, strict=True))
-            on_target[pair] = dict(zip([*NETWORKS, "defaults"], target, strict=True))
+            on_target[pair] = dict(zip(NETWORKS, target, strict=True))
+            on_target[pair]["defaults"] = [defaults(*pair, quick, s) for s in seeds]
+            on_target[pair]["C=1"] = [
+                logistic(data, _paper.draw_rows(pair[1], quick, s), C=1) for s in seeds
+            ]
             on_source[pair] = dict(zip(NETWORKS, source, strict=True))
     return on_target, on_source
 
@@ -106,12 +113,13 @@ def report(title, pairs, quick):
     names = {pair: " → ".join(pair) for pair in pairs}
     print_table(
         f"{title}: target accuracy in %, mean ± SD over draws [published]",
-        ["Pair", "Labels", *NETWORKS, "skhet's defaults"],
+        ["Pair", "Labels", *NETWORKS, "-:SM at C=1", "skhet's defaults"],
         [
             [
                 names[pair],
                 _paper.N_LABELS[pair[1]],
                 *beside(scores, _paper_published.TARGET_ACCURACY[pair], spread),
+                spread(scores["C=1"]),
                 spread(scores["defaults"]),
             ]
             for pair, scores in on_target.items()
@@ -129,7 +137,8 @@ def report(title, pairs, quick):
             [
                 names[pair],
                 *beside(scores, _paper_published.SOURCE_ACCURACY[pair], mean),
-                paired_gain(scores["WWf:NN"], scores["W:NN"]),
+                # No test: here the draws vary little but the order of the batches.
+                f"{np.mean(scores['WWf:NN'] - scores['W:NN']):+z.1f}",
             ]
             for pair, scores in on_source.items()
         ],
