@@ -1,21 +1,18 @@
 """Accuracy against labels asked for, by query strategy, on the five text tasks."""
 
-import tempfile
 import warnings
 from collections import defaultdict
 
 import numpy as np
-from sklearn.decomposition import TruncatedSVD
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 
 from benchmarks import _data
+from benchmarks._protocol import lsa_features, text_classifier
 from benchmarks._report import print_table, progress, spread
-from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
 
-PLAIN_STRATEGIES = ["random", "margin", "coverage"]
+PLAIN_STRATEGIES = ["random", "coverage"]
 TRANSFER_STRATEGIES = [
     "random",
     "feature_entropy",
@@ -72,10 +69,8 @@ def strategy_scores(classifier, strategies, X, y, X_test, y_test, per_class, see
 
 
 def plain_scores(target, per_class, n_draws, quick):
-    data = _data.load_texts(target, quick)
-    svd = TruncatedSVD(200, random_state=0)
-    lsa = make_pipeline(_data.text_vectorizer(), svd, Normalizer())
-    split = lsa.fit_transform(data.X), data.y, lsa.transform(data.X_test), data.y_test
+    data = lsa_features(target, quick)
+    split = data.X, data.y, data.X_test, data.y_test
     for seed in progress(range(n_draws), f"{target}, no transfer"):
         baseline = {BASELINE: svm_with_margin_sampling(*split, per_class, seed)}
         yield baseline | strategy_scores(
@@ -84,23 +79,11 @@ def plain_scores(target, per_class, n_draws, quick):
 
 
 def transfer_scores(target, source, per_class, n_draws, quick):
-    data, source = _data.load_texts(target, quick), _data.load_texts(source, quick)
+    data = _data.load_texts(target, quick)
     split = data.X, data.y, data.X_test, data.y_test
-    with tempfile.TemporaryDirectory() as cache:
-        classifier = HeteroEmbeddingClassifier(
-            vectorizer=_data.text_vectorizer(),
-            source=Domain(
-                np.concatenate([source.X, source.X_test]),
-                np.concatenate([source.y, source.y_test]),
-            ),
-            label_embeddings=_data.word_vectors(),
-            label_terms=_data.label_terms(),
-            memory=cache,
-        )
-        for seed in progress(range(n_draws), f"{target}, transfer"):
-            yield strategy_scores(
-                classifier, TRANSFER_STRATEGIES, *split, per_class, seed
-            )
+    classifier = text_classifier(target, source, quick)
+    for seed in progress(range(n_draws), f"{target}, transfer"):
+        yield strategy_scores(classifier, TRANSFER_STRATEGIES, *split, per_class, seed)
 
 
 def report(title, draws_by_target, per_class):
@@ -137,6 +120,8 @@ def run(quick):
         warnings.filterwarnings("ignore", "The number of unique classes")
         plain = {t: plain_scores(t, per_class, n_plain, quick) for t, _ in tasks}
         report("LSA features alone", plain, per_class)
+        # A round with a source costs several times as much.
+        per_class = per_class[:3]
         transfer = {
             t: transfer_scores(t, s, per_class, n_transfer, quick) for t, s in tasks
         }

@@ -19,6 +19,7 @@ from skhet.active._estimators import (
     last_step,
     or_default,
     seeded_clone,
+    tells_classes_apart,
 )
 from skhet.active._held_rows import Selection, check_alike, hold_rows
 from skhet.active._survey import Survey
@@ -148,7 +149,7 @@ def as_candidates(learner: Any, X: Any) -> Candidates:
     # modAL's own learners fit their estimator in place, or are given a fitted one.
     try:
         check_is_fitted(estimator)
-        fitted = estimator if len(estimator.classes_) > 1 else None
+        fitted = estimator if tells_classes_apart(estimator) else None
     except NotFittedError:
         fitted = None
     labelled, labels, held = pool[:0], np.empty(0), None

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import (
     LabelPropagation,
@@ -61,6 +62,16 @@ def is_semi_supervised(estimator: Any) -> bool:
     """Tell whether it is one of scikit-learn's, for which -1 means "no label"."""
     kinds = LabelPropagation | LabelSpreading | SelfTrainingClassifier
     return isinstance(last_step(estimator), kinds)
+
+
+def tells_classes_apart(fitted: Any) -> bool:
+    """Tell whether a fitted classifier, or None, has had labels enough to be asked."""
+    if fitted is None or len(fitted.classes_) < 2:
+        return False
+    final = last_step(fitted)
+    # Unlike others, this one accepts too few rows in `fit`, and fails later.
+    is_neighbors = isinstance(final, KNeighborsClassifier)
+    return not (is_neighbors and final.n_samples_fit_ < final.n_neighbors)
 
 
 def before_last_step(fitted: Any, X: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from modAL.models import ActiveLearner
-from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import validate_data
 
 from skhet.active._candidates import Candidates, draw_seed
@@ -19,6 +18,7 @@ from skhet.active._estimators import (
     last_step,
     or_default,
     seeded_clone,
+    tells_classes_apart,
 )
 from skhet.active._frame_state import pack_rows, unpack_rows
 from skhet.active._held_rows import (
@@ -31,7 +31,7 @@ from skhet.active._held_rows import (
 from skhet.active._ledger import Ledger, read_answers
 from skhet.active._survey import Survey
 from skhet.active._training import train
-from skhet.data._checks import check_count, check_number, check_option
+from skhet.data._checks import check_count, check_number, check_option, check_seed
 from skhet.data._labels import read_labels
 from skhet.data._rows import count_rows
 from skhet.data._saving import VersionedStateMixin, restored_on_error
@@ -55,6 +55,7 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
         check_count(self.batch_size, "batch_size")
         check_option(self.simulate, "simulate", [True, False])
         check_number(self.verbose, "verbose", closed="left", optional=True)
+        check_seed(self.random_state)
         if self.simulate and self.budget is None:
             raise ValueError(
                 "simulate=True needs a budget: the number of labels to reveal."
@@ -70,10 +71,7 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
     def _start(self, X: Any, y: Any, *, hide: bool) -> Ledger:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
         self._check_parameters()
-        try:
-            self._seed = draw_seed(self.random_state)
-        except ValueError as error:
-            raise ValueError(f"random_state is invalid: {error}") from None
+        self._seed = draw_seed(self.random_state)
         rows = hold_rows(X)
         n_rows = count_rows(rows)
         if n_rows == 0:
@@ -163,7 +161,7 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
 
     def _candidates(self, pool: Selection) -> Candidates:
         self._catch_up()
-        is_model = not isinstance(self.estimator_, DummyClassifier | None) and (
+        is_model = tells_classes_apart(self.estimator_) and (
             # `set_params` may have brought another kind of classifier since.
             has_projection(self.estimator_) == has_projection(self._survey.estimator)
         )

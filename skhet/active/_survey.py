@@ -63,15 +63,15 @@ class Survey:
         self._previous = None
         return groundwork
 
-    def train(self, y: np.ndarray, classes: Any) -> Any:
-        """Return the estimator, fitted on all the rows."""
+    def train(self, y: np.ndarray, parameters: dict[str, Any]) -> Any:
+        """Return the estimator, fitted on all the rows with these `parameters`."""
         front, rows = self._front_and_output
         classifier = last_step(self.estimator)
         if classifier.warm_start and self.trained is not None:
             classifier = copy.copy(last_step(self.trained))
         else:
             classifier = clone(classifier)
-        classifier.set_params(classes=classes)._fit(rows, y, groundwork=self.groundwork)
+        classifier.set_params(**parameters)._fit(rows, y, groundwork=self.groundwork)
         self.trained = classifier
         if front is not None:
             self.trained = clone(self.estimator)

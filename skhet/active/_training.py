@@ -11,6 +11,7 @@ from skhet.active._estimators import has_projection, is_semi_supervised, last_st
 from skhet.active._held_rows import Selection
 from skhet.active._ledger import Ledger
 from skhet.active._survey import Survey
+from skhet.embedding._inputs import evidence_kinds
 
 # How the classifier's complaint about classes without a labelled row begins.
 _UNLABELLED_CLASSES = "Nothing tells apart"
@@ -56,14 +57,19 @@ def train(
 
 def _train_embedding(survey: Survey, ledger: Ledger, named: Any) -> Any:
     y = ledger.labels if ledger.is_labelled.all() else ledger.aligned_labels()
+    evidence = last_step(survey.estimator).evidence
+    if ledger.history and ledger.is_labelled.all() and evidence != "auto":
+        # Neighbours need a pool, which is no reason to refuse its last answers.
+        evidence = [kind for kind in evidence_kinds(evidence) if kind != "neighbors"]
+    parameters = {"classes": named, "evidence": evidence or None}
     with warnings.catch_warnings():
         # Classes that still lack a label are what the next query is for.
         warnings.filterwarnings("ignore", _UNLABELLED_CLASSES)
         try:
             if survey.can_train:
-                return survey.train(y, named)
+                return survey.train(y, parameters)
             pipeline = clone(survey.estimator)
-            last_step(pipeline).set_params(classes=named)
+            last_step(pipeline).set_params(**parameters)
             return pipeline.fit(survey.rows, y)
         except ValueError as error:
             if str(error).startswith(_UNLABELLED_CLASSES):

@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading
@@ -46,6 +47,19 @@ def test_any_classifier_learns(estimator, strategy, blobs):
     assert not hasattr(estimator, "classes_")
     for method in ("predict_proba", "decision_function"):
         assert hasattr(learner, method) == hasattr(estimator, method)
+
+
+def test_queries_go_on_while_there_are_fewer_labels_than_neighbours(blobs):
+    learner = ProactiveLearner(KNeighborsClassifier(), budget=8, batch_size=2)
+    assert len(learner.set_params(simulate=True).fit(*blobs).y_training) == 8
+
+
+def test_neighbour_evidence_lets_the_pool_run_out(blobs):
+    X, y = blobs[0][::9], blobs[1][::9]
+    learner = ProactiveLearner(HeteroEmbeddingClassifier(evidence="neighbors"))
+    assert learner.fit(X).label(range(10), y).score(*blobs) > 0.8
+    with pytest.raises(ValueError, match="needs unlabelled rows"):
+        learner.fit(X, y)
 
 
 def test_a_supervised_pipeline_sees_only_the_labelled_rows(texts, few):
