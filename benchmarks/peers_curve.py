@@ -55,5 +55,5 @@ def run(quick):
     )
     figure, ax = _paper.new_figure(figsize=(7, 4.2))
     QueryCurveDisplay.from_results(results, score_name="Test accuracy", ax=ax)
-    ax.set_title("French news in 5 classes, with English newsgroups as the source")
+    ax.set_title("French news, 5 classes; skhet has English word vectors and a source")
     _paper.save_figure(figure, "query_curve.png")

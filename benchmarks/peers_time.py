@@ -79,7 +79,7 @@ def run(quick):
             # Encoding R8's test rows would take minutes.
             runs = [
                 time_once(name, draw, quick, with_encoder and name != "r8")
-                for draw in progress(range(1 if quick else 3), name)
+                for draw in progress(range(1 if quick else 2), name)
             ]
             times = {method: np.array([r[method] for r in runs]) for method in runs[0]}
             baseline = times["LinearSVC"].mean(axis=0)
