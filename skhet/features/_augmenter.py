@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, check_memory
+from sklearn.utils.validation import check_is_fitted
 
-import skhet
+from skhet.data._cache import cached_call, read_memory
 from skhet.data._checks import check_number, check_option, check_transformer
 from skhet.data._domain import as_domains
 from skhet.data._rows import Matrix, apply_vectorizer, read_rows, reads_texts
@@ -86,7 +86,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         The relative fall of the loss that counts as progress.
     missing_label : number, np.nan or str, default=None
         What marks a row with no label, beside None and blanks among strings.
-    memory : str or joblib.Memory, default=None
+    memory : str, path or joblib.Memory, default=None
         Caches the trained RBM by its parameters and the values that it trains on.
     verbose : int or bool, default=0
         Show a progress bar.
@@ -116,7 +116,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         The most epochs that a layer ran.
     n_features_in_ : int
         The number of columns seen in `fit`. Not set for texts.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names that are all strings.
 
     Examples
@@ -195,7 +195,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         """
         rbm, selector = self._checked_parts()
         domains = as_domains(self.auxiliary, "auxiliary")
-        train = check_memory(self.memory).cache(_train_rbm, ignore=["verbose"])
+        memory = read_memory(self.memory)
         with restored_on_error(self):
             rows = read_rows(self, frame_as_pandas(X), reset=True)
             codes, labelled = read_classes(y, rows.shape[0], self.missing_label)
@@ -208,9 +208,8 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
             self.n_raw_features_ = data.raw.shape[1]
 
             parameters = rbm.get_params()
-            verbose = parameters.pop("verbose")
             auxiliary, parameters["visible"] = _training_rows(data, self.visible)
-            self.rbm_ = train(auxiliary, parameters, skhet.__version__, verbose)
+            self.rbm_ = cached_call(memory, _train_rbm, auxiliary, **parameters)
             self.n_iter_ = self.rbm_.n_iter_
 
             features = self.rbm_.transform(data.visible)
@@ -337,9 +336,5 @@ def _training_rows(data: SharedColumns, visible: str) -> tuple[Matrix, str]:
     return auxiliary, units
 
 
-def _train_rbm(
-    X: Matrix, parameters: dict[str, Any], version: str, verbose: int
-) -> StackedRBM:
-    """Train an RBM. `version` only keeps one release from reading another's cache."""
-    rbm = StackedRBM(**parameters, verbose=verbose)
-    return rbm.set_output(transform="default").fit(X)
+def _train_rbm(X: Matrix, **parameters: Any) -> StackedRBM:
+    return StackedRBM(**parameters).set_output(transform="default").fit(X)

@@ -273,7 +273,7 @@ def test_the_cache_is_safe_in_parallel(topics, tmp_path):
 
 def test_the_cache_is_never_stale(topics, tmp_path, trainings, monkeypatch):
     rows, X, y = topics.X.copy(), topics.X[:20], topics.y[:20]
-    augmenter = small(Domain(rows), memory=str(tmp_path))
+    augmenter = small(Domain(rows), memory=tmp_path)
 
     def assert_trains_anew():
         trainings.clear()
@@ -288,7 +288,7 @@ def test_the_cache_is_never_stale(topics, tmp_path, trainings, monkeypatch):
     for change in [{"random_state": 1}, {"max_iter": 2}, {"visible": "gaussian"}]:
         augmenter.set_params(**change)
         assert_trains_anew()
-    monkeypatch.setattr("skhet.__version__", "99")
+    monkeypatch.setattr("skhet.data._cache._code_version", lambda: "a later release")
     assert_trains_anew()
 
 
