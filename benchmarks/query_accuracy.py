@@ -114,7 +114,7 @@ def report(title, draws_by_target, per_class):
 def run(quick):
     tasks = _data.TEXT_TASKS[1:2] if quick else _data.TEXT_TASKS
     per_class = [1, 2] if quick else [1, 2, 4, 8]
-    n_plain, n_transfer = (1, 1) if quick else (10, 3)
+    n_plain, n_transfer = (1, 1) if quick else (10, 2)
     with warnings.catch_warnings():
         # With one label a class, scikit-learn suspects a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")

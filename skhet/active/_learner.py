@@ -80,7 +80,7 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         The labelled rows and their labels, as in modAL.
     n_features_in_ : int
         The number of columns of `X`, unless it held texts.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had any.
 
     Examples
