@@ -1,0 +1,183 @@
+"""Saved models open whole: now, without their data, and in every later release."""
+
+import io
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from skhet import (
+    Domain,
+    HeteroEmbeddingClassifier,
+    KernelAlignmentSelector,
+    ProactiveLearner,
+    RBMFeatureAugmenter,
+    StackedRBM,
+)
+from skhet.data import _saving
+
+SAVED = Path(__file__).with_name("saved")
+NAMES = ["texts", "table", "learner", "frame learner", "rbm", "selector", "augmenter"]
+
+
+def fitted_examples(corpus, blobs):
+    """Return name to (a small fitted estimator, rows for it)."""
+    texts, labels = corpus.X[:18], np.where(np.arange(18) < 6, corpus.y[:18], None)
+    source = Domain(corpus.source.X[:30], corpus.source.y[:30], name="English")
+    on_texts = HeteroEmbeddingClassifier(
+        vectorizer=TfidfVectorizer(min_df=2),
+        source=source,
+        label_embeddings={word: vector[:6] for word, vector in corpus.vectors.items()},
+        lsa_components=8,
+        n_components=5,
+        random_state=0,
+    )
+    frame = pd.DataFrame(blobs.X, columns=list("abcdef"))
+    on_table = HeteroEmbeddingClassifier(
+        source=Domain(frame, blobs.y), head="softmax", n_components=None, random_state=0
+    )
+    learner = ProactiveLearner(on_texts, random_state=0).fit(texts, labels)
+    frame_learner = ProactiveLearner(on_table, random_state=0).fit(frame, blobs.few)
+    small = {"hidden_layer_sizes": (8, 4), "learning_rate": 0.05, "random_state": 0}
+    augmenter = RBMFeatureAugmenter(
+        source, vectorizer=TfidfVectorizer(min_df=2), **small
+    )
+    rows = corpus.X_test[:5]
+    return {
+        "texts": (clone(on_texts).fit(texts, labels), rows),
+        "table": (clone(on_table).fit(frame, blobs.few), frame[:5]),
+        "learner": (learner.label([7], ["money"]).skip([8]), rows),
+        "frame learner": (frame_learner.label([0], blobs.y[:1]), frame[:5]),
+        "rbm": (StackedRBM(**small).fit(blobs.X), blobs.X[:5]),
+        "selector": (KernelAlignmentSelector().fit(blobs.X, blobs.y), blobs.X[:5]),
+        "augmenter": (augmenter.fit(texts, corpus.y[:18]), rows),
+    }
+
+
+def outputs(estimator, rows):
+    """Return everything that a loaded estimator must give again."""
+    found = {}
+    for method in ("predict", "predict_proba", "transform", "predict_source"):
+        if hasattr(estimator, method):
+            result = getattr(estimator, method)(rows)
+            found[method] = result.toarray() if sparse.issparse(result) else result
+    if isinstance(estimator, ProactiveLearner):
+        found["labels"] = estimator.labels_.astype(str)
+        found["answered"] = estimator.queried_indices_
+        found["pool"] = estimator.pool_indices_
+    return {key: np.asarray(value).tolist() for key, value in found.items()}
+
+
+@pytest.fixture(scope="module")
+def examples(corpus, blobs):
+    return fitted_examples(corpus, blobs)
+
+
+def through_joblib(estimator):
+    file = io.BytesIO()
+    joblib.dump(estimator, file)
+    return joblib.load(io.BytesIO(file.getvalue()))
+
+
+def through_skops(estimator):
+    data = skops.io.dumps(estimator)
+    return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+
+
+def through_pickle(estimator):
+    return pickle.loads(pickle.dumps(estimator))
+
+
+ROUND_TRIPS = [through_pickle, through_joblib, through_skops]
+
+
+@pytest.mark.parametrize("round_trip", ROUND_TRIPS)
+@pytest.mark.parametrize("name", NAMES)
+def test_round_trip(examples, name, round_trip):
+    estimator, rows = examples[name]
+    assert outputs(round_trip(estimator), rows) == outputs(estimator, rows)
+
+
+@pytest.mark.parametrize("round_trip", ROUND_TRIPS)
+@pytest.mark.parametrize("given", [Path, str, "object"])
+def test_predicts_with_the_vector_file_gone(
+    text_classifier, corpus, tmp_path, round_trip, given
+):
+    vectors = pytest.importorskip("gensim").models.KeyedVectors(20)
+    vectors.add_vectors(list(corpus.vectors), list(corpus.vectors.values()))
+    path = tmp_path / "vectors.txt"
+    vectors.save_word2vec_format(str(path))
+    text_classifier.set_params(
+        label_embeddings=vectors if given == "object" else given(path)
+    )
+    expected = text_classifier.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
+    path.unlink()
+    assert_array_equal(
+        round_trip(text_classifier).predict_proba(corpus.X_test), expected
+    )
+
+
+def test_shipping_a_model_without_its_source(text_classifier, corpus):
+    expected = text_classifier.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
+    assert b"enfiller" in pickle.dumps(text_classifier)
+    data = pickle.dumps(text_classifier.set_params(source=None, label_embeddings=None))
+    assert b"enfiller" not in data
+    for model in (text_classifier, pickle.loads(data)):
+        assert_array_equal(model.predict_proba(corpus.X_test), expected)
+        with pytest.raises(ValueError, match="has no source"):
+            model.predict_source(corpus.source.X)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "domain"])
+def test_a_newer_format_is_refused(examples, corpus, name, monkeypatch):
+    with monkeypatch.context() as later_release:
+        later_release.setattr(_saving, "FORMAT_VERSION", _saving.FORMAT_VERSION + 1)
+        data = pickle.dumps(corpus.source if name == "domain" else examples[name][0])
+    with pytest.raises(ValueError, match=r"by a newer skhet.*Upgrade skhet"):
+        pickle.loads(data)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, _saving.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("suffix", ["joblib", "skops"])
+def test_files_of_every_format_version_still_open(version, suffix):
+    """Never regenerate these files: they stand for what users have saved."""
+    path = SAVED / f"version{version}.{suffix}"
+    if suffix == "joblib":
+        saved = joblib.load(path)
+    else:
+        saved = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    for estimator, rows, columns, expected in saved.values():
+        rows = rows if columns is None else pd.DataFrame(rows, columns=columns)
+        for key, value in outputs(estimator, rows).items():
+            if np.asarray(value).dtype.kind == "f":
+                assert_allclose(value, expected[key], atol=1e-5)
+            else:
+                assert value == expected[key]
+    learner = saved["learner"][0]
+    indices, _ = learner.query(n_instances=2)
+    assert learner.label(indices, ["sport"] * 2).queried_indices_.tolist() == [
+        7,
+        *indices,
+    ]
+
+
+def write_files_of_this_version(corpus, blobs):
+    """Call this once, from a throwaway test, after raising FORMAT_VERSION."""
+    saved = {}
+    for name, (estimator, rows) in fitted_examples(corpus, blobs).items():
+        expected, columns = outputs(estimator, rows), None
+        if isinstance(rows, pd.DataFrame):
+            rows, columns = rows.to_numpy(), list(rows.columns)
+        saved[name] = [estimator, rows, columns, expected]
+    stem = SAVED / f"version{_saving.FORMAT_VERSION}"
+    joblib.dump(saved, stem.with_suffix(".joblib"), compress=9)
+    skops.io.dump(saved, stem.with_suffix(".skops"), compression=8)
