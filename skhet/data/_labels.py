@@ -97,11 +97,11 @@ def _missing_objects(array: np.ndarray, missing_label: Any) -> np.ndarray:
 
 
 def _typed(labels: list[Any]) -> np.ndarray:
+    examples = {type(label): label for label in labels}
     if not any(
-        all(isinstance(label, kind) for label in labels)
+        all(isinstance(label, kind) for label in examples.values())
         for kind in (str, Real | np.bool_)
     ):
-        examples = {type(label): label for label in labels}
         raise ValueError(
             "Unknown label type: labels must be all strings or all numbers, but y "
             f"holds {', '.join(map(repr, examples.values()))}. Use one type."

@@ -23,17 +23,22 @@ class Branch:
     head_coef: np.ndarray | None  # None for the nearest label vector
     head_intercept: np.ndarray | None
 
+    def inputs(self, columns: Matrix) -> Matrix:
+        """Return what W_T or W_S multiplies."""
+        return network_inputs(self.feature_map, self.extra_maps, columns)
+
     def project(self, columns: Matrix, shared: np.ndarray | None) -> np.ndarray:
         """Return the rows in label space."""
-        inputs = network_inputs(self.feature_map, self.extra_maps, columns)
-        hidden = inputs @ self.weights + self.intercept
+        hidden = self.inputs(columns) @ self.weights + self.intercept
         return hidden if shared is None else hidden @ shared
 
-    def scores(self, projection: np.ndarray) -> np.ndarray:
+    def scores(self, inputs: Matrix, shared: np.ndarray | None) -> np.ndarray:
         """Return Eq. 2's dot products, or the softmax layer's logits."""
-        if self.head_coef is None:
-            return projection @ self.label_vectors.T
-        return projection @ self.head_coef + self.head_intercept
+        head = self.label_vectors.T if self.head_coef is None else self.head_coef
+        # Contracting toward the classes keeps M_C out of the cost per row.
+        to_classes = head if shared is None else shared @ head
+        scores = inputs @ (self.weights @ to_classes) + self.intercept @ to_classes
+        return scores if self.head_intercept is None else scores + self.head_intercept
 
 
 @dataclass(frozen=True)

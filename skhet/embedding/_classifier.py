@@ -287,7 +287,9 @@ class HeteroEmbeddingClassifier(
             ]
             self._train([lesson, *source_lessons], random_state)
             # Eq. 1 only ranks, so the first stage says how sure to be.
-            scores = self._scores(groundwork.target.columns(inference.rows))
+            first = -len(inference.rows) if inference.has_pool else 0
+            network = self._network
+            scores = network.branches[0].scores(lesson.inputs[first:], network.shared)
             self._sharpness = matching_sharpness(scores, confidence(inference.logits))
 
     def _prepare(self, X: Any, previous: Groundwork | None = None) -> Groundwork:
@@ -360,17 +362,21 @@ class HeteroEmbeddingClassifier(
         y : ndarray of shape (n_samples,)
             The predicted source labels.
         """
-        branch, projection = self._project_source(X, source)
-        return branch.classes[branch.scores(projection).argmax(axis=1)]
+        branch, columns = self._source_columns(X, source)
+        scores = branch.scores(branch.inputs(columns), self._network.shared)
+        return branch.classes[scores.argmax(axis=1)]
 
     def _project_source(self, X: Any, source: int | str) -> tuple[Branch, np.ndarray]:
+        branch, columns = self._source_columns(X, source)
+        return branch, branch.project(columns, self._network.shared)
+
+    def _source_columns(self, X: Any, source: int | str) -> tuple[Branch, Matrix]:
         check_is_fitted(self)
         domains = as_domains(self.source, "source")
         index = find_source(domains[: len(self._network.branches) - 1], source)
         branch = self._network.branches[1 + index]
         matrix = read_source_rows(X, domains[index], branch.feature_map)
-        columns = branch.feature_map.columns(matrix)
-        return branch, branch.project(columns, self._network.shared)
+        return branch, branch.feature_map.columns(matrix)
 
     def _on_rows(self, function: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -385,7 +391,8 @@ class HeteroEmbeddingClassifier(
         return self._network.branches[0].project(columns, self._network.shared)
 
     def _scores(self, columns: Matrix) -> np.ndarray:
-        return self._network.branches[0].scores(self._project(columns))
+        target = self._network.branches[0]
+        return target.scores(target.inputs(columns), self._network.shared)
 
     def _proba(self, columns: Matrix) -> np.ndarray:
         return softmax(self._sharpness * self._scores(columns), axis=1)

@@ -169,9 +169,14 @@ class Groundwork:
         return np.hstack([features, self.word_map(columns)])
 
     @cached_property
+    def sample_dense(self) -> np.ndarray:
+        """The sample's dense features, followed by its mean word vectors."""
+        return self._dense(self.sample_columns)
+
+    @cached_property
     def _centre_and_length(self) -> tuple[np.ndarray, float]:
-        features = self._dense(self.sample_columns)
-        return features.mean(axis=0), np.sqrt(features.var(axis=0).sum()) or 1.0
+        dense = self.sample_dense
+        return dense.mean(axis=0), np.sqrt(dense.var(axis=0).sum()) or 1.0
 
     def centred(self, columns: Matrix) -> np.ndarray:
         """Dense features with mean 0 and mean squared length 1 on the sample."""
@@ -180,7 +185,8 @@ class Groundwork:
 
     @cached_property
     def sample_centred(self) -> np.ndarray:
-        return self.centred(self.sample_columns).astype(np.float32)
+        centre, length = self._centre_and_length
+        return ((self.sample_dense - centre) / length).astype(np.float32)
 
     @cached_property
     def inflation(self) -> float:

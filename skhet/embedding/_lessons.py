@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from skhet.data._features import ColumnMap, FeatureMap
 from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
-from skhet.embedding._branch import network_inputs
+from skhet.embedding._branch import network_inputs, side_by_side
 from skhet.embedding._groundwork import Groundwork, PreparedDomain
 from skhet.embedding._inference import Inference
 from skhet.evidence._weighting import spread
@@ -84,7 +84,7 @@ def target_lesson(
     *,
     fit_intercept: bool,
 ) -> Lesson:
-    """Return the labelled rows, and the pool with its inferred labels."""
+    """Return the labelled rows, followed by the pool with its inferred labels."""
     n_classes = len(targets.classes)
     extra_maps = [] if groundwork.word_map is None else [groundwork.word_map]
     prior, prior_length = inference.prior, 1.0
@@ -103,7 +103,7 @@ def target_lesson(
     weights = weights * _class_weights(class_weight, codes, weights, n_classes)[codes]
     if not weights.any():
         raise ValueError("class_weight gives zero weight to every class that has rows.")
-    inputs = _inputs(groundwork.target, extra_maps, rows)
+    inputs = _inputs(groundwork, extra_maps, rows)
 
     anchor = None
     if inference.has_pool:
@@ -155,8 +155,17 @@ def _least_squares(
 
 
 def _inputs(
-    target: PreparedDomain, extra_maps: list[ColumnMap], rows: np.ndarray
+    groundwork: Groundwork, extra_maps: list[ColumnMap], rows: np.ndarray
 ) -> Matrix:
+    target = groundwork.target
+    if not target.feature_map.keeps_columns and np.isin(rows, groundwork.sample).all():
+        # Only the prior depends on the labels; the rest is kept between rounds.
+        priors = [f for f in extra_maps if f is not groundwork.word_map]
+        blocks = [
+            groundwork.sample_dense,
+            *(f(groundwork.sample_columns) for f in priors),
+        ]
+        return side_by_side(blocks)[np.searchsorted(groundwork.sample, rows)]
     parts = [
         network_inputs(target.feature_map, extra_maps, target.columns(rows[batch]))
         for batch in gen_batches(len(rows), _BATCH_ROWS)
