@@ -97,10 +97,14 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     rows = check_rows(X)
     if estimator.vectorizer is None:
         _check_numeric(rows, "X")
-        return validate_data(estimator, rows, reset=reset, **_MATRIX_FORMAT)
+        return validate_data(
+            estimator, frame_as_pandas(rows), reset=reset, **_MATRIX_FORMAT
+        )
     check_vectorizer_input(estimator.vectorizer, rows, "X")
     if len(rows.shape) == 2:
-        validate_data(estimator, rows, reset=reset, skip_check_array=True)
+        validate_data(
+            estimator, frame_as_pandas(rows), reset=reset, skip_check_array=True
+        )
     elif reset:
         vars(estimator).pop("n_features_in_", None)
         vars(estimator).pop("feature_names_in_", None)
@@ -157,6 +161,13 @@ def frame_columns(X: Any) -> np.ndarray | None:
     if columns and all(isinstance(column, str) for column in columns):
         return np.array(columns, dtype=object)
     return None
+
+
+def frame_as_pandas(X: Any) -> Any:
+    """Convert another library's frame, whose names older scikit-learn would drop."""
+    if frame_columns(X) is None or isinstance(X, pd.DataFrame):
+        return X
+    return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
 
 
 def output_names(vectorizer: Any) -> np.ndarray | None:

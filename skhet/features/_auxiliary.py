@@ -30,13 +30,6 @@ class SharedColumns(NamedTuple):
     rbm_vectorizer: Any  # gives `visible`; None if that is `raw`
 
 
-def frame_as_pandas(X: Any) -> Any:
-    """Turn another library's frame into a pandas one, which stacks with a Domain's."""
-    if frame_columns(X) is None or isinstance(X, pd.DataFrame):
-        return X
-    return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-
-
 def share_columns(
     rows: Any, names: np.ndarray | None, domains: list[Domain], vectorizer: Any
 ) -> SharedColumns:

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import validate_data
 
 from skhet.data._labels import read_labels, warn_about_labels
-from skhet.data._rows import Matrix, check_rows, is_texts
+from skhet.data._rows import Matrix, check_rows, frame_as_pandas, is_texts
 from skhet.features._visible import canonical
 
 
@@ -24,7 +24,7 @@ def check_not_texts(X: Any, owner: str) -> Any:
 
 def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """Validate `X`, and return it as a float ndarray or a canonical CSR array."""
-    rows = check_not_texts(X, type(estimator).__name__)
+    rows = frame_as_pandas(check_not_texts(X, type(estimator).__name__))
     dtypes = [np.float64, np.float32]
     return canonical(
         validate_data(estimator, rows, reset=reset, accept_sparse="csr", dtype=dtypes)

@@ -134,6 +134,15 @@ def test_rows(matrix, blobs, form):
     assert_array_equal(proba(ROWS[form](matrix)), proba(matrix))
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_keep_their_column_names(blobs, frame):
+    X = frame(dict(zip("abcdef", blobs.X.T, strict=True)))
+    model = fit(X, blobs.few, source=Domain(X, blobs.y))
+    assert model.evidence_weights_["source"] > 0.5
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X[list("fedcba")])
+
+
 def test_memory_mapped_rows(matrix, blobs, tmp_path):
     np.save(tmp_path / "X.npy", matrix)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
