@@ -7,14 +7,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
-from scipy import sparse, stats
-from sklearn.decomposition import TruncatedSVD
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
-from sklearn.utils import Bunch
+from scipy import stats
 
 from benchmarks import _data
-from benchmarks._protocol import cache_folder
+from benchmarks._protocol import as_lsa, cache_folder
 from skhet import Domain, HeteroEmbeddingClassifier
 
 REUTERS = {"FR": "fr", "SP": "es", "GR": "de", "IT": "it"}
@@ -35,30 +31,9 @@ def vectorizer(name):
     return _data.text_vectorizer() if name in ENGLISH else None
 
 
-def lsa_steps(is_text, quick):
-    return make_pipeline(
-        _data.text_vectorizer() if is_text else Normalizer(),
-        TruncatedSVD(20 if quick else 200, random_state=0),
-        Normalizer(),
-    )
-
-
-def lsa_features(data, quick):
-    """Replace texts or tf-idf rows by unit-length LSA features, fitted on X alone."""
-    is_text = data.X.ndim == 1
-    steps = lsa_steps(is_text, quick)
-    X, X_test = (X if is_text else sparse.csr_matrix(X) for X in (data.X, data.X_test))
-    return Bunch(
-        X=steps.fit_transform(X),
-        y=data.y,
-        X_test=steps.transform(X_test),
-        y_test=data.y_test,
-    )
-
-
 @cache
 def load_lsa(name, quick):
-    return lsa_features(load(name, quick), quick)
+    return as_lsa(load(name, quick), quick)
 
 
 def draw_rows(name, quick, seed):

@@ -5,11 +5,13 @@ import warnings
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import TruncatedSVD
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
+from sklearn.utils import Bunch
 
 from benchmarks import _data
 from skhet import Domain, HeteroEmbeddingClassifier
@@ -36,17 +38,30 @@ def text_classifier(target, source, quick, **parameters):
     )
 
 
+def lsa_steps(is_text, quick):
+    return make_pipeline(
+        _data.text_vectorizer() if is_text else Normalizer(),
+        TruncatedSVD(20 if quick else 200, random_state=0),
+        Normalizer(),
+    )
+
+
+def as_lsa(data, quick):
+    """Replace texts or tf-idf rows by unit-length LSA features, fitted on X alone."""
+    is_text = data.X.ndim == 1
+    steps = lsa_steps(is_text, quick)
+    X, X_test = (X if is_text else sparse.csr_matrix(X) for X in (data.X, data.X_test))
+    return Bunch(
+        X=steps.fit_transform(X),
+        y=data.y,
+        X_test=steps.transform(X_test),
+        y_test=data.y_test,
+    )
+
+
 @cache
 def lsa_features(name, quick):
-    """A text data set as unit-length LSA-200 features, fitted on its training rows."""
-    data = _data.load_texts(name, quick)
-    steps = make_pipeline(
-        _data.text_vectorizer(), TruncatedSVD(200, random_state=0), Normalizer()
-    )
-    X = steps.fit_transform(data.X)
-    return type(data)(
-        X=X, y=data.y, X_test=steps.transform(data.X_test), y_test=data.y_test
-    )
+    return as_lsa(_data.load_texts(name, quick), quick)
 
 
 def baseline_accuracy(data, n_per_class, draws, baseline=None):

@@ -9,7 +9,7 @@ from sklearn.model_selection import ParameterGrid
 
 from benchmarks import _data, _encoder
 from benchmarks._paper import accuracy, expected_warnings, paired_gain
-from benchmarks._paper_peers import (
+from benchmarks._peers import (
     PEERS,
     SOURCES,
     USES_POOL,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks import _data, _paper
-from benchmarks._paper_peers import PEERS
-from benchmarks._protocol import text_classifier
+from benchmarks._peers import PEERS
+from benchmarks._protocol import lsa_steps, text_classifier
 from benchmarks._report import print_table, progress, spread
 from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
@@ -21,7 +21,7 @@ def measure(quick):
     test = np.arange(len(data.y), len(y))
     pools = [_paper.draw_pool(len(data.y), seed) for seed in range(2 if quick else 10)]
     # A Pipeline's LSA would see only the labelled rows, which is unfair to LinearSVC.
-    features = _paper.lsa_steps(True, quick).fit(data.X).transform(texts)
+    features = lsa_steps(True, quick).fit(data.X).transform(texts)
     ours, parts = text_classifier(TARGET, "20news", quick), []
     with _paper.expected_warnings():
         for name, classifier, X, strategy in progress(

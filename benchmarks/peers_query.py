@@ -16,7 +16,7 @@ from benchmarks._paper import (
     keep_labels,
     paired_gain,
 )
-from benchmarks._paper_peers import PEERS, at_best_setting, load_features
+from benchmarks._peers import PEERS, at_best_setting, load_features
 from benchmarks._report import print_table, progress, spread
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 

@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import clone
 
 from benchmarks import _data, _encoder
-from benchmarks._paper import lsa_steps
-from benchmarks._paper_peers import PEERS, SOURCES, USES_POOL, has_encoder
-from benchmarks._protocol import text_classifier
+from benchmarks._peers import PEERS, SOURCES, USES_POOL, has_encoder
+from benchmarks._protocol import lsa_steps, text_classifier
 from benchmarks._report import print_table, progress, seconds, spread
 from skhet import HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels

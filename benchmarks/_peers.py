@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import Bunch
 
 from benchmarks import _data, _encoder
-from benchmarks._paper import lsa_features
+from benchmarks._protocol import as_lsa
 
 # Each text target's source.
 SOURCES = {**dict(_data.TEXT_TASKS), "sib200-spa": "20news"}
@@ -53,7 +53,7 @@ def load_features(name, kind, quick):
         return Bunch(X=X, y=data.y, X_test=X_test, y_test=data.y_test)
     data = _data.load_texts(name, quick)
     if kind == "LSA":
-        return lsa_features(data, quick)
+        return as_lsa(data, quick)
     vectorizer = _data.text_vectorizer()
     X, X_test = vectorizer.fit_transform(data.X), vectorizer.transform(data.X_test)
     return Bunch(X=X, y=data.y, X_test=X_test, y_test=data.y_test)
