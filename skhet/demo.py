@@ -95,11 +95,14 @@ def main(plot: str | None, cache: str) -> None:
     best = search.fit(X, few).best_estimator_
     print(f"skhet      {best.score(X_test, y_test):.1%}  with {search.best_params_}")
 
-    print("\nWhat each kind of evidence adds")
+    print("\nWhat each kind of evidence adds, at the default settings")
     kinds = ["neighbors", "names", "source"]
     for evidence in [[], *([kind] for kind in kinds), kinds]:
         score = (
-            clone(best).set_params(evidence=evidence).fit(X, few).score(X_test, y_test)
+            clone(classifier)
+            .set_params(evidence=evidence)
+            .fit(X, few)
+            .score(X_test, y_test)
         )
         print(f"  {score:.1%}  {' + '.join(evidence) or 'none'}")
 

@@ -114,7 +114,7 @@ def mask_labels(
     --------
     >>> from skhet.model_selection import mask_labels
     >>> mask_labels([0, 0, 1, 1], 1, missing_label=-1, random_state=0)
-    array([ 0, -1,  1, -1])
+    array([-1,  0,  1, -1])
     """
     check_count(n_per_class, "n_per_class", low=0)
     labels, labelled = read_labels(y, missing_label)
