@@ -3,7 +3,6 @@
 import warnings
 
 import numpy as np
-from sklearn.base import clone
 
 from benchmarks import _data
 from benchmarks._protocol import text_classifier
@@ -22,41 +21,59 @@ def misnamed(domain, draw):
     return Domain(domain.X, names[codes], feature_names=domain.feature_names)
 
 
-def verdicts(classifier, data, spoil, draw):
-    classifier = clone(classifier).set_params(source=spoil(classifier.source, draw))
+def real(domain, draw):
+    return domain
+
+
+def sites(draw, quick):
+    source, data = two_sites(draw)
+    return HeteroEmbeddingClassifier(source=source), data, "accuracy"
+
+
+def hausa(draw, quick, evidence=("neighbors", "source"), scoring="accuracy"):
+    classifier = text_classifier(
+        "masakhanews-hau", "masakhanews-fra", quick, evidence=evidence
+    )
+    return classifier, _data.load_texts("masakhanews-hau", quick), scoring
+
+
+def hausa_by_source_alone(draw, quick):
+    return hausa(draw, quick, "source", "neg_log_loss")
+
+
+# Name, task, the kinds of source to try, and the number of runs.
+CASES = [
+    ("Two sites; accuracy", sites, [shuffled, misnamed, real], 30),
+    ("Hausa ← French, with neighbors; accuracy", hausa, [shuffled, real], 10),
+    (
+        "Hausa ← French, source alone; log loss",
+        hausa_by_source_alone,
+        [shuffled, misnamed, real],
+        10,
+    ),
+]
+
+
+def verdicts(task, make_source, draw, quick):
+    classifier, data, scoring = task(draw, quick)
+    classifier.set_params(source=make_source(classifier.source, draw))
     labels = mask_labels(data.y, 3, random_state=draw)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Nothing tells")
-        results = transfer_gain(classifier, data.X, labels, n_jobs=2, random_state=draw)
+        results = transfer_gain(
+            classifier, data.X, labels, scoring=scoring, n_jobs=2, random_state=draw
+        )
     helpful = dict(zip(results["variant"], results["helpful"], strict=True))
     return [helpful[name] for name in COMPARISONS]
 
 
 def run(quick):
-    def sites(draw):
-        source, data = two_sites(draw)
-        return HeteroEmbeddingClassifier(source=source), data
-
-    def hausa(draw):
-        classifier = text_classifier(
-            "masakhanews-hau",
-            "masakhanews-fra",
-            quick,
-            evidence=("neighbors", "source"),
-        )
-        return classifier, _data.load_texts("masakhanews-hau", quick)
-
-    cases = [
-        ("Two sites, shuffled source", sites, shuffled, 30),
-        ("Two sites, misnamed classes", sites, misnamed, 30),
-        ("Two sites, real source", sites, lambda source, draw: source, 30),
-        ("Hausa ← French, shuffled source", hausa, shuffled, 10),
-        ("Hausa ← French, real source", hausa, lambda source, draw: source, 10),
-    ]
     rows = []
-    for name, task, spoil, n_runs in progress(cases[:1] if quick else cases, "cases"):
+    for name, task, kinds, n_runs in CASES[:1] if quick else CASES:
         draws = range(1 if quick else n_runs)
-        counts = np.sum([verdicts(*task(draw), spoil, draw) for draw in draws], axis=0)
-        rows.append([name, *(f"{count} of {len(draws)}" for count in counts)])
-    header = ["Task", *(f"Against {name}" for name in COMPARISONS)]
+        for kind in kinds:
+            runs = [verdicts(task, kind, draw, quick) for draw in progress(draws, name)]
+            counts = [f"{count} of {len(draws)}" for count in np.sum(runs, axis=0)]
+            rows.append([name, kind.__name__, *counts])
+    header = ["Task; score", "Source", *(f"Against {name}" for name in COMPARISONS)]
     print_table("Runs called helpful, 3 labels per class", header, rows)

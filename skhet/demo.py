@@ -98,13 +98,9 @@ def main(plot: str | None, cache: str) -> None:
     print("\nWhat each kind of evidence adds, at the default settings")
     kinds = ["neighbors", "names", "source"]
     for evidence in [[], *([kind] for kind in kinds), kinds]:
-        score = (
-            clone(classifier)
-            .set_params(evidence=evidence)
-            .fit(X, few)
-            .score(X_test, y_test)
-        )
-        print(f"  {score:.1%}  {' + '.join(evidence) or 'none'}")
+        classifier.set_params(evidence=evidence).fit(X, few)
+        name = " + ".join(evidence) or "none"
+        print(f"  {classifier.score(X_test, y_test):.1%}  {name}")
 
     print("\nAsking for the most useful labels")
     learner = ProactiveLearner(best, random_state=0).fit(X, few)
