@@ -24,9 +24,7 @@ from skhet.active._estimators import (
 from skhet.active._held_rows import Selection, check_alike, hold_rows
 from skhet.active._survey import Survey
 from skhet.data._domain import as_domains
-from skhet.data._rows import count_rows
-
-BATCH_ROWS = 10_000
+from skhet.data._rows import BATCH_ROWS, count_rows
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from skhet.active._ledger import Ledger, read_answers
 from skhet.active._survey import Survey
 from skhet.active._training import train
 from skhet.data._checks import check_count, check_number, check_option, check_seed
-from skhet.data._labels import read_labels
+from skhet.data._labels import read_row_labels
 from skhet.data._rows import count_rows
 from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.data._targets import read_classes, read_targets
@@ -81,15 +81,9 @@ class StatefulLearner(VersionedStateMixin, ActiveLearner):
             self.__dict__.pop(name, None)
         if is_table(rows):
             validate_data(self, rows, skip_check_array=True)
-        blank = np.full(n_rows, None)
         given = Ledger.start(
-            *read_labels(blank if y is None else y, self._setting("missing_label"))
+            *read_row_labels(y, n_rows, self._setting("missing_label"))
         )
-        if given.n_rows != n_rows:
-            raise ValueError(
-                "Found input variables with inconsistent numbers of samples: X has "
-                f"{n_rows} rows and y has {given.n_rows} labels."
-            )
         if hide and not given.labels.size:
             raise ValueError(
                 "A simulation requires y to be passed, but the target y is None or "

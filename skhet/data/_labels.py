@@ -88,6 +88,19 @@ def read_labels(y: Any, missing_label: Any = None) -> tuple[np.ndarray, np.ndarr
     return labels, labelled
 
 
+def read_row_labels(
+    y: Any, n_rows: int, missing_label: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_labels`, for the `n_rows` rows of X. None means no label at all."""
+    labels, labelled = read_labels([None] * n_rows if y is None else y, missing_label)
+    if len(labelled) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: X has "
+            f"{n_rows} rows and y has {len(labelled)} labels."
+        )
+    return labels, labelled
+
+
 def _missing_objects(array: np.ndarray, missing_label: Any) -> np.ndarray:
     markers = {None, missing_label}
     if any(isinstance(label, str) for label in array):

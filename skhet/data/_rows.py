@@ -14,6 +14,9 @@ from sklearn.utils.validation import validate_data
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
 
+# Rows to process at a time, which bounds the size of temporary arrays.
+BATCH_ROWS = 10_000
+
 _MATRIX_FORMAT: dict[str, Any] = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],

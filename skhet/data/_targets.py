@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from skhet.data._labels import read_labels, warn_about_labels
+from skhet.data._labels import read_labels, read_row_labels, warn_about_labels
 
 UNLABELLED = -1
 
@@ -41,12 +41,7 @@ def read_targets(
     sample_weight: Any = None,
 ) -> Targets:
     """Encode `y`, which is None if no row has a label."""
-    labels, labelled = read_labels([None] * n_rows if y is None else y, missing_label)
-    if len(labelled) != n_rows:
-        raise ValueError(
-            "Found input variables with inconsistent numbers of samples: X has "
-            f"{n_rows} rows and y has {len(labelled)} labels."
-        )
+    labels, labelled = read_row_labels(y, n_rows, missing_label)
     names = np.unique(labels) if classes is None else read_classes(classes)
     warn_about_labels(names if names.dtype.kind == "U" else labels, missing_label)
     # cross_val_predict and the ensembles replace labels by their sorted positions.

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhet.data._domain import Domain, as_domains
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._labels import labelled_accuracy
-from skhet.data._rows import Matrix, apply_vectorizer, read_rows
+from skhet.data._rows import BATCH_ROWS, Matrix, apply_vectorizer, read_rows
 from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.data._targets import read_class_weight, read_targets
 from skhet.embedding._branch import Branch, Network
@@ -37,8 +37,6 @@ from skhet.embedding._solver import Settings
 from skhet.embedding._stages import lay_groundwork, weigh_evidence
 from skhet.embedding._training import train_network
 from skhet.evidence._weighting import confidence, matching_sharpness
-
-_BATCH_ROWS = 10_000
 
 
 class HeteroEmbeddingClassifier(
@@ -384,7 +382,7 @@ class HeteroEmbeddingClassifier(
         matrix = apply_vectorizer(
             feature_map.vectorizer, read_rows(self, X, reset=False)
         )
-        batches = gen_batches(matrix.shape[0], _BATCH_ROWS)
+        batches = gen_batches(matrix.shape[0], BATCH_ROWS)
         return np.vstack([function(feature_map.columns(matrix[b])) for b in batches])
 
     def _project(self, columns: Matrix) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 
 from skhet.data._features import ColumnMap, FeatureMap
-from skhet.data._rows import Matrix
+from skhet.data._rows import BATCH_ROWS, Matrix
 from skhet.data._targets import Targets
 from skhet.embedding._branch import network_inputs, side_by_side
 from skhet.embedding._groundwork import Groundwork, PreparedDomain
@@ -23,7 +23,6 @@ _LEAST_SQUARES_PENALTY = 0.5
 # An inferred label counts this much at most, and falls off fast with doubt.
 _POOL_WEIGHT = 0.3
 _POOL_POWER = 3
-_BATCH_ROWS = 10_000
 
 
 class Anchor(NamedTuple):
@@ -168,7 +167,7 @@ def _inputs(
         return side_by_side(blocks)[np.searchsorted(groundwork.sample, rows)]
     parts = [
         network_inputs(target.feature_map, extra_maps, target.columns(rows[batch]))
-        for batch in gen_batches(len(rows), _BATCH_ROWS)
+        for batch in gen_batches(len(rows), BATCH_ROWS)
     ]
     return (
         sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
