@@ -1,5 +1,6 @@
 """Heterogeneous transfer learning with very few labels, for scikit-learn."""
 
+from skhet import _format1
 from skhet.active import ProactiveLearner
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
@@ -9,6 +10,8 @@ from skhet.features import (
     StackedRBM,
     kernel_alignment,
 )
+
+_format1.register_moved_modules()
 
 __version__ = "0.1.0"
 

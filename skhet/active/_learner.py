@@ -12,15 +12,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from skhet._persistence import restored_on_error
+from skhet._validation import check_count
 from skhet.active._candidates import Candidates, as_candidates
 from skhet.active._dispatch import choose, score_all
 from skhet.active._estimators import before_last_step, class_scores, or_default
 from skhet.active._held_rows import Selection, find_twins
 from skhet.active._ledger import read_positions
 from skhet.active._state import Oracle, StatefulLearner
-from skhet.data._checks import check_count
 from skhet.data._labels import labelled_accuracy
-from skhet.data._saving import restored_on_error
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:

@@ -9,6 +9,8 @@ import numpy as np
 from modAL.models import ActiveLearner
 from sklearn.utils.validation import validate_data
 
+from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._validation import check_count, check_number, check_option, check_seed
 from skhet.active._candidates import Candidates, draw_seed
 from skhet.active._dispatch import choose, resolve_strategy
 from skhet.active._estimators import (
@@ -31,10 +33,8 @@ from skhet.active._held_rows import (
 from skhet.active._ledger import Ledger, read_answers
 from skhet.active._survey import Survey
 from skhet.active._training import train
-from skhet.data._checks import check_count, check_number, check_option, check_seed
 from skhet.data._labels import read_row_labels
 from skhet.data._rows import count_rows
-from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.data._targets import read_classes, read_targets
 
 Oracle = Callable[[np.ndarray], Any]

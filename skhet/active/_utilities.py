@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import entr, softmax
 from sklearn.linear_model import LogisticRegression
 
+from skhet._validation import check_count, check_number, check_option
 from skhet.active._candidates import Candidates, in_batches
 from skhet.active._coverage import coverage_gains, covered_by, greedy_cover, similarity
 from skhet.active._density import log_overlap, scott_bandwidth
 from skhet.active._estimators import has_projection, last_step
 from skhet.active._held_rows import Selection
-from skhet.data._checks import check_count, check_number, check_option
 from skhet.data._features import MAX_SAMPLE_ROWS
 
 _N_WITNESSES = 3_000

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet.data._checks import check_transformer
+from skhet._persistence import read_state, stamp_state
+from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
 from skhet.data._rows import check_rows, frame_columns
-from skhet.data._saving import read_state, stamp_state
 
 
 @dataclass(frozen=True, eq=False, repr=False)

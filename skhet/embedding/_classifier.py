@@ -17,11 +17,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from skhet._persistence import VersionedStateMixin, restored_on_error
 from skhet.data._domain import Domain, as_domains
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import BATCH_ROWS, Matrix, apply_vectorizer, read_rows
-from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.data._targets import read_class_weight, read_targets
 from skhet.embedding._branch import Branch, Network
 from skhet.embedding._groundwork import Groundwork

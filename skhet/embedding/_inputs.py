@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhet.data._checks import (
+from skhet._validation import (
     check_count,
     check_fits_in_memory,
     check_number,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import Domain, as_domains, domain_rows
 from skhet.data._embeddings import resolve_embeddings
@@ -179,5 +180,5 @@ def _check_unlabelled_classes(
     )
     has_votes = any(voter.scores.coef.any() for voter in voters.values())
     if target.labelled.size == 0 and not has_votes:
-        raise ValueError(message)
-    warnings.warn(message, stacklevel=2)
+        raise NoEvidenceError(message)
+    warnings.warn(message, UnlabelledClassWarning, stacklevel=2)

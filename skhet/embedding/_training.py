@@ -11,7 +11,7 @@ from scipy import linalg
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
-from skhet.data._checks import check_fits_in_memory
+from skhet._validation import check_fits_in_memory
 from skhet.data._rows import Matrix
 from skhet.embedding._branch import Branch, Network, side_by_side
 from skhet.embedding._lessons import Lesson, total_variance

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import ridge_regression
 
+from skhet.data._folds import deal_folds
 from skhet.data._targets import rank_within_class
 
 FEATURE_DIFFUSION = 0.85
@@ -53,8 +54,7 @@ def held_out_scores(
     Every fold takes rows from all classes alike. Leaving out one row at a time would
     weaken only the true class, which at two labels a class halves its score.
     """
-    folds = rank_within_class(examples.codes) % _N_FOLDS
-    folds[np.bincount(examples.codes)[examples.codes] == 1] = -1
+    folds = deal_folds(examples.codes, _N_FOLDS, restart=True)
     scores = np.zeros((len(folds), n_classes))
     for fold in np.unique(folds[folds >= 0]):
         test = folds == fold

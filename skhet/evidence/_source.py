@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
+from skhet.data._folds import deal_folds
 from skhet.data._rows import Matrix
-from skhet.data._targets import rank_within_class
 from skhet.evidence._names import centre_vectors
 
 _N_FOLDS = 5
@@ -47,7 +47,8 @@ def self_test(shared: Matrix, codes: np.ndarray, n_classes: int) -> float:
     counts = np.bincount(codes, minlength=n_classes)
     if counts.max() == 1:
         return _UNTESTED_SKILL
-    folds = rank_within_class(codes) % _N_FOLDS
+    # A class's only row is tested too: nothing shows that its class can be found.
+    folds = deal_folds(codes, _N_FOLDS, restart=True).clip(min=0)
     centre = np.asarray(shared.mean(axis=0)).ravel()
     is_right = np.zeros(len(codes))
     for fold in np.unique(folds):

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from skhet.data._checks import check_option
+from skhet._validation import check_option
 from skhet.data._rows import Matrix, as_matrix
 from skhet.features._inputs import check_not_texts, read_classes
 from skhet.features._visible import canonical, dense

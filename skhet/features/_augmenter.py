@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
-from skhet.data._checks import check_number, check_option, check_transformer
 from skhet.data._domain import as_domains
 from skhet.data._rows import (
     Matrix,
@@ -18,7 +19,6 @@ from skhet.data._rows import (
     read_rows,
     reads_texts,
 )
-from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.features._auxiliary import SharedColumns, share_columns
 from skhet.features._inputs import read_classes
 from skhet.features._rbm import StackedRBM, check_rbm_parameters

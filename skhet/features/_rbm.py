@@ -17,7 +17,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skhet.data._checks import (
+from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._validation import (
     check_count,
     check_fits_in_memory,
     check_number,
@@ -25,7 +26,6 @@ from skhet.data._checks import (
     check_seed,
 )
 from skhet.data._rows import Matrix
-from skhet.data._saving import VersionedStateMixin, restored_on_error
 from skhet.features import _visible
 from skhet.features._contrastive import Layer, hidden_probabilities, initial_layer
 from skhet.features._inputs import read_matrix

@@ -8,6 +8,7 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from skhet.data._folds import deal_folds
 from skhet.data._rows import Matrix
 from skhet.features._alignment import joint_alignment
 
@@ -62,7 +63,7 @@ def validated_weight(
         rows = np.random.default_rng(0).choice(len(codes), _MAX_ROWS, replace=False)
         raw, features, codes = raw[rows], features[rows], codes[rows]
     codes = np.unique(codes, return_inverse=True)[1]
-    folds = _stratified_folds(codes)
+    folds = deal_folds(codes, _N_FOLDS)
     tested = folds >= 0
     if len(np.unique(codes[tested])) < 2:
         return _WEIGHT_WITHOUT_EVIDENCE
@@ -79,13 +80,6 @@ def validated_weight(
     # With a few dozen labels the best candidate is noisy; the median is steadier.
     posterior = _posterior(predictions[:, tested], targets[tested])
     return float(_CANDIDATES[np.searchsorted(posterior.cumsum(), 0.5)])
-
-
-def _stratified_folds(codes: np.ndarray) -> np.ndarray:
-    """Return each row's fold, or -1 for a class's only row, which always trains."""
-    folds = np.empty(len(codes), dtype=int)
-    folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _N_FOLDS
-    return np.where(np.bincount(codes)[codes] > 1, folds, -1)
 
 
 def _kernel(X: Matrix) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from skhet.data._checks import check_count
+from skhet._validation import check_count
+from skhet.data._folds import deal_folds
 from skhet.data._labels import read_labels
 from skhet.data._targets import rank_within_class
 
@@ -76,11 +77,11 @@ class LabeledKFold(BaseCrossValidator):
             )
         random_state = check_random_state(self.random_state)
         for _ in range(self.n_repeats):
-            # Dealing one class after another puts a class's rows in different folds.
-            class_order = random_state.permutation(len(counts))[codes]
-            dealt = rows[np.lexsort((random_state.rand(len(rows)), class_order))]
+            shuffled_codes = random_state.permutation(len(counts))[codes]
+            order = np.argsort(random_state.rand(len(rows)))
+            folds = deal_folds(shuffled_codes[order], self.n_splits)
             for fold in range(self.n_splits):
-                test = np.sort(dealt[fold :: self.n_splits])
+                test = np.sort(rows[order[folds == fold]])
                 yield np.setdiff1d(np.arange(len(labelled)), test), test
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

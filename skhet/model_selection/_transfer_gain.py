@@ -15,7 +15,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skhet.data._checks import check_number
+from skhet._pipelines import unwrap
+from skhet._validation import check_number
 from skhet.data._domain import as_domains
 from skhet.data._labels import as_label_array, read_labels
 from skhet.data._rows import check_rows
@@ -180,16 +181,14 @@ def labelled_folds(
 
 def _find_classifier(estimator: Any) -> tuple[str, HeteroEmbeddingClassifier]:
     """Return the classifier, and the prefix of its parameters in `estimator`."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    if not isinstance(estimator, HeteroEmbeddingClassifier):
+    classifier, _, prefix, wrappers = unwrap(estimator)
+    only_pipelines = all(isinstance(wrapper, Pipeline) for wrapper in wrappers)
+    if not (only_pipelines and isinstance(classifier, HeteroEmbeddingClassifier)):
         raise TypeError(
             "estimator must be a HeteroEmbeddingClassifier or a Pipeline that ends in "
             f"one (of a search, its best_estimator_); got {type(estimator).__name__}."
         )
-    return prefix, estimator
+    return prefix, classifier
 
 
 def _variants(

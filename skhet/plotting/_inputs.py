@@ -4,32 +4,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skhet._pipelines import Unwrapped, unwrap
 from skhet.data._domain import Domain, check_label_terms
 from skhet.embedding import HeteroEmbeddingClassifier
 
 
-def fitted_classifier(estimator: Any) -> tuple[HeteroEmbeddingClassifier, list[Any]]:
-    """Return the classifier inside `estimator`, and the steps that come before it."""
+def unwrap_fitted(estimator: Any) -> Unwrapped:
+    """Take apart a fitted estimator that is, or holds, the classifier."""
     check_is_fitted(estimator)
-    steps = []
-    while not isinstance(estimator, HeteroEmbeddingClassifier):
-        if isinstance(estimator, Pipeline):
-            steps += [step for _, step in estimator.steps[:-1]]
-            estimator = estimator[-1]
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        elif hasattr(estimator, "query") and hasattr(estimator, "estimator_"):
-            estimator = estimator.estimator_
-        else:
-            raise TypeError(
-                "estimator must be a fitted HeteroEmbeddingClassifier, or a Pipeline, "
-                "refitted search or ProactiveLearner that holds one; got "
-                f"{type(estimator).__name__}."
-            )
-    return estimator, [step for step in steps if step not in (None, "passthrough")]
+    parts = unwrap(estimator)
+    if not isinstance(parts.last_step, HeteroEmbeddingClassifier):
+        raise TypeError(
+            "estimator must be a fitted HeteroEmbeddingClassifier, or a Pipeline, "
+            "refitted search or ProactiveLearner that holds one; got "
+            f"{type(parts.last_step).__name__}."
+        )
+    check_is_fitted(parts.last_step)
+    return parts
 
 
 def class_names(

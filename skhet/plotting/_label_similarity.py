@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from skhet.data._domain import as_domains
 from skhet.embedding._inputs import find_source
 from skhet.plotting._axes import AS_TYPED, axes_or_new
-from skhet.plotting._inputs import class_names, fitted_classifier
+from skhet.plotting._inputs import class_names, unwrap_fitted
 
 _MAX_CLASSES_WITH_VALUES = 30
 _CELL_INCHES = (0.45, 0.3)
@@ -98,7 +98,7 @@ class LabelSimilarityDisplay:
         display : LabelSimilarityDisplay
             The drawn display.
         """
-        classifier, _ = fitted_classifier(estimator)
+        classifier = unwrap_fitted(estimator).last_step
         names = class_names(classifier, classifier.classes_, None, show_terms)
         vectors, source_names, title = classifier.label_vectors_, names, "Target"
         if source is not None:

@@ -8,13 +8,13 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
 
-from skhet.data._checks import check_count
+from skhet._validation import check_count
 from skhet.data._domain import as_domains
 from skhet.data._labels import read_labels
 from skhet.data._rows import check_rows
 from skhet.embedding._inputs import find_source
 from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
-from skhet.plotting._inputs import class_names, fitted_classifier
+from skhet.plotting._inputs import class_names, unwrap_fitted
 from skhet.plotting._tags import tag_points
 
 _SOURCE_COLOUR = "0.72"
@@ -133,14 +133,13 @@ class ProjectionDisplay:
         """
         import_pyplot()  # fail before the long work
         check_count(max_samples, "max_samples", optional=True)
-        classifier, steps = fitted_classifier(estimator)
+        parts = unwrap_fitted(estimator)
+        classifier = parts.last_step
         random_state = check_random_state(random_state)
         X = check_rows(X)
         codes = _class_codes(classifier, X, y)
         rows = _choose_rows(codes >= 0, max_samples, random_state)
-        X, codes = _take(X, rows), codes[rows]
-        for step in steps:
-            X = step.transform(X)
+        X, codes = parts.transform(_take(X, rows)), codes[rows]
         predicted = np.searchsorted(classifier.classes_, classifier.predict(X))
         blocks = _comparable(classifier.transform(X), classifier.label_vectors_)
 

@@ -88,7 +88,7 @@ def test_frames_survive_exactly(mixed_table):
 
 def test_a_newer_format_is_refused(blobs, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("skhet.data._saving.FORMAT_VERSION", 99)
+        patch.setattr("skhet._persistence.FORMAT_VERSION", 99)
         data = pickle.dumps(ProactiveLearner().fit(blobs[0]))
     with pytest.raises(ValueError, match=r"ProactiveLearner was saved in .* 99"):
         pickle.loads(data)

@@ -1,0 +1,45 @@
+"""All that is needed to open format 1, which skhet 0.1.0 wrote.
+
+Format 1 names classes and functions by their private modules, and its state follows
+the private attributes of that release. Nothing here runs for a newer file.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+State = dict[str, Any]
+
+# Modules that format 1 names and that are gone, and where their members are now.
+_MOVED_MODULES: dict[str, str] = {}
+
+
+def register_moved_modules() -> None:
+    """Let pickle and skops import the old paths; the new ones load only on use."""
+    for old, new in _MOVED_MODULES.items():
+        sys.modules.setdefault(old, _alias(old, new))
+
+
+def _alias(old: str, new: str) -> ModuleType:
+    def member(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module(new), name)
+
+    module = ModuleType(old)
+    vars(module)["__getattr__"] = member
+    return module
+
+
+def migrate(state: State, cls: type) -> State:
+    """Return the format 1 `state` of an instance of `cls` as format 2."""
+    for base in cls.__mro__:
+        if base.__module__.startswith("skhet") and base.__name__ in _MIGRATIONS:
+            return _MIGRATIONS[base.__name__](state)
+    return state
+
+
+# The state of the classes that are not listed is the same in both formats.
+_MIGRATIONS: dict[str, Callable[[State], State]] = {}

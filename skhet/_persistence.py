@@ -1,0 +1,90 @@
+"""Estimator state that survives saving, later releases and errors.
+
+A saved file names public classes only, under their public paths. Fitted helpers go
+in as dicts of arrays, so private code can move without breaking anyone's files.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from skhet import _format1
+
+# Raise this whenever saved state changes, and migrate in `read_state`.
+FORMAT_VERSION = 2
+_VERSION_KEY = "_skhet_format_version"
+
+_Public = TypeVar("_Public")
+
+
+def public(module: str) -> Callable[[_Public], _Public]:
+    """Have a class or function saved, and shown, as a member of `module`."""
+
+    def decorate(member: _Public) -> _Public:
+        member.__module__ = module
+        return member
+
+    return decorate
+
+
+def stamp_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of `state` that carries the format version."""
+    return {**state, _VERSION_KEY: FORMAT_VERSION}
+
+
+def read_state(state: dict[str, Any], owner: object) -> dict[str, Any]:
+    """Return saved `state` in the current format, with every parameter present."""
+    state = dict(state)
+    version = state.pop(_VERSION_KEY)
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {type(owner).__name__} was saved in format version {version} by a "
+            f"newer skhet; this one reads up to version {FORMAT_VERSION}. Upgrade "
+            "skhet to load it."
+        )
+    if version == 1:
+        state = _format1.migrate(state, type(owner))
+    return _default_parameters(type(owner)) | state
+
+
+def _default_parameters(cls: type) -> dict[str, Any]:
+    """Include the bases', which a user's subclass may leave out of its signature."""
+    defaults: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        is_ours = base.__module__.partition(".")[0] == "skhet"
+        if "__init__" in vars(base) and (is_ours or base is cls):
+            parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+            defaults |= {
+                p.name: p.default for p in parameters if p.default is not p.empty
+            }
+    return defaults
+
+
+class VersionedStateMixin:
+    """Stamp, check and migrate saved state. List it before `BaseEstimator`.
+
+    A class with fitted helpers turns them into plain containers in its own
+    `__getstate__`. Its `__setstate__` calls this one first, and then rebuilds them
+    from its attributes, which by then are in the current format.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamp_state(super().__getstate__())  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(read_state(state, self))  # type: ignore[misc]
+
+
+@contextmanager
+def restored_on_error(estimator: object) -> Iterator[None]:
+    """Undo the attribute assignments of a block that raises or is interrupted.
+
+    The snapshot is shallow: the block must replace attributes, not mutate them.
+    """
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise

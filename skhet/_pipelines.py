@@ -1,0 +1,59 @@
+"""Finding the classifier inside Pipelines, searches, learners and FrozenEstimator."""
+
+from typing import Any, NamedTuple
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+
+class Unwrapped(NamedTuple):
+    """An estimator, taken apart."""
+
+    last_step: Any
+    steps: list[Any]  # the transformers that rows pass on their way to it, in order
+    prefix: str  # of its parameters, for the outermost `set_params`
+    wrappers: list[Any]  # what holds it, outermost first
+
+    def transform(self, X: Any) -> Any:
+        """Return `X` as the last step receives it. The steps must be fitted."""
+        for step in self.steps:
+            # Samplers, as imbalanced-learn's Pipeline has them, act only in `fit`.
+            X = step.transform(X) if hasattr(step, "transform") else X
+        return X
+
+
+def unwrap(estimator: Any) -> Unwrapped:
+    """Take `estimator` apart.
+
+    A fitted search or learner stands for the model that it fitted, which is None in
+    a learner that has none yet. Otherwise it stands for its `estimator` parameter.
+    """
+    steps: list[Any] = []
+    wrappers: list[Any] = []
+    prefix = ""
+    while True:
+        if isinstance(estimator, Pipeline):
+            *before, (name, inner) = estimator.steps
+            steps += [step for _, step in before if step not in (None, "passthrough")]
+        elif isinstance(estimator, FrozenEstimator):
+            name, inner = "estimator", estimator.estimator
+        elif is_search(estimator):
+            name = "estimator"
+            inner = getattr(estimator, "best_estimator_", estimator.estimator)
+        elif hasattr(estimator, "query") and hasattr(estimator, "estimator"):
+            name = "estimator"
+            inner = getattr(estimator, "estimator_", estimator.estimator)
+        else:
+            return Unwrapped(estimator, steps, prefix, wrappers)
+        wrappers.append(estimator)
+        estimator, prefix = inner, f"{prefix}{name}__"
+
+
+def last_step(estimator: Any) -> Any:
+    """Return the classifier inside `estimator`, or `estimator` if it wraps none."""
+    return unwrap(estimator).last_step
+
+
+def is_search(estimator: Any) -> bool:
+    """Tell whether it is a GridSearchCV or the like, whose base class is private."""
+    return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit"))

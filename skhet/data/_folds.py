@@ -1,0 +1,28 @@
+"""Dealing labelled rows into stratified folds."""
+
+import numpy as np
+
+from skhet.data._targets import rank_within_class
+
+NEVER_TESTED = -1
+
+
+def deal_folds(codes: np.ndarray, n_folds: int, *, restart: bool = False) -> np.ndarray:
+    """Deal out the rows of one class after another, and return each row's fold.
+
+    A class's only row gets NEVER_TESTED, so that it always trains. Unlike
+    StratifiedKFold, this accepts classes with fewer rows than there are folds.
+
+    Parameters
+    ----------
+    codes : ndarray of int of shape (n_rows,)
+    n_folds : int
+    restart : bool, default=False
+        Start every class at fold 0, so that a fold takes rows from all classes alike
+        and late folds may stay empty. By default the folds are of even size.
+    """
+    counts = np.bincount(codes)
+    turns = rank_within_class(codes)
+    if not restart:
+        turns += (np.cumsum(counts) - counts)[codes]
+    return np.where(counts[codes] > 1, turns % n_folds, NEVER_TESTED)
