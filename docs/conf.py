@@ -5,7 +5,7 @@ copyright = "2026, the skhet developers"
 release = skhet.__version__
 
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
-exclude_patterns = ["_build"]
+exclude_patterns = ["_build", "benchmarks/tables"]
 html_theme = "furo"
 default_role = "literal"
 myst_heading_anchors = 3

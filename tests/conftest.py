@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils import Bunch
 
-from benchmarks import _data
+from benchmarks.common import datasets
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
 
@@ -19,7 +19,7 @@ def real_data():
     """The loaders of the public data sets, if the data is here."""
     if "SKHET_DATA" not in os.environ:
         pytest.skip("SKHET_DATA is not set: see benchmarks/README.md for the data")
-    return _data
+    return datasets
 
 
 def make_texts(language, n_rows, rng):

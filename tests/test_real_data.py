@@ -3,7 +3,7 @@
 import pytest
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks import _protocol
+from benchmarks.common import protocol
 from skhet.model_selection import LabeledKFold, mask_labels
 
 pytest.importorskip("gensim")
@@ -11,7 +11,7 @@ pytest.importorskip("gensim")
 
 def test_english_to_french(real_data):
     french = real_data.load_texts("masakhanews-fra")
-    classifier = _protocol.text_classifier("masakhanews-fra", "20news", False)
+    classifier = protocol.text_classifier("masakhanews-fra", "20news", False)
     classifier.set_params(random_state=0)
     assert classifier.fit(french.X).score(french.X_test, french.y_test) > 0.75
 
@@ -22,8 +22,8 @@ def test_english_to_french(real_data):
         n_jobs=2,
         error_score="raise",
     ).fit(french.X, mask_labels(french.y, 2, random_state=0))
-    features = _protocol.lsa_features("masakhanews-fra", False)
-    baseline = _protocol.baseline_accuracy(features, 2, [0])[0] / 100
+    features = protocol.lsa_features("masakhanews-fra", False)
+    baseline = protocol.baseline_accuracy(features, 2, [0])[0] / 100
     assert search.score(french.X_test, french.y_test) > max(baseline + 0.1, 0.75)
 
     news = real_data.load_texts("20news")

@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from benchmarks._protocol import calibration_error
-from benchmarks.sources import shuffled, two_sites
+from benchmarks.common.protocol import calibration_error
+from benchmarks.transfer.sources import shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.data import _features
 from skhet.evidence._graph import nearest_nodes

@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.sources import shuffled
+from benchmarks.transfer.sources import shuffled
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 from skhet.model_selection._controls import with_noise_rows

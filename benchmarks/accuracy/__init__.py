@@ -1,0 +1,1 @@
+"""The classifier's accuracy, against scikit-learn's."""

@@ -1,0 +1,1 @@
+"""What the benchmarks share: data sets, the encoder, the protocol and tables."""

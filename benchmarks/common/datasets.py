@@ -1,0 +1,87 @@
+"""The data sets in the folder that SKHET_DATA names (see README.md)."""
+
+import json
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.utils import Bunch
+
+# Target, then source.
+TEXT_TASKS = [
+    ("masakhanews-fra", "20news"),
+    ("masakhanews-hau", "masakhanews-fra"),
+    ("gnad", "20news"),
+    ("r8", "20news"),
+    ("20news", "r8"),
+]
+
+
+def data_path(file_name):
+    if "SKHET_DATA" not in os.environ:
+        raise SystemExit("Set SKHET_DATA to the folder in benchmarks/README.md.")
+    return Path(os.environ["SKHET_DATA"]) / file_name
+
+
+def cache_path(name):
+    """A place for what is slow to compute, kept between runs."""
+    default = Path(tempfile.gettempdir()) / "skhet-benchmarks"
+    folder = Path(os.environ.get("SKHET_BENCHMARK_CACHE", default))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def word_vectors():
+    return str(data_path("word2vec-news-44k.bin.gz"))
+
+
+def label_terms():
+    return json.loads(data_path("label-terms.json").read_text(encoding="utf-8"))
+
+
+def text_vectorizer():
+    return TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5)
+
+
+def split(X, y, is_test):
+    return Bunch(X=X[~is_test], y=y[~is_test], X_test=X[is_test], y_test=y[is_test])
+
+
+@cache
+def read_frame(name):
+    """Every column and row of a `.jsonl.gz` file. It is shared: do not change it."""
+    return pd.read_json(data_path(f"{name}.jsonl.gz"), lines=True)
+
+
+@cache
+def load_texts(name, quick=False):
+    """Return X, y, X_test and y_test; `quick` keeps 25 rows a class of each split."""
+    frame = read_frame(name).query("split != 'oos'")
+    if quick:
+        frame = frame.groupby(["split", "label"]).head(25)
+    return split(
+        frame["text"].to_numpy(dtype=object),
+        frame["label"].to_numpy(dtype=object),
+        frame["split"].to_numpy() == "test",
+    )
+
+
+def split_every_third(X, y):
+    """The split of the data sets that come without one."""
+    return split(X, y, np.arange(len(y)) % 3 == 0)
+
+
+def load_reuters(language):
+    with np.load(data_path("reuters-multilingual.npz")) as arrays:
+        return split_every_third(arrays[language], arrays["label"])
+
+
+def load_images(name):
+    """Square roots of the SURF counts, at unit length."""
+    with np.load(data_path("office-caltech-surf.npz")) as arrays:
+        X, y = np.sqrt(arrays[name].astype(float)), arrays[f"{name}_label"]
+    return split_every_third(X / np.linalg.norm(X, axis=1, keepdims=True), y)

@@ -1,0 +1,72 @@
+"""Sentence encoders that encode each text once, and keep the vector on disk."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from benchmarks.common.datasets import cache_path
+
+MINILM = "all-MiniLM-L6-v2"
+MPNET = "all-mpnet-base-v2"
+MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def encoder(name=MINILM, quick=False):
+    """An object with `encode(texts)`. The quick one needs no torch and no download."""
+    return HashingEncoder() if quick else CachedEncoder(name)
+
+
+@dataclass(frozen=True)
+class CachedEncoder:
+    """A sentence-transformers model, which is loaded only for a text not yet seen."""
+
+    name: str
+
+    def encode(self, texts, **options):
+        texts, known = [str(text) for text in texts], _read_vectors(self.name)
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        if new:
+            self.store(new, _load_model(self.name).encode(new))
+        return np.array([known[text] for text in texts])
+
+    def store(self, texts, vectors):
+        vectors = np.asarray(vectors, dtype=np.float32)
+        with closing(_connect(self.name)) as connection, connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO vectors VALUES (?, ?)",
+                zip(texts, map(np.ndarray.tobytes, vectors), strict=True),
+            )
+        _read_vectors(self.name).update(zip(texts, vectors, strict=True))
+
+
+@dataclass(frozen=True)
+class HashingEncoder:
+    """Hashed words: enough to check that a benchmark runs."""
+
+    def encode(self, texts, **options):
+        words = HashingVectorizer(n_features=64, dtype=np.float32)
+        return words.transform([str(text)[:200] for text in texts]).toarray()
+
+
+def _connect(name):
+    connection = sqlite3.connect(cache_path(f"{name}.sqlite"), timeout=60)
+    connection.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
+    return connection
+
+
+@cache
+def _read_vectors(name):
+    with closing(_connect(name)) as connection:
+        rows = connection.execute("SELECT text, vector FROM vectors")
+        return {text: np.frombuffer(vector, np.float32) for text, vector in rows}
+
+
+@cache
+def _load_model(name):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(f"sentence-transformers/{name}")

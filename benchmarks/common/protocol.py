@@ -1,0 +1,101 @@
+"""Few labels, many unlabelled rows, and the baseline to beat."""
+
+import tempfile
+import warnings
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import TruncatedSVD
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+from sklearn.svm import LinearSVC
+from sklearn.utils import Bunch
+
+from benchmarks.common import datasets
+from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.model_selection import mask_labels
+
+
+@cache
+def cache_folder():
+    return tempfile.TemporaryDirectory()
+
+
+def text_classifier(target, source, quick, **parameters):
+    """The defaults, given the classes, word vectors and a source's training rows."""
+    if source is not None:
+        data = datasets.load_texts(source, quick)
+        parameters = {"source": Domain(data.X, data.y), **parameters}
+    return HeteroEmbeddingClassifier(
+        vectorizer=datasets.text_vectorizer(),
+        label_embeddings=datasets.word_vectors(),
+        label_terms=datasets.label_terms(),
+        classes=np.unique(datasets.load_texts(target, quick).y),
+        memory=cache_folder().name,
+        **parameters,
+    )
+
+
+def lsa_steps(is_text, quick):
+    return make_pipeline(
+        datasets.text_vectorizer() if is_text else Normalizer(),
+        TruncatedSVD(20 if quick else 200, random_state=0),
+        Normalizer(),
+    )
+
+
+def as_lsa(data, quick):
+    """Replace texts or tf-idf rows by unit-length LSA features, fitted on X alone."""
+    is_text = data.X.ndim == 1
+    steps = lsa_steps(is_text, quick)
+    X, X_test = (X if is_text else sparse.csr_matrix(X) for X in (data.X, data.X_test))
+    return Bunch(
+        X=steps.fit_transform(X),
+        y=data.y,
+        X_test=steps.transform(X_test),
+        y_test=data.y_test,
+    )
+
+
+@cache
+def lsa_features(name, quick):
+    return as_lsa(datasets.load_texts(name, quick), quick)
+
+
+def baseline_accuracy(data, n_per_class, draws, baseline=None):
+    """Accuracy in % for each draw, of a classifier that sees the labelled rows only."""
+    baseline = LinearSVC() if baseline is None else baseline
+    scores = []
+    for draw in draws:
+        kept = np.not_equal(mask_labels(data.y, n_per_class, random_state=draw), None)
+        fitted = clone(baseline).fit(data.X[kept], data.y[kept])
+        scores.append(100 * fitted.score(data.X_test, data.y_test))
+    return np.array(scores)
+
+
+def accuracy_and_calibration(classifier, data, n_per_class, draws):
+    """Accuracy in %, and expected calibration error, for each draw of the labels."""
+    results = []
+    for draw in draws:
+        labels = mask_labels(data.y, n_per_class, random_state=draw)
+        with warnings.catch_warnings():
+            # Some rows use a useless source on purpose.
+            warnings.filterwarnings("ignore", "Nothing tells|The target has no named")
+            fitted = clone(classifier).set_params(random_state=draw).fit(data.X, labels)
+        proba = fitted.predict_proba(data.X_test)
+        is_right = fitted.classes_[proba.argmax(axis=1)] == data.y_test
+        results.append((100 * is_right.mean(), calibration_error(proba, is_right)))
+    return np.transpose(results)
+
+
+def accuracy(classifier, data, n_per_class, draws):
+    return accuracy_and_calibration(classifier, data, n_per_class, draws)[0]
+
+
+def calibration_error(proba, is_right):
+    """Expected calibration error of the top class, in ten bins of equal width."""
+    confidence = proba.max(axis=1)
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)

@@ -1,0 +1,1 @@
+"""Moon and Carbonell's experiments, repeated."""

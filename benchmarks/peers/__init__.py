@@ -1,0 +1,1 @@
+"""skhet beside other libraries."""

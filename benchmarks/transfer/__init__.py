@@ -1,0 +1,1 @@
+"""What a source adds, and whether transfer_gain can tell."""
