@@ -1,0 +1,201 @@
+"""Rows of any container as one table, and the kind of each of its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skhet.preparation._cells import (
+    as_number,
+    category_name,
+    decimal_mark,
+    distinct_cells,
+    is_date,
+    is_gap_mark,
+    is_truth_value,
+)
+from skhet.preparation._text import UNSPACED_LETTER
+
+KINDS = ("text", "category", "number", "boolean", "date", "ignored")
+# The name of the one column of a plain list of texts.
+TEXT_COLUMN = "text"
+# More values than this are read as texts, whose matrix is sparse.
+MAX_CATEGORIES = 500
+
+_NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|key)|index|unnamed: 0)|.*[a-z]I[dD]")
+_CODE = re.compile(r"\S*[\d@]\S*")
+_LEADING_ZERO = re.compile(r"0\d+")
+
+
+def needs_vectorizer(rows: Any) -> bool:
+    """Tell whether `rows` hold anything but numbers, or have gaps."""
+    if sparse.issparse(rows):
+        return False
+    if not _is_frame(rows):
+        cells = _as_array(rows)
+        if cells.dtype.kind == "O":
+            is_numeric = pd.api.types.infer_dtype(cells.ravel()) in _NUMERIC_CELLS
+            if not is_numeric:
+                return cells.size > 0 and cells.ndim in (1, 2)
+        elif cells.dtype.kind in "MmUST":
+            return True
+        has_gaps = cells.dtype.kind in "fO" and pd.isna(cells)
+        return bool(np.any(has_gaps) if cells.ndim == 2 else np.all(has_gaps))
+    table = as_table(rows)
+    others = table.iloc[:, ~has_numeric_dtype(table, "biufc")]
+    return bool(table.isna().to_numpy().any()) or any(
+        column.dtype != object or needs_vectorizer(column.to_numpy()[:, None])
+        for _, column in others.items()
+    )
+
+
+def has_numeric_dtype(table: pd.DataFrame, kinds: str = "iuf") -> np.ndarray:
+    return np.array([dtype.kind in kinds for dtype in table.dtypes], dtype=bool)
+
+
+def is_table(rows: Any) -> bool:
+    """Tell rows that have columns from a plain sequence of texts."""
+    if _is_frame(rows):
+        return True
+    cells = _as_array(rows)
+    return cells.ndim != 1 or _holds_records(cells)
+
+
+def as_table(rows: Any) -> pd.DataFrame:
+    """Return `rows` as a frame whose columns are all strings, or else positions."""
+    if isinstance(rows, pd.DataFrame):
+        table = rows
+    elif _is_frame(rows):
+        frame = nw.from_native(rows, eager_only=True)
+        table = pd.DataFrame({name: _as_series(frame[name]) for name in frame.columns})
+    else:
+        table = _array_as_table(_as_array(rows))
+    if not any(isinstance(name, str | tuple) for name in table.columns):
+        return table.set_axis(range(table.shape[1]), axis=1)
+    names = [str(name) for name in table.columns]
+    if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        raise ValueError(f"Several columns are named {repeated[0]!r}. Rename them.")
+    return table if names == list(table.columns) else table.set_axis(names, axis=1)
+
+
+def _is_frame(rows: Any) -> bool:
+    return hasattr(rows, "columns")
+
+
+def _holds_records(cells: np.ndarray) -> bool:
+    return cells.size > 0 and isinstance(cells[0], Mapping)
+
+
+def _as_array(rows: Any) -> np.ndarray:
+    # NumPy would pad every text to the longest, and turn numbers beside it to strings.
+    return np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
+
+
+def _array_as_table(cells: np.ndarray) -> pd.DataFrame:
+    if cells.dtype.names:
+        return pd.DataFrame(cells)
+    if cells.dtype.kind in "UST":
+        cells = cells.astype(object)
+    if cells.ndim == 2:
+        return pd.DataFrame(cells, dtype=cells.dtype).infer_objects()
+    if cells.ndim != 1:
+        raise ValueError(f"Expected texts or a table; got {cells.ndim} dimensions.")
+    if _holds_records(cells):
+        return pd.DataFrame(list(cells))
+    if any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
+        raise ValueError(
+            "The rows are lists of unequal lengths. Give each row the same columns, or "
+            "join each row's words into one text."
+        )
+    return pd.DataFrame({TEXT_COLUMN: pd.Series(cells, dtype=object)})
+
+
+def _as_series(column: Any) -> pd.Series:
+    """Convert a narwhals column without `to_pandas`, for which polars needs pyarrow."""
+    if column.dtype.is_integer() or column.dtype.is_float():
+        return pd.Series(column.to_numpy())
+    series = pd.Series(column.to_list(), dtype=object)
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return series.astype("category")
+    return series.infer_objects() if column.dtype == nw.Boolean else series
+
+
+def infer_kinds(table: pd.DataFrame, given: Mapping[Any, str]) -> dict[Any, str]:
+    """Return how to read each column, unless `given` says so."""
+    numeric = table.iloc[:, has_numeric_dtype(table)]
+    # Together, as there may be tens of thousands.
+    values = numeric.to_numpy(dtype=float, na_value=np.nan)
+    kinds = {
+        name: "number" if is_useful else "ignored"
+        for name, is_useful in zip(
+            numeric.columns, _are_measures(values, numeric.columns), strict=True
+        )
+    }
+    return {
+        name: given.get(name) or kinds.get(name) or _infer_kind(table[name], name)
+        for name in table.columns.tolist()
+    }
+
+
+def _are_measures(values: np.ndarray, names: Any) -> np.ndarray:
+    """Tell which numeric columns are neither constant, nor empty, nor identifiers."""
+    varies = (values != values[0]).any(axis=0) & ~np.isnan(values).all(axis=0)
+    for i, name in enumerate(names):
+        # Only the name tells a row number from a year or a rank.
+        if isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name):
+            column = values[:, i]
+            is_whole = (column == column.round()).all()
+            varies[i] &= not (is_whole and len(set(column)) >= 0.9 * len(column))
+    return varies
+
+
+def _infer_kind(column: pd.Series, name: Any) -> str:
+    if column.dtype.kind == "M":
+        return "date" if column.nunique() > 1 else "ignored"
+    codes, cells = distinct_cells(column)
+    if (codes == codes[0]).all():
+        return "ignored"
+    counts = np.bincount(codes[codes >= 0], minlength=len(cells))
+    # A bounded sample of the distinct cells decides, weighted by their rows.
+    sample = [
+        i for i in range(0, len(cells), len(cells) // 1000 + 1)
+        if not is_gap_mark(cells[i])
+    ]  # fmt: skip
+    if not sample:
+        return "ignored"
+    seen, weights = [cells[i] for i in sample], counts[sample]
+    if all(map(is_truth_value, seen)):
+        return "boolean"
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        if np.average([is_date(cell) for cell in seen], weights=weights) >= 0.9:
+            return "date"
+        decimal = decimal_mark(seen)
+        numbers = np.array([as_number(cell, decimal) for cell in seen])
+        # A postcode is not a quantity.
+        is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in seen)
+        if np.average(~np.isnan(numbers), weights=weights) >= 0.9 and not is_code:
+            is_identifier = len(cells) >= 0.9 * len(codes) and len(seen) > 1
+            if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
+                return "ignored"
+            return "number"
+    return _kind_of_strings([category_name(cell) for cell in seen], counts)
+
+
+def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
+    """Texts are long or seldom repeat; categories repeat; identifiers never do."""
+    n_words = np.mean(
+        [len(s.split()) + len(UNSPACED_LETTER.findall(s)) / 2 for s in strings]
+    )
+    distinct_share = len(counts) / counts.sum()
+    if n_words >= 5 or (n_words >= 2 and (distinct_share > 0.5 or len(counts) > 100)):
+        return "text"
+    if distinct_share >= 0.9 and len(counts) > 2:
+        are_codes = np.mean([_CODE.fullmatch(s) is not None for s in strings]) > 0.5
+        return "ignored" if are_codes else "text"
+    return "category" if len(counts) <= MAX_CATEGORIES else "text"

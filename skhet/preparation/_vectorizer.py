@@ -1,0 +1,214 @@
+"""The vectorizer for texts, mixed tables and gaps, when the user gives none."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skhet._validation import check_option
+from skhet.preparation._cells import read_texts
+from skhet.preparation._readers import (
+    READERS,
+    CategoryReader,
+    DateReader,
+    NumberReader,
+    Reader,
+    TextReader,
+)
+from skhet.preparation._table import (
+    KINDS,
+    TEXT_COLUMN,
+    as_table,
+    infer_kinds,
+    is_table,
+)
+from skhet.preparation._text import vectorize_texts
+
+
+class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turn texts, or a table of mixed columns with gaps, into blocks of one matrix.
+
+    The matrix is CSR if a column is read as text, and dense otherwise.
+
+    Parameters
+    ----------
+    column_kinds : mapping, default=None
+        How to read some of the columns, as in `column_kinds_`. The others are
+        inferred, and columns that the table lacks are passed over.
+    characters : bool or "auto", default="auto"
+        Whether texts get character n-grams beside their words. "auto" adds them
+        where the texts are short, or their script has no spaces.
+
+    Attributes
+    ----------
+    column_kinds_ : dict
+        "text", "category", "number", "boolean", "date" or "ignored" for each column's
+        name, or position if it has none. A list of texts has the one column "text".
+    blocks_ : list of (name, kind, slice)
+        The blocks of the matrix, none of which is empty. The kinds are "words" and
+        "characters" (tf-idf of unit length), "category" (one-hot), "numbers" and
+        "date" (in their own units, with the mean in a gap) and "missing" (indicators
+        of the gaps in numbers).
+    """
+
+    def __init__(
+        self,
+        *,
+        column_kinds: Mapping[Any, str] | None = None,
+        characters: bool | str = "auto",
+    ) -> None:
+        self.column_kinds = column_kinds
+        self.characters = characters
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Infer the kind of each column, and learn its terms, categories or mean."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the matrix of `X`."""
+        check_option(self.characters, "characters", ["auto", True, False])
+        for kind in (self.column_kinds or {}).values():
+            check_option(kind, "Each of column_kinds", KINDS)
+        table = _nonempty_table(X)
+        given = (self.column_kinds or {}) if is_table(X) else {TEXT_COLUMN: "text"}
+        kinds = infer_kinds(table, given)
+
+        fitted: list[tuple[Reader, list[Any]]] = []
+        if numbers := [column for column, kind in kinds.items() if kind == "number"]:
+            fitted.append(NumberReader.fit(table, numbers))
+        for column, kind in kinds.items():
+            if kind == "text":
+                fitted.append(TextReader.fit(table, column, self.characters))
+            elif kind == "date":
+                fitted.append(DateReader.fit(table, column))
+            elif kind in ("category", "boolean"):
+                fitted.append(CategoryReader.fit(table, column, kind == "boolean"))
+        matrices = [matrix for _, matrices in fitted for matrix in matrices]
+        if not any(matrix.shape[1] for matrix in matrices):
+            raise ValueError(
+                f"There is nothing to learn from in these {len(table)} sample(s): "
+                "every column is empty, constant or an identifier."
+                if is_table(X)
+                else "There is nothing to learn from: every text is empty."
+            )
+        self._set_fitted(kinds, [reader for reader, _ in fitted])
+        return _join(matrices, is_sparse=self._has_text)
+
+    def transform(self, X: Any) -> Any:
+        """Return the matrix of `X`. Unseen words and categories count as absent."""
+        table = self._table(X)
+        matrices = [m for reader in self._readers for m in reader.transform(table)]
+        return _join(matrices, is_sparse=self._has_text)
+
+    def texts(self, X: Any) -> dict[Any, list[str]]:
+        """Return the strings of each text column, with "" for a gap."""
+        table = self._table(X)
+        return {
+            column: read_texts(table[column])
+            for column, kind in self.column_kinds_.items()
+            if kind == "text"
+        }
+
+    def from_texts(self, phrases: Sequence[str]) -> Any:
+        """Return a matrix with `phrases` in every text column, and zeros elsewhere."""
+        check_is_fitted(self)
+        matrices = []
+        for reader in self._readers:
+            if isinstance(reader, TextReader):
+                matrices += vectorize_texts(phrases, reader.vocabularies)
+            else:
+                width = sum(len(block.features) for block in reader.blocks())
+                matrices.append(sparse.csr_matrix((len(phrases), width)))
+        return _join(matrices, is_sparse=self._has_text)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return names that are the same in any data set that has the same thing.
+
+        They are a word itself, "chars:" and an n-gram, a numeric column's name,
+        "column=category", "column:missing", and "column:time" and the like for a
+        date. Two text columns may both have a word.
+        """
+        check_is_fitted(self)
+        blocks = [block for reader in self._readers for block in reader.blocks()]
+        return np.array([name for b in blocks for name in b.features], dtype=object)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the parameters and all that was learnt, in containers and arrays."""
+        check_is_fitted(self)
+        keys = {reader: key for key, reader in READERS.items()}
+        return {
+            "parameters": self.get_params(),
+            "columns": list(self.column_kinds_),
+            "kinds": list(self.column_kinds_.values()),
+            "readers": [(keys[type(r)], r.to_state()) for r in self._readers],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Return the fitted vectorizer that `to_state` described."""
+        vectorizer = cls(**state["parameters"])
+        vectorizer._set_fitted(
+            dict(zip(state["columns"], state["kinds"], strict=True)),
+            [READERS[key].from_state(fields) for key, fields in state["readers"]],
+        )
+        return vectorizer
+
+    def _set_fitted(self, kinds: dict[Any, str], readers: list[Reader]) -> None:
+        self.column_kinds_, self._readers = kinds, readers
+        self._has_text = "text" in kinds.values()
+        self.blocks_: list[tuple[str, str, slice]] = []
+        start = 0
+        for reader in readers:
+            for name, kind, features in reader.blocks():
+                if features:
+                    self.blocks_.append(
+                        (name, kind, slice(start, start + len(features)))
+                    )
+                    start += len(features)
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        """Return `X` with the columns of `fit`: by name if both have names."""
+        check_is_fitted(self)
+        table, columns = _nonempty_table(X), list(self.column_kinds_)
+        has_names = all(isinstance(c, str) for c in [columns[0], *table.columns[:1]])
+        is_one_text_column = table.shape[1] == len(columns) == 1 and self._has_text
+        if has_names and is_table(X) and not is_one_text_column:
+            needed = [c for c in columns if self.column_kinds_[c] != "ignored"]
+            if absent := [column for column in needed if column not in table.columns]:
+                raise ValueError(f"X lacks columns that fit saw: {absent[:10]}.")
+            return table
+        if table.shape[1] != len(columns):
+            given = f"has {table.shape[1]} columns" if is_table(X) else "holds texts"
+            raise ValueError(
+                f"X {given}, but fit saw {len(columns)} column(s): {columns[:10]}."
+            )
+        return table.set_axis(columns, axis=1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.categorical = True
+        return tags
+
+
+def _nonempty_table(X: Any) -> pd.DataFrame:
+    if sparse.issparse(X):
+        raise TypeError(
+            "X is a sparse matrix, but fit saw texts, a table or gaps. Pass rows of "
+            "the same kind."
+        )
+    table = as_table(X)
+    if len(table) == 0:
+        raise ValueError("X has no rows, and at least one is required.")
+    return table
+
+
+def _join(matrices: list[Any], *, is_sparse: bool) -> Any:
+    if is_sparse:
+        return sparse.hstack([sparse.csr_matrix(m) for m in matrices], format="csr")
+    return np.hstack([m.toarray() if sparse.issparse(m) else m for m in matrices])
