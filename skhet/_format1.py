@@ -41,5 +41,40 @@ def migrate(state: State, cls: type) -> State:
     return state
 
 
+def _classifier(state: State) -> State:
+    if "_network" not in state:
+        return state
+    old = state.pop("_network")
+    target, *sources = map(_branch, old["branches"])
+    # Format 1 paired the branches with the `source` parameter by position.
+    given = state["source"]
+    n_given = len(given) if isinstance(given, list | tuple) else int(given is not None)
+    state["network"] = {
+        "target": target,
+        "sources": [{"position": i, **s} for i, s in enumerate(sources[:n_given])],
+        "shared_weights": old["shared"],
+        "solver_parameters": old["compact"],
+        "inverse_temperature": state.pop("_sharpness"),
+    }
+    del state["_n_features_out"]
+    return state
+
+
+def _branch(old: State) -> State:
+    branch = dict(old)
+    blocks = branch.pop("extra_maps")
+    # The mean word vector came first and the prior last, and either could be absent.
+    names = ["word_vectors", "prior"]
+    if len(blocks) == 1 and blocks[0]["coef"].shape[1] == len(branch["classes"]):
+        names = ["prior"]
+    branch["extra_blocks"] = [
+        {"name": name, **block} for name, block in zip(names, blocks, strict=False)
+    ]
+    branch["features"] = branch.pop("feature_map")
+    return branch
+
+
 # The state of the classes that are not listed is the same in both formats.
-_MIGRATIONS: dict[str, Callable[[State], State]] = {}
+_MIGRATIONS: dict[str, Callable[[State], State]] = {
+    "HeteroEmbeddingClassifier": _classifier,
+}

@@ -25,6 +25,7 @@ from skhet.active._held_rows import Selection, check_alike, hold_rows
 from skhet.active._survey import Survey
 from skhet.data._domain import as_domains
 from skhet.data._rows import BATCH_ROWS, count_rows
+from skhet.embedding._protocol import source_projection
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ class Candidates:
     def beliefs(self, selection: Selection) -> np.ndarray:
         """Return class probabilities, of shape (n_rows, n_classes)."""
         if (survey := self._trained_on(selection)) is not None:
-            return last_step(self.fitted)._proba(survey.columns(selection))
+            return last_step(self.fitted).predict_proba(survey.prepared(selection))
         return class_beliefs(self.fitted, selection.take())
 
     def projection(self, selection: Selection) -> np.ndarray:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""
         classifier = last_step(self.fitted)
         if (survey := self._trained_on(selection)) is not None:
-            return classifier._project(survey.columns(selection))
+            return np.asarray(classifier.transform(survey.prepared(selection)))
         rows = before_last_step(self.fitted, selection.take())
         return np.asarray(classifier.transform(rows))
 
@@ -88,20 +89,16 @@ class Candidates:
     def source_projection(self, n_most: int) -> np.ndarray:
         """Return x W_S W_f for the rows of all sources, or for a sample."""
         classifier = last_step(self.fitted)
-        network = classifier._network
         domains = as_domains(classifier.source, "source")
         parts = self._sample([Selection.all_of(d.X) for d in domains], n_most)
-        projections = []
-        for index, part in enumerate(parts):
-            if not len(part):
-                continue
-            if self.held is not None and self.held.trained is self.fitted:
-                columns = self.held.groundwork.sources[index].columns(part.positions)
-                branch = network.branches[1 + index]
-                projections.append(branch.project(columns, network.shared))
-            else:
-                projections.append(classifier._project_source(part.take(), index)[1])
-        return np.vstack(projections)
+        cache = self.held.cache if self.held else None
+        return np.vstack(
+            [
+                source_projection(classifier, index, part.positions, cache)
+                for index, part in enumerate(parts)
+                if len(part)
+            ]
+        )
 
     def _sample(self, parts: list[Selection], n_most: int) -> list[Selection]:
         """Thin all parts by one factor, to about `n_most` rows in all."""

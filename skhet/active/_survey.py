@@ -1,7 +1,6 @@
 """The work on a set of rows that no label changes, done once for all rounds."""
 
 import copy
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +16,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from skhet.active._estimators import label_free_steps, last_step
 from skhet.active._held_rows import Selection
-from skhet.data._rows import Matrix, apply_vectorizer, check_rows, is_texts
+from skhet.data._rows import Matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._groundwork import Groundwork
+from skhet.embedding._protocol import prepare
+from skhet.preparation._cache import PreparationCache
+from skhet.preparation._data import PreparedData, PreparedRows
 
 
 class Survey:
@@ -40,9 +41,15 @@ class Survey:
             final, HeteroEmbeddingClassifier
         )
         self.trained: Any = None
-        self._previous: Groundwork | None = None
+        self._previous: PreparationCache | None = None
         if previous is not None:
-            self._previous = vars(previous).get("groundwork", previous._previous)
+            self._previous = vars(previous).get("cache", previous._previous)
+
+    @cached_property
+    def cache(self) -> PreparationCache:
+        _, rows = self._front_and_output
+        previous, self._previous = self._previous, None
+        return previous.extended(rows, None) if previous else PreparationCache(rows)
 
     @cached_property
     def _front_and_output(self) -> tuple[Pipeline | None, Any]:
@@ -52,16 +59,14 @@ class Survey:
         return front, front.fit_transform(self.rows)
 
     @cached_property
-    def groundwork(self) -> Groundwork:
+    def groundwork(self) -> PreparedData:
         _, rows = self._front_and_output
         if self.can_train:
             classifier = clone(last_step(self.estimator))
         else:
             vectorizer = _stand_in_vectorizer(check_rows(rows))
             classifier = HeteroEmbeddingClassifier(vectorizer=vectorizer)
-        groundwork = classifier._prepare(rows, self._previous)
-        self._previous = None
-        return groundwork
+        return prepare(classifier, self.cache)
 
     def train(self, y: np.ndarray, parameters: dict[str, Any]) -> Any:
         """Return the estimator, fitted on all the rows with these `parameters`."""
@@ -71,29 +76,25 @@ class Survey:
             classifier = copy.copy(last_step(self.trained))
         else:
             classifier = clone(classifier)
-        classifier.set_params(**parameters)._fit(rows, y, groundwork=self.groundwork)
+        with self.cache.active():
+            classifier.set_params(**parameters).fit(rows, y)
         self.trained = classifier
         if front is not None:
             self.trained = clone(self.estimator)
             self.trained.steps = [*front.steps, (self.trained.steps[-1][0], classifier)]
         return self.trained
 
-    def columns(self, selection: Selection) -> Matrix:
-        """Return the scaled columns, without vectorizing a surveyed row again."""
-        target = self.groundwork.target
+    def prepared(self, selection: Selection) -> PreparedRows:
+        """Return prepared rows, without vectorizing a surveyed row again."""
         if selection.rows is self.rows:
-            return target.columns(selection.positions)
+            return self.groundwork.take(selection.positions)
         front, _ = self._front_and_output
         rows = selection.take() if front is None else front.transform(selection.take())
-        with warnings.catch_warnings():
-            # The learner has compared the columns, where both sides name them.
-            warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
-            matrix = apply_vectorizer(target.feature_map.vectorizer, check_rows(rows))
-        return target.feature_map.columns(matrix)
+        return self.groundwork.read(rows)
 
     def features(self, selection: Selection) -> Matrix:
         """Return the input features, which are the x of Eq. 1."""
-        return self.groundwork.target.feature_map.features(self.columns(selection))
+        return self.groundwork.features(self.prepared(selection))
 
     def in_graph(self, selection: Selection) -> np.ndarray:
         """Return the mask of the rows whose diffused features are already known."""
@@ -103,14 +104,7 @@ class Survey:
 
     def diffused(self, selection: Selection) -> np.ndarray:
         """Return unit-length features, smoothed over the neighbour graph."""
-        groundwork, inside = self.groundwork, self.in_graph(selection)
-        known = groundwork.sample_diffused
-        points = np.empty((len(selection), known.shape[1]), dtype=np.float32)
-        nodes = np.searchsorted(groundwork.sample, selection.positions[inside])
-        points[inside] = known[nodes]
-        if not inside.all():
-            points[~inside] = groundwork.diffused(self.columns(selection[~inside]))
-        return points
+        return self.groundwork.diffused(self.prepared(selection))
 
 
 def _stand_in_vectorizer(rows: Any) -> Any:

@@ -11,7 +11,7 @@ from skhet.active._estimators import has_projection, is_semi_supervised, last_st
 from skhet.active._held_rows import Selection
 from skhet.active._ledger import Ledger
 from skhet.active._survey import Survey
-from skhet.embedding._inputs import evidence_kinds
+from skhet.evidence._kinds import evidence_kinds
 
 # How the classifier's complaint about classes without a labelled row begins.
 _UNLABELLED_CLASSES = "Nothing tells apart"

@@ -16,7 +16,7 @@ from skhet.active._coverage import coverage_gains, covered_by, greedy_cover, sim
 from skhet.active._density import log_overlap, scott_bandwidth
 from skhet.active._estimators import has_projection, last_step
 from skhet.active._held_rows import Selection
-from skhet.data._features import MAX_SAMPLE_ROWS
+from skhet.preparation._features import MAX_SAMPLE_ROWS
 
 _N_WITNESSES = 3_000
 _UNCERTAINTY_FLOOR = 0.05

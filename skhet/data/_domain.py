@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet._persistence import read_state, stamp_state
+from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
 from skhet.data._rows import check_rows, frame_columns
 
 
+@public("skhet")
 @dataclass(frozen=True, eq=False, repr=False)
 class Domain:
     """A data set to transfer from, with its own features and labels.

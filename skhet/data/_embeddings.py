@@ -127,9 +127,9 @@ def _warn_of_shared_vectors(
     labels: Sequence[Any], vectors: np.ndarray, owner: str
 ) -> None:
     groups = defaultdict(list)
-    first_twins = np.argmax(vectors @ vectors.T > 1 - 1e-5, axis=1)
-    for label, twin in zip(labels, first_twins, strict=True):
-        groups[twin].append(label)
+    first_equals = np.argmax(vectors @ vectors.T > 1 - 1e-5, axis=1)
+    for label, first in zip(labels, first_equals, strict=True):
+        groups[first].append(label)
     if shared := [group for group in groups.values() if len(group) > 1]:
         warnings.warn(
             f"These classes of the {owner} get the same vector, so they cannot be told "

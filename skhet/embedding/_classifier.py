@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,28 +18,33 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet.data._domain import Domain, as_domains
 from skhet.data._embeddings import resolve_embeddings
 from skhet.data._labels import labelled_accuracy
-from skhet.data._rows import BATCH_ROWS, Matrix, apply_vectorizer, read_rows
+from skhet.data._rows import BATCH_ROWS, Matrix, read_rows
 from skhet.data._targets import read_class_weight, read_targets
-from skhet.embedding._branch import Branch, Network
-from skhet.embedding._groundwork import Groundwork
 from skhet.embedding._inputs import (
+    check_feature_embeddings_shape,
     check_parameters,
-    find_source,
+    prepare_rows,
     read_label_space,
-    read_source_rows,
-    source_keys,
 )
-from skhet.embedding._lessons import Lesson, source_lesson, target_lesson
+from skhet.embedding._network import Network
 from skhet.embedding._solver import Settings
-from skhet.embedding._stages import lay_groundwork, weigh_evidence
+from skhet.embedding._sources import fitted_source, read_source_rows
+from skhet.embedding._state import network_from_state, network_to_state
 from skhet.embedding._training import train_network
-from skhet.evidence._weighting import confidence, matching_sharpness
+from skhet.embedding._training_set import source_training_set, target_training_set
+from skhet.evidence._base import LabelSpace
+from skhet.evidence._combiner import PseudoLabels
+from skhet.evidence._kinds import weigh_evidence
+from skhet.evidence._weighting import confidence, matching_inverse_temperature
+from skhet.preparation._cache import active_cache
+from skhet.preparation._data import PreparedData, PreparedRows
 
 
+@public("skhet")
 class HeteroEmbeddingClassifier(
     VersionedStateMixin,
     ClassNamePrefixFeaturesOutMixin,
@@ -50,7 +56,7 @@ class HeteroEmbeddingClassifier(
 
     `fit` first lets each kind of evidence score the unlabelled rows. It then trains
     Moon and Carbonell's network, which projects the target and every source into
-    one label space, on the given and the inferred labels. Prediction is row by row.
+    one label space, on given labels and pseudo-labels. Prediction is row by row.
     ``evidence=None, fit_intercept=False`` is the published model.
 
     Parameters
@@ -229,98 +235,87 @@ class HeteroEmbeddingClassifier(
         self : object
             The fitted classifier.
         """
-        self._fit(X, y, sample_weight)
-        return self
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groundwork: Groundwork | None = None,
-    ) -> None:
-        """Fit, on `groundwork` if `_prepare` has already made it for these rows."""
         with restored_on_error(self):
             check_parameters(self)
-            random_state = check_random_state(self.random_state)
-            if y is None and self.classes is None:
-                raise ValueError(
-                    f"{type(self).__name__} requires y to be passed, but the target y "
-                    "is None. To learn with no label, name the classes in classes=."
-                )
             rows = read_rows(self, X, reset=True)
-            targets = read_targets(
-                y,
-                rows.shape[0],
-                classes=self.classes,
-                missing_label=self.missing_label,
-                sample_weight=sample_weight,
-            )
-            labels = read_label_space(
-                self, targets, resolve_embeddings(self.label_embeddings)
-            )
-            class_weight = read_class_weight(self.class_weight, targets)
-            groundwork = groundwork or lay_groundwork(self, rows)
+            labels = self._read_labels(y, rows.shape[0], sample_weight)
+            class_weight = read_class_weight(self.class_weight, labels.target)
 
-            keys = source_keys(as_domains(self.source, "source"))
-            inference, self.evidence_weights_ = weigh_evidence(
-                groundwork, labels, self.evidence, keys
-            )
-            lesson = target_lesson(
-                groundwork,
-                targets,
-                labels.target_vectors,
-                inference,
-                class_weight,
-                fit_intercept=self.fit_intercept,
-            )
-            source_lessons = [
-                source_lesson(*source, fit_intercept=self.fit_intercept)
-                for source in zip(
-                    groundwork.sources,
-                    labels.sources,
-                    labels.source_vectors,
-                    strict=True,
-                )
-            ]
-            self._train([lesson, *source_lessons], random_state)
-            # Eq. 1 only ranks, so the first stage says how sure to be.
-            first = -len(inference.rows) if inference.has_pool else 0
-            network = self._network
-            scores = network.branches[0].scores(lesson.inputs[first:], network.shared)
-            self._sharpness = matching_sharpness(scores, confidence(inference.logits))
+            data = prepare_rows(self, rows, active_cache(X))
+            check_feature_embeddings_shape(data, labels)
+            pseudo_labels = weigh_evidence(data, labels, self.evidence)
+            self.evidence_weights_ = pseudo_labels.weights
+            self._train(data, labels, pseudo_labels, class_weight)
+        return self
 
-    def _prepare(self, X: Any, previous: Groundwork | None = None) -> Groundwork:
-        """Do the work that needs no label, keeping the sources of `previous`."""
-        check_parameters(self)
-        rows = read_rows(self, X, reset=True)
-        return lay_groundwork(self, rows, previous.sources if previous else None)
+    def _read_labels(self, y: Any, n_rows: int, sample_weight: Any) -> LabelSpace:
+        if y is None and self.classes is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y "
+                "is None. To learn with no label, name the classes in classes=."
+            )
+        targets = read_targets(
+            y,
+            n_rows,
+            classes=self.classes,
+            missing_label=self.missing_label,
+            sample_weight=sample_weight,
+        )
+        return read_label_space(
+            self, targets, resolve_embeddings(self.label_embeddings)
+        )
 
     def _train(
-        self, lessons: list[Lesson], random_state: np.random.RandomState
+        self,
+        data: PreparedData,
+        labels: LabelSpace,
+        pseudo_labels: PseudoLabels,
+        class_weight: np.ndarray | str,
     ) -> None:
+        target = target_training_set(
+            data,
+            labels.target,
+            labels.target_vectors,
+            pseudo_labels,
+            class_weight,
+            fit_intercept=self.fit_intercept,
+        )
+        sources = [
+            source_training_set(*source, fit_intercept=self.fit_intercept)
+            for source in zip(
+                as_domains(self.source, "source"),
+                data.sources,
+                labels.sources,
+                labels.source_vectors,
+                strict=True,
+            )
+        ]
         last: Network | None = getattr(self, "_network", None)
-        self._network, solution = train_network(
-            lessons,
+        network, solution = train_network(
+            [target, *sources],
             Settings(*(getattr(self, name) for name in Settings._fields)),
             n_components=self.n_components,
             fit_intercept=self.fit_intercept,
             head=self.head,
-            warm=last.compact if last and self.warm_start else None,
-            random_state=random_state,
+            warm=last.solver_parameters if last and self.warm_start else None,
+            random_state=check_random_state(self.random_state),
         )
-        target, *sources = self._network.branches
+        # Eq. 1 only ranks, so the first stage says how sure to be.
+        first = -len(pseudo_labels.rows) if pseudo_labels.has_pool else 0
+        scores = network.target.scores(target.inputs[first:], network.shared)
+        factor = matching_inverse_temperature(scores, confidence(pseudo_labels.logits))
+        self._network: Network = replace(network, inverse_temperature=factor)
+
         self.classes_, self.label_vectors_ = target.classes, target.label_vectors
         self.source_classes_ = [source.classes for source in sources]
         self.source_label_vectors_ = [source.label_vectors for source in sources]
         self.loss_curve_, self.n_iter_ = solution.loss_curve, len(solution.loss_curve)
-        self._n_features_out = self.label_vectors_.shape[1]
         if not solution.converged:
             warnings.warn(
                 f"The loss was still falling after max_iter={self.max_iter} epochs. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
 
     def predict(self, X: Any) -> np.ndarray:
@@ -360,56 +355,49 @@ class HeteroEmbeddingClassifier(
         y : ndarray of shape (n_samples,)
             The predicted source labels.
         """
-        branch, columns = self._source_columns(X, source)
+        domain, branch = fitted_source(self, source)
+        columns = read_source_rows(X, domain, branch.feature_map)
         scores = branch.scores(branch.inputs(columns), self._network.shared)
         return branch.classes[scores.argmax(axis=1)]
 
-    def _project_source(self, X: Any, source: int | str) -> tuple[Branch, np.ndarray]:
-        branch, columns = self._source_columns(X, source)
-        return branch, branch.project(columns, self._network.shared)
-
-    def _source_columns(self, X: Any, source: int | str) -> tuple[Branch, Matrix]:
-        check_is_fitted(self)
-        domains = as_domains(self.source, "source")
-        index = find_source(domains[: len(self._network.branches) - 1], source)
-        branch = self._network.branches[1 + index]
-        matrix = read_source_rows(X, domains[index], branch.feature_map)
-        return branch, branch.feature_map.columns(matrix)
-
     def _on_rows(self, function: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
         check_is_fitted(self)
-        feature_map = self._network.branches[0].feature_map
-        matrix = apply_vectorizer(
-            feature_map.vectorizer, read_rows(self, X, reset=False)
-        )
-        batches = gen_batches(matrix.shape[0], BATCH_ROWS)
-        return np.vstack([function(feature_map.columns(matrix[b])) for b in batches])
+        if not isinstance(X, PreparedRows):
+            feature_map = self._network.target.feature_map
+            X = PreparedRows.read(feature_map, read_rows(self, X, reset=False))
+        batches = gen_batches(len(X), BATCH_ROWS)
+        return np.vstack([function(X[batch].columns()) for batch in batches])
 
     def _project(self, columns: Matrix) -> np.ndarray:
-        return self._network.branches[0].project(columns, self._network.shared)
+        return self._network.target.project(columns, self._network.shared)
 
     def _scores(self, columns: Matrix) -> np.ndarray:
-        target = self._network.branches[0]
+        target = self._network.target
         return target.scores(target.inputs(columns), self._network.shared)
 
     def _proba(self, columns: Matrix) -> np.ndarray:
-        return softmax(self._sharpness * self._scores(columns), axis=1)
+        logits = self._network.inverse_temperature * self._scores(columns)
+        return softmax(logits, axis=1)
 
     @property
     def target_weights_(self) -> np.ndarray:
-        return self._network.branches[0].weights
+        return self._network.target.weights
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._network.branches[0].intercept
+        return self._network.target.intercept
 
     @property
     def source_weights_(self) -> list[np.ndarray]:
-        return [branch.weights for branch in self._network.branches[1:]]
+        return [branch.weights for branch in self._network.sources]
 
     @property
     def shared_weights_(self) -> np.ndarray | None:
         return self._network.shared
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.label_vectors_.shape[1]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")
@@ -426,14 +414,14 @@ class HeteroEmbeddingClassifier(
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if "_network" in state:
-            # The sources' vocabularies are their data too, and leave with them.
-            state["_network"] = self._network.to_state(with_sources=bool(self.source))
+            domains = as_domains(self.source, "source")
+            state["network"] = network_to_state(state.pop("_network"), domains)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_network" in state:
-            self._network = Network.from_state(state["_network"])
+        if (saved := self.__dict__.pop("network", None)) is not None:
+            self._network = network_from_state(saved, as_domains(self.source, "source"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

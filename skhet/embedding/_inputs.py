@@ -1,11 +1,8 @@
-"""Checking the classifier's parameters and labels, before any long work starts."""
+"""Reading the classifier's parameters and labels, before any long work starts."""
 
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skhet._validation import (
     check_count,
@@ -17,25 +14,15 @@ from skhet._validation import (
 )
 from skhet.data._domain import Domain, as_domains, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes
-from skhet.data._features import FeatureMap
-from skhet.data._rows import Matrix, apply_vectorizer, check_rows, frame_columns
 from skhet.data._targets import Targets, read_targets
-
-EVIDENCE_KINDS = ("neighbors", "names", "source")
-
-
-class WhereAvailable(tuple[str, ...]):
-    """Kinds of evidence that, as under "auto", are skipped if they are unavailable."""
-
-
-@dataclass(frozen=True)
-class LabelSpace:
-    """The labels of the target and of each source, and their vectors."""
-
-    target: Targets
-    target_vectors: np.ndarray
-    sources: list[Targets]
-    source_vectors: list[np.ndarray]
+from skhet.evidence._base import LabelSpace
+from skhet.evidence._kinds import EVIDENCE_KINDS, evidence_kinds
+from skhet.evidence._names import NamesEvidence
+from skhet.evidence._source import describe_source
+from skhet.preparation._cache import PreparationCache
+from skhet.preparation._column_vectors import is_identity
+from skhet.preparation._data import PreparedData
+from skhet.preparation._prepare import DomainSettings, PreparationSettings, prepare_data
 
 
 def check_parameters(classifier: Any) -> None:
@@ -84,29 +71,6 @@ def _check_feature_embeddings(feature_embeddings: Any, label_embeddings: Any) ->
         )
 
 
-def is_identity(feature_embeddings: Any) -> bool:
-    """Tell whether X is already in label space."""
-    return isinstance(feature_embeddings, str) and feature_embeddings == "identity"
-
-
-def evidence_kinds(evidence: Any) -> tuple[str, ...]:
-    """Return the kinds that the `evidence` parameter asks for."""
-    if evidence is None:
-        return ()
-    if isinstance(evidence, WhereAvailable):
-        return evidence
-    if isinstance(evidence, str) and evidence == "auto":
-        return WhereAvailable(EVIDENCE_KINDS)
-    is_several = isinstance(evidence, list | tuple | set | frozenset)
-    kinds = list(evidence) if is_several else [evidence]
-    if not all(isinstance(kind, str) and kind in EVIDENCE_KINDS for kind in kinds):
-        raise ValueError(
-            f"evidence must be 'auto', None, or any of {EVIDENCE_KINDS}; "
-            f"got {evidence!r}."
-        )
-    return tuple(kind for kind in EVIDENCE_KINDS if kind in kinds)
-
-
 def source_keys(domains: list[Domain]) -> list[str]:
     """Return what `evidence_weights_` calls each source."""
     if len(domains) == 1 and domains[0].name in (None, "source"):
@@ -118,11 +82,6 @@ def source_keys(domains: list[Domain]) -> list[str]:
             f"got {keys}."
         )
     return keys
-
-
-def describe_source(key: str) -> str:
-    """Return how messages refer to a source."""
-    return key if key.startswith("source") else f"source {key!r}"
 
 
 def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> LabelSpace:
@@ -139,7 +98,8 @@ def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> Label
         "Check that y holds classes, not identifiers.",
     )
     domains = as_domains(classifier.source, "source")
-    owners = [describe_source(key) for key in source_keys(domains)]
+    keys = source_keys(domains)
+    owners = [describe_source(key) for key in keys]
     sources = [
         read_targets(d.y, d.X.shape[0], missing_label=classifier.missing_label)
         for d in domains
@@ -159,13 +119,33 @@ def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> Label
         for source, domain, owner in zip(sources, domains, owners, strict=True):
             own_terms = terms | dict(domain.label_terms or {})
             vectors.append(embed_labels(embeddings, source.names, own_terms, owner))
-    return LabelSpace(target, vectors[0], sources, vectors[1:])
+    return LabelSpace(target, vectors[0], sources, vectors[1:], keys)
 
 
-def check_feature_embeddings_shape(
-    feature_embeddings: Any, n_columns: int, n_dimensions: int
-) -> None:
+def prepare_rows(
+    classifier: Any, rows: Any, cache: PreparationCache | None
+) -> PreparedData:
+    """Prepare the rows that `read_rows` returned, through their cache if any."""
+    settings = PreparationSettings(
+        domains=DomainSettings(
+            *(getattr(classifier, name) for name in DomainSettings._fields)
+        ),
+        sources=as_domains(classifier.source, "source"),
+        label_embeddings=classifier.label_embeddings,
+        feature_embeddings=classifier.feature_embeddings,
+        embeds_columns=NamesEvidence.kind in evidence_kinds(classifier.evidence),
+        n_neighbors=classifier.n_neighbors,
+    )
+    column_names = getattr(classifier, "feature_names_in_", None)
+    prepare = prepare_data if cache is None else cache.prepared
+    return prepare(rows, column_names, settings, classifier.memory)
+
+
+def check_feature_embeddings_shape(data: PreparedData, labels: LabelSpace) -> None:
     """Refuse columns that cannot lie in this label space."""
+    feature_embeddings = data.feature_embeddings
+    n_columns = data.target.matrix.shape[1]
+    n_dimensions = labels.target_vectors.shape[1]
     if is_identity(feature_embeddings):
         if n_columns != n_dimensions:
             raise ValueError(
@@ -181,38 +161,3 @@ def check_feature_embeddings_shape(
             f"row for each column and the label vectors' size: "
             f"{(n_columns, n_dimensions)}."
         )
-
-
-def find_source(domains: list[Domain], source: int | str) -> int:
-    """Return the position of the source with this position or name."""
-    if not domains:
-        raise ValueError("This model has no source. Fit it with source=Domain(X, y).")
-    names = [domain.name for domain in domains]
-    if isinstance(source, str) and source in names:
-        return names.index(source)
-    if isinstance(source, Integral) and 0 <= int(source) < len(domains):
-        return int(source)
-    raise ValueError(
-        f"source must be a position below {len(domains)} or one of the names "
-        f"{[name for name in names if name]}; got {source!r}."
-    )
-
-
-def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> Matrix:
-    """Vectorize new rows of a source, and check them against its columns."""
-    rows = check_rows(X)
-    names, expected = frame_columns(rows), domain.feature_names
-    if len(rows.shape) == 2 and rows.shape[1:] != domain.X.shape[1:]:
-        raise ValueError(
-            f"X has shape {rows.shape}, but the source's rows have shape "
-            f"{domain.X.shape}."
-        )
-    if names is not None and expected is not None and list(names) != list(expected):
-        raise ValueError(
-            f"X has the columns {list(names)}, but the source has {list(expected)}. "
-            "Pass the same columns in the same order."
-        )
-    is_table = isinstance(rows, np.ndarray) and rows.ndim == 2
-    if is_table and expected is not None and feature_map.vectorizer is not None:
-        rows = pd.DataFrame(rows, columns=expected).infer_objects()
-    return apply_vectorizer(feature_map.vectorizer, rows)

@@ -1,4 +1,4 @@
-"""The second stage of `fit`: train the network of Eq. 1 on the domains' lessons.
+"""The second stage of `fit`: train the network of Eq. 1 on every domain's rows.
 
 The loss sees W_f only through the label vectors, so the network is solved exactly
 in their span, which has fewer dimensions than there are classes, and expanded after.
@@ -13,17 +13,18 @@ from sklearn.utils.extmath import row_norms
 
 from skhet._validation import check_fits_in_memory
 from skhet.data._rows import Matrix
-from skhet.embedding._branch import Branch, Network, side_by_side
-from skhet.embedding._lessons import Lesson, total_variance
 from skhet.embedding._loss import Task
+from skhet.embedding._network import Branch, Network
 from skhet.embedding._solver import Settings, Solution, minimise
+from skhet.embedding._training_set import TrainingSet, total_variance
+from skhet.preparation._columns import side_by_side
 
 _BIAS_INPUT = 0.5
 _HEAD_INPUT_LENGTH = 3.0
 
 
 def train_network(
-    lessons: Sequence[Lesson],
+    training_sets: Sequence[TrainingSet],
     settings: Settings,
     *,
     n_components: int | None,
@@ -33,16 +34,16 @@ def train_network(
     random_state: np.random.RandomState,
 ) -> tuple[Network, Solution]:
     """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
-    basis = _label_basis([lesson.label_vectors for lesson in lessons])
+    basis = _label_basis([training.label_vectors for training in training_sets])
     width = min(n_components or len(basis), len(basis))
-    n_inputs = sum(lesson.inputs.shape[1] for lesson in lessons)
+    n_inputs = sum(training.inputs.shape[1] for training in training_sets)
     check_fits_in_memory(
         8 * n_inputs * (int(n_components or basis.shape[1]) + 4 * width),
         f"A network of {n_inputs} features and n_components={n_components}",
         "Lower n_components or lsa_components.",
     )
     shared_anchor = np.eye(width, len(basis))
-    problems = [_Problem(lesson, basis, fit_intercept) for lesson in lessons]
+    problems = [_Problem(training, basis, fit_intercept) for training in training_sets]
     anchors = [settings.margin * problem.anchor(shared_anchor) for problem in problems]
     anchors.append(shared_anchor)
     if warm is None or [m.shape for m in warm] != [m.shape for m in anchors]:
@@ -64,24 +65,25 @@ def train_network(
     branches = []
     for problem, compact in zip(problems, solution.parameters, strict=False):
         weights, intercept = problem.expand(compact.astype(float))
-        lesson, head_coef, head_intercept = problem.lesson, None, None
+        training, head_coef, head_intercept = problem.training, None, None
         if head == "softmax":
-            in_span = (lesson.inputs @ weights + intercept) @ solution.parameters[-1]
-            head_coef, head_intercept = _fit_softmax_layer(in_span, lesson)
+            in_span = (training.inputs @ weights + intercept) @ solution.parameters[-1]
+            head_coef, head_intercept = _fit_softmax_layer(in_span, training)
             head_coef = basis.T @ head_coef
         branches.append(
             Branch(
-                feature_map=lesson.feature_map,
-                extra_maps=lesson.extra_maps,
+                domain=training.domain,
+                feature_map=training.feature_map,
+                extra_blocks=training.extra_blocks,
                 weights=weights @ to_hidden,
                 intercept=intercept @ to_hidden,
-                classes=lesson.classes,
-                label_vectors=lesson.label_vectors,
+                classes=training.classes,
+                label_vectors=training.label_vectors,
                 head_coef=head_coef,
                 head_intercept=head_intercept,
             )
         )
-    return Network(branches, shared, solution.parameters), solution
+    return Network(branches[0], branches[1:], shared, solution.parameters), solution
 
 
 def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
@@ -97,14 +99,16 @@ def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class _Problem:
-    """A lesson in unit-free coordinates, so that one `alpha` suits any features."""
+    """A training set without units, so that one `alpha` suits any features."""
 
-    def __init__(self, lesson: Lesson, basis: np.ndarray, fit_intercept: bool) -> None:
-        self.lesson, self.fit_intercept = lesson, fit_intercept
-        inputs = lesson.inputs
+    def __init__(
+        self, training: TrainingSet, basis: np.ndarray, fit_intercept: bool
+    ) -> None:
+        self.training, self.fit_intercept = training, fit_intercept
+        inputs = training.inputs
         self.centre = np.zeros(inputs.shape[1])
         # A few LSA rows lie closer to their own mean than new rows do.
-        if fit_intercept and not lesson.feature_map.is_sparse:
+        if fit_intercept and not training.feature_map.is_sparse:
             self.centre = inputs.mean(axis=0, dtype=float)
             self.length = np.sqrt(total_variance(inputs))
             inputs = inputs - self.centre
@@ -115,27 +119,29 @@ class _Problem:
             bias = np.full((inputs.shape[0], 1), _BIAS_INPUT, dtype=np.float32)
             inputs = side_by_side([inputs, bias])
 
-        centred = (lesson.label_vectors - lesson.label_vectors.mean(axis=0)) @ basis.T
+        centred = (
+            training.label_vectors - training.label_vectors.mean(axis=0)
+        ) @ basis.T
         self.label_length = _typical_length(centred)
         self.label_vectors = centred / self.label_length
-        taught, codes = np.arange(len(centred)), lesson.codes
-        if lesson.anchor is not None:
+        taught, codes = np.arange(len(centred)), training.codes
+        if training.anchor is not None:
             # A class with no row keeps its anchor, instead of losing to every row.
             taught, codes = np.unique(codes, return_inverse=True)
-        self.task = Task(inputs, codes, lesson.weights, self.label_vectors[taught])
+        self.task = Task(inputs, codes, training.weights, self.label_vectors[taught])
 
     def anchor(self, shared: np.ndarray) -> np.ndarray:
-        """Return the projection that comes closest to the lesson's anchor scores."""
-        if self.lesson.anchor is None:
+        """Return the projection that comes closest to the anchor's scores."""
+        if self.training.anchor is None:
             return np.zeros((self.task.features.shape[1], len(shared)))
-        coef, intercept = self.lesson.anchor
+        coef, intercept = self.training.anchor
         bias = (self.centre @ coef + intercept) / _BIAS_INPUT
         scores = np.vstack([coef * self.length, *[bias] * self.fit_intercept])
         # Telling nearly equal label vectors apart would take enormous weights.
         return scores @ linalg.pinv(shared @ self.label_vectors.T, rtol=1e-3)
 
     def expand(self, compact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return weights and intercept for the lesson's own inputs and vectors."""
+        """Return weights and intercept for the original inputs and label vectors."""
         compact = compact / self.label_length
         weights = compact[: len(self.centre)] / self.length
         bias = _BIAS_INPUT * compact[-1] if self.fit_intercept else 0
@@ -173,18 +179,18 @@ def _solve_apart(
 
 
 def _fit_softmax_layer(
-    projection: np.ndarray, lesson: Lesson
+    projection: np.ndarray, training: TrainingSet
 ) -> tuple[np.ndarray, np.ndarray]:
-    n_classes = len(lesson.classes)
+    n_classes = len(training.classes)
     coef = np.zeros((projection.shape[1], n_classes))
     # A softmax layer cannot learn a class that has no row.
     intercept = np.full(n_classes, -30.0)
-    taught = np.unique(lesson.codes)
+    taught = np.unique(training.codes)
     intercept[taught] = 0
     if len(taught) > 1:
         scale = _HEAD_INPUT_LENGTH / np.sqrt(total_variance(projection))
         layer = LogisticRegression(max_iter=1000)
-        layer.fit(projection * scale, lesson.codes, lesson.weights)
+        layer.fit(projection * scale, training.codes, training.weights)
         # A binary model has one row of coefficients, for the second class.
         modelled = taught[-len(layer.coef_) :]
         coef[:, modelled], intercept[modelled] = scale * layer.coef_.T, layer.intercept_

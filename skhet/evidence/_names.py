@@ -1,20 +1,34 @@
 """Evidence from names: columns vote for the classes whose vectors they lie near."""
 
+from typing import Self
+
 import numpy as np
-from scipy import sparse
-from sklearn.preprocessing import normalize
 
-from skhet.data._rows import Matrix
+from skhet.evidence._base import Context, ZeroShotEvidence
+from skhet.preparation._column_vectors import centre_vectors
 
-_SHARPNESS = 1.5
+_WEIGHT = 1.5
+_SIMILARITY_POWER = 1.5
 
 
-def centre_vectors(
-    vectors: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """Remove what all the vectors share, and return them at unit length."""
-    centred = vectors - np.average(vectors, axis=0, weights=weights)
-    return normalize(np.where(np.abs(centred) > 1e-7, centred, 0))
+class NamesEvidence(ZeroShotEvidence):
+    """The names of the columns and of the classes, where both have vectors."""
+
+    kind = "names"
+    requirement = (
+        "label_embeddings, and columns whose names they know (from a vectorizer or a "
+        "DataFrame) or feature_embeddings"
+    )
+
+    @classmethod
+    def gather(cls, context: Context) -> dict[str, Self]:
+        found = context.data.column_vectors
+        if found is None:
+            return {}
+        label_vectors = context.labels.target_vectors
+        votes = name_votes(found.vectors, label_vectors, are_words=found.are_words)
+        trust = coverage_trust(found.coverage, smoothed=context.uses_graph)
+        return {cls.kind: cls(context, found.positions, votes, _WEIGHT * trust)}
 
 
 def name_votes(
@@ -24,20 +38,8 @@ def name_votes(
     votes = column_vectors @ centre_vectors(label_vectors).T
     if are_words:
         # Most words are about no class; their small similarities are noise.
-        votes = np.maximum(votes, 0) ** _SHARPNESS
+        votes = np.maximum(votes, 0) ** _SIMILARITY_POWER
     return votes - votes.mean(axis=1, keepdims=True)
-
-
-def column_energy(columns: Matrix) -> np.ndarray:
-    """Return each column's sum of squares."""
-    squares = columns.power(2) if sparse.issparse(columns) else columns**2
-    return np.asarray(squares.sum(axis=0), dtype=float).ravel()
-
-
-def coverage(columns: Matrix, positions: np.ndarray) -> float:
-    """Return the share of the rows' squared length that lies in these columns."""
-    energy = column_energy(columns)
-    return float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
 
 
 def coverage_trust(covered: float, *, smoothed: bool) -> float:

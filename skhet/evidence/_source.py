@@ -1,16 +1,103 @@
 """Evidence from a source: its class profiles on the columns that both domains name."""
 
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
 from skhet.data._folds import deal_folds
 from skhet.data._rows import Matrix
-from skhet.evidence._names import centre_vectors
+from skhet.data._targets import Targets
+from skhet.evidence._base import Context, ZeroShotEvidence
+from skhet.preparation._column_vectors import centre_vectors
+from skhet.preparation._data import PreparedData, PreparedDomain
 
+_WEIGHT = 1.5
 _N_FOLDS = 5
 # For a source with one row a class, such as a description of each.
 _UNTESTED_SKILL = 0.25
+
+
+class SourceEvidence(ZeroShotEvidence):
+    """A source's classes, carried to the target's by the similarity of their labels."""
+
+    kind = "source"
+    requirement = "a source that shares named columns with X, and has related labels"
+
+    @classmethod
+    def gather(cls, context: Context) -> dict[str, Self | None]:
+        keys = context.labels.source_keys
+        found = {key: cls._of_source(context, index) for index, key in enumerate(keys)}
+        if unlinked := [describe_source(key) for key in keys if found[key] is None]:
+            context.data.once("warned of sources", lambda: _warn_of_no_pivots(unlinked))
+        return found
+
+    @classmethod
+    def _of_source(cls, context: Context, index: int) -> Self | None:
+        data, labels = context.data, context.labels
+        targets = labels.sources[index]
+        pivots = data.once(
+            ("pivot features", index, targets.codes.tobytes()),
+            lambda: find_pivots(data, data.sources[index], targets),
+        )
+        if pivots is None:
+            return None
+        similarity = label_similarity(
+            labels.source_vectors[index], labels.target_vectors
+        )
+        shared = data.sample_columns[:, pivots.positions]
+        votes = source_votes(shared, pivots.profiles, similarity)
+        weight = _WEIGHT * source_trust(pivots.skill, similarity)
+        return cls(context, pivots.positions, votes, weight)
+
+
+def describe_source(key: str) -> str:
+    """Return how messages refer to a source."""
+    return key if key.startswith("source") else f"source {key!r}"
+
+
+def _warn_of_no_pivots(sources: list[str]) -> None:
+    warnings.warn(
+        f"The target has no named column in common with the {' and the '.join(sources)}"
+        ", so little can transfer. To keep the names, give the classifier the texts "
+        "and a vectorizer= (not a vectorizer or SVD earlier in a Pipeline), or "
+        "DataFrames, or set the Domain's feature_names.",
+        stacklevel=2,
+    )
+
+
+@dataclass(frozen=True)
+class PivotFeatures:
+    """The target's columns that a source has too, and what the source says of them."""
+
+    positions: np.ndarray
+    profiles: np.ndarray  # (len(positions), n_source_classes)
+    skill: float  # of the profiles, on the source's own labels
+
+
+def find_pivots(
+    data: PreparedData, source: PreparedDomain, targets: Targets
+) -> PivotFeatures | None:
+    """Match the columns by name. Return None if no name is shared."""
+    ours, theirs = data.target.named_columns, source.named_columns
+    shared_names = [name for name in ours if name in theirs]
+    if not shared_names:
+        return None
+    positions = np.array([ours[name] for name in shared_names])
+    rows, n_classes = targets.labelled, len(targets.classes)
+    shared = source.columns(rows)[:, [theirs[name] for name in shared_names]]
+    scales = np.ones(len(positions))
+    if sparse.issparse(shared) or sparse.issparse(data.sample_columns):
+        shared = sparse.csr_matrix(shared)
+    else:
+        shared, _ = standardise(shared)
+        _, scales = standardise(data.sample_columns[:, positions])
+    codes = targets.codes[rows]
+    profiles = class_profiles(shared, codes, n_classes) / scales[:, None]
+    return PivotFeatures(positions, profiles, self_test(shared, codes, n_classes))
 
 
 def class_profiles(shared: Matrix, codes: np.ndarray, n_classes: int) -> np.ndarray:

@@ -66,7 +66,7 @@ def confidence(logits: np.ndarray) -> float:
     return float(softmax(logits, axis=1).max(axis=1).mean())
 
 
-def matching_sharpness(scores: np.ndarray, wanted_confidence: float) -> float:
+def matching_inverse_temperature(scores: np.ndarray, wanted_confidence: float) -> float:
     """Return the factor on `scores` at which their softmax is this confident."""
     unit = 1 / spread(scores)
 

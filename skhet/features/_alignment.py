@@ -13,12 +13,14 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
+from skhet._persistence import public
 from skhet._validation import check_option
 from skhet.data._rows import Matrix, as_matrix
 from skhet.features._inputs import check_not_texts, read_classes
 from skhet.features._visible import canonical, dense
 
 
+@public("skhet")
 def kernel_alignment(
     X: Any, y: Any, *, centered: bool = True, missing_label: Any = None
 ) -> np.ndarray:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains
@@ -31,6 +31,7 @@ from skhet.features._visible import canonical, check_values, choose_units
 from skhet.features._weight import alignment_ratio, spread, validated_weight
 
 
+@public("skhet")
 class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
     """Append RBM features, learnt from auxiliary rows, to the raw columns.
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import (
     check_count,
     check_fits_in_memory,
@@ -32,6 +32,7 @@ from skhet.features._inputs import read_matrix
 from skhet.features._training import Schedule, split_rows, train_layer
 
 
+@public("skhet")
 class StackedRBM(
     VersionedStateMixin,
     ClassNamePrefixFeaturesOutMixin,

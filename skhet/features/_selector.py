@@ -9,13 +9,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_option
 from skhet.data._rows import Matrix
 from skhet.features._alignment import best_columns, column_alignments, greedy_columns
 from skhet.features._inputs import read_classes, read_matrix
 
 
+@public("skhet")
 class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator):
     """Keep the columns whose linear kernel is most like the labels' kernel.
 

@@ -21,7 +21,8 @@ from skhet.data._domain import as_domains
 from skhet.data._labels import as_label_array, read_labels
 from skhet.data._rows import check_rows
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._inputs import WhereAvailable, check_parameters, evidence_kinds
+from skhet.embedding._inputs import check_parameters
+from skhet.evidence._kinds import WhereAvailable, evidence_kinds
 from skhet.model_selection._controls import with_noise_rows, with_shuffled_labels
 from skhet.model_selection._split import LabeledKFold
 

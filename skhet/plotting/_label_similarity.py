@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
-from skhet.data._domain import as_domains
-from skhet.embedding._inputs import find_source
+from skhet.embedding._sources import fitted_source
 from skhet.plotting._axes import AS_TYPED, axes_or_new
 from skhet.plotting._inputs import class_names, unwrap_fitted
 
@@ -102,11 +101,9 @@ class LabelSimilarityDisplay:
         names = class_names(classifier, classifier.classes_, None, show_terms)
         vectors, source_names, title = classifier.label_vectors_, names, "Target"
         if source is not None:
-            domains = as_domains(classifier.source, "source")
-            index = find_source(domains[: len(classifier.source_classes_)], source)
-            domain, classes = domains[index], classifier.source_classes_[index]
-            vectors = classifier.source_label_vectors_[index]
-            source_names = class_names(classifier, classes, domain, show_terms)
+            domain, branch = fitted_source(classifier, source)
+            vectors = branch.label_vectors
+            source_names = class_names(classifier, branch.classes, domain, show_terms)
             title = "Source" if domain.name is None else f"Source: {domain.name}"
         return cls(
             cosine_similarity(vectors, classifier.label_vectors_),

@@ -12,7 +12,8 @@ from skhet._validation import check_count
 from skhet.data._domain import as_domains
 from skhet.data._labels import read_labels
 from skhet.data._rows import check_rows
-from skhet.embedding._inputs import find_source
+from skhet.embedding._protocol import source_projection
+from skhet.embedding._sources import fitted_source
 from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
 from skhet.plotting._inputs import class_names, unwrap_fitted
 from skhet.plotting._tags import tag_points
@@ -146,11 +147,9 @@ class ProjectionDisplay:
         source_labels = []
         domains = as_domains(classifier.source, "source")
         if source is not None and (domains or source != 0):
-            domain = domains[find_source(domains, source)]
+            domain, branch = fitted_source(classifier, source)
             rows = _choose_rows(np.ones(len(domain.y), bool), max_samples, random_state)
-            branch, projection = classifier._project_source(
-                _take(domain.X, rows), source
-            )
+            projection = source_projection(classifier, source, rows)
             blocks += _comparable(projection, branch.label_vectors)
             source_labels = class_names(classifier, branch.classes, domain, show_terms)
 

@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.evidence import _graph
+from skhet.preparation import _graph
 
 
 def test_it_is_modals_learner_and_a_scikit_learn_estimator():

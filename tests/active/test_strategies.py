@@ -162,7 +162,7 @@ def test_coverage_goes_to_the_clusters_that_have_no_label():
 
 
 def test_coverage_reaches_rows_outside_the_graph(blobs, few, monkeypatch):
-    monkeypatch.setattr("skhet.data._features.MAX_SAMPLE_ROWS", 40)
+    monkeypatch.setattr("skhet.preparation._features.MAX_SAMPLE_ROWS", 40)
     monkeypatch.setattr("skhet.active._utilities.MAX_SAMPLE_ROWS", 40)
     learner = ProactiveLearner(random_state=0).fit(blobs[0], few)
     assert len(learner._survey.groundwork.sample) == 40

@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.embedding import _stages
+from skhet.preparation import _prepare
 
 
 def fit(X, y, **parameters):
@@ -205,7 +205,7 @@ def no_long_work(monkeypatch):
     def refuse(*args, **kwargs):
         pytest.fail("the features were fitted before the input was checked")
 
-    monkeypatch.setattr(_stages, "fit_feature_map", refuse)
+    monkeypatch.setattr(_prepare, "fit_feature_map", refuse)
 
 
 @pytest.mark.usefixtures("no_long_work")

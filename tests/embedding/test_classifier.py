@@ -1,5 +1,7 @@
 """The published network, and the parameters that scikit-learn users expect."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,13 +13,14 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.data import _cache, _features
+from skhet.data import _cache
 from skhet.model_selection import LabeledKFold, mask_labels
+from skhet.preparation import _features
 
 
 @pytest.mark.parametrize("head", ["nearest", "softmax"])
@@ -133,10 +136,10 @@ def test_convergence_warning_and_progress_bar(blobs, capsys):
 
 
 def test_clone_shares_vectors_and_sources(text_classifier):
-    twin = clone(make_pipeline(text_classifier))[0]
-    assert twin.label_embeddings is text_classifier.label_embeddings is not None
-    assert twin.source is text_classifier.source
-    assert twin.vectorizer is not text_classifier.vectorizer
+    copy = clone(make_pipeline(text_classifier))[0]
+    assert copy.label_embeddings is text_classifier.label_embeddings is not None
+    assert copy.source is text_classifier.source
+    assert copy.vectorizer is not text_classifier.vectorizer
 
 
 def test_memory_reuses_work_and_is_never_stale(
@@ -208,9 +211,32 @@ def test_numeric_source_for_a_text_target(text_classifier, corpus, blobs):
 
 def test_source_as_long_as_x_is_not_sliced(text_classifier, corpus):
     assert len(corpus.source.X) == len(corpus.X)
-    cv = LabeledKFold(3, random_state=0)
-    scores = cross_val_score(text_classifier, corpus.X, corpus.few, cv=cv)
-    assert_array_equal(scores, 1)
+    labels = [*corpus.source.y[:-1], "sport"]
+    text_classifier.set_params(source=Domain(corpus.source.X, labels))
+    cv = LabeledKFold(2, random_state=0)
+    results = cross_validate(
+        text_classifier, corpus.X, corpus.few, cv=cv, return_estimator=True
+    )
+    for model in results["estimator"]:
+        assert model.evidence_weights_["source"] > 0.2
+        # The source's last row is the only one of its class.
+        assert model.source_classes_[0].tolist() == sorted(set(labels))
+        assert model.source.X.shape == (150,)
+
+
+@pytest.mark.parametrize("reload", [False, True])
+def test_each_source_keeps_its_own_weights_after_set_params(blobs, reload):
+    X, y = load_wine(return_X_y=True)
+    a, b = Domain(X, y, name="a"), Domain(X, (y + 1) % 3, name="b")
+    model = HeteroEmbeddingClassifier(source=[a, b], evidence=None, random_state=0)
+    expected = model.fit(blobs.X, blobs.few).predict_source(X, "b")
+    assert np.mean(expected == b.y) > 0.95
+    model.set_params(source=[b, Domain(X, y, name="c")])
+    model = pickle.loads(pickle.dumps(model)) if reload else model
+    for source in ("b", 0):
+        assert_array_equal(model.predict_source(X, source), expected)
+    with pytest.raises(ValueError, match="no source 'c' yet"):
+        model.predict_source(X, "c")
 
 
 def test_tools_that_recode_the_labels(text_classifier, corpus):

@@ -13,9 +13,9 @@ from sklearn.preprocessing import normalize
 from benchmarks.common.protocol import calibration_error
 from benchmarks.transfer.sources import shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.data import _features
-from skhet.evidence._graph import nearest_nodes
 from skhet.model_selection import mask_labels
+from skhet.preparation import _columns, _features
+from skhet.preparation._graph import nearest_nodes
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,7 @@ def test_generated_names_are_no_bridge(blobs, stem):
 
 def test_words_with_digits_are_names():
     names = ["1993", "1994", "g7", "g8", "mp3", "x0", "x1", "twice", "twice"]
-    assert list(_features.meaningful_names(names)) == names[:5]
+    assert list(_columns.meaningful_names(names)) == names[:5]
 
 
 def test_columns_given_in_label_space(corpus):

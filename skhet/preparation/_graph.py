@@ -1,5 +1,6 @@
 """The neighbour graph of the target rows, and diffusion over it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,43 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
+from skhet.data._cache import cached_call
+
+_FEATURE_DIFFUSION = 0.85
 _DIFFUSION_STEPS = 10
 _BATCH_ROWS = 512
 _GROUP_SIZE = 16
+
+
+class NeighborGraph:
+    """Links between rows of centred features, which are its nodes."""
+
+    def __init__(self, centred: np.ndarray, n_neighbors: int, memory: Any) -> None:
+        self.nodes, self.n_neighbors = on_sphere(centred), n_neighbors
+        self.links = cached_call(memory, neighbor_links, self.nodes, n_neighbors)
+
+    def attach(self, centred: np.ndarray) -> Any:
+        """Return the weights from other rows to their nearest nodes."""
+        return neighbor_links(self.nodes, self.n_neighbors, on_sphere(centred))
+
+    @cached_property
+    def _averaged(self) -> np.ndarray:
+        return diffuse(self.links, self.nodes, _FEATURE_DIFFUSION)
+
+    @cached_property
+    def diffused_nodes(self) -> np.ndarray:
+        """The nodes' diffused features, centred and of unit length."""
+        return self._directions(self._averaged)
+
+    def diffused(self, centred: np.ndarray, links: Any) -> np.ndarray:
+        """Return the same for other rows, given their links from `attach`."""
+        own = on_sphere(centred)
+        averaged = diffusion_step(links, self._averaged, own, _FEATURE_DIFFUSION)
+        return self._directions(averaged)
+
+    def _directions(self, averaged: np.ndarray) -> np.ndarray:
+        """Centre diffused rows, and undo the shrinking that averaging causes."""
+        return normalize(averaged - self._averaged.mean(axis=0))
 
 
 def on_sphere(centred: np.ndarray) -> np.ndarray:
@@ -86,8 +121,3 @@ def diffuse(graph: Any, values: np.ndarray, alpha: float) -> np.ndarray:
     for _ in range(_DIFFUSION_STEPS):
         diffused = diffusion_step(graph, diffused, values, alpha)
     return diffused
-
-
-def directions(diffused: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Centre diffused rows, and undo the shrinking that averaging causes."""
-    return normalize(diffused - centre)

@@ -9,18 +9,20 @@ from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 
-from skhet.data._features import ColumnMap, FeatureMap
+from skhet.data._domain import Domain
 from skhet.data._rows import BATCH_ROWS, Matrix
 from skhet.data._targets import Targets
-from skhet.embedding._branch import network_inputs, side_by_side
-from skhet.embedding._groundwork import Groundwork, PreparedDomain
-from skhet.embedding._inference import Inference
+from skhet.embedding._network import network_inputs
+from skhet.evidence._combiner import PseudoLabels
 from skhet.evidence._weighting import spread
+from skhet.preparation._columns import ColumnMap, side_by_side, stack_rows
+from skhet.preparation._data import PreparedData, PreparedDomain
+from skhet.preparation._features import FeatureMap
 
 _PRIOR_BLOCK_LENGTH = 0.3
 _PRIOR_DISCOUNT = 0.6
 _LEAST_SQUARES_PENALTY = 0.5
-# An inferred label counts this much at most, and falls off fast with doubt.
+# A pseudo-label counts this much at most, and falls off fast with doubt.
 _POOL_WEIGHT = 0.3
 _POOL_POWER = 3
 
@@ -33,11 +35,12 @@ class Anchor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """One domain's training rows. Without an anchor, its projection starts at zero."""
 
+    domain: Domain | None  # None for the target
     feature_map: FeatureMap
-    extra_maps: list[ColumnMap]
+    extra_blocks: dict[str, ColumnMap]
     classes: np.ndarray
     label_vectors: np.ndarray
     inputs: Matrix
@@ -46,13 +49,14 @@ class Lesson:
     anchor: Anchor | None
 
 
-def source_lesson(
+def source_training_set(
+    domain: Domain,
     source: PreparedDomain,
     targets: Targets,
     label_vectors: np.ndarray,
     *,
     fit_intercept: bool,
-) -> Lesson:
+) -> TrainingSet:
     """Return a source's labelled rows."""
     rows = targets.labelled
     inputs, codes, weights = (
@@ -62,9 +66,10 @@ def source_lesson(
     )
     indicators = codes[:, None] == np.arange(len(targets.classes))
     anchor = _least_squares(inputs, indicators, weights, fit_intercept)
-    return Lesson(
+    return TrainingSet(
+        domain,
         source.feature_map,
-        [],
+        {},
         targets.classes,
         label_vectors,
         inputs,
@@ -74,52 +79,53 @@ def source_lesson(
     )
 
 
-def target_lesson(
-    groundwork: Groundwork,
+def target_training_set(
+    data: PreparedData,
     targets: Targets,
     label_vectors: np.ndarray,
-    inference: Inference,
+    pseudo_labels: PseudoLabels,
     class_weight: np.ndarray | str,
     *,
     fit_intercept: bool,
-) -> Lesson:
-    """Return the labelled rows, followed by the pool with its inferred labels."""
+) -> TrainingSet:
+    """Return the labelled rows, followed by the pool with its pseudo-labels."""
     n_classes = len(targets.classes)
-    extra_maps = [] if groundwork.word_map is None else [groundwork.word_map]
-    prior, prior_length = inference.prior, 1.0
+    priors = {}
+    prior, prior_length = pseudo_labels.prior, 1.0
     if prior is not None:
-        prior_length = spread(prior(groundwork.sample_columns)) * np.sqrt(n_classes)
-        extra_maps.append(prior * (_PRIOR_BLOCK_LENGTH / prior_length))
+        prior_length = spread(prior(data.sample_columns)) * np.sqrt(n_classes)
+        priors["prior"] = prior * (_PRIOR_BLOCK_LENGTH / prior_length)
 
     rows = targets.labelled
     proba = targets.codes[rows, None] == np.arange(n_classes)
     weights = targets.weights[rows]
-    if inference.has_pool:
-        rows = np.concatenate([rows, inference.rows])
-        proba = np.vstack([proba, softmax(inference.logits, axis=1)])
-        weights = np.append(weights, _POOL_WEIGHT * targets.weights[inference.rows])
+    if pseudo_labels.has_pool:
+        rows = np.concatenate([rows, pseudo_labels.rows])
+        proba = np.vstack([proba, softmax(pseudo_labels.logits, axis=1)])
+        weights = np.append(weights, _POOL_WEIGHT * targets.weights[pseudo_labels.rows])
     codes = proba.argmax(axis=1)
     weights = weights * _class_weights(class_weight, codes, weights, n_classes)[codes]
     if not weights.any():
         raise ValueError("class_weight gives zero weight to every class that has rows.")
-    inputs = _inputs(groundwork, extra_maps, rows)
+    inputs = _inputs(data, priors, rows)
 
     anchor = None
-    if inference.has_pool:
+    if pseudo_labels.has_pool:
         # Least squares keeps the doubts in `proba`, which a hinge would round off.
         anchor = _least_squares(inputs, proba, weights / _POOL_WEIGHT, fit_intercept)
         weights = weights * proba.max(axis=1) ** _POOL_POWER
     elif prior is not None:
         # The hinge will spread the labelled rows about as class indicators are, so
         # scale the prior to keep the balance with them that the first stage found.
-        own = inference.logits - prior(groundwork.target.columns(inference.rows))
+        own = pseudo_labels.logits - prior(data.target.columns(pseudo_labels.rows))
         margins = _PRIOR_DISCOUNT * spread(np.eye(n_classes)) / max(spread(own), 0.5)
         coef = np.eye(inputs.shape[1], n_classes, n_classes - inputs.shape[1])
         coef *= margins * prior_length / _PRIOR_BLOCK_LENGTH
         anchor = Anchor(coef, np.zeros(n_classes))
-    return Lesson(
-        groundwork.target.feature_map,
-        extra_maps,
+    return TrainingSet(
+        None,
+        data.target.feature_map,
+        data.extra_blocks | priors,
         targets.classes,
         label_vectors,
         inputs,
@@ -154,23 +160,20 @@ def _least_squares(
 
 
 def _inputs(
-    groundwork: Groundwork, extra_maps: list[ColumnMap], rows: np.ndarray
+    data: PreparedData, priors: dict[str, ColumnMap], rows: np.ndarray
 ) -> Matrix:
-    target = groundwork.target
-    if not target.feature_map.keeps_columns and np.isin(rows, groundwork.sample).all():
+    target = data.target
+    if not target.feature_map.keeps_columns and np.isin(rows, data.sample).all():
         # Only the prior depends on the labels; the rest is kept between rounds.
-        priors = [f for f in extra_maps if f is not groundwork.word_map]
-        blocks = [
-            groundwork.sample_dense,
-            *(f(groundwork.sample_columns) for f in priors),
+        scores = [prior(data.sample_columns) for prior in priors.values()]
+        inputs = side_by_side([data.sample_dense, *scores])
+        return inputs[np.searchsorted(data.sample, rows)]
+    blocks = data.extra_blocks | priors
+    return stack_rows(
+        [
+            network_inputs(target.feature_map, blocks, target.columns(rows[batch]))
+            for batch in gen_batches(len(rows), BATCH_ROWS)
         ]
-        return side_by_side(blocks)[np.searchsorted(groundwork.sample, rows)]
-    parts = [
-        network_inputs(target.feature_map, extra_maps, target.columns(rows[batch]))
-        for batch in gen_batches(len(rows), BATCH_ROWS)
-    ]
-    return (
-        sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
     )
 
 
