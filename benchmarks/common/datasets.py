@@ -39,6 +39,7 @@ def word_vectors():
     return str(data_path("word2vec-news-44k.bin.gz"))
 
 
+@cache
 def label_terms():
     return json.loads(data_path("label-terms.json").read_text(encoding="utf-8"))
 
@@ -73,6 +74,10 @@ def load_texts(name, quick=False):
 def split_every_third(X, y):
     """The split of the data sets that come without one."""
     return split(X, y, np.arange(len(y)) % 3 == 0)
+
+
+def load_heart_disease():
+    return pd.read_csv(data_path("heart-disease.csv"))
 
 
 def load_reuters(language):
