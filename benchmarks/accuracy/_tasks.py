@@ -10,8 +10,8 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from benchmarks.common import datasets, features
-from benchmarks.common.encoder import MINILM, MULTILINGUAL, encoder
-from benchmarks.common.protocol import cache_folder, text_classifier
+from benchmarks.common.encoder import MINILM, MULTILINGUAL
+from benchmarks.common.protocol import cache_folder, named_classifier, text_classifier
 from skhet import HeteroEmbeddingClassifier
 
 
@@ -35,10 +35,7 @@ def plain(data, quick, **parameters):
 
 
 def named(data, quick, model=None):
-    classes = np.unique(data.y)
-    terms = {k: v for k, v in datasets.label_terms().items() if k in classes}
-    classifier = plain(data, quick, classes=classes, label_terms=terms)
-    return classifier.set_params(encoder=encoder(model, quick)) if model else classifier
+    return named_classifier(data.y, model, quick)
 
 
 def news(target, source):

@@ -19,6 +19,7 @@ from sklearn.utils import _safe_indexing
 
 import skhet
 from benchmarks.accuracy._baselines import Baselines
+from benchmarks.accuracy._self_training import self_training_predictions
 from benchmarks.accuracy._tasks import NEWS, TASKS
 from benchmarks.common.datasets import cache_path
 from benchmarks.common.protocol import calibration_error
@@ -29,6 +30,12 @@ COUNTS = ["0", "2", "5", "10", "50", "all"]
 # Five labels a class, chosen by the learner in five rounds. Only for calibration.
 QUERIED = "queried"
 QUICK_TASKS = ["sib200-spa+encoder", "airline-tweets", "wine"]
+HERE = Path(__file__).parent
+_BASELINES = [HERE / "_baselines.py", HERE.parent / "common" / "features.py"]
+STOCK_CODE = {
+    "stock_predictions": _BASELINES,
+    "self_training": [*_BASELINES, HERE / "_self_training.py"],
+}
 
 
 def draw_labels(y, count, draw, hidden):
@@ -77,7 +84,11 @@ def stock_predictions(name, draw, labels, quick):
     return stock_models(name, draw, quick).predict(labels)
 
 
-def baseline_cell(name, count, draws, hidden, quick):
+def self_training(name, draw, labels, quick):
+    return self_training_predictions(stock_models(name, draw, quick), labels)
+
+
+def best_setting(predict, name, count, draws, hidden, quick):
     """Return the score and the name of the setting that is best on the scored rows."""
     task, scores = TASKS[name], []
     for draw in draws:
@@ -85,15 +96,12 @@ def baseline_cell(name, count, draws, hidden, quick):
         labels, rows = draw_labels(data.y, count, draw, hidden)
         truth = np.concatenate([data.y, data.y_test])
         rows = rows if hidden else np.arange(len(data.y), len(truth))
-        here = Path(__file__).parent
         predictions = stored(
-            stock_predictions,
+            predict,
             name.removesuffix("+relu"),
             draw if task.rare_class else 0,  # only its rows differ between draws
             labels.tolist(),
-            version=code_digest(
-                here / "_baselines.py", here.parent / "common/features.py"
-            ),
+            version=code_digest(*STOCK_CODE[predict.__name__]),
             quick=quick,
         )
         scores.append(
@@ -148,8 +156,8 @@ def measure(
     quick=False,
 ):
     """Return a DataFrame with a row for each task and number of labels."""
-    here, cells = Path(__file__).parent, []
-    version = code_digest(Path(skhet.__file__).parent, here / "_tasks.py")
+    cells = []
+    version = code_digest(Path(skhet.__file__).parent, HERE / "_tasks.py")
     for name in progress(tasks, "tasks"):
         n_draws = dict(zip(COUNTS[1:], TASKS[name].draws, strict=True))
         for count in counts:
@@ -157,10 +165,12 @@ def measure(
                 continue
             draws = range(n_draws.get(count, 1))[:max_draws]
             cell = {"task": name, "labels": count, "baseline": np.nan, "best": ""}
+            same = name, count, draws, hidden, quick
             if count != QUERIED:
-                cell["baseline"], cell["best"] = baseline_cell(
-                    name, count, draws, hidden, quick
-                )
+                cell["baseline"], cell["best"] = best_setting(stock_predictions, *same)
+            if count in ("2", "5") and not hidden:
+                other = best_setting(self_training, *same)[0]
+                cell["peer"] = max(cell["baseline"], other)
             if not baselines_only:
                 runs = [
                     stored(
@@ -206,6 +216,8 @@ def report(cells):
         if len(compared):
             worst = compared.loc[compared["gain"].idxmin()]
             column["Best stock model"] = f"{compared['baseline'].mean():.1f}"
+            if "peer" in compared and compared["peer"].notna().all():
+                column["The same, or self-training"] = f"{compared['peer'].mean():.1f}"
             column["skhet"] = f"{compared['skhet'].mean():.1f}"
             column["Tasks lost by over 1"] = (
                 f"{(compared['gain'] < -1).sum()} of {len(compared)}"
@@ -215,7 +227,8 @@ def report(cells):
                 column["skhet, five news tasks"] = f"{news['skhet'].mean():.1f}"
         column["Calibration error"] = f"{own['error'].mean():.3f}"
         column["The same, if perfectly calibrated"] = f"{own['chance'].mean():.3f}"
-    table = pd.DataFrame(columns).fillna("")
+    order = list(max(columns.values(), key=len))
+    table = pd.DataFrame(columns, index=order).fillna("")
     print_table(
         "Means over the panel by labels a class",
         ["", *table.columns],

@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
+from benchmarks.common.encoder import encoder
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
 
@@ -35,6 +36,18 @@ def text_classifier(target, source, quick, **parameters):
         classes=np.unique(datasets.load_texts(target, quick).y),
         memory=cache_folder().name,
         **parameters,
+    )
+
+
+def named_classifier(classes, model=None, quick=False, **parameters):
+    """The defaults, given the class names and perhaps the name of an encoder."""
+    classes, terms = np.unique(classes), datasets.label_terms()
+    return HeteroEmbeddingClassifier(
+        classes=classes,
+        label_terms={label: terms[label] for label in classes if label in terms},
+        encoder=model and encoder(model, quick),
+        memory=cache_folder().name,
+        **{"random_state": 0, **parameters},
     )
 
 
@@ -75,23 +88,33 @@ def baseline_accuracy(data, n_per_class, draws, baseline=None):
     return np.array(scores)
 
 
-def accuracy_and_calibration(classifier, data, n_per_class, draws):
-    """Accuracy in %, and expected calibration error, for each draw of the labels."""
-    results = []
-    for draw in draws:
-        labels = mask_labels(data.y, n_per_class, random_state=draw)
-        with warnings.catch_warnings():
-            # Some rows use a useless source on purpose.
-            warnings.filterwarnings("ignore", "Nothing tells|The target has no named")
-            fitted = clone(classifier).set_params(random_state=draw).fit(data.X, labels)
-        proba = fitted.predict_proba(data.X_test)
-        is_right = fitted.classes_[proba.argmax(axis=1)] == data.y_test
-        results.append((100 * is_right.mean(), calibration_error(proba, is_right)))
-    return np.transpose(results)
-
-
 def accuracy(classifier, data, n_per_class, draws):
-    return accuracy_and_calibration(classifier, data, n_per_class, draws)[0]
+    """Test accuracy in % for each draw of the labels."""
+    return np.array(
+        [
+            held_out_accuracy(
+                clone(classifier).set_params(random_state=draw),
+                data,
+                mask_labels(data.y, n_per_class, random_state=draw),
+            )
+            for draw in draws
+        ]
+    )
+
+
+def held_out_accuracy(classifier, data, labels):
+    """Fit on the training rows with these labels; return the test accuracy in %."""
+    with warnings.catch_warnings():
+        # Some benchmarks use a useless source, or leave a class out, on purpose.
+        warnings.simplefilter("ignore", UserWarning)
+        classifier.fit(data.X, labels)
+    return 100 * np.mean(classifier.predict(data.X_test) == data.y_test)
+
+
+def keep_labels(y, rows):
+    masked = np.full(len(y), None)
+    masked[rows] = y[rows]
+    return masked
 
 
 def calibration_error(proba, is_right):

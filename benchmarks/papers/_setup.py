@@ -40,12 +40,6 @@ def draw_rows(name, quick, seed):
     return np.random.RandomState(seed).permutation(n_rows)[: N_LABELS[name]]
 
 
-def keep_labels(y, rows):
-    masked = np.full(len(y), None)
-    masked[rows] = y[rows]
-    return masked
-
-
 def published_model(source, target, quick, **parameters):
     """Eq. 1 on LSA features, or Eq. 7 if `source` is None."""
     model = HeteroEmbeddingClassifier(
@@ -80,9 +74,7 @@ def default_model(source, target, quick, **parameters):
 def expected_warnings():
     """The protocol leaves classes unlabelled, and Reuters has no column names."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Nothing tells apart the classes")
-        warnings.filterwarnings("ignore", "The target has no named column in common")
-        warnings.filterwarnings("ignore", "The number of unique classes is greater")
+        warnings.simplefilter("ignore", UserWarning)
         yield
 
 

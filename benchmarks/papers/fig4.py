@@ -38,7 +38,7 @@ def measure(source, target, quick):
     data = _setup.load_lsa(target, quick)
     X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
     test = np.arange(len(data.y), len(y))
-    n_draws, n_rounds = (2, 3) if quick else (10, 6)
+    n_draws, n_rounds = (2, 2) if quick else (10, 6)
     cv = [(_setup.draw_pool(len(data.y), seed), test) for seed in range(n_draws)]
     batch_size = 2 * len(set(y))
     parts = []
@@ -69,7 +69,7 @@ def draw(results):
 def run(quick):
     results = {
         " → ".join(pair): measure(*pair, quick)
-        for pair in progress(PAIRS[1::2] if quick else PAIRS, "Pairs")
+        for pair in progress(PAIRS[3:] if quick else PAIRS, "Pairs")
     }
     scores = {
         pair: {name: _setup.split_scores(curves, name) for name in CURVES}

@@ -1,4 +1,4 @@
-"""Moon and Carbonell's Table 2: five networks and skhet's defaults on 16 pairs."""
+"""Moon and Carbonell's Table 2: five networks on 16 pairs of data sets."""
 
 from functools import cache
 
@@ -16,7 +16,6 @@ COMPARISONS = [
     ("Source: WWf:NN - W:NN", "WWf:NN", "W:NN"),
     ("Head: WWf:NN - WWf:SM", "WWf:NN", "WWf:SM"),
     ("Label vectors: W:SM - -:SM", "W:SM", "-:SM"),
-    ("Defaults - WWf:NN", "defaults", "WWf:NN"),
 ]
 
 
@@ -77,13 +76,6 @@ def five_networks(source, target, quick, seed):
     )
 
 
-def defaults(source, target, quick, seed):
-    data = _setup.load(target, quick)
-    few = _setup.keep_labels(data.y, _setup.draw_rows(target, quick, seed))
-    model = _setup.default_model(source, target, quick, random_state=seed)
-    return accuracy(model.fit(data.X, few).predict(data.X_test), data.y_test)
-
-
 def measure(pairs, quick):
     """Return, for the target and the source, {pair: {column: accuracy by draw}}."""
     on_target, on_source = {}, {}
@@ -93,7 +85,6 @@ def measure(pairs, quick):
             draws = [five_networks(*pair, quick, seed) for seed in seeds]
             target, source = (np.transpose(part) for part in zip(*draws, strict=True))
             on_target[pair] = dict(zip(NETWORKS, target, strict=True))
-            on_target[pair]["defaults"] = [defaults(*pair, quick, s) for s in seeds]
             on_target[pair]["C=1"] = [
                 logistic(data, _setup.draw_rows(pair[1], quick, s), C=1) for s in seeds
             ]
@@ -101,68 +92,46 @@ def measure(pairs, quick):
     return on_target, on_source
 
 
-def beside(measured, published, describe):
+def beside(measured, published):
     return [
-        f"{describe(measured[network])} [{figure}]"
+        f"{np.mean(measured[network]):.1f} [{figure}]"
         for network, figure in zip(NETWORKS, published, strict=True)
     ]
-
-
-def report(title, pairs, quick):
-    on_target, on_source = measure(pairs, quick)
-    names = {pair: " → ".join(pair) for pair in pairs}
-    print_table(
-        f"{title}: target accuracy in %, mean ± SD over draws [published]",
-        ["Pair", "Labels", *NETWORKS, "-:SM at C=1", "skhet's defaults"],
-        [
-            [
-                names[pair],
-                _setup.N_LABELS[pair[1]],
-                *beside(scores, _published.TARGET_ACCURACY[pair], spread),
-                spread(scores["C=1"]),
-                spread(scores["defaults"]),
-            ]
-            for pair, scores in on_target.items()
-        ],
-    )
-    print_table(
-        f"{title}: paired differences on the target [published; * is p < 0.05]",
-        ["Pair", *(name for name, _, _ in COMPARISONS)],
-        [[names[pair], *differences(pair, on_target[pair])] for pair in pairs],
-    )
-    print_table(
-        f"{title}: source accuracy in % [published]",
-        ["Pair", *NETWORKS, "WWf:NN - W:NN"],
-        [
-            [
-                names[pair],
-                *beside(scores, _published.SOURCE_ACCURACY[pair], mean),
-                # No test: here the draws vary little but the order of the batches.
-                f"{np.mean(scores['WWf:NN'] - scores['W:NN']):+z.1f}",
-            ]
-            for pair, scores in on_source.items()
-        ],
-    )
-
-
-def mean(values):
-    return f"{np.mean(values):.1f}"
 
 
 def differences(pair, scores):
     published = dict(zip(NETWORKS, _published.TARGET_ACCURACY[pair], strict=True))
     for _, first, second in COMPARISONS:
-        cell = paired_gain(scores[first], scores[second])
-        if first in published:
-            star = second == "W:NN" and pair in _published.SIGNIFICANT
-            cell += f" [{published[first] - published[second]:+.1f}{'*' * star}]"
-        yield cell
+        star = second == "W:NN" and pair in _published.SIGNIFICANT
+        theirs = f"{published[first] - published[second]:+.1f}" + "*" * star
+        yield f"{paired_gain(scores[first], scores[second])} [{theirs}]"
 
 
 def run(quick):
-    pairs = [("R8", "FR"), ("FR", "R8")] if quick else _published.TARGET_ACCURACY
-    for title, targets in [
-        ("Reuters as the target (not like for like)", _setup.REUTERS),
-        ("Reuters as the source", _setup.ENGLISH),
-    ]:
-        report(title, [pair for pair in pairs if pair[1] in targets], quick)
+    pairs = [("FR", "R8")] if quick else list(_published.TARGET_ACCURACY)
+    on_target, on_source = measure(pairs, quick)
+    print_table(
+        "Table 2: target accuracy in % [published]",
+        ["Pair", *NETWORKS],
+        [
+            [" → ".join(pair), *beside(scores, _published.TARGET_ACCURACY[pair])]
+            for pair, scores in on_target.items()
+        ],
+        name="paper_table2",
+    )
+    print_table(
+        "Paired differences on the target [published; * is p < 0.05]",
+        ["Pair", *(name for name, _, _ in COMPARISONS), "-:SM at C=1"],
+        [
+            [" → ".join(pair), *differences(pair, scores), spread(scores["C=1"])]
+            for pair, scores in on_target.items()
+        ],
+    )
+    print_table(
+        "Source accuracy in % [published]",
+        ["Pair", *NETWORKS],
+        [
+            [" → ".join(pair), *beside(scores, _published.SOURCE_ACCURACY[pair])]
+            for pair, scores in on_source.items()
+        ],
+    )

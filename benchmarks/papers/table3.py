@@ -21,7 +21,8 @@ def run(quick):
         cells = [f"{ours:.3f} [{theirs:.3f}]" for ours, theirs in pairs]
         rows.append([f"{source} ↔ Reuters", *cells])
     print_table(
-        "Cosine similarity of the label terms [published]",
+        "Table 3: cosines between the label terms [published]",
         ["Data sets", "Largest", "Smallest", "Mean"],
         rows,
+        name="paper_table3",
     )

@@ -1,6 +1,8 @@
 """Moon and Carbonell's Table 4: accuracy against the shared layer's width, M_C."""
 
-from benchmarks.common.report import print_table, progress, spread
+import numpy as np
+
+from benchmarks.common.report import print_table, progress
 from benchmarks.papers import _published, _setup
 from benchmarks.papers._published import WIDTHS
 
@@ -11,7 +13,7 @@ NARROW_WIDTHS = [2, 5]
 def accuracies(source, width, quick):
     data = _setup.load_lsa("FR", quick)
     scores = []
-    for seed in range(2 if quick else 10):
+    for seed in range(1 if quick else 10):
         rows = _setup.draw_rows("FR", quick, seed)
         model = _setup.published_model(
             source, "FR", quick, n_components=width, random_state=seed
@@ -21,26 +23,19 @@ def accuracies(source, width, quick):
 
 
 def run(quick):
-    widths = [*NARROW_WIDTHS, *WIDTHS]
-    columns = {}
+    widths, rows = [2, 320] if quick else [*NARROW_WIDTHS, *WIDTHS], []
     with _setup.expected_warnings():
         for source, figures in _published.WIDTH_ACCURACY.items():
-            published = dict(zip(WIDTHS, figures, strict=True))
-            scores = {
-                width: accuracies(source, width, quick)
+            published = {w: f" [{f}]" for w, f in zip(WIDTHS, figures, strict=True)}
+            cells = [
+                f"{np.mean(accuracies(source, width, quick)):.1f}"
+                + published.get(width, "")
                 for width in progress(widths, source)
-            }
-            columns[f"{source} → FR"] = [
-                spread(scores[width])
-                + (f" [{published[width]}]" if width in published else "")
-                for width in widths
             ]
-            columns[f"Against 320 ({source})"] = [
-                "" if width == 320 else _setup.paired_gain(scores[width], scores[320])
-                for width in widths
-            ]
+            rows.append([f"{source} → FR", *cells])
     print_table(
-        "WWf:NN's target accuracy in %, mean ± SD over draws [published]",
-        ["M_C", *columns],
-        zip(widths, *columns.values(), strict=True),
+        "Table 4: WWf:NN's accuracy in % by M_C [published]",
+        ["Pair", *widths],
+        rows,
+        name="paper_table4",
     )

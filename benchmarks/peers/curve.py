@@ -1,12 +1,12 @@
 """The README's picture: labelling French news with skhet, and with LinearSVC."""
 
 import numpy as np
+from sklearn.svm import LinearSVC
 
 from benchmarks.common import datasets
 from benchmarks.common.protocol import lsa_steps, text_classifier
 from benchmarks.common.report import print_table, progress, save_figure, spread
 from benchmarks.papers import _setup
-from benchmarks.peers._shared import PEERS
 from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
 from skhet.plotting import QueryCurveDisplay
@@ -20,15 +20,15 @@ def measure(quick):
     texts = np.concatenate([data.X, data.X_test])
     y = np.concatenate([data.y, data.y_test])
     test = np.arange(len(data.y), len(y))
-    pools = [_setup.draw_pool(len(data.y), seed) for seed in range(2 if quick else 10)]
+    pools = [_setup.draw_pool(len(data.y), seed) for seed in range(1 if quick else 10)]
     # A Pipeline's LSA would see only the labelled rows, which is unfair to LinearSVC.
     features = lsa_steps(True, quick).fit(data.X).transform(texts)
-    ours, parts = text_classifier(TARGET, "20news", quick), []
+    ours, parts = text_classifier(TARGET, None, quick), []
     with _setup.expected_warnings():
         for name, classifier, X, strategy in progress(
             [
                 ("skhet", ours, texts, "coverage"),
-                ("LinearSVC", PEERS["LinearSVC"], features, "margin"),
+                ("LinearSVC", LinearSVC(random_state=0), features, "margin"),
             ],
             "Classifiers",
         ):
@@ -56,5 +56,5 @@ def run(quick):
     )
     figure, ax = _setup.new_figure(figsize=(7, 4.2))
     QueryCurveDisplay.from_results(results, score_name="Test accuracy", ax=ax)
-    ax.set_title("French news, 5 classes; skhet has English word vectors and a source")
+    ax.set_title("French news, 5 classes; skhet has the class names")
     save_figure(figure, "query_curve.png")

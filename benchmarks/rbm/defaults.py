@@ -55,8 +55,8 @@ def newsgroups(quick, augmenter):
         "LSA-100": transformed(tfidf, lsa(100, with_raw=False)),
         "tf-idf + LSA-20": transformed(tfidf, lsa(20, with_raw=True)),
     }
-    scores = defaultdict(list)
-    for pair in progress(PAIRS, "pairs"):
+    pairs, scores = PAIRS[: 1 if quick else None], defaultdict(list)
+    for pair in progress(pairs, "pairs"):
         task = pair_task(tfidf, pair)
         methods = {name: (pair_task(d, pair), None) for name, d in baselines.items()}
         methods["tf-idf + RBM, target rows included"] = task, augmenter(tfidf.X)
@@ -66,14 +66,15 @@ def newsgroups(quick, augmenter):
             for size in sizes:
                 scores[name, size].append(accuracies(data, size // 2, n_draws, step))
     print_table(
-        "Accuracy % of LinearSVC: each pair at 40 labels, then means ± sd over draws",
-        ["Features", *map("/".join, PAIRS), *(f"{size} labels" for size in sizes)],
+        "Accuracy in %: each pair at 40 labels, then the mean of the three",
+        ["Features", *map("/".join, pairs), *(f"{size} labels" for size in sizes)],
         [
             [name]
             + [f"{draws.mean():.1f}" for draws in scores[name, 40]]
             + [spread(np.mean(scores[name, size], axis=0)) for size in sizes]
             for name in methods
         ],
+        name="rbm_defaults",
     )
 
 
@@ -104,9 +105,10 @@ def other_data(quick, augmenter):
         means = f"{raw.mean():.1f}", reduced, f"{augmented.mean():.1f}"
         rows.append([name, *means, spread(augmented - raw)])
     print_table(
-        "Accuracy % of LinearSVC at 5 labels a class; the training rows are auxiliary",
-        ["Data", "Raw", "+ LSA-20", "+ RBM", "Gain of the RBM ± sd"],
+        "Accuracy in % at 5 labels a class",
+        ["Data", "Raw", "+ LSA-20", "+ RBM", "Gain of the RBM"],
         rows,
+        name="rbm_other_data",
     )
 
 

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import Bunch
 
 from benchmarks.common.datasets import load_texts
-from benchmarks.common.report import print_table, progress, spread
+from benchmarks.common.report import print_table, progress
 from skhet import Domain, RBMFeatureAugmenter
 
 GROUPS = ("comp", "rec", "sci", "talk")
@@ -68,7 +68,7 @@ def accuracy(classifier, X, y, X_test, y_test):
 
 def run(quick):
     sizes, n_draws = ((40,), 1) if quick else ((40, 80, 240), 20)
-    pairs = list(combinations(GROUPS, 2))
+    pairs = list(combinations(GROUPS, 2))[: 1 if quick else None]
     classifiers = {
         "LibSVM": SVC(kernel="linear"),
         "LinearSVC": LinearSVC(max_iter=100_000, random_state=0),
@@ -101,19 +101,24 @@ def run(quick):
                             [accuracy(model, A, y, B, task.y_test) for A, B in inputs]
                         )
 
-    for name in classifiers:
-        # Pairs x sizes x draws x (raw, augmented).
-        table = np.array([[scores[name, pair, n] for n in sizes] for pair in pairs])
-        rows = zip(
-            [*map("/".join, pairs), "Mean"], [*table, table.mean(axis=0)], strict=True
-        )
-        print_table(
-            f"{name}, accuracy %: raw counts → with RBM features (gain ± sd)",
-            ["Pair", *(f"{size} labels" for size in sizes)],
-            [[label, *map(_before_and_after, cells)] for label, cells in rows],
-        )
+    # Each has the shape pairs x sizes x draws x (raw, augmented).
+    libsvm, liblinear = (
+        np.array([[scores[name, pair, n] for n in sizes] for pair in pairs])
+        for name in classifiers
+    )
+    rows = {
+        **dict(zip(map("/".join, pairs), libsvm, strict=True)),
+        "Mean": libsvm.mean(axis=0),
+        "Mean with `LinearSVC`": liblinear.mean(axis=0),
+    }
+    print_table(
+        "Accuracy in % on raw counts → with RBM features",
+        ["Pair", *(f"{size} labels" for size in sizes)],
+        [[label, *map(_before_and_after, cells)] for label, cells in rows.items()],
+        name="rbm_paper",
+    )
 
 
 def _before_and_after(draws):
     raw, augmented = draws.T
-    return f"{raw.mean():.1f} → {augmented.mean():.1f} ({spread(augmented - raw)})"
+    return f"{raw.mean():.1f} → {augmented.mean():.1f}"

@@ -55,4 +55,5 @@ def run(quick):
         f"Seconds an epoch on {counts.shape[0]:,} x {counts.shape[1]:,} sparse rows",
         ["Training", "One thread", "All threads", "Peak memory"],
         zip(jobs, *columns, strict=True),
+        name="rbm_speed",
     )

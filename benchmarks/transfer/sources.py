@@ -1,32 +1,37 @@
-"""What a real source adds, and what a shuffled one costs."""
+"""What a source adds through each kind of link, and what a wrong one costs."""
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from benchmarks.common import datasets
-from benchmarks.common.protocol import accuracy, text_classifier
-from benchmarks.common.report import print_table, progress, spread
+from benchmarks.common.encoder import MULTILINGUAL, encoder
+from benchmarks.common.protocol import (
+    accuracy,
+    cache_folder,
+    named_classifier,
+    text_classifier,
+)
+from benchmarks.common.report import print_table, progress
+from benchmarks.transfer._tasks import paired_reuters, translated_sentences
 from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.model_selection import mask_labels
 
 
 def shuffled(domain, draw):
-    labels = np.random.RandomState(draw).permutation(domain.y)
-    return Domain(domain.X, labels, feature_names=domain.feature_names)
+    return replace(domain, y=np.random.RandomState(draw).permutation(domain.y))
 
 
-def with_shuffled_source(classifier, data, n_per_class, draws):
-    source = classifier.source
-    scores = [
-        accuracy(
-            classifier.set_params(source=shuffled(source, draw)),
-            data,
-            n_per_class,
-            [draw],
-        )
-        for draw in draws
-    ]
-    return np.concatenate(scores)
+def misnamed(domain, draw):
+    """Sound classes under each other's names, so the source agrees with itself."""
+    classes, codes = np.unique(domain.y, return_inverse=True)
+    names = np.roll(classes, np.random.RandomState(draw).randint(1, len(classes)))
+    return replace(domain, y=names[codes])
 
 
 def two_sites(draw):
@@ -44,47 +49,133 @@ def two_sites(draw):
     return source, datasets.split_every_third(X.iloc[here][columns[10:]], y[here])
 
 
+def unnamed(source, data, **parameters):
+    """A classifier that knows the classes, but makes nothing of their names."""
+    classifier = HeteroEmbeddingClassifier(
+        source=source, classes=np.unique(data.y), memory=cache_folder().name
+    )
+    return classifier.set_params(**parameters), data
+
+
+# Each task takes the draw and `quick`, and returns a classifier and the target.
+
+
+def other_units(draw, quick):
+    return unnamed(*two_sites(draw))
+
+
+def newsgroups(draw, quick, evidence=("neighbors", "source")):
+    classifier = text_classifier("masakhanews-fra", "20news", quick, evidence=evidence)
+    return classifier, datasets.load_texts("masakhanews-fra", quick)
+
+
+def sentences(target, draw, quick):
+    model = encoder(MULTILINGUAL, quick)
+    return unnamed(*translated_sentences(target, quick), encoder=model)
+
+
+def some_classes(draw, quick):
+    french, data = (datasets.load_texts(n, quick) for n in ("masakhanews-fra", "gnad"))
+    source = Domain(french.X, french.y)
+    return named_classifier(data.y, MULTILINGUAL, quick, source=source), data
+
+
+def reuters(language, draw, quick, **options):
+    source, data = paired_reuters(language, draw, **options)
+    return unnamed(source, data, **({"lsa_components": 20} if quick else {}))
+
+
+SENTENCES = {"Spanish": "sib200-spa", "Chinese": "sib200-zho"}
+# The link, the task's name, the task, and whether the target's class names are used.
+TASKS = [
+    ("Columns", "Breast cancer, other units", other_units, False),
+    ("Words", "French news from 20news", newsgroups, False),
+    ("Words", "The same, with class names", partial(newsgroups, evidence="auto"), True),
+    *(
+        ("Encoder", f"{name} from English", partial(sentences, target), False)
+        for name, target in SENTENCES.items()
+    ),
+    ("Encoder", "gnad from French, with class names", some_classes, True),
+    ("150 pairs", "Reuters French from English", partial(reuters, "fr"), False),
+    ("150 pairs", "Reuters German from English", partial(reuters, "de"), False),
+    (
+        "Shuffled pairs",
+        "Reuters French",
+        partial(reuters, "fr", mismatched=True),
+        False,
+    ),
+    ("None", "Reuters French", partial(reuters, "fr", n_pairs=0), False),
+]
+
+
+def mean_accuracy(task, n_per_class, draws, quick, change=None):
+    """`change(source, draw)` gives the source to use in place of the task's own."""
+    scores = []
+    for draw in draws:
+        classifier, data = task(draw, quick)
+        if change:
+            classifier.set_params(source=change(classifier.source, draw))
+        scores.append(accuracy(classifier, data, n_per_class, [draw]))
+    return f"{np.mean(scores):.1f}"
+
+
+def no_source(source, draw):
+    return None
+
+
+def links(draws, quick):
+    for link, name, task, has_names in progress(
+        TASKS[::3] if quick else TASKS, "links"
+    ):
+        is_linked = link not in ("None", "Shuffled pairs")
+        # With no label, only the columns and the pairs are drawn.
+        few = draws if link in ("Columns", "150 pairs") else draws[:1]
+        yield [
+            link,
+            name,
+            mean_accuracy(task, 0, few, quick, no_source) if has_names else "",
+            mean_accuracy(task, 0, few, quick) if is_linked else "",
+            mean_accuracy(task, 2, draws, quick, no_source),
+            mean_accuracy(task, 2, draws, quick),
+            *(
+                mean_accuracy(task, 2, draws, quick, spoil) if is_linked else ""
+                for spoil in (shuffled, misnamed)
+            ),
+        ]
+
+
+def on_both_domains(target, n_per_class, draws, quick):
+    """Logistic regression on the source's and the labelled rows, at its best C."""
+    source, data = translated_sentences(target, quick)
+    encode = encoder(MULTILINGUAL, quick).encode
+    X, X_test = normalize(encode([*source.X, *data.X])), normalize(encode(data.X_test))
+    scores = []
+    for draw in draws:
+        few = mask_labels(data.y, n_per_class, missing_label=-1, random_state=draw)
+        y = np.concatenate([source.y, few])
+        fits = (LogisticRegression(C=C).fit(X[y >= 0], y[y >= 0]) for C in (1, 10, 100))
+        scores.append([100 * model.score(X_test, data.y_test) for model in fits])
+    return f"{np.mean(scores, axis=0).max():.1f}"
+
+
 def run(quick):
     draws = range(1 if quick else 10)
-    french = datasets.load_texts("masakhanews-fra", quick)
-    classifier = text_classifier(
-        "masakhanews-fra", "20news", quick, evidence=("neighbors", "source")
+    header = ["Link", "Task", "0: no source", "0: source", "2: no source", "2: source"]
+    print_table(
+        "Test accuracy in % by target labels a class",
+        [*header, "2: its labels shuffled", "2: its names swapped"],
+        links(draws, quick),
+        name="sources",
     )
-    sites = [
-        accuracy(
-            HeteroEmbeddingClassifier(source=source, classes=["benign", "malignant"]),
-            data,
-            0,
-            [0],
-        )[0]
-        for source, data in map(two_sites, draws)
-    ]
-    rows = [
-        [
-            "French from 20news, no names",
-            f"{accuracy(classifier, french, 0, [0])[0]:.1f}",
-        ],
-        [
-            "The same, shuffled source",
-            spread(with_shuffled_source(classifier, french, 0, draws)),
-        ],
-        ["Breast cancer, two sites", spread(sites)],
-    ]
-    print_table("Accuracy % with no target label", ["Task", "Accuracy"], rows)
-
-    results = {}
-    for target, source in progress(
-        datasets.TEXT_TASKS[1:2] if quick else datasets.TEXT_TASKS, "tasks"
-    ):
-        data = datasets.load_texts(target, quick)
-        alone = accuracy(text_classifier(target, None, quick), data, 2, draws)
-        spoilt = with_shuffled_source(
-            text_classifier(target, source, quick), data, 2, draws
-        )
-        results[f"{target} ← {source}"] = [alone, spoilt, alone - spoilt]
-    results["mean"] = np.mean(list(results.values()), axis=0)
-    rows = [
-        [task, *(spread(c, 2) for c in columns)] for task, columns in results.items()
-    ]
-    header = ["Task", "No source", "Shuffled source", "Cost"]
-    print_table("Accuracy %, 2 labels per class", header, rows)
+    rows = []
+    for name, target in list(SENTENCES.items())[: 1 if quick else None]:
+        rows.append([name])
+        for k, some in [(0, draws[:1]), (2, draws), (5, draws)]:
+            ours = mean_accuracy(partial(sentences, target), k, some, quick)
+            rows[-1].append(f"{ours} [{on_both_domains(target, k, some, quick)}]")
+    print_table(
+        "From English, by labels a class [logistic regression on both languages' rows]",
+        ["Target", 0, 2, 5],
+        rows,
+        name="languages",
+    )
