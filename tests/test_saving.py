@@ -183,3 +183,22 @@ def write_files_of_this_version(corpus, blobs):
     stem = SAVED / f"version{_persistence.FORMAT_VERSION}"
     joblib.dump(saved, stem.with_suffix(".joblib"), compress=9)
     skops.io.dump(saved, stem.with_suffix(".skops"), compression=8)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_files_name_nothing_private(examples, name):
+    types = skops.io.get_untrusted_types(data=skops.io.dumps(examples[name][0]))
+    ours = [path for path in types if path.startswith("skhet")]
+    assert ours
+    assert not [path for path in ours if "._" in path]
+
+
+def test_a_parameter_that_a_file_lacks_gets_its_default(examples):
+    estimator, rows = examples["table"]
+    state = estimator.__getstate__()
+    del state["n_neighbors"]
+    loaded = HeteroEmbeddingClassifier.__new__(HeteroEmbeddingClassifier)
+    loaded.__setstate__(state)
+    assert clone(loaded).n_neighbors == HeteroEmbeddingClassifier().n_neighbors
+    assert repr(loaded) == repr(estimator)
+    assert outputs(loaded, rows) == outputs(estimator, rows)

@@ -1,0 +1,84 @@
+"""Files of earlier releases open whole, predict the same, and go on.
+
+Never regenerate them: they stand for what users have saved. `saved/write_kinds.py`
+shows what they hold.
+"""
+
+import gzip
+import inspect
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+from skhet import ProactiveLearner
+
+FILES = sorted(Path(__file__).with_name("saved").glob("kinds*"))
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning"
+)
+
+
+def load(path):
+    if path.suffix == ".skops":
+        return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    if np.lib.NumpyVersion(np.__version__) < "1.26.1":
+        pytest.skip("NumPy reads the pickles of NumPy 2 only from 1.26.1 on")
+    if path.suffix == ".joblib":
+        return joblib.load(path)
+    return pickle.loads(gzip.decompress(path.read_bytes()))
+
+
+def cases(path):
+    for name, case in load(path).items():
+        X = pd.DataFrame(case["X"]) if isinstance(case["X"], dict) else case["X"]
+        yield name, case["estimator"], X, case
+
+
+def assert_as_saved(name, estimator, X, case):
+    for method, expected in case["methods"].items():
+        result = getattr(estimator, method)(X[:4])
+        result = result.toarray() if sparse.issparse(result) else np.asarray(result)
+        if result.dtype.kind == "f":
+            assert_allclose(result, expected, atol=1e-5, err_msg=f"{name}: {method}")
+        else:
+            assert result.tolist() == expected, f"{name}: {method}"
+    for attribute, expected in case["attributes"].items():
+        assert getattr(estimator, attribute).tolist() == expected, name
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_they_predict_the_same_even_when_saved_again(path):
+    for name, estimator, X, case in cases(path):
+        assert_as_saved(name, estimator, X, case)
+        assert_as_saved(name, pickle.loads(pickle.dumps(estimator)), X, case)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_they_go_on(path):
+    truth = np.resize(["health", "money", "sport"], 24)
+    for name, estimator, X, case in cases(path):
+        assert repr(estimator).startswith(type(estimator).__name__)
+        parameters = inspect.signature(type(estimator)).parameters
+        assert clone(estimator).get_params(deep=False).keys() == parameters.keys()
+        if isinstance(estimator, ProactiveLearner):
+            estimator.set_params(budget=None, simulate=False)
+            indices, _ = estimator.query(n_instances=6)
+            assert set(indices) < set(case["attributes"]["pool_indices_"]), name
+            answered = estimator.label(indices, truth[indices]).queried_indices_
+            before = case["attributes"]["queried_indices_"]
+            assert answered.tolist() == [*before, *indices], name
+        else:
+            estimator.fit(X, case["y"])
+        if hasattr(estimator, "predict"):
+            assert estimator.score(X, truth) > 0.6, name
+        else:
+            assert np.isfinite(estimator.transform(X)).all(), name
