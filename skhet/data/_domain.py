@@ -11,7 +11,7 @@ from scipy import sparse
 from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
-from skhet.data._rows import check_rows, frame_columns
+from skhet.data._rows import check_rows, frame_as_pandas, frame_columns
 
 
 @public("skhet")
@@ -104,7 +104,7 @@ class Domain:
 def _without_frame(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
-    array = X.to_numpy() if hasattr(X, "columns") else X
+    array = frame_as_pandas(X).to_numpy() if hasattr(X, "columns") else X
     if array.dtype == object and array.ndim == 2:
         return np.where(pd.isna(array), np.nan, array)
     return array

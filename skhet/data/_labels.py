@@ -6,6 +6,7 @@ from collections import defaultdict
 from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -22,7 +23,7 @@ _ONE_LABEL_A_ROW = (
 def as_label_array(y: Any) -> np.ndarray:
     """Return `y` as a 1-d array, in which every null of an object array is None."""
     if hasattr(y, "columns") and y.shape[1] == 1:
-        y = y[y.columns[0]]
+        y = nw.from_native(y, eager_only=True)[:, 0].to_native()
     if not isinstance(getattr(y, "dtype", np.dtype(object)), np.dtype):
         # NumPy would turn nullable integers into floats.
         array = np.fromiter(y, dtype=object, count=len(y))

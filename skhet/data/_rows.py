@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, TypeAlias
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -82,7 +83,7 @@ def _check_numeric(rows: Any, name: str) -> None:
             "columns. Pass vectorizer=TfidfVectorizer()."
         )
     if hasattr(rows, "columns"):
-        for column, values in zip(rows.columns, np.asarray(rows[:1]).T, strict=True):
+        for column, values in frame_as_pandas(rows[:1]).items():
             if any(isinstance(value, str) for value in values):
                 raise ValueError(
                     f"{name}'s column {column!r} holds texts, but there is no "
@@ -160,7 +161,7 @@ def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:
 
 def frame_columns(X: Any) -> np.ndarray | None:
     """Return a frame's column names, or None unless all of them are strings."""
-    columns = list(getattr(X, "columns", []))
+    columns = list(getattr(_wrap_frame(X), "columns", []))
     if columns and all(isinstance(column, str) for column in columns):
         return np.array(columns, dtype=object)
     return None
@@ -168,9 +169,18 @@ def frame_columns(X: Any) -> np.ndarray | None:
 
 def frame_as_pandas(X: Any) -> Any:
     """Convert another library's frame, whose names older scikit-learn would drop."""
-    if frame_columns(X) is None or isinstance(X, pd.DataFrame):
+    frame = _wrap_frame(X)
+    if not isinstance(frame, nw.DataFrame):
         return X
-    return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+    # `to_pandas` would need pyarrow for a polars frame.
+    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
+
+
+def _wrap_frame(X: Any) -> Any:
+    """Leave pandas alone, as narwhals refuses its repeated column names."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    return nw.from_native(X, eager_only=True, pass_through=True)
 
 
 def output_names(vectorizer: Any) -> np.ndarray | None:
