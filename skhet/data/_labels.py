@@ -14,9 +14,12 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+# What can hold the tags of one row.
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
 _ONE_LABEL_A_ROW = (
-    "y must hold one label a row, but {}. Multilabel and multi-output targets are "
-    "not supported: fit one model for each label."
+    "y must hold one label a row, but {}. Multilabel (tags) and multi-output targets "
+    "are not supported here."
 )
 
 
@@ -47,10 +50,19 @@ def as_label_array(y: Any) -> np.ndarray:
         array[array == "nan"] = None
     elif array.dtype.kind in "OT":
         array = array.astype(object)
-        if any(isinstance(label, list | tuple | set | np.ndarray) for label in array):
+        if any(isinstance(label, COLLECTIONS) for label in array):
             raise ValueError(_ONE_LABEL_A_ROW.format("it holds collections"))
         array[pd.isna(array)] = None
     return array
+
+
+def check_missing_label(missing_label: Any) -> None:
+    """Refuse a `missing_label` that cannot stand among labels."""
+    if not isinstance(missing_label, Real | str | None):
+        raise TypeError(
+            "missing_label must be None, a number, np.nan or a string; "
+            f"got {missing_label!r}."
+        )
 
 
 def read_labels(y: Any, missing_label: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -62,11 +74,7 @@ def read_labels(y: Any, missing_label: Any = None) -> tuple[np.ndarray, np.ndarr
         Strings, numbers or booleans; never of object dtype.
     labelled : ndarray of bool of shape (n_samples,)
     """
-    if not isinstance(missing_label, Real | str | None):
-        raise TypeError(
-            "missing_label must be None, a number, np.nan or a string; "
-            f"got {missing_label!r}."
-        )
+    check_missing_label(missing_label)
     array = as_label_array(y)
     nan_is_missing = missing_label is not None and pd.isna(missing_label)
     if array.dtype == object:

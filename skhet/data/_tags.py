@@ -1,0 +1,211 @@
+"""Reading a `y` that gives each row any number of tags."""
+
+from collections.abc import Sequence, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skhet.data._labels import (
+    COLLECTIONS,
+    check_missing_label,
+    read_labels,
+    warn_about_labels,
+)
+from skhet.data._rows import frame_as_pandas
+from skhet.data._targets import read_classes
+
+_OR_SETS = "If the rows are lists of numbered tags, pass each as a set."
+
+
+def is_tags(y: Any) -> bool:
+    """Tell whether `y` is an indicator matrix, or holds a collection of tags a row.
+
+    As in scikit-learn, ``[["a"], ["b"]]`` is a column with one label a row.
+    """
+    if isinstance(y, list | tuple) and all(_is_one_cell(row) for row in y):
+        return False
+    cells = y if sparse.issparse(y) else _as_cells(y)
+    if cells.ndim == 1 and cells.dtype == object:
+        return any(isinstance(cell, COLLECTIONS) for cell in cells)
+    return cells.ndim == 2 and cells.shape[1] > 1
+
+
+def read_tags(
+    y: Any, classes: Any = None, missing_label: Any = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turn lists of tags, or an indicator matrix, into indicators.
+
+    A row has no label if None, NaN, -1 or `missing_label` stands in place of its
+    list, or in all of its columns.
+
+    Returns
+    -------
+    indicators : ndarray of bool of shape (n_samples, n_tags)
+        False throughout an unlabelled row.
+    tags : ndarray of shape (n_tags,)
+        `classes` in their own order, or else a matrix's columns, or else sorted.
+    labelled : ndarray of bool of shape (n_samples,)
+    """
+    check_missing_label(missing_label)
+    tags = None if classes is None else _read_names(classes)
+    cells = _as_cells(y)
+    if cells.ndim not in (1, 2):
+        raise ValueError(
+            "y must hold a list of tags for each row, or be an indicator matrix; it "
+            f"has shape {cells.shape}."
+        )
+    if cells.ndim == 2:
+        indicators, labelled = _read_matrix(cells, missing_label)
+        return indicators, _name_columns(y, cells.shape[1], tags), labelled
+
+    labelled = _rows_with_a_list(cells, missing_label)
+    rows = cells[labelled]
+    if _are_indicator_rows(rows, labelled.all()):
+        found, complete = _read_matrix(np.array(list(rows), object), missing_label)
+        tags = _name_columns(None, found.shape[1], tags)
+    else:
+        found, tags = _read_lists(rows, np.flatnonzero(labelled), tags, missing_label)
+        complete = np.ones(len(rows), dtype=bool)
+    indicators = np.zeros((len(cells), len(tags)), dtype=bool)
+    indicators[labelled] = found
+    labelled[labelled.copy()] = complete
+    return indicators, tags, labelled
+
+
+def _is_one_cell(row: Any) -> bool:
+    is_sequence = isinstance(row, list | tuple | np.ndarray)
+    return is_sequence and len(row) == 1 and not isinstance(row[0], COLLECTIONS)
+
+
+def _as_cells(y: Any) -> np.ndarray:
+    """Return a matrix, or a 1-d array with each row's collection as one object."""
+    if sparse.issparse(y):
+        return y.toarray()
+    if isinstance(y, Sequence) and not isinstance(y, str | bytes):
+        return np.fromiter(y, dtype=object, count=len(y))
+    cells = np.asarray(frame_as_pandas(y))
+    is_column = cells.shape[1:] == (1,) and cells.dtype == object
+    return cells[:, 0] if is_column else cells
+
+
+def _read_names(classes: Any) -> np.ndarray:
+    """Keep the given order, as MultiLabelBinarizer does: it is that of y's columns."""
+    in_order = read_classes(classes)
+    if isinstance(classes, Set):
+        return in_order
+    names = read_labels(list(classes))[0]
+    if len(names) > len(in_order):
+        repeated = sorted(set(names[pd.Index(names).duplicated()].tolist()))
+        raise ValueError(f"Each tag must be named once, but these repeat: {repeated}.")
+    return names
+
+
+def _name_columns(y: Any, n_columns: int, tags: np.ndarray | None) -> np.ndarray:
+    columns = list(getattr(frame_as_pandas(y), "columns", range(n_columns)))
+    is_named = columns != list(range(n_columns))
+    if tags is None:
+        return _read_names(columns)
+    if is_named and columns != tags.tolist():
+        raise ValueError(
+            f"y's columns must be the tags {tags.tolist()}, in that order, which is "
+            f"the order of the predictions; got {columns}."
+        )
+    if len(tags) != n_columns:
+        raise ValueError(
+            f"y is an indicator matrix with {n_columns} columns, but there are "
+            f"{len(tags)} tags in classes. {_OR_SETS}"
+        )
+    return tags
+
+
+def _read_matrix(
+    cells: np.ndarray, missing_label: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    if missing_label in (0, 1):
+        raise ValueError(
+            f"missing_label={missing_label!r} cannot mark rows of an indicator "
+            "matrix, which holds 0 and 1. Use -1 or np.nan."
+        )
+    table = pd.DataFrame(cells)
+    missing = (table.isna() | table.isin([-1, missing_label])).to_numpy()
+    valid = missing | table.isin([0, 1]).to_numpy()
+    if not valid.all():
+        raise ValueError(
+            f"y has {cells.shape[1]} columns, so it must be an indicator matrix of 0 "
+            f"and 1, but it holds {cells[~valid].tolist()[0]!r}. Multi-output and "
+            f"continuous targets are not supported. {_OR_SETS}"
+        )
+    labelled = ~missing.all(axis=1)
+    if (partial := np.flatnonzero(labelled & missing.any(axis=1))).size:
+        raise ValueError(
+            f"A row of y is only partly labelled: {cells[partial[0]].tolist()}. Write "
+            "0 for a tag that the row does not have, or mark the whole row as missing."
+        )
+    return table.isin([1]).to_numpy(copy=True), labelled
+
+
+def _rows_with_a_list(cells: np.ndarray, missing_label: Any) -> np.ndarray:
+    labelled = np.array([isinstance(cell, COLLECTIONS) for cell in cells], dtype=bool)
+    others = pd.Series(cells[~labelled], np.flatnonzero(~labelled), dtype=object)
+    others = others[others.notna()]
+    for row, cell in others.items():
+        mark = cell.strip() if isinstance(cell, str) else cell
+        if mark not in (-1, "-1", "", missing_label):
+            raise ValueError(
+                f"y must hold a list of tags for each row, but row {row} is {cell!r}. "
+                "Write one tag as [tag], no tag as [] and an unlabelled row as None."
+            )
+    return labelled
+
+
+def _are_indicator_rows(rows: np.ndarray, is_whole: bool) -> bool:
+    """Tell a matrix, given row by row, from lists of numbered tags."""
+    if any(isinstance(row, Set) for row in rows):
+        return False
+    widths = {len(row) for row in rows}
+    values = [value for row in rows for value in row if value is not None]
+    is_numeric = all(isinstance(value, Real | np.bool_) for value in values)
+    if len(widths) != 1 or min(widths) < 2 or not is_numeric:
+        return False
+    repeats = any(len(set(row)) < len(row) for row in rows)
+    return bool(is_whole or repeats or not any(value > 1 for value in values))
+
+
+def _read_lists(
+    rows: np.ndarray, positions: np.ndarray, tags: np.ndarray | None, missing_label: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    flat = np.fromiter((tag for row in rows for tag in row), object, len(owners))
+    if any(isinstance(tag, (*COLLECTIONS, dict)) for tag in flat):
+        raise ValueError("A tag must be a string or a number, but y nests collections.")
+    given, is_tag = read_labels(flat, missing_label)
+    if not is_tag.all():
+        row = owners[~is_tag][0]
+        raise ValueError(
+            f"Row {positions[row]} of y has an empty tag: {list(rows[row])}. Write no "
+            "tag as [] and an unlabelled row as None."
+        )
+    if given.dtype.kind in "biu" and _repeats_an_indicator(rows):
+        raise ValueError(
+            "y looks like an indicator matrix, but its rows differ in length. "
+            + _OR_SETS
+        )
+    tags = np.unique(given) if tags is None else tags
+    warn_about_labels(tags, missing_label)
+    columns = pd.Index(tags, dtype=object).get_indexer(given.astype(object))
+    if outside := np.unique(given[columns < 0]).tolist():
+        raise ValueError(
+            f"y holds tags that are not in classes: {outside}. Correct them, or add "
+            "them to classes."
+        )
+    indicators = np.zeros((len(rows), len(tags)), dtype=bool)
+    indicators[owners, columns] = True
+    return indicators, tags
+
+
+def _repeats_an_indicator(rows: np.ndarray) -> bool:
+    is_binary = all(set(row) <= {0, 1} for row in rows)
+    return is_binary and any(len(set(row)) < len(row) for row in rows)
