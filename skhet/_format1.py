@@ -7,13 +7,14 @@ the private attributes of that release. Nothing here runs for a newer file.
 import importlib
 import sys
 from collections.abc import Callable
+from hashlib import sha256
 from types import ModuleType
 from typing import Any
 
 State = dict[str, Any]
 
 # Modules that format 1 names and that are gone, and where their members are now.
-_MOVED_MODULES: dict[str, str] = {}
+_MOVED_MODULES: dict[str, str] = {"skhet.active._strategies": "skhet.active"}
 
 
 def register_moved_modules() -> None:
@@ -74,7 +75,46 @@ def _branch(old: State) -> State:
     return branch
 
 
+def _learner(state: State) -> State:
+    """The ledger held the present labels; the store holds seeds and events."""
+    if "_ledger" not in state:
+        return state
+    ledger = state.pop("_ledger")
+    positions = ledger["is_labelled"].nonzero()[0]
+    is_seed, events = ledger["is_labelled"].copy(), []
+    for number, entry in enumerate(ledger["history"]):
+        is_seed[entry["indices"][~entry["corrected"]]] = False
+        pairs = zip(entry["indices"].tolist(), entry["labels"].tolist(), strict=True)
+        events += [("label", row, label, number) for row, label in pairs]
+    skipped = ledger["is_skipped"].nonzero()[0].tolist()
+    events += [("skip", row, None, "skip") for row in skipped]
+    hidden, seed = state.pop("_hidden_classes"), state.pop("_seed")
+    # A journal knows an event by its batch, which must be the same at every loading.
+    effort = sha256(repr((seed, events)).encode()).hexdigest()[:24]
+    state["label_store"] = {
+        "rows": state.pop("_rows"),
+        "seed_positions": positions[is_seed[positions]],
+        "seed_labels": ledger["labels"][is_seed[positions]].tolist(),
+        "events": [
+            [action, row, label, f"{effort}-{batch}", step]
+            for step, (action, row, label, batch) in enumerate(events)
+        ],
+        "seed_classes": [] if hidden is None else hidden.tolist(),
+        "multilabel": False,
+    }
+    state["model"] = {
+        "fitted": state.pop("estimator_"),
+        "classes": state.pop("classes_"),
+        "columns": state.pop("_class_positions"),
+        "is_current": not state.pop("_is_behind"),
+        "seed": seed,
+        "n_fitted": None,
+    }
+    return state
+
+
 # The state of the classes that are not listed is the same in both formats.
 _MIGRATIONS: dict[str, Callable[[State], State]] = {
     "HeteroEmbeddingClassifier": _classifier,
+    "ProactiveLearner": _learner,
 }

@@ -7,7 +7,7 @@ from sklearn.neighbors import KernelDensity
 from benchmarks.common import datasets
 from benchmarks.common.report import print_table, seconds
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._density import log_density, scott_bandwidth
+from skhet.active.strategies._density_overlap import log_density, scott_bandwidth
 from skhet.model_selection import mask_labels
 
 N_REPEATS = 3

@@ -1,7 +1,7 @@
 """Choosing what to label next: the learner and its query strategies."""
 
 from skhet.active._learner import ProactiveLearner
-from skhet.active._strategies import (
+from skhet.active.strategies import (
     coverage,
     density_overlap,
     feature_entropy,

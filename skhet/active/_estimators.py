@@ -1,5 +1,6 @@
 """What the learner needs to know about the classifier that it wraps."""
 
+import copy
 import inspect
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import (
@@ -16,6 +18,7 @@ from sklearn.semi_supervised import (
 )
 from sklearn.utils import get_tags
 
+from skhet._pipelines import last_step, unwrap
 from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
 
@@ -37,6 +40,14 @@ def or_default(estimator: Any) -> Any:
     return HeteroEmbeddingClassifier() if estimator is None else estimator
 
 
+def setting(learner: Any, name: str) -> Any:
+    """Return `classes` or `missing_label`: the learner's, else the classifier's."""
+    value = getattr(learner, name)
+    if value is None and has_projection(learner.estimator):
+        return getattr(last_step(learner.estimator), name)
+    return value
+
+
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Return a clone that gives the same model whenever it sees the same labels."""
     fresh = clone(estimator)
@@ -48,39 +59,29 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     return fresh.set_params(**dict.fromkeys(unseeded, seed))
 
 
-def last_step(estimator: Any) -> Any:
-    """Return the classifier at the end of any Pipelines."""
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
-
-
 def has_projection(estimator: Any) -> bool:
     """Tell whether `estimator` is, or ends in, a HeteroEmbeddingClassifier."""
     return isinstance(last_step(estimator), HeteroEmbeddingClassifier)
 
 
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether no label can change the classifier."""
+    return any(isinstance(part, FrozenEstimator) for part in unwrap(estimator).wrappers)
+
+
 def is_semi_supervised(estimator: Any) -> bool:
     """Tell whether it is one of scikit-learn's, for which -1 means "no label"."""
     kinds = LabelPropagation | LabelSpreading | SelfTrainingClassifier
-    return isinstance(last_step(estimator), kinds)
+    parts = unwrap(estimator)
+    is_plain = all(isinstance(part, Pipeline) for part in parts.wrappers)
+    return is_plain and isinstance(parts.last_step, kinds)
 
 
-def tells_classes_apart(fitted: Any) -> bool:
-    """Tell whether a fitted classifier, or None, has had labels enough to be asked."""
-    if fitted is None or len(fitted.classes_) < 2:
-        return False
+def has_enough_rows(fitted: Any) -> bool:
+    """Unlike others, k-NN accepts too few rows in `fit`, and fails later."""
     final = last_step(fitted)
-    # Unlike others, this one accepts too few rows in `fit`, and fails later.
     is_neighbors = isinstance(final, KNeighborsClassifier)
     return not (is_neighbors and final.n_samples_fit_ < final.n_neighbors)
-
-
-def before_last_step(fitted: Any, X: Any) -> Any:
-    """Return `X` as the classifier at the end of any fitted Pipelines receives it."""
-    if not isinstance(fitted, Pipeline):
-        return X
-    for _, step in fitted.steps[:-1]:
-        X = step.transform(X) if hasattr(step, "transform") else X
-    return before_last_step(fitted[-1], X)
 
 
 def label_free_steps(estimator: Any) -> list[tuple[str, Any]]:
@@ -93,6 +94,8 @@ def label_free_steps(estimator: Any) -> list[tuple[str, Any]]:
 
 
 def _with_parts(estimator: Any) -> list[Any]:
+    if isinstance(estimator, FrozenEstimator):
+        return []
     parts = estimator.get_params().values() if hasattr(estimator, "get_params") else []
     return [part for part in (estimator, *parts) if hasattr(part, "fit")]
 
@@ -132,15 +135,21 @@ def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
 
 def class_scores(fitted: Any, X: Any) -> np.ndarray:
     """Return the decision function with one column a class, even for two classes."""
+    parts = unwrap(fitted)
+    if getattr(parts.last_step, "decision_function_shape", None) == "ovo":
+        fitted = copy.copy(parts.last_step).set_params(decision_function_shape="ovr")
+        X = parts.transform(X)
     scores = fitted.decision_function(X)
     return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
 
 
-def class_beliefs(fitted: Any, X: Any) -> np.ndarray:
+def class_probabilities(fitted: Any, X: Any) -> np.ndarray:
     """Return probabilities, or what comes closest for a classifier that has none."""
     if hasattr(fitted, "predict_proba"):
-        # Label propagation gives NaN for a row that is far from all others.
-        return np.nan_to_num(fitted.predict_proba(X), nan=1 / len(fitted.classes_))
+        # Label propagation gives 0 / 0 for a row that is far from all others.
+        with np.errstate(invalid="ignore"):
+            probabilities = fitted.predict_proba(X)
+        return np.nan_to_num(probabilities, nan=1 / probabilities.shape[1])
     if hasattr(fitted, "decision_function"):
         return softmax(class_scores(fitted, X), axis=1)
     return (fitted.predict(X)[:, None] == fitted.classes_).astype(float)

@@ -1,7 +1,8 @@
-"""ProactiveLearner: the paper's Algorithm 1, on modAL."""
+"""ProactiveLearner: a label store, and a model that is kept in step with it."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,25 +10,45 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skhet._persistence import restored_on_error
-from skhet._validation import check_count
-from skhet.active._candidates import Candidates, as_candidates
-from skhet.active._dispatch import choose, score_all
-from skhet.active._estimators import before_last_step, class_scores, or_default
-from skhet.active._held_rows import Selection, find_twins
-from skhet.active._ledger import read_positions
-from skhet.active._state import Oracle, StatefulLearner
+from skhet._persistence import VersionedStateMixin, public, restored_on_error
+from skhet._pipelines import unwrap
+from skhet._validation import check_count, check_number, check_option, check_seed
+from skhet.active._answers import read_answers, read_positions, read_seeds
+from skhet.active._estimators import (
+    check_classifier,
+    check_readable,
+    or_default,
+    setting,
+)
+from skhet.active._features import FeatureSpace
+from skhet.active._model import Model, find_classes
+from skhet.active._rounds import Oracle, follow, rounds, simulated_rounds
+from skhet.active._rows import Selection, check_alike, hold_rows, is_table
+from skhet.active._store import (
+    Event,
+    Labels,
+    LabelStore,
+    aligned,
+    as_positions,
+    new_events,
+)
+from skhet.active.strategies import find_strategy
+from skhet.active.strategies._base import Candidates, draw_seed, offer
+from skhet.active.strategies._modal import ModALLearner
 from skhet.data._labels import labelled_accuracy
+from skhet.data._rows import count_rows
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
     return lambda learner: hasattr(or_default(learner.estimator), method)
 
 
-class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
+@public("skhet")
+class ProactiveLearner(
+    ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, ModALLearner
+):
     """Choose the rows to label next, and learn from the answers.
 
     It can hold the pool (`fit`, `query`, `label`, `run`), be used as the modAL
@@ -94,9 +115,6 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
     True
     """
 
-    # Read by modAL's strategies.
-    on_transformed = False
-
     def __init__(
         self,
         estimator: Any = None,
@@ -138,7 +156,7 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         with restored_on_error(self):
             given = self._start(X, y, hide=self.simulate)
             if self.simulate:
-                self._follow(self._simulated_rounds(given), bool(self.verbose))
+                follow(self, simulated_rounds(self, given), show=bool(self.verbose))
         return self
 
     def query(
@@ -171,17 +189,16 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         metrics : ndarray of shape (n_instances,)
             Their scores; only with `return_metrics`.
         """
-        check_count(n_instances, "n_instances", optional=True)
-        candidates = self._on_offer(X_pool)
-        if X_pool is None:
-            n_instances = n_instances or self.batch_size
-        picks, metrics = choose(self, candidates, n_instances, query_kwargs)
-        chosen = candidates.pool[picks]
-        if not return_metrics:
-            return chosen.positions, chosen.take()
-        if metrics is None:
+        self._check_parameters()
+        strategy, preset = find_strategy(self, **query_kwargs)
+        candidates = self._candidates() if X_pool is None else offer(self, X_pool)
+        if n_instances is None:
+            n_instances = self.batch_size if X_pool is None else preset
+        indices, metrics = strategy.query(candidates, n_instances)
+        rows = Selection(candidates.pool.rows, indices).take()
+        if return_metrics and metrics is None:
             warnings.warn("The query strategy returns no scores.", stacklevel=2)
-        return chosen.positions, chosen.take(), metrics
+        return (indices, rows, metrics) if return_metrics else (indices, rows)
 
     def utilities(self, X_pool: Any = None, **query_kwargs: Any) -> np.ndarray:
         """Return the strategy's score of every pool row; higher is better.
@@ -198,18 +215,12 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         utilities : ndarray of shape (n_rows,)
             One for each row, and NaN for a held row that is labelled or skipped.
         """
-        candidates = self._on_offer(X_pool)
-        n_rows = self._ledger.n_rows if X_pool is None else len(candidates)
-        utilities = np.full(n_rows, np.nan)
-        utilities[candidates.pool.positions] = score_all(self, candidates, query_kwargs)
-        return utilities
-
-    def _on_offer(self, X_pool: Any) -> Candidates:
         self._check_parameters()
-        if X_pool is not None:
-            return as_candidates(self, X_pool)
-        check_is_fitted(self)
-        return self._candidates(Selection(self._rows, self._ledger.pool))
+        strategy, _ = find_strategy(self, **query_kwargs)
+        candidates = self._candidates() if X_pool is None else offer(self, X_pool)
+        utilities = np.full(count_rows(candidates.pool.rows), np.nan)
+        utilities[candidates.pool.positions] = strategy.score(candidates)
+        return utilities
 
     def label(self, indices: Any, y: Any) -> Self:
         """Record or correct the labels of held rows, and refit.
@@ -226,10 +237,9 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         self : object
             The learner.
         """
-        check_is_fitted(self)
         with restored_on_error(self):
-            self._record(read_positions(indices, self._ledger.n_rows), y)
-            self._catch_up()
+            self._record(self._read(self._positions(indices), y))
+            self._current_model()
         return self
 
     def teach(self, X: Any, y: Any) -> Self:
@@ -251,18 +261,16 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
             if not self.__sklearn_is_fitted__():
                 self._start(X, y, hide=False)
                 return self
-            pool, new = self._ledger.pool, self._append(X)
-            self._record(new, y)
-            twins = find_twins(self._rows, pool, new[self._ledger.is_labelled[new]])
-            self._ledger = self._ledger.with_skipped(twins)
-            self._catch_up()
+            before = self._store
+            answers = self._read(self._append(X), y)
+            taught = self._store.keys[as_positions(e.position for e in answers)]
+            self._record(answers + new_events("skip", before.copies_in_pool(taught)))
+            self._current_model()
         return self
 
     def skip(self, indices: Any) -> Self:
         """Never offer the rows at these positions again. They can still be labelled."""
-        check_is_fitted(self)
-        positions = read_positions(indices, self._ledger.n_rows)
-        self._ledger = self._ledger.with_skipped(positions)
+        self._record(new_events("skip", self._positions(indices)))
         return self
 
     def add_pool(self, X: Any) -> Self:
@@ -270,7 +278,7 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
         check_is_fitted(self)
         with restored_on_error(self):
             self._append(X)
-            self._catch_up()
+            self._current_model()
         return self
 
     def run(self, oracle: Oracle) -> Self:
@@ -297,93 +305,173 @@ class ProactiveLearner(ClassifierMixin, MetaEstimatorMixin, StatefulLearner):
                 "oracle must be a function from positions to labels, such as "
                 f"lambda indices: y[indices]; got {type(oracle).__name__}."
             )
-        rounds = self._rounds(oracle, np.ones(self._ledger.n_rows, dtype=bool))
-        self._follow(rounds, self.verbose is None or bool(self.verbose))
+        progress = rounds(self, oracle, np.ones(len(self._store), dtype=bool))
+        follow(self, progress, show=self.verbose is None or bool(self.verbose))
         return self
-
-    def _follow(self, rounds: Iterator[int], show: bool) -> None:
-        done = len(self._ledger.answered)
-        total = done + len(self._ledger.pool)
-        total = total if self.budget is None else min(total, max(self.budget, done))
-        with tqdm(total=total, initial=done, unit="label", disable=not show) as bar:
-            for n_answers in rounds:
-                bar.update(n_answers - done)
-                done = n_answers
-
-    def _model(self) -> Any:
-        check_is_fitted(self)
-        self._catch_up()
-        if self.estimator_ is None:
-            raise NotFittedError(
-                "This ProactiveLearner cannot predict yet, as no row has a label. "
-                "Call query, then label or teach."
-            )
-        return self.estimator_
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, of shape (n_samples,)."""
-        model = self._model()
-        codes = np.searchsorted(model.classes_, model.predict(X))
-        return self.classes_[self._class_positions[codes]]
+        return self._predictor().predict(X)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return shape (n_samples, n_classes), with 0 for a class not yet learnt."""
-        return self._for_all_classes(self._model().predict_proba(X), 0)
+        return self._predictor().predict_proba(X)
 
     @available_if(_classifier_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the class scores, or for two classes the second minus the first."""
-        model = self._model()
-        is_constant = len(model.classes_) == 1
-        scores = model.predict_proba(X) if is_constant else class_scores(model, X)
-        scores = self._for_all_classes(scores, scores.min(axis=1, keepdims=True) - 1)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def _for_all_classes(self, values: np.ndarray, fill: Any) -> np.ndarray:
-        widened = np.full((len(values), len(self.classes_)), fill, dtype=values.dtype)
-        widened[:, self._class_positions] = values
-        return widened
+        return self._predictor().decision_function(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label."""
-        missing_label = self._setting("missing_label")
+        missing_label = setting(self, "missing_label")
         return labelled_accuracy(y, self.predict(X), missing_label, sample_weight)
 
     def transform_without_estimating(self, X: Any) -> Any:
         """Return `X` after all steps of a Pipeline but the last, as in modAL."""
-        return before_last_step(self._model(), X)
+        return unwrap(self._predictor().fitted).transform(X)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. On a fitted learner they apply from the next refit."""
+        return super().set_params(**params)
+
+    @property
+    def estimator_(self) -> Any:
+        return self._model.fitted
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._model.classes
 
     @property
     def labels_(self) -> np.ndarray:
-        return self._ledger.aligned_labels(self._setting("missing_label"))
+        missing_label = setting(self, "missing_label")
+        return aligned(self._store.training, len(self._store), missing_label)
 
     @property
     def pool_indices_(self) -> np.ndarray:
-        return self._ledger.pool
+        return self._store.pool.copy()
 
     @property
     def skipped_indices_(self) -> np.ndarray:
-        return np.flatnonzero(self._ledger.is_skipped)
+        return as_positions(sorted(self._store.status.skipped))
 
     @property
     def queried_indices_(self) -> np.ndarray:
-        return self._ledger.answered
+        return as_positions(self._store.status.answered)
 
     @property
     def history_(self) -> list[dict[str, Any]]:
-        return list(self._ledger.history)
+        return list(self._store.status.history)
 
-    @property
-    def X_training(self) -> Any:
-        if self.y_training is None:
-            return None
-        return Selection(self._rows, np.flatnonzero(self._ledger.is_labelled)).take()
+    def _check_parameters(self) -> None:
+        check_classifier(self.estimator)
+        find_strategy(self)
+        check_count(self.budget, "budget", low=0, optional=True)
+        check_count(self.batch_size, "batch_size")
+        check_option(self.simulate, "simulate", [True, False])
+        check_number(self.verbose, "verbose", closed="left", optional=True)
+        check_seed(self.random_state)
+        if self.simulate and self.budget is None:
+            raise ValueError(
+                "simulate=True needs a budget: the number of labels to reveal."
+            )
 
-    @property
-    def y_training(self) -> np.ndarray | None:
-        has_labels = self.__sklearn_is_fitted__() and self._ledger.labels.size
-        return self._ledger.labels.copy() if has_labels else None
+    def _start(self, X: Any, y: Any, *, hide: bool) -> Labels:
+        """Take up new rows and fit. Return their labels, which `hide` keeps out."""
+        self._check_parameters()
+        estimator, named = or_default(self.estimator), setting(self, "classes")
+        given = read_seeds(hold_rows(X), y, named, setting(self, "missing_label"))
+        check_readable(estimator, given.rows)
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if is_table(given.rows):
+            validate_data(self, given.rows, skip_check_array=True)
+        if hide and not given.seeds:
+            raise ValueError(
+                "A simulation requires y to be passed, but the target y is None or "
+                "has no label. Pass the labels to reveal, or set simulate=False."
+            )
+        classes, _ = find_classes(self, given)
+        self._store = given
+        if hide:
+            self._store = replace(given, seeds={}, seed_classes=tuple(classes.tolist()))
+        seed = draw_seed(self.random_state)
+        self._model = Model(FeatureSpace(estimator, given.rows, seed), classes)
+        space = self._current_model().space
+        if space.is_the_classifiers and self._store.pool.size:
+            # What is wrong with the rows must come out before anyone labels them.
+            space.prepared()
+        return given.seeds
+
+    def _positions(self, indices: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return read_positions(indices, len(self._store))
+
+    def _append(self, X: Any) -> np.ndarray:
+        """Add rows to the pool, and return their positions."""
+        new, n_held = hold_rows(X), len(self._store)
+        if count_rows(new):
+            check_alike(self._store.rows, new)
+            check_readable(or_default(self.estimator), new)
+            self._store = self._store.with_rows(new)
+            self._model = self._model.with_rows(self._store.rows)
+        return np.arange(n_held, len(self._store))
+
+    def _read(self, positions: np.ndarray, y: Any) -> list[Event]:
+        """Return the events for the answers that are not blank, if all are valid."""
+        classes, _ = find_classes(self, self._store)
+        answers = read_answers(
+            positions, y, self._store, classes, setting(self, "missing_label")
+        )
+        seeds = self._store.training | answers
+        find_classes(self, replace(self._store, seeds=seeds, events=()))
+        return new_events("label", answers, answers)
+
+    def _record(self, events: list[Event]) -> None:
+        """Enter events, and leave the refit for later."""
+        self._store = self._store.with_events(events)
+        if any(event.action == "label" for event in events):
+            self._model = replace(self._model, labels=None)
+
+    def _current_model(self) -> Model:
+        """Return the model, refitted if the store has moved on."""
+        check_is_fitted(self)
+        if not self._model.is_current(self._store):
+            self._model = self._model.refitted(self, self._store)
+        return self._model
+
+    def _predictor(self) -> Model:
+        if self._current_model().fitted is None:
+            raise NotFittedError(
+                "This ProactiveLearner cannot predict yet, as no row has a label. "
+                "Call query, then label or teach."
+            )
+        return self._model
+
+    def _candidates(self, is_open: np.ndarray | None = None) -> Candidates:
+        model, pool = self._current_model(), self._store.pool
+        pool = pool if is_open is None else pool[is_open[pool]]
+        return Candidates(self, model, Selection(self._store.rows, pool))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_store")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_store" in state:
+            store, model = state.pop("_store"), state.pop("_model")
+            state.update(label_store=store.to_state(), model=model.to_state(store))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "label_store" in vars(self):
+            self._store = LabelStore.from_state(self.__dict__.pop("label_store"))
+            self._model = Model.from_state(
+                self.__dict__.pop("model"), or_default(self.estimator), self._store
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

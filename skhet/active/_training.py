@@ -1,77 +1,141 @@
 """One round's fit: give the classifier the rows and the labels that it can use."""
 
+import copy
 import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import check_cv
 
-from skhet.active._estimators import has_projection, is_semi_supervised, last_step
-from skhet.active._held_rows import Selection
-from skhet.active._ledger import Ledger
-from skhet.active._survey import Survey
-from skhet.evidence._kinds import evidence_kinds
+from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
+from skhet._pipelines import is_search, last_step, unwrap
+from skhet.active._estimators import has_projection, is_frozen, is_semi_supervised
+from skhet.active._features import FeatureSpace
+from skhet.active._rows import Selection
+from skhet.active._store import Labels, aligned, as_positions, in_row_order
+from skhet.data._rows import count_rows
+from skhet.embedding import HeteroEmbeddingClassifier
 
-# How the classifier's complaint about classes without a labelled row begins.
-_UNLABELLED_CLASSES = "Nothing tells apart"
+# With this many labels in one class, a splitter that fails has another reason.
+_ENOUGH_TO_SPLIT = 20
 
 
 def train(
-    survey: Survey, ledger: Ledger, classes: np.ndarray, named: Any
+    space: FeatureSpace,
+    labels: Labels,
+    classes: np.ndarray,
+    parameters: dict[str, Any],
+    previous: Any = None,
 ) -> tuple[Any, np.ndarray]:
-    """Fit the surveyed estimator, or as much of a model as the labels allow.
+    """Fit the estimator, or as much of a model as the labels allow.
 
     Parameters
     ----------
-    survey : Survey
-    ledger : Ledger
+    space : FeatureSpace
+        Holds the estimator and the rows.
+    labels : dict
+        Positions to labels.
     classes : ndarray of shape (n_classes,)
         The learner's classes.
-    named : array-like or None
-        The `classes` parameter for a HeteroEmbeddingClassifier.
+    parameters : dict
+        What to set on a HeteroEmbeddingClassifier.
+    previous : classifier, default=None
+        The last round's, for `warm_start`.
 
     Returns
     -------
     fitted : classifier or None
-    positions : ndarray
+    columns : ndarray
         Where each of its classes stands in `classes`.
     """
-    estimator, labels = survey.estimator, ledger.labels
-    codes = np.searchsorted(classes, labels) if labels.size else np.empty(0, dtype=int)
+    estimator, y = space.estimator, in_row_order(labels)
+    if is_frozen(estimator):
+        return estimator, np.searchsorted(classes, estimator.classes_)
+    codes = np.searchsorted(classes, y) if y.size else np.empty(0, dtype=int)
     seen = np.unique(codes)
-    n_teachable = len(classes) if survey.can_train else len(seen)
+    n_teachable = len(classes) if space.is_the_classifiers else len(seen)
     if has_projection(estimator) and n_teachable > 1:
-        return _train_embedding(survey, ledger, named), np.arange(len(classes))
+        n_rows = count_rows(space.rows)
+        target = y if len(y) == n_rows else aligned(labels, n_rows)
+        fitted = _train_embedding(space, labels, target, parameters, previous)
+        return fitted, np.arange(len(classes))
     if not seen.size:
         return None, seen
     if len(seen) == 1:
-        return DummyClassifier().fit(np.zeros((len(labels), 1)), labels), seen
+        return DummyClassifier().fit(np.zeros((len(y), 1)), y), seen
+    labelled = Selection(space.rows, np.sort(as_positions(labels)))
     if is_semi_supervised(estimator):
-        y = np.full(ledger.n_rows, -1)
-        y[ledger.is_labelled] = codes
-        return clone(estimator).fit(survey.rows, y), seen
-    labelled = Selection(survey.rows, np.flatnonzero(ledger.is_labelled))
-    return clone(estimator).fit(labelled.take(), labels), seen
+        target = np.full(count_rows(space.rows), -1)
+        target[labelled.positions] = codes
+        return clone(estimator).fit(space.rows, target), seen
+    return clone(estimator).fit(labelled.take(), y), seen
 
 
-def _train_embedding(survey: Survey, ledger: Ledger, named: Any) -> Any:
-    y = ledger.labels if ledger.is_labelled.all() else ledger.aligned_labels()
-    evidence = last_step(survey.estimator).evidence
-    if ledger.history and ledger.is_labelled.all() and evidence != "auto":
-        # Neighbours need a pool, which is no reason to refuse its last answers.
-        evidence = [kind for kind in evidence_kinds(evidence) if kind != "neighbors"]
-    parameters = {"classes": named, "evidence": evidence or None}
-    with warnings.catch_warnings():
+def _train_embedding(
+    space: FeatureSpace,
+    labels: Labels,
+    y: Any,
+    parameters: dict[str, Any],
+    previous: Any,
+) -> Any:
+    """Fit a HeteroEmbeddingClassifier, and whatever holds it, on all the rows."""
+    estimator = clone(space.rest)
+    parts = unwrap(estimator)
+    parts.last_step.set_params(**parameters)
+    search = next(filter(is_search, parts.wrappers), None)
+    given_cv = getattr(search, "cv", None)
+    if search is not None:
+        search.cv = _splits_with_pool(given_cv, labels, len(y))
+        if not search.cv:
+            # Until there are labels enough to search with, the defaults serve.
+            search.cv, estimator = given_cv, _without(search, estimator)
+        elif (known := in_row_order(labels)).dtype.kind in "biuf":
+            # Metrics cannot read numbers from an object array.
+            mark = min(int(min(known)), *_numbers(parameters["classes"]), 0) - 1
+            y = aligned(labels, len(y), mark) if known.dtype != bool else y
+            parts.last_step.set_params(missing_label=mark)
+    elif not parts.wrappers and estimator.warm_start:
+        last = last_step(previous)
+        if isinstance(last, HeteroEmbeddingClassifier):
+            estimator = copy.copy(last).set_params(**estimator.get_params(deep=False))
+    with warnings.catch_warnings(), space.cache.active():
         # Classes that still lack a label are what the next query is for.
-        warnings.filterwarnings("ignore", _UNLABELLED_CLASSES)
+        warnings.simplefilter("ignore", UnlabelledClassWarning)
         try:
-            if survey.can_train:
-                return survey.train(y, parameters)
-            pipeline = clone(survey.estimator)
-            last_step(pipeline).set_params(**parameters)
-            return pipeline.fit(survey.rows, y)
-        except ValueError as error:
-            if str(error).startswith(_UNLABELLED_CLASSES):
-                return None
+            estimator.fit(space.output, y)
+        except NoEvidenceError:
+            return None
+    if search is not None:
+        search.cv = given_cv
+    return space.around(estimator)
+
+
+def _numbers(classes: Any) -> list[Any]:
+    return [] if classes is None else [c for c in classes if not isinstance(c, str)]
+
+
+def _splits_with_pool(cv: Any, labels: Labels, n_rows: int) -> list[Any]:
+    """Split the labelled rows, and add the pool to every training set.
+
+    Returns no split if the labels are too few for `cv`.
+    """
+    y, labelled = in_row_order(labels), np.sort(as_positions(labels))
+    pool = np.setdiff1d(np.arange(n_rows), labelled)
+    splitter = check_cv(cv, None if y.dtype == object else y, classifier=True)
+    try:
+        splits = list(splitter.split(labelled, y))
+    except ValueError:
+        if len(y) and np.unique(y, return_counts=True)[1].max() >= _ENOUGH_TO_SPLIT:
             raise
+        return []
+    return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]
+
+
+def _without(search: Any, estimator: Any) -> Any:
+    """Return `estimator` with the search replaced by what it searches."""
+    if estimator is search:
+        return search.estimator
+    name = next(name for name, part in estimator.get_params().items() if part is search)
+    return estimator.set_params(**{name: search.estimator})

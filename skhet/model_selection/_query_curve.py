@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 
 from skhet.active import ProactiveLearner
-from skhet.active._held_rows import hold_rows
-from skhet.active._ledger import Ledger
-from skhet.data._labels import read_labels
+from skhet.active._answers import read_seeds
+from skhet.active._estimators import setting
+from skhet.active._rounds import simulated_rounds
+from skhet.active._rows import Selection, hold_rows
+from skhet.active._store import LabelStore, aligned, in_row_order, label_array
 from skhet.model_selection._split import LabeledKFold
 
 
@@ -90,21 +91,20 @@ def query_curve(
     if isinstance(scoring, list | tuple | set | dict):
         raise TypeError(f"scoring must be one scorer; got {scoring!r}.")
     scorer = check_scoring(learner, scoring)
-    missing_label = learner._setting("missing_label")
-    rows, truth = hold_rows(X), Ledger.start(*read_labels(y, missing_label))
-    check_consistent_length(rows, truth.is_labelled)
+    missing_label = setting(learner, "missing_label")
+    truth = read_seeds(hold_rows(X), y, setting(learner, "classes"), missing_label)
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
             missing_label=missing_label,
             random_state=learner.random_state,
         )
-    labels = truth.aligned_labels(missing_label)
-    splits = check_cv(cv).split(
-        rows, truth.labels if truth.is_labelled.all() else labels, groups
-    )
+    labels = in_row_order(truth.seeds)
+    if len(labels) < len(truth):
+        labels = aligned(truth.seeds, len(truth), missing_label)
+    splits = check_cv(cv).split(truth.rows, labels, groups)
     folds = Parallel(n_jobs=n_jobs)(
-        delayed(_fold_curves)(clone(learner), named, rows, truth, *split, scorer)
+        delayed(_fold_curves)(clone(learner), named, truth, *split, scorer)
         for split in splits
     )
     if not folds:
@@ -134,20 +134,20 @@ def _name(strategy: Any) -> str:
 def _fold_curves(
     learner: ProactiveLearner,
     strategies: dict[str, Any],
-    rows: Any,
-    truth: Ledger,
+    truth: LabelStore,
     train: np.ndarray,
     test: np.ndarray,
     scorer: Any,
 ) -> dict[str, dict[int, float]]:
     """Return each strategy's scores, by the number of labels."""
-    test = np.asarray(test)[truth.is_labelled[test]]
+    test = np.array([row for row in test if row in truth.seeds])
     if not test.size:
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
-    X_test = _safe_indexing(rows, test)
-    y_test = truth.labels[np.cumsum(truth.is_labelled)[test] - 1]
-    y_train = truth.aligned_labels()[train]
-    hidden = learner._start(_safe_indexing(rows, train), y_train, hide=True)
+    X_test = Selection(truth.rows, test).take()
+    y_test = label_array(truth.seeds[row] for row in test)
+    y_train = aligned(truth.seeds, len(truth))[train]
+    X_train = Selection(truth.rows, np.asarray(train)).take()
+    hidden = learner._start(X_train, y_train, hide=True)
     zero_shot = {}
     if learner.estimator_ is not None:
         zero_shot[0] = scorer(learner, X_test, y_test)
@@ -157,7 +157,7 @@ def _fold_curves(
         learner.__dict__.update(start, query_strategy=strategy)
         curves[name] = zero_shot | {
             n_labels: scorer(learner, X_test, y_test)
-            for n_labels in learner._simulated_rounds(hidden)
+            for n_labels in simulated_rounds(learner, hidden)
         }
     return curves
 

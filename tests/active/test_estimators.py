@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -19,6 +20,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.model_selection import LabeledKFold
 from skhet.preparation import _graph
 
 
@@ -133,6 +135,45 @@ def test_new_parameters_apply_from_the_next_round(blobs, few):
     learner.set_params(estimator=None, query_strategy="projection_entropy")
     learner.label(learner.query(n_instances=1)[0], ["art"])
     assert isinstance(learner.estimator_, HeteroEmbeddingClassifier)
+
+
+def test_the_classifiers_own_set_params_applies_at_the_next_refit(texts, few):
+    pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier())
+    learner = ProactiveLearner(pipeline).fit(texts, few)
+    pipeline[0].set_params(max_features=9)
+    pipeline[1].set_params(margin=0.7, lsa_components=4, random_state=0)
+    fitted = learner.label(1, "art").estimator_
+    assert len(fitted[0].vocabulary_) == 9 and fitted[1].margin == 0.7
+    expected = clone(pipeline).fit(texts, learner.labels_)
+    assert_allclose(learner.predict_proba(texts), expected.predict_proba(texts))
+
+
+@pytest.mark.parametrize("cv", [2, LabeledKFold(2, random_state=0)])
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_a_search_gets_the_pool(cv, as_numbers, blobs, few):
+    X, y = blobs
+    if as_numbers:
+        y = np.arange(90) // 30
+        few = np.where(np.arange(90) % 15 == 0, y, None)
+    classifier = HeteroEmbeddingClassifier(random_state=0)
+    search = GridSearchCV(classifier, {"margin": [0.3]}, cv=cv, scoring="f1_macro")
+    learner = ProactiveLearner(search).fit(X, few)
+    expected = classifier.set_params(margin=0.3).fit(X, few)
+    assert_allclose(learner.predict_proba(X), expected.predict_proba(X))
+    assert learner.estimator_.best_score_ > 0.5
+    # One label a class is too few to search with, but not to predict.
+    assert learner.fit(X).label([0, 30, 60], y[::30]).score(X, y) > 0.6
+
+
+class RowCounter(HeteroEmbeddingClassifier):
+    def fit(self, X, y=None):
+        self.n_rows_ = len(X)
+        return super().fit(X, y)
+
+
+def test_a_subclass_has_its_own_fit_called(blobs, few):
+    learner = ProactiveLearner(RowCounter()).fit(blobs[0][:70], few[:70])
+    assert learner.add_pool(blobs[0][70:]).estimator_.n_rows_ == 90
 
 
 @pytest.fixture

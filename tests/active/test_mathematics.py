@@ -5,17 +5,17 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.preprocessing import normalize
 
-from skhet.active._coverage import covered_by, greedy_cover, similarity
-from skhet.active._density import log_density, scott_bandwidth
+from skhet.active.strategies._coverage import covered_by, greedy_cover, similarity
+from skhet.active.strategies._density_overlap import log_density, scott_bandwidth
 
 
 def test_lazy_greedy_cover_equals_the_exhaustive_one():
     random = np.random.RandomState(0)
     points = normalize(random.randn(700, 6))
-    labelled, points, witnesses = points[:150], points[150:], points[400:]
-    kernel, weights = similarity(points, witnesses), random.rand(300)
-    covered = covered_by(labelled, witnesses)
-    assert_allclose(covered, similarity(labelled, witnesses).max(axis=0))
+    labelled, points, targets = points[:150], points[150:], points[400:]
+    kernel, weights = similarity(points, targets), random.rand(300)
+    covered = covered_by(labelled, targets)
+    assert_allclose(covered, similarity(labelled, targets).max(axis=0))
 
     picks, gains = greedy_cover(kernel, weights, covered, 25)
     for pick, gain in zip(picks, gains, strict=True):
@@ -37,7 +37,9 @@ def test_greedy_cover_goes_on_when_nothing_is_left_to_cover():
     ids=["one block", "single precision", "too narrow for single precision"],
 )
 def test_log_density_is_the_mean_kernel(block_entries, bandwidth, error, monkeypatch):
-    monkeypatch.setattr("skhet.active._density._BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(
+        "skhet.active.strategies._density_overlap._BLOCK_ENTRIES", block_entries
+    )
     points, sample = np.split(1e6 + np.random.RandomState(0).randn(150, 4), [50])
     log_kernels = norm.logpdf(points[:, None] - sample, scale=bandwidth).sum(axis=2)
     expected = logsumexp(log_kernels, axis=1, b=1 / len(sample))

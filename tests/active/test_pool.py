@@ -146,7 +146,7 @@ def test_an_interrupted_refit_loses_no_answer(learner, blobs, monkeypatch):
     X, y = blobs
     first_batch = learner.fit(X).query()[0]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("skhet.active._state.train", interrupt)
+        patch.setattr("skhet.active._model.train", interrupt)
         learner.run(y.__getitem__)
     assert_array_equal(learner.queried_indices_, first_batch)
     assert learner.score(X, y) > 0.7

@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._frame_state import pack_rows, unpack_rows
+from skhet.active import coverage
+from skhet.active._frames import pack_rows, unpack_rows
 
 
 def through_pickle(learner):
@@ -62,8 +63,18 @@ def test_a_saved_learner_resumes(
 def test_a_loaded_learner_scores_alike(strategy, texts, blobs, few, text_classifier):
     text_classifier.set_params(source=Domain(texts[::2], blobs[1][::2]))
     learner = ProactiveLearner(text_classifier, strategy).fit(texts, few)
-    assert b"Groundwork" not in pickle.dumps(learner)
     assert_allclose(through_pickle(learner).utilities(), learner.utilities(), rtol=1e-5)
+
+
+def test_a_saved_learner_names_public_classes_only(blobs, few):
+    learner = ProactiveLearner(None, coverage).fit(blobs[0], few).label(1, "art")
+    learner.query()
+    types = skops.io.get_untrusted_types(data=skops.io.dumps(learner))
+    assert {name for name in types if name.startswith("skhet")} == {
+        "skhet.HeteroEmbeddingClassifier",
+        "skhet.ProactiveLearner",
+        "skhet.active.coverage",
+    }
 
 
 def test_a_learner_without_labels_or_fit_is_saved_too(blobs):

@@ -14,6 +14,7 @@ from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 
 from skhet import Domain, ProactiveLearner, active
+from skhet.active.strategies._density_overlap import log_density, log_overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore:The target has no named column")
 
@@ -87,12 +88,12 @@ def test_density_overlap_is_equations_4_and_5(published, blobs):
     source = classifier.source.X @ classifier.source_weights_[0]
     source = source @ classifier.shared_weights_
 
-    def log_density(x, rows):
+    def log_mean_kernel(x, rows):
         log_kernels = norm.logpdf(x - rows, scale=h).sum(axis=1)
         return logsumexp(log_kernels) - np.log(len(rows))
 
     densities = np.array(
-        [[log_density(x, target), log_density(x, source)] for x in target]
+        [[log_mean_kernel(x, target), log_mean_kernel(x, source)] for x in target]
     )
     assert set(densities.argmin(axis=1)) == {0, 1}
     expected, pool = densities.min(axis=1), published.pool_indices_
@@ -122,12 +123,22 @@ def test_feature_entropy_is_a_logistic_posterior(published, blobs):
     assert_allclose(published.utilities()[pool], expected, atol=1e-6)
 
 
-def test_density_overlap_pools_the_sources(blobs, few, transfer_classifier):
-    first = transfer_classifier.source
-    transfer_classifier.set_params(source=[first, Domain(first.X[:9, :3], first.y[:9])])
-    learner = ProactiveLearner(transfer_classifier).fit(blobs[0], few)
-    assert learner._on_offer(None).source_projection(100).shape == (49, 300)
-    assert learner._on_offer(None).source_projection(10).shape == (10, 300)
+def test_density_overlap_pools_the_sources(published, blobs):
+    whole, h = published.estimator.source, 0.02
+    parts = [Domain(whole.X[rows], whole.y[rows]) for rows in (np.s_[::2], np.s_[1::2])]
+    published.set_params(query_strategy="density_overlap", estimator__source=parts)
+    classifier = published.label(1, "art").estimator_
+    target = project(classifier, blobs[0])
+    source = np.vstack(
+        [
+            part.X @ weights @ classifier.shared_weights_
+            for part, weights in zip(parts, classifier.source_weights_, strict=True)
+        ]
+    )
+    pool = published.pool_indices_
+    expected = log_overlap(target[pool], target, source, h)
+    assert (expected < log_density(target[pool], target, h)).any()
+    assert_allclose(published.utilities(bandwidth=h)[pool], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -163,15 +174,14 @@ def test_coverage_goes_to_the_clusters_that_have_no_label():
 
 def test_coverage_reaches_rows_outside_the_graph(blobs, few, monkeypatch):
     monkeypatch.setattr("skhet.preparation._features.MAX_SAMPLE_ROWS", 40)
-    monkeypatch.setattr("skhet.active._utilities.MAX_SAMPLE_ROWS", 40)
+    monkeypatch.setattr("skhet.active.strategies._coverage._MAX_CANDIDATES", 40)
     learner = ProactiveLearner(random_state=0).fit(blobs[0], few)
-    assert len(learner._survey.groundwork.sample) == 40
     assert len(set(learner.query(n_instances=70)[0]) & {*learner.pool_indices_}) == 70
     assert np.isfinite(learner.utilities()).sum() == 84
 
 
 def test_coverage_builds_no_pool_by_pool_matrix(monkeypatch):
-    monkeypatch.setattr("skhet.active._utilities._N_WITNESSES", 200)
+    monkeypatch.setattr("skhet.active.strategies._coverage._MAX_TARGETS", 200)
     learner = ProactiveLearner().fit(np.random.RandomState(0).randn(4000, 3))
     tracemalloc.start()
     learner.query()

@@ -1,0 +1,202 @@
+"""The work on the held rows that no label changes, kept from round to round."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+from skhet._pipelines import last_step, unwrap
+from skhet.active._estimators import has_projection, label_free_steps, seeded_clone
+from skhet.active._rows import Selection, append_rows
+from skhet.data._rows import Matrix, check_rows, count_rows, is_texts
+from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.embedding._protocol import prepare
+from skhet.preparation._cache import PreparationCache
+
+
+class FeatureSpace:
+    """A Pipeline's label-free steps, then the classifier's preparation, on demand.
+
+    A HeteroEmbeddingClassifier trains on this work. With any other classifier it only
+    serves the strategies, which need to know how the rows lie. It is never saved.
+
+    Parameters
+    ----------
+    estimator : classifier
+        The learner's.
+    rows : rows
+    seed : int
+    n_fitted : int, default=None
+        The steps are fitted on this many rows, and only applied to the later ones.
+    """
+
+    def __init__(
+        self, estimator: Any, rows: Any, seed: int, n_fitted: int | None = None
+    ) -> None:
+        self.estimator = seeded_clone(estimator, seed)
+        self.rows, self.seed, self.n_fitted = rows, seed, n_fitted
+        self.n_steps = len(label_free_steps(estimator))
+        self._step_settings = _settings(label_free_steps(estimator))
+        self._steps: Pipeline | None = None
+        self._cache: PreparationCache | None = None
+        self._prepared: Any = None
+        self._output = rows
+
+    def with_estimator(self, estimator: Any) -> "FeatureSpace":
+        """Follow the learner's parameter, and keep the work that it leaves valid."""
+        space = FeatureSpace(estimator, self.rows, self.seed, self.n_fitted)
+        ours, theirs = self._step_settings, space._step_settings
+        if list(map(id, ours)) == list(map(id, theirs)):
+            space._steps, space._output = self._steps, self._output
+            space._cache = self._cache
+        return space
+
+    def with_rows(self, rows: Any) -> "FeatureSpace":
+        """Return the space of `rows`, which begin with the present ones."""
+        n_held = count_rows(self.rows)
+        n_fitted = self.n_fitted or n_held
+        is_kept = n_fitted == count_rows(rows)
+        space = copy.copy(self)
+        space.rows, space.n_fitted = rows, n_fitted if is_kept else None
+        space._prepared, space._output = None, rows
+        if self._cache is None or (self.n_steps and not is_kept):
+            space._steps = space._cache = None
+            return space
+        new = Selection.all_of(rows)[n_held:].take()
+        if self._steps is not None:
+            new = self._steps.transform(new)
+            space._output = append_rows(self._output, new)
+        space._cache = self._cache.extended(space._output, new, n_fitted=space.n_fitted)
+        return space
+
+    @property
+    def is_the_classifiers(self) -> bool:
+        """Whether a HeteroEmbeddingClassifier comes right after the steps."""
+        return has_projection(self.estimator) and not unwrap(self.rest).steps
+
+    @property
+    def rest(self) -> Any:
+        """The part of the estimator that follows the label-free steps."""
+        if not self.n_steps:
+            return self.estimator
+        rest = self.estimator[self.n_steps :]
+        return rest[0] if len(rest) == 1 else rest
+
+    def around(self, fitted_rest: Any) -> Any:
+        """Return the whole fitted estimator, given its fitted `rest`."""
+        if self._steps is None:
+            return fitted_rest
+        whole = copy.copy(self.estimator)
+        names = [name for name, _ in whole.steps[self.n_steps :]]
+        rest = fitted_rest.steps if len(names) > 1 else [(names[0], fitted_rest)]
+        whole.steps = [*self._steps.steps, *rest]
+        return whole
+
+    @property
+    def cache(self) -> PreparationCache:
+        """The cache that is tied to the output of the steps."""
+        if self._cache is None:
+            if self.n_steps:
+                self._steps, self._output = self._fit_steps()
+            self._cache = PreparationCache(self._output, n_fitted=self.n_fitted)
+        return self._cache
+
+    @property
+    def output(self) -> Any:
+        """The rows after the steps."""
+        _ = self.cache
+        return self._output
+
+    def _fit_steps(self) -> tuple[Pipeline, Any]:
+        steps, rows = clone(self.estimator[: self.n_steps]), Selection.all_of(self.rows)
+        if self.n_fitted is None:
+            return steps, steps.fit_transform(self.rows)
+        first = steps.fit_transform(rows[: self.n_fitted].take())
+        return steps, append_rows(first, steps.transform(rows[self.n_fitted :].take()))
+
+    def prepared(self) -> Any:
+        """Return the `PreparedData`, which also checks the parameters and the rows."""
+        if self._prepared is None and self.is_the_classifiers:
+            self._prepared = prepare(last_step(self.estimator), self.cache)
+        elif self._prepared is None:
+            vectorizer = _default_vectorizer(check_rows(self.output))
+            classifier = HeteroEmbeddingClassifier(vectorizer=vectorizer)
+            with config_context(transform_output="default"):
+                self._prepared = prepare(classifier, self.cache)
+        return self._prepared
+
+    def _read(self, selection: Selection) -> Any:
+        """Return prepared rows, without vectorizing a held row again."""
+        prepared = self.prepared()
+        if selection.rows is self.rows:
+            return prepared.take(selection.positions)
+        rows = selection.take()
+        return prepared.read(
+            rows if self._steps is None else self._steps.transform(rows)
+        )
+
+    def features(self, selection: Selection) -> Matrix:
+        """Return the input features, which are the x of Eq. 1."""
+        return self.prepared().features(self._read(selection))
+
+    def diffused(self, selection: Selection) -> np.ndarray:
+        """Return unit-length features, smoothed over the neighbour graph."""
+        return self.prepared().diffused(self._read(selection))
+
+    def in_graph(self, selection: Selection) -> np.ndarray:
+        """Return the mask of the rows whose diffused features are already known."""
+        if selection.rows is not self.rows:
+            return np.zeros(len(selection), dtype=bool)
+        return np.isin(selection.positions, self.prepared().sample)
+
+
+def _settings(steps: list[tuple[str, Any]]) -> list[Any]:
+    """Return the objects that define the steps; `set_params` replaces some of them."""
+    return [
+        value
+        for _, step in steps
+        for value in (step, *getattr(step, "get_params", dict)().values())
+    ]
+
+
+def _default_vectorizer(rows: Any) -> Any:
+    """Return what makes finite numbers of rows that the classifier reads by itself."""
+    if is_texts(rows):
+        return TfidfVectorizer(sublinear_tf=True)
+    if sparse.issparse(rows):
+        return None
+    table = np.asarray(rows)
+    if table.dtype.kind in "biuf":
+        if table.ndim == 2 and np.isfinite(table).all():
+            return None
+        return make_pipeline(FunctionTransformer(_flattened), SimpleImputer())
+    by_kind = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        (
+            OneHotEncoder(handle_unknown="ignore", max_categories=100),
+            make_column_selector(dtype_exclude="number"),
+        ),
+    )
+    return make_pipeline(FunctionTransformer(_typed_frame), by_kind)
+
+
+def _flattened(rows: Any) -> np.ndarray:
+    return np.asarray(rows, dtype=float).reshape(len(rows), -1)
+
+
+def _typed_frame(rows: Any) -> pd.DataFrame:
+    table = np.asarray(rows, dtype=object)
+    frame = pd.DataFrame(np.where(pd.isna(table), np.nan, table))
+    return frame.infer_objects().add_prefix("x")

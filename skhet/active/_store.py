@@ -1,0 +1,207 @@
+"""The label store: the rows, their first labels, and everything that happened since."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from numbers import Real
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+
+from skhet.active._frames import pack_rows, unpack_rows
+from skhet.active._keys import copy_numbers, row_keys
+from skhet.active._rows import Selection, append_rows
+
+# Positions to labels. A row's tags are one label: a sorted tuple.
+Labels = dict[int, Any]
+
+
+class Event(NamedTuple):
+    """One thing that happened to one row. `batch` and `step` identify it."""
+
+    action: str  # label, unlabel, skip, unskip, audit or add_class
+    position: int | None
+    label: Any
+    batch: str
+    step: int
+
+
+def new_events(
+    action: str, positions: Iterable[Any], labels: Labels | None = None
+) -> list[Event]:
+    """Return one batch of events."""
+    batch, labels = uuid4().hex, labels or {}
+    return [
+        Event(action, int(position), labels.get(position), batch, step)
+        for step, position in enumerate(positions)
+    ]
+
+
+class Status(NamedTuple):
+    """What the events add up to."""
+
+    training: Labels  # the seeds, then the answers in the order of their arrival
+    audit: Labels  # None until the answer comes
+    skipped: set[int]
+    answered: list[int]  # the rows of `training` that are no seeds
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelStore:
+    """Every change returns a new store, so that a failed step changes nothing."""
+
+    rows: Any
+    keys: np.ndarray  # of the rows' content
+    seeds: Labels
+    events: tuple[Event, ...] = ()
+    seed_classes: tuple[Any, ...] = ()  # known from the start, even without a label
+    multilabel: bool = False  # known from the start; the first answer can say so too
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def status(self) -> Status:
+        status = Status(dict(self.seeds), {}, set(), [], [])
+        for _, batch in groupby(self.events, key=lambda event: event.batch):
+            _replay(list(batch), status)
+        return status
+
+    @property
+    def training(self) -> Labels:
+        return self.status.training
+
+    @property
+    def audit_answers(self) -> Labels:
+        audit = self.status.audit
+        return {row: label for row, label in audit.items() if label is not None}
+
+    @property
+    def open_audit(self) -> np.ndarray:
+        """The rows of the audit that still wait for an answer."""
+        settled = self.status.skipped.union(self.audit_answers)
+        return as_positions(row for row in self.status.audit if row not in settled)
+
+    @property
+    def labelled(self) -> Selection:
+        """The rows to train on."""
+        return Selection(self.rows, np.sort(as_positions(self.training)))
+
+    @cached_property
+    def pool(self) -> np.ndarray:
+        is_open = np.ones(len(self), dtype=bool)
+        for taken in (self.training, self.status.audit, self.status.skipped):
+            is_open[as_positions(taken)] = False
+        return np.flatnonzero(is_open)
+
+    @property
+    def added_classes(self) -> list[Any]:
+        return [event.label for event in self.events if event.action == "add_class"]
+
+    @property
+    def has_tags(self) -> bool:
+        labels = (*self.training.values(), *self.status.audit.values())
+        return self.multilabel or any(isinstance(label, tuple) for label in labels)
+
+    def with_events(self, events: Iterable[Event]) -> "LabelStore":
+        return replace(self, events=(*self.events, *events))
+
+    def with_rows(self, new: Any) -> "LabelStore":
+        rows = append_rows(self.rows, new)
+        keys = row_keys(Selection.all_of(rows)[len(self) :].take())
+        return replace(self, rows=rows, keys=np.concatenate([self.keys, keys]))
+
+    def copies_in_pool(self, wanted: np.ndarray) -> np.ndarray:
+        """Return, for each of these keys, at most one row of the pool that has it."""
+        equal = self.pool[np.isin(self.keys[self.pool], wanted)]
+        keys, counts = np.unique(wanted, return_counts=True)
+        n_wanted = counts[np.searchsorted(keys, self.keys[equal])]
+        return equal[copy_numbers(self.keys[equal]) < n_wanted]
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "rows": pack_rows(self.rows),
+            "seed_positions": as_positions(self.seeds),
+            "seed_labels": list(self.seeds.values()),
+            "events": [list(event) for event in self.events],
+            "seed_classes": list(self.seed_classes),
+            "multilabel": self.multilabel,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "LabelStore":
+        rows = unpack_rows(state["rows"])
+        seeds = zip(state["seed_positions"].tolist(), state["seed_labels"], strict=True)
+        return cls(
+            rows,
+            row_keys(rows),
+            dict(seeds),
+            tuple(Event(*event) for event in state["events"]),
+            tuple(state["seed_classes"]),
+            state["multilabel"],
+        )
+
+
+def _replay(batch: list[Event], status: Status) -> None:
+    training, audit, skipped, answered, history = status
+    answers = []
+    for action, row, label, _, _ in batch:
+        if row is None:
+            continue
+        has_label = row in training or audit.get(row) is not None
+        if action == "skip" and not has_label:
+            skipped.add(row)
+        elif action in ("unskip", "label"):
+            skipped.discard(row)
+        elif action == "audit" and not has_label:
+            audit[row] = None
+        if action in ("label", "unlabel") and row in audit:
+            audit[row] = label
+        elif action == "label":
+            answers.append((row, label, has_label))
+            answered.extend([] if has_label else [row])
+            training[row] = label
+        elif action == "unlabel" and has_label:
+            del training[row]
+            answered[:] = [other for other in answered if other != row]
+    if answers:
+        rows, labels, corrected = zip(*answers, strict=True)
+        history.append(
+            {
+                "indices": np.array(rows),
+                "labels": label_array(labels),
+                "corrected": np.array(corrected),
+                "n_labels": len(training),
+            }
+        )
+
+
+def as_positions(rows: Iterable[Any]) -> np.ndarray:
+    """Return any collection of positions as an array."""
+    return np.fromiter(rows, dtype=int)
+
+
+def label_array(labels: Iterable[Any]) -> np.ndarray:
+    """Return labels as a typed array, and tags as an object array of lists."""
+    labels = list(labels)
+    if labels and isinstance(labels[0], tuple):
+        return np.fromiter(map(list, labels), dtype=object, count=len(labels))
+    return np.array(labels)
+
+
+def in_row_order(labels: Labels) -> np.ndarray:
+    """Return the `label_array` of the labelled rows, by position."""
+    return label_array(labels[row] for row in sorted(labels))
+
+
+def aligned(labels: Labels, n_rows: int, missing_label: Any = None) -> np.ndarray:
+    """Return one entry for each row; numeric if the labels and the mark both are."""
+    values, dtype = label_array(labels.values()), np.dtype(object)
+    if isinstance(missing_label, Real) and values.dtype.kind in "iuf":
+        dtype = np.result_type(values if values.size else int, np.array(missing_label))
+    result = np.full(n_rows, missing_label, dtype=dtype)
+    result[as_positions(labels)] = values
+    return result

@@ -1,0 +1,168 @@
+"""The contract of a query strategy, and what it may know about the rows on offer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from skhet._pipelines import last_step
+from skhet._validation import check_count
+from skhet.active._estimators import check_readable, has_projection, or_default
+from skhet.active._features import FeatureSpace
+from skhet.active._model import Model
+from skhet.active._rows import Selection, check_alike, hold_rows
+from skhet.active._store import Labels
+from skhet.data._rows import BATCH_ROWS, count_rows
+
+# Positions among the candidates, best first, and their scores if there are any.
+Picks = tuple[np.ndarray, Any]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The rows on offer, beside the learner and its model."""
+
+    learner: Any
+    model: Model
+    pool: Selection
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the rows are the learner's own, and not an outside pool."""
+        return self.pool.rows is self.model.space.rows
+
+    @property
+    def labels(self) -> Labels:
+        return self.model.labels or {}
+
+    @property
+    def labelled(self) -> Selection:
+        return Selection(self.model.space.rows, np.array(sorted(self.labels), int))
+
+    @cached_property
+    def space(self) -> FeatureSpace:
+        """The features of the held rows or of an outside pool, whichever has more."""
+        held = self.model.space
+        if count_rows(held.rows) >= len(self.pool):
+            return held
+        estimator = clone(held.estimator)
+        if has_projection(estimator) and estimator is not held.estimator:
+            last_step(estimator).set_params(source=None)
+        return FeatureSpace(estimator, self.pool.rows, held.seed)
+
+    def random_scores(self) -> np.ndarray:
+        """Draw a number for each candidate, the same until the next answer."""
+        # A held row keeps its number; an outside pool may come back with rows removed.
+        seed = [self.model.space.seed, 0 if self.is_held else 1 + len(self.labels)]
+        scores = np.random.RandomState(seed).rand(count_rows(self.pool.rows))
+        return scores[self.pool.positions]
+
+    def distributions(self, selection: Selection) -> np.ndarray:
+        """Return the distribution of each row over the learnt classes."""
+        probabilities = in_batches(self.model.probabilities, selection)
+        return probabilities[:, self.model.columns]
+
+
+class Strategy:
+    """An acquisition function: the U(x) of Eq. 3. Its options are its attributes.
+
+    A subclass gives `utilities`. It overrides `select` if the picks of a batch allow
+    for each other, and `check` if it cannot serve every learner.
+    """
+
+    def check(self, learner: Any) -> None:
+        """Refuse a learner that the strategy cannot serve."""
+
+    def is_ready(self, candidates: Candidates) -> bool:
+        """Tell whether `utilities` can be computed. Until then, rows are drawn."""
+        return candidates.model.is_informed
+
+    def utilities(self, candidates: Candidates) -> np.ndarray:
+        """Return the score of each candidate; higher is better."""
+        raise NotImplementedError
+
+    def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
+        """Return distinct picks: `n_instances`, or for None the strategy's default."""
+        return best_first(self.utilities(candidates), n_instances or 1)
+
+    def score(self, candidates: Candidates) -> np.ndarray:
+        """Return `utilities`, in any state of the learner."""
+        if len(candidates) and self.is_ready(candidates):
+            return self.utilities(candidates)
+        return candidates.random_scores()
+
+    def query(self, candidates: Candidates, n_instances: int | None) -> Picks:
+        """Return positions in the pool's container, in any state of the learner."""
+        check_count(n_instances, "n_instances", optional=True)
+        if len(candidates) and self.is_ready(candidates):
+            count = n_instances and min(n_instances, len(candidates))
+            picks, scores = self.select(candidates, count)
+        else:
+            # The paper's random initial weights rank the rows by chance too.
+            picks, scores = best_first(candidates.random_scores(), n_instances or 1)
+        return candidates.pool.positions[picks], scores
+
+    def __call__(self, learner: Any, X: Any, n_instances: int) -> Picks:
+        """Query as modAL does, for a ProactiveLearner or any other of its learners."""
+        self.check(learner)
+        return self.query(offer(learner, X), n_instances)
+
+
+def best_first(scores: np.ndarray, n_instances: int) -> Picks:
+    """Return the positions of the highest scores, and those scores."""
+    best = np.argsort(-scores, kind="stable")[:n_instances]
+    return best, scores[best]
+
+
+def in_batches(
+    function: Callable[[Selection], np.ndarray], selection: Selection
+) -> np.ndarray:
+    """Apply a row-wise function without expanding all rows at once."""
+    batches = gen_batches(len(selection), BATCH_ROWS)
+    return np.concatenate([function(selection[batch]) for batch in batches])
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return the one integer from which all of a learner's chance follows."""
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def offer(learner: Any, X: Any) -> Candidates:
+    """Offer the rows `X`, which the learner does not hold."""
+    rows, estimator = hold_rows(X, "X_pool"), or_default(learner.estimator)
+    if hasattr(learner, "_store"):
+        model = learner._current_model()
+    else:
+        model = _model_of_modal(learner, estimator, rows)
+    if count_rows(rows):
+        check_readable(estimator, rows, "X_pool")
+        if count_rows(model.space.rows):
+            check_alike(model.space.rows, rows, "X_pool")
+    return Candidates(learner, model, Selection.all_of(rows))
+
+
+def _model_of_modal(learner: Any, estimator: Any, pool: Any) -> Model:
+    """modAL's own learners fit their estimator in place, or are given a fitted one."""
+    rows, labels = Selection.all_of(pool)[:0].take(), {}
+    if learner.X_training is not None:
+        rows = hold_rows(learner.X_training)
+        labels = dict(enumerate(np.ravel(learner.y_training).tolist()))
+    seed = draw_seed(getattr(learner, "random_state", None))
+    model = Model(FeatureSpace(estimator, rows, seed), np.empty(0), labels=labels)
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return model
+    classes = estimator.classes_
+    return replace(
+        model, classes=classes, fitted=estimator, columns=np.arange(len(classes))
+    )
