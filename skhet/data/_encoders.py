@@ -19,6 +19,7 @@ import numpy as np
 from tqdm import tqdm
 
 from skhet.data._cache import read_memory
+from skhet.data._fingerprint import fingerprint
 
 # Of the texts and vectors that a process keeps: 250,000 sentences in 384 dimensions.
 MAX_CACHE_BYTES = 2**29
@@ -163,7 +164,7 @@ def _lasting_key(encoder: Any, process_key: str) -> str:
         return process_key
     notes = _notes_on(encoder)
     if "fingerprint" not in notes:
-        notes["fingerprint"] = joblib.hash(encoder)
+        notes["fingerprint"] = fingerprint(encoder)
     return notes["fingerprint"]
 
 
