@@ -75,13 +75,18 @@ def _word_vector(table: Any, word: Any) -> np.ndarray | None:
     if isinstance(word, str):
         plain = unicodedata.normalize("NFC", word)
         spellings += [plain, plain.lower(), plain.capitalize(), plain.upper()]
+    # fastText's vectors claim to contain every string.
+    vocabulary = getattr(table, "key_to_index", table)
     for spelling in spellings:
-        if spelling in table:
-            vector = np.asarray(table[spelling], dtype=np.float32)
-            # A zero vector has no direction, so it says no more than a missing one.
-            if length := np.linalg.norm(vector):
-                return vector / length
+        if spelling in vocabulary and (vector := _unit(table[spelling])) is not None:
+            return vector
     return None
+
+
+def _unit(vector: Any) -> np.ndarray | None:
+    """A zero vector has no direction, so it says no more than a missing one."""
+    vector = np.asarray(vector, dtype=np.float32)
+    return vector / length if (length := np.linalg.norm(vector)) else None
 
 
 def _phrase_vector(table: Any, phrase: Any) -> np.ndarray | None:
@@ -93,7 +98,8 @@ def _phrase_vector(table: Any, phrase: Any) -> np.ndarray | None:
     if len(words) == 1:
         words = _CAMEL_CASE_JOINT.split(phrase)
     if len(words) == 1:
-        return None
+        # Only now may fastText make a vector up from the word's character n-grams.
+        return _unit(table[phrase.lower()]) if phrase.lower() in table else None
     found = [_phrase_vector(table, word) for word in words if word]
     known = [vector for vector in found if vector is not None]
     return np.mean(known, axis=0) if known else None

@@ -1,13 +1,20 @@
 """Label vectors from every kind of object and file."""
 
+import bz2
 import gzip
+import io
+import lzma
 import os
+import pickle
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.preprocessing import normalize
 
 from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.data import _vector_files
 
 gensim = pytest.importorskip("gensim")
 downloader = pytest.importorskip("gensim.downloader")
@@ -48,6 +55,14 @@ TEXT_FILES = {
     "blank last lines": "\n".join([*LINES, "", "", ""]),
     "byte order mark": "\n".join(["\ufeff4 3", *LINES]),
     "repeated word": "\n".join([*LINES[:2], "santé 9 9 9", *LINES[2:]]),
+    "tabs": "\n".join(["4\t3", *(line.replace(" ", "\t") for line in LINES)]),
+    "tab after the word": "\n".join(line.replace(" ", "\t", 1) for line in LINES),
+    "keys with spaces": "\n".join([". . . 1 1 1", *LINES, "at a@b.com 1 2 3"]),
+    "key that ends in a number": "\n".join(["5 3", "route 66 1 1 1", *LINES]),
+    "key that is a space": "\n".join(["5 3", "  1 1 1", *LINES]),
+    "cut character": "\n".join(["5 3", "sport\udcc3 1 1 1", *LINES]),
+    "header counts too few": "\n".join(["2 3", *LINES]),
+    "blank first line": "\n".join(["", "4 3", "", *LINES]),
     "zero vector": "\n".join(["sport 0 0 0", *LINES]),
 }
 
@@ -55,7 +70,7 @@ TEXT_FILES = {
 @pytest.mark.parametrize("name", ["my vectors.txt", "vectors.vec.gz"])
 @pytest.mark.parametrize("form", TEXT_FILES)
 def test_text_files(tmp_path, form, name):
-    content = TEXT_FILES[form].encode()
+    content = TEXT_FILES[form].encode(errors="surrogateescape")
     (tmp_path / name).write_bytes(gzip.compress(content) if ".gz" in name else content)
     assert_allclose(label_vectors(tmp_path / name), EXPECTED, atol=1e-6)
 
@@ -71,12 +86,68 @@ def test_binary_and_gensim_files(keyed, tmp_path, monkeypatch, name):
     assert_allclose(label_vectors(f"~/{name}"), EXPECTED, atol=1e-6)
 
 
+def binary(n_words, extra=b"", end=b"\n"):
+    records = [w.encode() + b" " + np.float32(v).tobytes() for w, v in WORDS.items()]
+    return b"%d 3\n" % n_words + extra + end.join(records) + end
+
+
+def zipped(*contents):
+    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("__MACOSX/._v0.txt", "")
+        for number, content in enumerate(contents):
+            archive.writestr(f"v{number}.txt", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        binary(4, end=b""),
+        binary(2),
+        binary(5, b"sport\xc3 " + np.ones(3, np.float32).tobytes()),
+    ],
+)
+def test_binary_files(tmp_path, content):
+    (tmp_path / "v.bin").write_bytes(content)
+    assert_allclose(label_vectors(tmp_path / "v.bin"), EXPECTED, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pack", [bytes, gzip.compress, bz2.compress, lzma.compress, zipped]
+)
+@pytest.mark.parametrize("form", ["text", "binary", "gensim"])
+def test_a_link_to_a_file_of_any_packing(keyed, tmp_path, form, pack):
+    keyed.save(str(tmp_path / "gensim"))
+    (tmp_path / "text").write_bytes(TEXT_FILES["GloVe"].encode())
+    (tmp_path / "binary").write_bytes(binary(4))
+    (tmp_path / "blob").write_bytes(pack((tmp_path / form).read_bytes()))
+    (tmp_path / "v.bin.gz").symlink_to(tmp_path / "blob")
+    assert_allclose(label_vectors(tmp_path / "v.bin.gz"), EXPECTED, atol=1e-6)
+
+
+def test_a_key_with_spaces_is_found_whole(tmp_path):
+    (tmp_path / "v.txt").write_text("new 1 0\nnew york 0 1\nyork 1 0\n")
+    assert_allclose(label_vectors(tmp_path / "v.txt", ["new", "new york"]), np.eye(2))
+
+
+def test_fasttext(tmp_path):
+    sentences = [["money", "sport", "health"]] * 5
+    model = gensim.models.FastText(sentences, vector_size=8, bucket=500, workers=1)
+    gensim.models.fasttext.save_facebook_model(model, str(tmp_path / "v.bin"))
+    money, sport, unseen = normalize(model.wv[["money", "sport", "sporty"]])
+    expected = normalize([money, money + sport, unseen])
+    for embeddings in (model.wv, tmp_path / "v.bin"):
+        found = label_vectors(embeddings, ["MONEY", "Money_Sport", "SPORTY"])
+        assert_allclose(found, expected, atol=1e-6)
+    (tmp_path / "cut.bin").write_bytes((tmp_path / "v.bin").read_bytes()[:300])
+    with pytest.raises(ValueError, match="cut off"):
+        label_vectors(tmp_path / "cut.bin")
+
+
 def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
-    reads, read = [], gensim.models.KeyedVectors.load_word2vec_format
+    reads, read = [], _vector_files.read_word2vec
     monkeypatch.setattr(
-        gensim.models.KeyedVectors,
-        "load_word2vec_format",
-        lambda *args, **kwargs: reads.append(1) or read(*args, **kwargs),
+        _vector_files, "read_word2vec", lambda file: reads.append(1) or read(file)
     )
     path = tmp_path / "v.txt"
     path.write_text("a 1 0\nb 0 1\n")
@@ -93,7 +164,6 @@ def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
     [
         ("empty.txt", b""),
         ("short.txt", "\n".join(["9 3", *LINES]).encode()),
-        ("mixed.txt", "\n".join([*LINES, "odd 1 2"]).encode()),
         ("cut.txt", "\n".join(["5 3", *LINES, "odd 1"]).encode()),
         ("cut.bin", b"2 3\na " + np.ones(3, np.float32).tobytes() + b"b \x00"),
         ("cut.txt.gz", gzip.compress(TEXT_FILES["header"].encode())[:-20]),
@@ -104,6 +174,26 @@ def test_broken_files(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=f"cannot read .*{name}.*cut off"):
         label_vectors(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a 1 2\nb 1\nc 1 2\n", "Line 2 .*'b 1'.* 2 numbers"),
+        (b"a 1 2\nb 1 2 3\nc 1 2\n", "Line 2 .*'b 1 2 3'.* 2 numbers"),
+        (b"1 2\na 0.1 0.2 0.3\n", "Line 2 .* 2 numbers"),
+        (b"2 2\na 0,5 1,5\nb 1,5 0,5\n", "Line 2 .*'a 0,5 1,5'"),
+        (b"word,x,y\na,1,2\n", "Line 1 .*'word,x,y'.*spaces or tabs"),
+        ("a 1 2\nb 2 1\n".encode("utf-16"), "UTF-8"),
+        (zipped(b"a 1", b"a 1 2"), r"2 files: \['v0.txt', 'v1.txt'\]"),
+        (pickle.dumps(WORDS), "a pickle, but not of gensim's"),
+    ],
+)
+def test_whole_files_are_not_blamed_on_the_download(tmp_path, content, message):
+    (tmp_path / "vectors").write_bytes(content)
+    with pytest.raises(ValueError, match=message) as caught:
+        label_vectors(tmp_path / "vectors")
+    assert "Download" not in str(caught.value)
 
 
 def test_missing_file():
@@ -118,6 +208,9 @@ def test_gensim_data_names(keyed, monkeypatch):
         return keyed
 
     monkeypatch.setattr(downloader, "load", load)
+    monkeypatch.setattr(downloader, "info", lambda: {"corpora": {"toy-news": {}}})
+    with pytest.raises(ValueError, match="'toy-news' is a corpus"):
+        label_vectors("toy-news")
     assert_allclose(label_vectors("toy-vectors-3"), EXPECTED, atol=1e-6)
     with pytest.raises(ValueError, match=r"'toy-vectors-4'.*could not download"):
         label_vectors("toy-vectors-4")
