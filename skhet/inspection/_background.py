@@ -1,0 +1,141 @@
+"""Which columns of a table are texts, and what is typical of the others."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhet._pipelines import unwrap
+from skhet.data._rows import reads_texts
+from skhet.preparation._cells import read_texts
+from skhet.preparation._reference import N_REFERENCE_ROWS, reference_rows
+from skhet.preparation._table import as_table, infer_kinds, is_table
+
+
+def describe_columns(
+    estimator: Any, X: Any, background: Any
+) -> tuple[np.ndarray, list[int]]:
+    """Return reference rows for the columns of `X`, and the positions of its texts.
+
+    The reference comes from the `background`, or else from what the estimator kept of
+    its training rows, or else from `X` itself.
+    """
+    if not is_table(X):
+        return np.full((1, 1), None), [0]
+    table = as_table(X)
+    names = table.columns.tolist()
+    parts = unwrap(estimator)
+    first = parts.steps[0] if parts.steps else parts.last_step
+    steps = _first_steps(getattr(first, "vectorizer_", None) or first, names)
+    kinds = _column_kinds(first, steps, table)
+    texts = [i for i, name in enumerate(names) if kinds[name] == "text"]
+
+    if background is not None:
+        rows = _with_columns(as_table(background), names)
+        return np.array(reference_rows(rows, kinds), dtype=object), texts
+    if (kept := getattr(first, "_reference_rows", None)) is not None:
+        columns = getattr(first, "feature_names_in_", None)
+        rows = as_table(pd.DataFrame(np.array(kept, dtype=object), columns=columns))
+        return _with_columns(rows, names).to_numpy(dtype=object), texts
+
+    reference = np.array(reference_rows(table, kinds), dtype=object)
+    unknown = []
+    for position, name in enumerate(names):
+        if kinds[name] in ("text", "ignored"):
+            continue
+        if (values := _learnt_values(*steps.get(name, (None, 0)))) is not None:
+            reference[:, position] = values
+        elif len(table) < N_REFERENCE_ROWS:
+            unknown.append(name)
+    if unknown:
+        warnings.warn(
+            f"The estimator keeps no typical value of the columns {unknown[:5]}, and X "
+            "has too few rows to show one, so their contributions are missing or "
+            "unreliable. Pass some training rows as background=.",
+            stacklevel=4,
+        )
+    return reference, texts
+
+
+def _with_columns(rows: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    if isinstance(names[0], str) and isinstance(rows.columns[0], str):
+        if absent := [name for name in names if name not in rows.columns]:
+            raise ValueError(f"The background lacks these columns of X: {absent[:10]}.")
+        return rows[names]
+    if rows.shape[1] != len(names):
+        raise ValueError(
+            f"The background has {rows.shape[1]} columns, but X has {len(names)}."
+        )
+    return rows.set_axis(names, axis=1)
+
+
+def _first_steps(transformer: Any, names: list[Any]) -> dict[Any, tuple[Any, int]]:
+    """Map each column to the step that first reads it, and its position there."""
+    return {name: (step, i) for name, step, i in _walk(transformer, names)}
+
+
+def _walk(transformer: Any, names: list[Any]) -> Iterator[tuple[Any, Any, int]]:
+    if hasattr(transformer, "steps"):
+        yield from _walk(transformer.steps[0][1], names)
+    elif hasattr(transformer, "transformers_"):
+        fitted = pd.Index(getattr(transformer, "feature_names_in_", names))
+        positions = pd.Series(range(len(fitted)), index=fitted)
+        # In reverse, so that the first of two steps with one column has the last word.
+        for _, step, key in reversed(transformer.transformers_):
+            probe = (
+                key.start or key.stop if isinstance(key, slice) else np.ravel(key)[:1]
+            )
+            by_name = any(isinstance(item, str) for item in np.ravel(probe))
+            chosen = np.ravel((positions.loc if by_name else positions.iloc)[key])
+            labels = fitted if isinstance(names[0], str) else pd.Index(names)
+            yield from _walk(step, labels[chosen].tolist())
+    else:
+        yield from ((name, transformer, i) for i, name in enumerate(names))
+
+
+def _column_kinds(
+    first: Any, steps: dict[Any, tuple[Any, int]], table: pd.DataFrame
+) -> dict[Any, str]:
+    """Ask the estimator where it can tell, since a few rows of `X` say little."""
+    names = table.columns.tolist()
+    if known := getattr(first, "column_kinds_", None):
+        if not known.keys() & set(names):
+            known = dict(zip(names, known.values(), strict=False))
+        return {name: known.get(name, "ignored") for name in names}
+    inferred = infer_kinds(table, {})
+    kinds = {}
+    for name in names:
+        step = steps.get(name, ("drop", 0))[0]
+        if isinstance(step, str) and step == "drop":
+            kinds[name] = "ignored"
+        elif reads_texts(step) or (
+            not hasattr(step, "categories_")
+            and table[name].dtype.kind == "O"
+            and _looks_like_text(table[name], inferred[name])
+        ):
+            kinds[name] = "text"
+        else:
+            kinds[name] = "category"
+    return kinds
+
+
+def _looks_like_text(column: pd.Series, inferred: str) -> bool:
+    if inferred == "ignored":  # as every column of a single row is
+        return len(read_texts(column[:1])[0].split()) >= 3
+    return inferred == "text"
+
+
+def _learnt_values(step: Any, position: int) -> Any:
+    """Return what a scaler, an imputer or a category encoder knows of a column."""
+    for attribute in ("mean_", "center_", "statistics_"):
+        if (values := getattr(step, attribute, None)) is not None:
+            return values[position]
+    if hasattr(step, "data_range_"):
+        return step.data_min_[position] + step.data_range_[position] / 2
+    if hasattr(step, "categories_"):
+        known = pd.Series(step.categories_[position]).dropna().to_numpy()
+        shares = (np.arange(N_REFERENCE_ROWS) + 0.5) / N_REFERENCE_ROWS
+        return known[(shares * len(known)).astype(int)] if len(known) else None
+    return None

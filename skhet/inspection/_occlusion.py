@@ -1,0 +1,168 @@
+"""Rows with some of their words or columns taken away."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skhet.preparation._cells import read_texts
+from skhet.preparation._readers import feature_name
+from skhet.preparation._table import as_table, has_numeric_dtype, is_table
+from skhet.preparation._text import normal_form, word_pattern
+
+# A word, or the position of a column.
+Feature = str | int
+
+
+class Occluder(Protocol):
+    """Variants of the rows of one `X`."""
+
+    n_rows: int
+    cells_per_variant: int
+
+    def features(self, row: int) -> list[Feature]:
+        """Return what can be taken from a row."""
+
+    def without(self, row: int, features: Sequence[Feature]) -> list[Any]:
+        """Return the variants of a row whose mean score stands for their absence."""
+
+    def stack(self, variants: list[Any]) -> Any:
+        """Return the variants as an `X`."""
+
+    def name(self, feature: Feature) -> str:
+        """Return what the user calls a feature."""
+
+
+@cache
+def _whole_word() -> re.Pattern[str]:
+    """To a reader "hasn't" is one word, whatever a vectorizer makes of it."""
+    word = f"(?:{word_pattern().pattern})"
+    return re.compile(f"({word}(?:['\u2019]{word})*)")
+
+
+class TableOccluder:
+    """Deletes words from texts, and gives other columns their reference values."""
+
+    def __init__(self, X: Any, reference: Any, text_columns: Sequence[int]) -> None:
+        self.X, self.table = X, as_table(X)
+        self.is_table = is_table(X)
+        self.text_columns = list(text_columns)
+        self.n_rows, self.cells_per_variant = self.table.shape
+        self.is_numeric = has_numeric_dtype(self.table, "biuf")
+        dtype = float if self.is_numeric.all() and not text_columns else object
+        self.cells = self.table.to_numpy(dtype=dtype, na_value=np.nan, copy=True)
+        for column in text_columns:
+            self.cells[:, column] = read_texts(self.table.iloc[:, column])
+        self.reference = np.array(reference, dtype=dtype)
+        self.is_replaceable = pd.notna(self.reference).all(axis=0)
+        self.is_replaceable[self.text_columns] = False
+        self._split_row = -1
+        self._pieces: dict[int, tuple[list[str], list[str]]] = {}
+
+    def features(self, row: int) -> list[Feature]:
+        words = [word for _, words in self._split(row).values() for word in words]
+        differs = (self.reference != self.cells[row]).any(axis=0)
+        columns = np.flatnonzero(differs & self.is_replaceable).tolist()
+        return [*dict.fromkeys(words), *columns]
+
+    def without(self, row: int, features: Sequence[Feature]) -> list[Any]:
+        cells, gone = self.cells[row].copy(), set(features)
+        for column, (pieces, words) in self._split(row).items():
+            if not gone.isdisjoint(words):
+                kept = list(pieces)
+                for i, word in enumerate(words):
+                    if word in gone:
+                        # A space, so that its neighbours do not join into a new word.
+                        kept[2 * i + 1] = " "
+                cells[column] = re.sub(" +", " ", "".join(kept)).strip()
+        columns = [feature for feature in features if isinstance(feature, int)]
+        if not columns:
+            return [cells]
+        variants = np.tile(cells, (len(self.reference), 1))
+        variants[:, columns] = self.reference[:, columns]
+        return list(variants)
+
+    def stack(self, variants: list[Any]) -> Any:
+        cells = np.array(variants, dtype=self.cells.dtype)
+        if not self.is_table:
+            return cells[:, 0].tolist()
+        has_names = isinstance(self.table.columns[0], str)
+        if not (has_names or isinstance(self.X, pd.DataFrame)):
+            return cells
+        columns = self.X.columns if isinstance(self.X, pd.DataFrame) else None
+        frame = pd.DataFrame(cells, columns=self.table.columns).infer_objects()
+        for name, dtype in self.table.dtypes.items():
+            if dtype.kind != "f":
+                frame[name] = _with_dtype(frame[name], dtype)
+        return frame if columns is None else frame.set_axis(columns, axis=1)
+
+    def name(self, feature: Feature) -> str:
+        if isinstance(feature, int):
+            return feature_name(self.table.columns[feature])
+        # Quotes tell the word "price" from a column of that name.
+        is_column = self.is_table and feature in self.table.columns
+        return f'"{feature}"' if is_column else feature
+
+    def _split(self, row: int) -> dict[int, tuple[list[str], list[str]]]:
+        """Return each text's pieces, of which every second is a word, and its words."""
+        if row != self._split_row:
+            texts = {c: self.cells[row, c] for c in self.text_columns}
+            split = {c: _whole_word().split(text) for c, text in texts.items()}
+            self._split_row = row
+            self._pieces = {
+                column: (pieces, [normal_form(word) for word in pieces[1::2]])
+                for column, pieces in split.items()
+            }
+        return self._pieces
+
+
+def _with_dtype(column: pd.Series, dtype: Any) -> pd.Series:
+    """Undo the way through an array, where that changes no value."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return column.astype("category")
+    with suppress(TypeError, ValueError):
+        if dtype.kind == "M":
+            dates = pd.to_datetime(column, format="mixed", utc=True)
+            return dates.dt.tz_convert(getattr(dtype, "tz", None))
+        if dtype.kind in "biu" and (converted := column.astype(dtype)).eq(column).all():
+            return converted
+    return column
+
+
+class SparseOccluder:
+    """Sets entries of a sparse matrix to zero."""
+
+    def __init__(self, X: Any) -> None:
+        self.matrix = sparse.csr_matrix(X, copy=True)
+        self.matrix.sum_duplicates()
+        self.matrix.eliminate_zeros()
+        self.n_rows = X.shape[0]
+        self.cells_per_variant = int(np.diff(self.matrix.indptr).max(initial=1))
+
+    def _entries(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(*self.matrix.indptr[row : row + 2])
+        return self.matrix.indices[span], self.matrix.data[span]
+
+    def features(self, row: int) -> list[Feature]:
+        return self._entries(row)[0].tolist()
+
+    def without(self, row: int, features: Sequence[Feature]) -> list[Any]:
+        columns, values = self._entries(row)
+        kept = ~np.isin(columns, features)
+        return [(columns[kept], values[kept])]
+
+    def stack(self, variants: list[Any]) -> Any:
+        columns, values = zip(*variants, strict=True)
+        ends = np.cumsum([0, *map(len, columns)])
+        return sparse.csr_matrix(
+            (np.concatenate(values), np.concatenate(columns), ends),
+            shape=(len(variants), self.matrix.shape[1]),
+        )
+
+    def name(self, feature: Feature) -> str:
+        return feature_name(feature)

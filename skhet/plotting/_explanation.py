@@ -1,0 +1,159 @@
+"""The words and columns behind one prediction."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skhet.inspection._explain import explain_rows
+from skhet.plotting._axes import AS_TYPED, axes_or_new, import_pyplot
+from skhet.plotting._inputs import read_results
+
+
+class ExplanationDisplay:
+    """How much each word or column speaks for a row's predicted label.
+
+    Use :meth:`from_estimator` or :meth:`from_results` to create it.
+
+    Parameters
+    ----------
+    features : sequence of str
+        The words and columns, from the top down.
+    contributions : array-like of shape (n_features,)
+        How far the label's score falls without each.
+    labels : sequence of shape (n_features,)
+        The label that each speaks for. Only tags give a row more than one.
+
+    Attributes
+    ----------
+    bars_ : matplotlib BarContainer
+        One bar for each feature.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skhet import HeteroEmbeddingClassifier
+    >>> from skhet.plotting import ExplanationDisplay
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> classifier = HeteroEmbeddingClassifier().fit(X, y)
+    >>> display = ExplanationDisplay.from_estimator(classifier, X, row=0, n_features=5)
+    >>> "proline" in display.features
+    True
+    """
+
+    def __init__(
+        self, *, features: Sequence[str], contributions: Any, labels: Sequence[Any]
+    ) -> None:
+        self.features = features
+        self.contributions = contributions
+        self.labels = labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        row: int = 0,
+        n_features: int = 10,
+        background: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Run :func:`~skhet.inspection.explain` on one row, and draw its results.
+
+        Parameters
+        ----------
+        estimator : fitted classifier, Pipeline, search or ProactiveLearner
+            Whose prediction to explain.
+        X : list of str, DataFrame, array-like or sparse matrix
+            Rows as `predict` takes them.
+        row : int, default=0
+            The position of the row to explain.
+        n_features : int, default=10
+            The most bars for a label.
+        background : DataFrame or array-like, default=None
+            As in `explain`.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : ExplanationDisplay
+            The drawn display.
+        """
+        import_pyplot()  # fail before the long work
+        results = explain_rows(estimator, X, row, n_features, background)
+        return cls.from_results(results, row=row, ax=ax)
+
+    @classmethod
+    def from_results(
+        cls, results: Any, *, row: int | None = None, ax: Any = None
+    ) -> Self:
+        """Draw one row of what :func:`~skhet.inspection.explain` returned.
+
+        Parameters
+        ----------
+        results : DataFrame
+            The results.
+        row : int, default=None
+            Which value of their ``row`` column to draw; by default the first.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : ExplanationDisplay
+            The drawn display.
+        """
+        rows, labels, features, contributions = read_results(
+            results, ["row", "label", "feature", "contribution"], "explain"
+        )
+        chosen = np.flatnonzero(np.isin(rows, rows[:1] if row is None else row))
+        if chosen.size == 0:
+            raise ValueError(
+                f"The results have nothing for row {row or 0}: it was not explained, "
+                "has no predicted tag, or has no word or column that matters."
+            )
+        # Each tag's bars stay together.
+        chosen = chosen[np.argsort(pd.factorize(labels[chosen])[0], kind="stable")]
+        return cls(
+            features=features[chosen].tolist(),
+            contributions=contributions[chosen],
+            labels=labels[chosen].tolist(),
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw a bar for each feature.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        display : ExplanationDisplay
+            This display.
+        """
+        n_bars = len(self.features)
+        self.ax_ = ax = axes_or_new(ax, (6, 1.2 + 0.3 * n_bars))
+        self.figure_ = ax.figure
+        colors = np.where(np.asarray(self.contributions) > 0, "tab:blue", "tab:red")
+        self.bars_ = ax.barh(range(n_bars), self.contributions, color=list(colors))
+        ax.axvline(0, color="black", linewidth=0.8)
+
+        labels = list(dict.fromkeys(map(str, self.labels)))
+        names = list(self.features)
+        if len(labels) > 1:
+            names = [f"{a}: {b}" for a, b in zip(self.labels, names, strict=True)]
+        ax.set_yticks(range(n_bars), names, **AS_TYPED)
+        ax.set_ylim(n_bars - 0.5, -0.5)
+        ax.set_title(f"Predicted: {', '.join(labels)}", **AS_TYPED)
+        ax.set_xlabel("Contribution to the prediction")
+        ax.spines[["top", "right"]].set_visible(False)
+        return self
