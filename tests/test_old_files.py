@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -20,7 +21,14 @@ from sklearn.base import clone
 
 from skhet import ProactiveLearner
 
-FILES = sorted(Path(__file__).with_name("saved").glob("kinds*"))
+# These files hold scikit-learn's own estimators too, which do not survive its changes
+# between 1.6 and 1.9. So each format is also written on the lower bounds.
+IS_OLDEST = sklearn.__version__.startswith("1.6.")
+FILES = sorted(
+    Path(__file__)
+    .with_name("saved")
+    .glob("kinds?-oldest.*" if IS_OLDEST else "kinds?.*")
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
@@ -30,8 +38,6 @@ pytestmark = pytest.mark.filterwarnings(
 def load(path):
     if path.suffix == ".skops":
         return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
-    if np.lib.NumpyVersion(np.__version__) < "1.26.1":
-        pytest.skip("NumPy reads the pickles of NumPy 2 only from 1.26.1 on")
     if path.suffix == ".joblib":
         return joblib.load(path)
     return pickle.loads(gzip.decompress(path.read_bytes()))

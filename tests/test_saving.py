@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 from pathlib import Path
 
 import joblib
@@ -150,8 +151,13 @@ def test_a_newer_format_is_refused(examples, corpus, name, monkeypatch):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", [1])
 @pytest.mark.parametrize("suffix", ["joblib", "skops"])
-def test_files_of_every_format_version_still_open(version, suffix):
+def test_files_of_every_format_version_still_open(version, suffix, monkeypatch):
     """Never regenerate these files: they stand for what users have saved."""
+    if np.__version__ == "1.26.0":
+        # NumPy 2 wrote them, and its module names are known only from 1.26.1 on.
+        for name in ("", ".multiarray", ".numeric"):
+            module = sys.modules[f"numpy.core{name}"]
+            monkeypatch.setitem(sys.modules, f"numpy._core{name}", module)
     path = SAVED / f"version{version}.{suffix}"
     if suffix == "joblib":
         saved = joblib.load(path)

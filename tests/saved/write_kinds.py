@@ -4,6 +4,7 @@ Run this once with the release that closes a format, and never again for that fo
 
     python tests/saved/write_kinds.py tests/saved/kinds2
 
+Run it on the lower bounds too, as `kinds2-oldest`, and of those keep the joblib file.
 It uses the public interface alone, so that it runs with any release.
 """
 
