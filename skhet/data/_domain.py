@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -12,6 +14,8 @@ from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
 from skhet.data._rows import check_rows, frame_as_pandas, frame_columns
+
+SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
 
 
 @public("skhet")
@@ -38,6 +42,11 @@ class Domain:
         Names of the columns of `X`; by default those of a DataFrame.
     vectorizer : transformer, default=None
         Turns this data set's rows into columns, in place of the estimator's.
+    pairs : tuple of (source_form, target_form), default=None
+        The same unlabelled things in both forms, row by row, such as translated
+        documents. They link a source that shares no column with the target. The
+        first form is that of `X`, and the second that of the rows that the
+        classifier receives. Each side is stored as a `Domain` with no labels.
 
     Examples
     --------
@@ -53,6 +62,7 @@ class Domain:
     label_terms: Mapping[Any, Any] | None = None
     feature_names: Any = None
     vectorizer: Any = None
+    pairs: Any = None
     _dtypes: list[str] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -74,15 +84,16 @@ class Domain:
                     f"The Domain has {len(names)} feature_names, but its X has shape "
                     f"{X.shape}. Give one name for each column."
                 )
-        dtypes = list(map(str, X.dtypes)) if isinstance(X, pd.DataFrame) else None
         # The instance is frozen, so assignments go through its dictionary.
         vars(self).update(
             X=_without_frame(X),
             y=y,
             label_terms=check_label_terms(self.label_terms),
             feature_names=names,
-            _dtypes=dtypes,
+            _dtypes=_dtype_names(X),
         )
+        if self.pairs is not None:
+            vars(self)["pairs"] = _read_pairs(self.pairs, self)
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f"name={self.name!r}, "
@@ -95,10 +106,99 @@ class Domain:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamp_state(vars(self))
+        return stamp_state(vars(self) | _without_times(self.X))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(read_state(state, self))
+        state = read_state(state, self)
+        for position, is_date, text in state.pop("times", []):
+            time = pd.Timestamp(text) if is_date else pd.Timedelta(text)
+            state["X"].flat[position] = time
+        vars(self).update(state)
+
+
+def _read_pairs(pairs: Any, source: Domain) -> tuple[Domain, Domain]:
+    if not isinstance(pairs, list | tuple) or len(pairs) != 2:
+        got = f"{len(pairs)} items" if isinstance(pairs, list | tuple) else None
+        raise TypeError(
+            "pairs must be a tuple of two sets of rows, (as the source has them, as "
+            f"the target has them); got {got or type(pairs).__name__}."
+        )
+    theirs, ours = (
+        rows if isinstance(rows, Domain) else Domain(check_rows(rows, side))
+        for rows, side in zip(pairs, (SOURCE_SIDE, TARGET_SIDE), strict=True)
+    )
+    n_theirs, n_ours = theirs.X.shape[0], ours.X.shape[0]
+    if n_theirs != n_ours or n_ours < 2:
+        raise ValueError(
+            f"The source side of pairs has {n_theirs} rows, and the target side has "
+            f"{n_ours}. Both must hold the same things, row by row, and at least two."
+        )
+    check_same_form(theirs, SOURCE_SIDE, source.X, source.feature_names, "Domain's X")
+    return theirs, ours
+
+
+def check_same_form(
+    side: Domain, side_name: str, rows: Any, names: np.ndarray | None, name: str
+) -> None:
+    """Refuse a side of the pairs unless it has the columns of `rows`."""
+    own = side.feature_names
+    if own is not None and names is not None and list(own) != list(names):
+        lacks, extra = sorted(set(names) - set(own)), sorted(set(own) - set(names))
+        faults = [f"lacks {lacks[:5]}"] * bool(lacks)
+        faults += [f"has {extra[:5]} besides"] * bool(extra)
+        raise ValueError(
+            f"{side_name} must have the columns of the {name}, but it "
+            f"{' and '.join(faults) or 'has them in another order'}."
+        )
+    if side.X.shape[1:] != rows.shape[1:]:
+        found, wanted = (
+            f"has {X.shape[1]} columns" if len(X.shape) == 2 else "holds texts"
+            for X in (side.X, rows)
+        )
+        raise ValueError(
+            f"{side_name} {found}, but the {name} {wanted}. Write pairs=(as the "
+            "source has them, as the target has them)."
+        )
+
+
+def _dtype_names(X: Any) -> list[str] | None:
+    """Return the types of a frame's columns, by names that pandas can read back."""
+    if not hasattr(X, "columns"):
+        return None
+    names = [_dtype_name(dtype) for dtype in frame_as_pandas(X).dtypes]
+    if isinstance(X, pd.DataFrame):
+        return names
+    kinds = nw.from_native(X, eager_only=True).schema.dtypes()
+    return [
+        "category" if kind in (nw.Categorical, nw.Enum) else name
+        for name, kind in zip(names, kinds, strict=True)
+    ]
+
+
+def _dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, np.dtype):
+        return str(dtype)
+    try:
+        pd.api.types.pandas_dtype(str(dtype))
+    except (TypeError, NotImplementedError):
+        return "object"  # such as Arrow's lists
+    return str(dtype)
+
+
+def _without_times(X: Any) -> dict[str, Any]:
+    """Return `X` with its dates and durations set aside as text, for skops."""
+    if X.dtype != object or X.ndim != 2:
+        return {}
+    times = [
+        (position, isinstance(cell, datetime), str(cell))
+        for position, cell in enumerate(X.flat)
+        if isinstance(cell, datetime | timedelta)
+    ]
+    if not times:
+        return {}
+    plain = X.copy()
+    plain.flat[[position for position, _, _ in times]] = None
+    return {"X": plain, "times": times}
 
 
 def _without_frame(X: Any) -> Any:
@@ -110,14 +210,21 @@ def _without_frame(X: Any) -> Any:
     return array
 
 
-def domain_rows(domain: Domain) -> Any:
-    """Return the rows as a vectorizer expects them: a DataFrame if they have names."""
-    if domain.feature_names is None or sparse.issparse(domain.X):
+def domain_rows(domain: Domain, names: np.ndarray | None = None) -> Any:
+    """Return the rows as a vectorizer expects them: a DataFrame if they have names.
+
+    `names` serve if the domain has none of its own.
+    """
+    names = names if domain.feature_names is None else domain.feature_names
+    has_categories = "category" in (domain._dtypes or [])
+    if sparse.issparse(domain.X) or (names is None and not has_categories):
         return domain.X
-    frame = pd.DataFrame(domain.X, columns=domain.feature_names).infer_objects()
-    if domain._dtypes is None:
-        return frame
-    return frame.astype(dict(zip(frame.columns, domain._dtypes, strict=True)))
+    frame = pd.DataFrame(domain.X).infer_objects()
+    dtypes = dict(enumerate(domain._dtypes or []))
+    # Only those that differ, as there may be tens of thousands.
+    found = list(map(str, frame.dtypes))
+    frame = frame.astype({i: name for i, name in dtypes.items() if name != found[i]})
+    return frame if names is None else frame.set_axis(names, axis=1)
 
 
 def as_domains(value: Any, name: str) -> list[Domain]:

@@ -15,6 +15,15 @@ def with_shuffled_labels(domain: Domain, random_state: np.random.RandomState) ->
     return _altered(domain, y=random_state.permutation(domain.y))
 
 
+def with_shuffled_pairs(domain: Domain, random_state: np.random.RandomState) -> Domain:
+    """Return the same source, with each of its pairs given a random partner."""
+    if domain.pairs is None:
+        return domain
+    theirs, ours = domain.pairs
+    partners = ours.X[random_state.permutation(ours.X.shape[0])]
+    return _altered(domain, pairs=(theirs, _altered(ours, X=partners)))
+
+
 def with_noise_rows(domain: Domain, random_state: np.random.RandomState) -> Domain:
     """Return the same labels, and each column or word dealt out over random rows."""
     X = domain.X
@@ -24,10 +33,10 @@ def with_noise_rows(domain: Domain, random_state: np.random.RandomState) -> Doma
         noise.indices[:] = rows
         noise = noise.tocoo().tocsr()
     elif is_texts(X):
-        texts = [text.split() for text in X]
+        texts = [text.split() if isinstance(text, str | bytes) else [] for text in X]
         words = [word for text in texts for word in text]
         random_state.shuffle(words)
-        space = " " if isinstance(X[0], str) else b" "
+        space = b" " if words and isinstance(words[0], bytes) else " "
         ends = np.cumsum([len(text) for text in texts])
         noise = np.empty_like(X)
         for row, (text, end) in enumerate(zip(texts, ends, strict=True)):

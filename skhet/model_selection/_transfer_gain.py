@@ -2,31 +2,35 @@
 
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state, indexable
+from sklearn.utils import _safe_indexing, check_random_state, gen_even_slices, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skhet._pipelines import unwrap
+from skhet._pipelines import last_step, unwrap
 from skhet._validation import check_number
 from skhet.data._domain import as_domains
-from skhet.data._labels import as_label_array, read_labels
 from skhet.data._rows import check_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._inputs import check_parameters
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
-from skhet.model_selection._controls import with_noise_rows, with_shuffled_labels
-from skhet.model_selection._split import LabeledKFold
+from skhet.model_selection._controls import (
+    with_noise_rows,
+    with_shuffled_labels,
+    with_shuffled_pairs,
+)
+from skhet.model_selection._folds import Answers, Fold, labelled_folds, read_answers
+from skhet.model_selection._informative import informative_p_values
 
-_DEFAULT_REPEATS = 3
+# The parameters that a variant changes.
+Changes = dict[str, Any]
 
 
 def transfer_gain(
@@ -34,6 +38,7 @@ def transfer_gain(
     X: Any,
     y: Any,
     *,
+    groups: Any = None,
     cv: Any = 3,
     scoring: Any = None,
     confidence_level: float = 0.95,
@@ -45,6 +50,10 @@ def transfer_gain(
     The estimator is scored as given and in several variants on the same folds. Folds
     share training rows, so the intervals use Nadeau and Bengio's corrected variance.
 
+    A few labels seldom show a gain, so a second test asks less: whether the source,
+    or the names, predict the labelled rows better than chance. They never see a
+    label, so every labelled row tests them.
+
     Parameters
     ----------
     estimator : HeteroEmbeddingClassifier, or a Pipeline that ends in one
@@ -52,25 +61,30 @@ def transfer_gain(
     X : array-like, sparse matrix, DataFrame or list of str
         The target's rows, labelled and unlabelled.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels, or their tags in any form that the classifier takes.
+    groups : array-like of shape (n_samples,), default=None
+        The group of each row, such as its author. It is passed to the splitter, and
+        the permutation test does not take a group's rows for independent.
     cv : int, splitter or iterable of splits, default=3
-        An integer means that many `LabeledKFold` folds, repeated three times.
+        An integer means that many `LabeledKFold` folds, repeated three times. With
+        `groups`, these folds keep each group whole.
     scoring : str or callable, default=None
         One scikit-learn scorer; by default accuracy.
     confidence_level : float, default=0.95
-        Coverage of the two-sided intervals.
+        Coverage of the two-sided intervals, and one minus the level of the tests.
     n_jobs : int, default=None
-        Fits to run in parallel.
+        Folds to run in parallel.
     random_state : int, RandomState or None, default=0
-        Seeds the useless sources, the folds of an integer `cv`, and a classifier
-        that has no seed of its own.
+        Seeds the useless sources, the permutations, the folds of an integer `cv`,
+        and a classifier that has no seed of its own.
 
     Returns
     -------
     results : dict of ndarray of shape (n_variants,)
         variant
             "full", then those that apply of "no neighbors", "no names",
-            "no source evidence", "no source", "shuffled source" and "noise source".
+            "no source evidence", "no source", "shuffled source", "noise source" and
+            "shuffled pairs".
         mean_score, split0_score, split1_score, ...
             The variant's test scores.
         gain, gain_low, gain_high
@@ -79,6 +93,12 @@ def transfer_gain(
             Two-sided, against a gain of zero.
         helpful
             Whether the whole interval lies above zero.
+        informative_p_value
+            One-sided, against the hypothesis that what the variant removes or spoils
+            (the names, or the sources together) predicts no better than chance. NaN
+            for "full" and "no neighbors".
+        informative
+            Whether that is at most ``1 - confidence_level``.
 
     Examples
     --------
@@ -102,47 +122,39 @@ def transfer_gain(
     scorer = check_scoring(estimator, scoring)
     random_state = check_random_state(random_state)
     seed = random_state.randint(2**31 - 1)
-    missing_label = classifier.missing_label
-    X, y = indexable(check_rows(X), as_label_array(y))
-    folds = labelled_folds(cv, X, y, missing_label, seed)
+    answers = read_answers(y, classifier)
+    X, _, groups = indexable(check_rows(X), answers.y, groups)
+    folds = labelled_folds(cv, X, answers, groups, seed)
     if len(folds) < 2:
         raise ValueError(f"An interval needs at least 2 folds; cv gave {len(folds)}.")
+    if classifier.random_state is None:
+        classifier.random_state = seed
+    if answers.are_tags:
+        classifier.classes = answers.names
 
-    with TemporaryDirectory() as folder:
-        # The variants share their vectorizers, LSA and most graphs.
-        classifier.memory = classifier.memory or folder
-        if classifier.random_state is None:
-            classifier.random_state = seed
-        variants = dict(_variants(classifier, random_state))
-        scores = Parallel(n_jobs=n_jobs)(
-            delayed(_fit_and_score)(
-                clone(estimator).set_params(
-                    **{prefix + k: changes[k] for k in changes}
-                ),
-                X,
-                y,
-                fold,
-                scorer,
-                missing_label,
-                quiet=bool(changes),
-            )
-            for changes in variants.values()
-            for fold in folds
-        )
-    scores = np.reshape(scores, (len(variants), len(folds)))
-    labelled = read_labels(y, missing_label)[1]
+    tests = informative_p_values(estimator, X, answers, groups, seed)
+    variants = list(_variants(classifier, "names" in tests, random_state))
+    changes = [{prefix + k: v for k, v in own.items()} for _, _, own in variants]
+    parts = Parallel(n_jobs=n_jobs)(
+        delayed(_score_variants)(estimator, changes, X, answers, folds[part], scorer)
+        for part in gen_even_slices(len(folds), effective_n_jobs(n_jobs))
+    )
+    scores, labelled = np.hstack(parts), answers.labelled
     n_train, n_test = np.mean([[labelled[rows].sum() for rows in f] for f in folds], 0)
     gain, half_width, p_value = corrected_interval(
         scores[0] - scores, n_test / max(n_train, 1), confidence_level
     )
+    informative = np.array([tests.get(kind, np.nan) for _, kind, _ in variants])
     return {
-        "variant": np.array(list(variants)),
+        "variant": np.array([name for name, _, _ in variants]),
         "mean_score": scores.mean(axis=1),
         "gain": gain,
         "gain_low": gain - half_width,
         "gain_high": gain + half_width,
         "p_value": p_value,
         "helpful": gain - half_width > 0,
+        "informative_p_value": informative,
+        "informative": informative <= 1 - confidence_level,
         **{f"split{i}_score": column for i, column in enumerate(scores.T)},
     }
 
@@ -159,27 +171,6 @@ def corrected_interval(
     return mean, error * distribution.ppf((1 + confidence_level) / 2), p_value
 
 
-def labelled_folds(
-    cv: Any, X: Any, y: np.ndarray, missing_label: Any, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return the folds of `cv`, with only labelled rows left to test on."""
-    if cv is None or isinstance(cv, Integral):
-        cv = LabeledKFold(
-            3 if cv is None else int(cv),
-            n_repeats=_DEFAULT_REPEATS,
-            missing_label=missing_label,
-            random_state=seed,
-        )
-    labelled = read_labels(y, missing_label)[1]
-    folds = [
-        (np.asarray(train), np.asarray(test)[labelled[test]])
-        for train, test in check_cv(cv).split(X, y)
-    ]
-    if not all(test.size for _, test in folds):
-        raise ValueError("A fold of cv has no labelled test row. Use LabeledKFold.")
-    return folds
-
-
 def _find_classifier(estimator: Any) -> tuple[str, HeteroEmbeddingClassifier]:
     """Return the classifier, and the prefix of its parameters in `estimator`."""
     classifier, _, prefix, wrappers = unwrap(estimator)
@@ -193,47 +184,61 @@ def _find_classifier(estimator: Any) -> tuple[str, HeteroEmbeddingClassifier]:
 
 
 def _variants(
-    classifier: HeteroEmbeddingClassifier, random_state: np.random.RandomState
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each variant's name and the parameters that it changes."""
+    classifier: HeteroEmbeddingClassifier,
+    has_names: bool,
+    random_state: np.random.RandomState,
+) -> Iterator[tuple[str, str, Changes]]:
+    """Yield each variant's name, the kind of evidence in question, and its changes."""
     kinds = evidence_kinds(classifier.evidence)
     sources = as_domains(classifier.source, "source")
 
-    def without(kind: str) -> dict[str, Any]:
+    def without(kind: str) -> Changes:
         return {"evidence": WhereAvailable(k for k in kinds if k != kind)}
 
-    yield "full", {}
+    yield "full", "", {}
     if "neighbors" in kinds:
-        yield "no neighbors", without("neighbors")
-    if "names" in kinds and classifier.label_embeddings is not None:
-        yield "no names", without("names")
-    if "source" in kinds and sources:
-        yield "no source evidence", without("source")
-    if sources:
-        yield "no source", {**without("source"), "source": None}
-        for name, spoil in [
-            ("shuffled source", with_shuffled_labels),
-            ("noise source", with_noise_rows),
-        ]:
-            spoilt = [spoil(source, random_state) for source in sources]
-            yield name, {"evidence": WhereAvailable(kinds), "source": spoilt}
+        yield "no neighbors", "neighbors", without("neighbors")
+    if has_names:
+        yield "no names", "names", without("names")
+    if not sources:
+        return
+    if "source" in kinds:
+        yield "no source evidence", "source", without("source")
+    yield "no source", "source", {**without("source"), "source": None}
+    controls = {
+        "shuffled source": with_shuffled_labels,
+        "noise source": with_noise_rows,
+    }
+    if any(source.pairs is not None for source in sources):
+        controls["shuffled pairs"] = with_shuffled_pairs
+    for name, spoil in controls.items():
+        spoilt = [spoil(source, random_state) for source in sources]
+        yield name, "source", {"evidence": WhereAvailable(kinds), "source": spoilt}
 
 
-def _fit_and_score(
+def _score_variants(
     estimator: Any,
+    variants: list[Changes],
     X: Any,
-    y: np.ndarray,
-    fold: tuple[np.ndarray, np.ndarray],
+    answers: Answers,
+    folds: list[Fold],
     scorer: Any,
-    missing_label: Any,
-    *,
-    quiet: bool,
-) -> float:
-    train, test = fold
-    with warnings.catch_warnings():
-        if quiet:
-            # Advice about a variant that was spoilt on purpose would only mislead.
-            warnings.simplefilter("ignore", UserWarning)
-        estimator.fit(_safe_indexing(X, train), y[train])
-    labels = read_labels(y[test], missing_label)[0]
-    return scorer(estimator, _safe_indexing(X, test), labels)
+) -> np.ndarray:
+    """Return the test scores, of shape (n_variants, n_folds)."""
+    scores = np.empty((len(variants), len(folds)))
+    # The variants share their vectorizers, LSA and most graphs. The folder is made
+    # here, as a worker may be on another machine.
+    with TemporaryDirectory() as folder:
+        for variant, fold in np.ndindex(scores.shape):
+            changes, (train, test) = variants[variant], folds[fold]
+            model = clone(estimator).set_params(**changes)
+            classifier = last_step(model)
+            classifier.memory = classifier.memory or folder
+            with warnings.catch_warnings():
+                if changes:
+                    # Advice about a variant that was spoilt on purpose would mislead.
+                    warnings.simplefilter("ignore", UserWarning)
+                model.fit(_safe_indexing(X, train), answers.y[train])
+            rows = _safe_indexing(X, test)
+            scores[variant, fold] = scorer(model, rows, answers.truth(test))
+    return scores
