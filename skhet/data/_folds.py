@@ -26,3 +26,19 @@ def deal_folds(codes: np.ndarray, n_folds: int, *, restart: bool = False) -> np.
     if not restart:
         turns += (np.cumsum(counts) - counts)[codes]
     return np.where(counts[codes] > 1, turns % n_folds, NEVER_TESTED)
+
+
+def deal_tag_folds(indicators: np.ndarray, n_folds: int) -> np.ndarray:
+    """Return each row's fold, by iterative stratification, the rarest tag first.
+
+    A row goes to the fold that has least of that tag, and of those to the smallest.
+    """
+    folds = np.full(len(indicators), NEVER_TESTED)
+    held = np.zeros((n_folds, indicators.shape[1]), dtype=int)
+    sizes = np.zeros(n_folds, dtype=int)
+    for tag in np.argsort(indicators.sum(axis=0), kind="stable"):
+        for row in np.flatnonzero(indicators[:, tag] & (folds == NEVER_TESTED)):
+            folds[row] = fold = np.lexsort([sizes, held[:, tag]])[0]
+            held[fold] += indicators[row]
+            sizes[fold] += 1
+    return folds

@@ -157,7 +157,13 @@ def labelled_accuracy(
     y: Any, predicted: np.ndarray, missing_label: Any, sample_weight: Any = None
 ) -> float:
     """Return the accuracy on the rows of `y` that have a label."""
-    labels, labelled = read_labels(y, missing_label)
+    return accuracy_on(*read_labels(y, missing_label), predicted, sample_weight)
+
+
+def accuracy_on(
+    labels: np.ndarray, labelled: np.ndarray, predicted: np.ndarray, sample_weight: Any
+) -> float:
+    """Compare the `labels` of the `labelled` rows with those rows' predictions."""
     check_consistent_length(labelled, predicted, sample_weight)
     if not labelled.any():
         raise ValueError(

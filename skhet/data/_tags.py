@@ -10,6 +10,7 @@ from scipy import sparse
 
 from skhet.data._labels import (
     COLLECTIONS,
+    accuracy_on,
     check_missing_label,
     read_labels,
     warn_about_labels,
@@ -34,12 +35,13 @@ def is_tags(y: Any) -> bool:
 
 
 def read_tags(
-    y: Any, classes: Any = None, missing_label: Any = None
+    y: Any, classes: Any = None, missing_label: Any = None, *, extend: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn lists of tags, or an indicator matrix, into indicators.
 
     A row has no label if None, NaN, -1 or `missing_label` stands in place of its
-    list, or in all of its columns.
+    list, or in all of its columns. A listed tag that is not in `classes` is an error,
+    or with `extend` comes after them.
 
     Returns
     -------
@@ -67,12 +69,48 @@ def read_tags(
         found, complete = _read_matrix(np.array(list(rows), object), missing_label)
         tags = _name_columns(None, found.shape[1], tags)
     else:
-        found, tags = _read_lists(rows, np.flatnonzero(labelled), tags, missing_label)
+        owners, given = _flatten(rows, np.flatnonzero(labelled), missing_label)
+        tags = _with_given(tags, given, extend)
+        warn_about_labels(tags, missing_label)
+        found = np.zeros((len(rows), len(tags)), dtype=bool)
+        found[owners, pd.Index(tags, dtype=object).get_indexer(given.tolist())] = True
         complete = np.ones(len(rows), dtype=bool)
     indicators = np.zeros((len(cells), len(tags)), dtype=bool)
     indicators[labelled] = found
     labelled[labelled.copy()] = complete
     return indicators, tags, labelled
+
+
+def tag_accuracy(
+    y: Any,
+    predicted: np.ndarray,
+    tags: np.ndarray,
+    missing_label: Any,
+    sample_weight: Any = None,
+) -> float:
+    """Return the share of the labelled rows whose tags are all predicted exactly."""
+    # A fold may list a tag that no training row had, and then its row is wrong.
+    indicators, _, labelled = read_tags(y, tags, missing_label, extend=True)
+    unknown = indicators.shape[1] - len(tags)
+    predicted = np.pad(predicted, [(0, 0), (0, unknown)])
+    return accuracy_on(indicators[labelled], labelled, predicted, sample_weight)
+
+
+def hide_tags(y: Any, kept: np.ndarray, missing_label: Any) -> Any:
+    """Return lists as an array of lists, and a matrix as a matrix, with only the
+    `kept` rows labelled. Named columns stay so, in a DataFrame.
+    """
+    indicators, tags, _ = read_tags(y, None, missing_label)
+    cells = _as_cells(y)
+    has_lists = cells.ndim == 1 and _rows_with_a_list(cells, missing_label)
+    if cells.ndim == 1 and not _are_indicator_rows(cells[has_lists], all(has_lists)):
+        return np.where(kept, cells, np.array(missing_label, dtype=object))
+    # scikit-learn's scorers read no object array.
+    mark = missing_label if isinstance(missing_label, Real) else np.nan
+    matrix = np.where(kept[:, None], indicators, mark)
+    if not hasattr(y, "columns"):
+        return matrix
+    return pd.DataFrame(matrix, getattr(y, "index", None), tags)
 
 
 def _is_one_cell(row: Any) -> bool:
@@ -174,9 +212,10 @@ def _are_indicator_rows(rows: np.ndarray, is_whole: bool) -> bool:
     return bool(is_whole or repeats or not any(value > 1 for value in values))
 
 
-def _read_lists(
-    rows: np.ndarray, positions: np.ndarray, tags: np.ndarray | None, missing_label: Any
+def _flatten(
+    rows: np.ndarray, positions: np.ndarray, missing_label: Any
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return every listed tag, after the number of the row that lists it."""
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     flat = np.fromiter((tag for row in rows for tag in row), object, len(owners))
     if any(isinstance(tag, (*COLLECTIONS, dict)) for tag in flat):
@@ -193,17 +232,19 @@ def _read_lists(
             "y looks like an indicator matrix, but its rows differ in length. "
             + _OR_SETS
         )
-    tags = np.unique(given) if tags is None else tags
-    warn_about_labels(tags, missing_label)
-    columns = pd.Index(tags, dtype=object).get_indexer(given.astype(object))
-    if outside := np.unique(given[columns < 0]).tolist():
+    return owners, given
+
+
+def _with_given(tags: np.ndarray | None, given: np.ndarray, extend: bool) -> np.ndarray:
+    if tags is None:
+        return np.unique(given)
+    outside = sorted(set(given.tolist()) - set(tags.tolist()))
+    if outside and not extend:
         raise ValueError(
             f"y holds tags that are not in classes: {outside}. Correct them, or add "
             "them to classes."
         )
-    indicators = np.zeros((len(rows), len(tags)), dtype=bool)
-    indicators[owners, columns] = True
-    return indicators, tags
+    return read_labels(tags.tolist() + outside)[0]
 
 
 def _repeats_an_indicator(rows: np.ndarray) -> bool:

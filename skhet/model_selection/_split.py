@@ -9,8 +9,9 @@ from sklearn.utils import check_consistent_length, check_random_state
 
 from skhet._persistence import public
 from skhet._validation import check_count
-from skhet.data._folds import deal_folds
+from skhet.data._folds import deal_folds, deal_tag_folds
 from skhet.data._labels import read_labels
+from skhet.data._tags import hide_tags, is_tags, read_tags
 from skhet.data._targets import rank_within_class
 
 
@@ -19,7 +20,7 @@ class LabeledKFold(BaseCrossValidator):
     """Stratified K-fold that tests on labelled rows only and trains on all the rest.
 
     Rare classes are spread over the folds, a class's only row always trains, and no
-    test fold is empty.
+    test fold is empty. If `y` holds tags, each tag is treated as such a class.
 
     Parameters
     ----------
@@ -66,11 +67,15 @@ class LabeledKFold(BaseCrossValidator):
         """
         if y is None:
             raise ValueError("LabeledKFold needs y, to see which rows have a label.")
-        labels, labelled = read_labels(y, self.missing_label)
+        strata, labelled = _read_strata(y, self.missing_label)
         check_consistent_length(X, labelled)
-        _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        testable = counts[codes] > 1
-        rows, codes = np.flatnonzero(labelled)[testable], codes[testable]
+        if strata.ndim == 1:
+            counts, deal = np.bincount(strata), deal_folds
+            testable = counts[strata] > 1
+        else:
+            counts, deal = strata.sum(axis=0), deal_tag_folds
+            testable = ~strata[:, :-1][:, counts[:-1] == 1].any(axis=1)
+        rows, strata = np.flatnonzero(labelled)[testable], strata[testable]
         if len(rows) < self.n_splits:
             raise ValueError(
                 f"Cannot make n_splits={self.n_splits} folds from {len(rows)} labelled "
@@ -79,9 +84,10 @@ class LabeledKFold(BaseCrossValidator):
             )
         random_state = check_random_state(self.random_state)
         for _ in range(self.n_repeats):
-            shuffled_codes = random_state.permutation(len(counts))[codes]
+            turns = random_state.permutation(len(counts))
+            shuffled = turns[strata] if strata.ndim == 1 else strata[:, turns]
             order = np.argsort(random_state.rand(len(rows)))
-            folds = deal_folds(shuffled_codes[order], self.n_splits)
+            folds = deal(shuffled[order], self.n_splits)
             for fold in range(self.n_splits):
                 test = np.sort(rows[order[folds == fold]])
                 yield np.setdiff1d(np.arange(len(labelled)), test), test
@@ -91,27 +97,41 @@ class LabeledKFold(BaseCrossValidator):
         return self.n_splits * self.n_repeats
 
 
+def _read_strata(y: Any, missing_label: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labelled rows' class codes, and a mask of those rows.
+
+    For tags the codes are indicators, with a last column for the rows that have none.
+    """
+    if not is_tags(y):
+        labels, labelled = read_labels(y, missing_label)
+        return np.unique(labels, return_inverse=True)[1], labelled
+    indicators, _, labelled = read_tags(y, None, missing_label)
+    return np.column_stack([indicators, ~indicators.any(axis=1)])[labelled], labelled
+
+
 def mask_labels(
     y: Any, n_per_class: int, *, missing_label: Any = None, random_state: Any = None
-) -> np.ndarray:
+) -> Any:
     """Keep a few labels of each class, and mark the others missing.
 
     Parameters
     ----------
-    y : array-like of shape (n_samples,)
-        The labels. Rows that have none stay so.
+    y : array-like of shape (n_samples,) or (n_samples, n_tags)
+        The labels or tags. Rows that have none stay so.
     n_per_class : int
-        How many to keep; a smaller class keeps all of its labels.
+        How many to keep; a smaller class keeps all of its labels. A row keeps all of
+        its tags or none, so a frequent tag may keep more, and "no tag" counts as one.
     missing_label : int, float or str, default=None
         The mark. With None the result is an object array; -1 or ``np.nan`` keep
-        numeric labels numeric, as scikit-learn's named scorers need.
+        numeric labels numeric, as scikit-learn's named scorers need. An indicator
+        matrix always stays numeric, with NaN in place of None.
     random_state : int, RandomState or None, default=None
         Seeds the choice.
 
     Returns
     -------
-    masked : ndarray of shape (n_samples,)
-        A copy of `y`.
+    masked : ndarray of shape (n_samples,) or (n_samples, n_tags)
+        A copy of `y`. A frame of indicators gives a pandas DataFrame.
 
     Examples
     --------
@@ -120,13 +140,25 @@ def mask_labels(
     array([-1,  0,  1, -1])
     """
     check_count(n_per_class, "n_per_class", low=0)
-    labels, labelled = read_labels(y, missing_label)
-    order = check_random_state(random_state).permutation(len(labels))
-    codes = np.unique(labels, return_inverse=True)[1]
-    kept = order[rank_within_class(codes[order]) < n_per_class]
+    strata, labelled = _read_strata(y, missing_label)
+    order = check_random_state(random_state).permutation(len(strata))
+    if strata.ndim == 2:
+        rows = np.flatnonzero(labelled)[order][_cover(strata[order], n_per_class)]
+        return hide_tags(y, np.isin(np.arange(len(labelled)), rows), missing_label)
+    labels, _ = read_labels(y, missing_label)
+    kept = order[rank_within_class(strata[order]) < n_per_class]
     dtype: Any = object
     if labels.dtype.kind in "iuf" and not isinstance(missing_label, str | None):
         dtype = np.result_type(labels, np.array(missing_label))
     masked = np.full(len(labelled), missing_label, dtype=dtype)
     masked[np.flatnonzero(labelled)[kept]] = labels[kept]
     return masked
+
+
+def _cover(indicators: np.ndarray, n_per_tag: int) -> np.ndarray:
+    """Mark the first rows of each tag; those of rare tags count toward the others."""
+    kept = np.zeros(len(indicators), dtype=bool)
+    for has_tag in indicators.T[np.argsort(indicators.sum(axis=0), kind="stable")]:
+        lacking = max(0, n_per_tag - np.sum(has_tag & kept))
+        kept[np.flatnonzero(has_tag & ~kept)[:lacking]] = True
+    return kept

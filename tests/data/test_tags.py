@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from skhet.data._tags import is_tags, read_tags
+from skhet.data._tags import is_tags, read_tags, tag_accuracy
 
 LISTS = [["b", "a"], None, [], ["c"]]
 ROWS = [[1, 1, 0], None, [0, 0, 0], [0, 0, 1]]
@@ -145,3 +145,12 @@ def test_ambiguous_input_is_refused(y, arguments, message):
 def test_tags_that_are_spelt_alike_are_pointed_out():
     with pytest.warns(UserWarning, match="differ only in case"):
         read_tags([["card", " card"], []])
+
+
+def test_accuracy_skips_unlabelled_rows_and_misses_an_unknown_tag():
+    tags, predicted = np.array(NAMES), matrix(1)
+    assert tag_accuracy(LISTS, predicted, tags, None) == 1
+    y = [["a", "b"], None, ["new"], ["c", "a"]]
+    assert tag_accuracy(y, predicted, tags, None, [2, 9, 1, 1]) == 0.5
+    with pytest.raises(ValueError, match="No row to score"):
+        tag_accuracy([None] * 4, predicted, tags, None)
