@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -52,9 +54,9 @@ def check_seed(value: Any) -> None:
 
 def check_transformer(value: Any, name: str) -> None:
     """Refuse anything but None or a transformer instance."""
+    can_fit = hasattr(value, "fit") or hasattr(value, "fit_transform")
     if value is not None and (
-        isinstance(value, type)
-        or not (hasattr(value, "fit_transform") and hasattr(value, "transform"))
+        isinstance(value, type) or not (can_fit and hasattr(value, "transform"))
     ):
         raise TypeError(
             f"{name} must be None or a transformer such as TfidfVectorizer(); "
@@ -64,9 +66,29 @@ def check_transformer(value: Any, name: str) -> None:
 
 def check_fits_in_memory(n_bytes: float, what: str, cure: str) -> None:
     """Refuse at once a request that the operating system would kill later."""
-    installed = psutil.virtual_memory().total
-    if n_bytes > installed:
+    limit = memory_limit()
+    if n_bytes > limit:
         raise ValueError(
-            f"{what} would need about {n_bytes / 1e9:,.0f} GB of memory, and this "
-            f"machine has {installed / 1e9:,.0f} GB. {cure}"
+            f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, and this "
+            f"machine or container has {limit / 1e9:,.1f} GB. {cure}"
         )
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    """Return the installed bytes, or a lower limit of this process's control groups."""
+    groups = ["0::/"]
+    with suppress(OSError):  # not Linux
+        groups = (root / "proc/self/cgroup").read_text().splitlines()
+    limits = [psutil.virtual_memory().total]
+    for _, controllers, path in (group.split(":", 2) for group in groups):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        # Version 1 names its controllers, and version 2 does not.
+        mount = root / "sys/fs/cgroup" / controllers
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        # A parent's limit holds too, and a container may see its own group as the root.
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(int((mount / folder / file).read_text()))
+    return min(limits)

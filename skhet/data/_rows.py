@@ -18,7 +18,7 @@ Matrix: TypeAlias = Any
 # Rows to process at a time, which bounds the size of temporary arrays.
 BATCH_ROWS = 10_000
 
-_MATRIX_FORMAT: dict[str, Any] = {
+MATRIX_FORMAT: dict[str, Any] = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],
 }
@@ -40,8 +40,8 @@ def is_texts(X: Any) -> bool:
 
 
 def check_rows(X: Any, name: str = "X") -> Any:
-    """Return texts as a 1-d object array, frames and sparse matrices as they are,
-    and any other rows as an ndarray.
+    """Return texts as a 1-d object array with "" for a gap, frames and sparse matrices
+    as they are, and any other rows as an ndarray.
     """
     if sparse.issparse(X) or hasattr(X, "columns"):
         return X
@@ -56,39 +56,45 @@ def check_rows(X: Any, name: str = "X") -> Any:
         )
     if isinstance(X, list | tuple) and not all(np.ndim(row) == 1 for row in X[:1]):
         # A string array would pad every text to the longest.
-        return _check_texts(np.fromiter(X, dtype=object, count=len(X)), name)
+        return _fill_texts(np.fromiter(X, dtype=object, count=len(X)), name)
     if isinstance(X, list | tuple) and X and np.asarray(X[0]).dtype.kind == "U":
         return np.array(X, dtype=object)
     rows = np.asarray(X)
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
-        return _check_texts(rows.astype(object, copy=False), name)
+        return _fill_texts(rows.astype(object, copy=False), name)
     return rows
 
 
-def _check_texts(rows: np.ndarray, name: str) -> np.ndarray:
-    if is_texts(rows) or pd.isna(rows).all():
-        for position, row in enumerate(rows):
-            if not isinstance(row, str | bytes):
-                raise ValueError(
-                    f"{name} has a missing text: row {position} is {row!r}. Drop the "
-                    "row, or replace it with an empty string."
-                )
+def _fill_texts(rows: np.ndarray, name: str) -> np.ndarray:
+    gaps = pd.isna(rows)
+    if is_texts(rows) or gaps.all():
+        rows = np.where(gaps, "", rows) if gaps.any() else rows
+        _check_texts(rows, name)
     return rows
 
 
-def _check_numeric(rows: Any, name: str) -> None:
+def _check_texts(rows: np.ndarray, name: str) -> None:
+    for position, row in enumerate(rows):
+        if not isinstance(row, str | bytes):
+            raise ValueError(
+                f"{name} has a missing text: row {position} is {row!r}. Drop the "
+                "row, or replace it with a string, which may be empty."
+            )
+
+
+def check_numeric(rows: Any, name: str) -> None:
+    """Refuse texts where there is no vectorizer, as after a fit on numbers."""
     if is_texts(rows):
         raise ValueError(
-            f"{name} holds texts, but there is no vectorizer to turn them into "
-            "columns. Pass vectorizer=TfidfVectorizer()."
+            f"{name} holds texts where numbers are expected, and there is no "
+            "vectorizer to turn them into columns."
         )
     if hasattr(rows, "columns"):
         for column, values in frame_as_pandas(rows[:1]).items():
             if any(isinstance(value, str) for value in values):
                 raise ValueError(
-                    f"{name}'s column {column!r} holds texts, but there is no "
-                    "vectorizer to turn them into numbers. Pass a ColumnTransformer "
-                    "as vectorizer."
+                    f"{name}'s column {column!r} holds texts where numbers are "
+                    "expected, and there is no vectorizer to turn them into columns."
                 )
 
 
@@ -100,9 +106,9 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """
     rows = check_rows(X)
     if estimator.vectorizer is None:
-        _check_numeric(rows, "X")
+        check_numeric(rows, "X")
         return validate_data(
-            estimator, frame_as_pandas(rows), reset=reset, **_MATRIX_FORMAT
+            estimator, frame_as_pandas(rows), reset=reset, **MATRIX_FORMAT
         )
     check_vectorizer_input(estimator.vectorizer, rows, "X")
     if len(rows.shape) == 2:
@@ -117,15 +123,22 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 def as_matrix(rows: Any, name: str = "X") -> Matrix:
     """Return numeric rows as a finite float ndarray or CSR matrix."""
-    _check_numeric(rows, name)
-    return check_array(rows, input_name=name, **_MATRIX_FORMAT)
+    check_numeric(rows, name)
+    matrix = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    if not np.isfinite(values).all():
+        found = "NaN" if np.isnan(values).any() else "infinity"
+        raise ValueError(f"{name} contains {found}. Replace it with a number.")
+    return matrix
 
 
 def fit_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> tuple[Any, Matrix]:
     """Return a fitted clone of `vectorizer`, and its output for `rows`."""
     check_vectorizer_input(vectorizer, rows, name)
     fitted = clone(vectorizer)
-    return fitted, as_matrix(fitted.fit_transform(rows), name)
+    if hasattr(fitted, "fit_transform"):
+        return fitted, as_matrix(fitted.fit_transform(rows), name)
+    return fitted, as_matrix(fitted.fit(rows, None).transform(rows), name)
 
 
 def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
@@ -138,7 +151,7 @@ def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
 
 def reads_texts(vectorizer: Any) -> bool:
     """Tell whether `vectorizer` is, or starts with, a text vectorizer."""
-    first_step = vectorizer[0] if hasattr(vectorizer, "steps") else vectorizer
+    first_step = vectorizer.steps[0][1] if hasattr(vectorizer, "steps") else vectorizer
     return hasattr(first_step, "build_analyzer")
 
 
@@ -156,7 +169,7 @@ def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:
     for _, step, column in getattr(vectorizer, "transformers", []):
         is_present = isinstance(column, str) and column in getattr(rows, "columns", [])
         if is_present and reads_texts(step):
-            check_rows(rows[column], f"{name}'s column {column!r}")
+            _check_texts(np.asarray(rows[column]), f"{name}'s column {column!r}")
 
 
 def frame_columns(X: Any) -> np.ndarray | None:

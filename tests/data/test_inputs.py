@@ -214,9 +214,8 @@ def no_long_work(monkeypatch):
     [
         (X4 * np.nan, Y4, {}, "X contains NaN"),
         (X4 + np.inf, Y4, {}, "X contains infinity"),
-        (["aa", None, "b", "c"], Y4, TFIDF, "missing text: row 1 is None"),
-        (pd.Series([np.nan, *"abc"]), Y4, TFIDF, "missing text: row 0 is nan"),
-        (TEXTS, Y4, {}, "holds texts.*vectorizer=TfidfVectorizer"),
+        (["aa", 3, "b", "c"], Y4, TFIDF, "missing text: row 1 is 3"),
+        (TEXTS, Y4, {}, "holds texts.*no vectorizer"),
         (pd.DataFrame({"text": TEXTS}), Y4, {}, "'text' holds texts.*vectorizer"),
         (pd.DataFrame({"text": TEXTS}), Y4, TFIDF, "Pass the column of texts"),
         (
