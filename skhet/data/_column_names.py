@@ -57,6 +57,20 @@ def name_positions(names: Sequence[Any] | None) -> dict[str, list[int]]:
     return {name: found for name, found in positions.items() if name not in generated}
 
 
+def match_columns(
+    offered: Sequence[Any] | None, wanted: Sequence[Any] | None
+) -> list[list[int]]:
+    """Return the offered columns of each wanted name: whole if it can, or plain."""
+    if offered is None or wanted is None:
+        return []
+    whole, plain = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(plain_names(offered)):
+        whole[offered[position]].append(position)
+        plain[name].append(position)
+    pairs = zip(wanted, plain_names(wanted), strict=True)
+    return [whole.get(full) or plain.get(name, []) for full, name in pairs]
+
+
 def pooling_matrix(groups: Sequence[Sequence[int]], n_columns: int) -> Any:
     """Return the (n_columns, n_groups) matrix that adds up each group of columns."""
     columns = [column for group in groups for column in group]

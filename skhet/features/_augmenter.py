@@ -12,15 +12,9 @@ from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains
-from skhet.data._rows import (
-    Matrix,
-    apply_vectorizer,
-    frame_as_pandas,
-    read_rows,
-    reads_texts,
-)
+from skhet.data._rows import Matrix, apply_vectorizer, frame_as_pandas, reads_texts
 from skhet.features._auxiliary import SharedColumns, share_columns
-from skhet.features._inputs import read_classes
+from skhet.features._inputs import RangeVectorizer, read_classes, read_target
 from skhet.features._rbm import StackedRBM, check_rbm_parameters
 from skhet.features._selector import (
     KernelAlignmentSelector,
@@ -29,6 +23,10 @@ from skhet.features._selector import (
 )
 from skhet.features._visible import canonical, check_values, choose_units
 from skhet.features._weight import alignment_ratio, spread, validated_weight
+from skhet.preparation._input import read_input
+from skhet.preparation._reference import reference_rows
+
+_VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
 
 
 @public("skhet")
@@ -52,7 +50,9 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         Turns texts or tables into columns. It is cloned, and fitted on the auxiliary
         rows and `X` together, so that they share one vocabulary. The RBM reads both
         through a clone fitted on the auxiliary rows alone, and so does not depend
-        on `X`.
+        on `X`. By default texts, mixed tables and gaps are read as
+        `HeteroEmbeddingClassifier` reads them. Numbers and dates that stand beside
+        texts or categories are then scaled to run from 0 to 1.
     hidden_layer_sizes : int or sequence of int, default=(256,)
         The number of hidden units in each layer, from the bottom up.
     visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
@@ -191,7 +191,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list of str
-            The target's rows. Texts need a `vectorizer`.
+            The target's rows.
         y : array-like of shape (n_samples,)
             Labels of at least two classes. Rows may be unlabelled.
 
@@ -204,15 +204,18 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         domains = as_domains(self.auxiliary, "auxiliary")
         memory = read_memory(self.memory)
         with restored_on_error(self):
-            rows = read_rows(self, frame_as_pandas(X), reset=True)
+            rows, vectorizer = read_target(self, X, domains)
             codes, labelled = read_classes(y, rows.shape[0], self.missing_label)
             names = getattr(self, "feature_names_in_", None)
-            data = share_columns(rows, names, domains, self.vectorizer)
+            data = share_columns(rows, names, domains, vectorizer)
             self.vectorizer_, self.rbm_vectorizer_ = (
                 data.vectorizer,
                 data.rbm_vectorizer,
             )
             self.n_raw_features_ = data.raw.shape[1]
+            self._reference_rows = reference_rows(
+                rows, getattr(self, "column_kinds_", None)
+            )
 
             parameters = rbm.get_params()
             auxiliary, parameters["visible"] = _training_rows(data, self.visible)
@@ -238,7 +241,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
             Sparse if the raw columns are.
         """
         check_is_fitted(self)
-        rows = read_rows(self, frame_as_pandas(X), reset=False)
+        rows = read_input(self, frame_as_pandas(X), self.vectorizer_)
         raw = visible = apply_vectorizer(self.vectorizer_, rows)
         if self.rbm_vectorizer_ is not None:
             visible = apply_vectorizer(self.rbm_vectorizer_, rows)
@@ -273,6 +276,24 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
                 raw = [f"x{column}" for column in range(self.n_raw_features_)]
         selected = self.rbm_.get_feature_names_out()[self.selector_.get_support()]
         return np.array([*raw, *selected], dtype=object)
+
+    @property
+    def column_kinds_(self) -> dict[Any, str]:
+        """How each column was read, where the default vectorizer read them."""
+        return self.vectorizer_.column_kinds_
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        for name in _VECTORIZERS:
+            if isinstance(state.get(name), RangeVectorizer):
+                state[name] = state[name].to_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for name in _VECTORIZERS:
+            if isinstance(saved := vars(self).get(name), dict):
+                setattr(self, name, RangeVectorizer.from_state(saved))
 
     def _checked_parts(self) -> tuple[StackedRBM, KernelAlignmentSelector]:
         """Refuse any invalid parameter, and return the unfitted RBM and selector."""
@@ -318,7 +339,8 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.string = self.vectorizer is not None
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.vectorizer is None
         tags.input_tags.positive_only = self.visible in ("bernoulli", "counts")
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet.data._column_names import match_columns, pooling_matrix
 from skhet.data._domain import Domain, domain_rows
 from skhet.data._rows import (
     Matrix,
@@ -116,7 +117,7 @@ def _column_order(
         raise ValueError(
             f"X has {width} columns, but {_describe(domain)} has {domain.X.shape[1]}. "
             "The RBM reads both, so they need the same columns. For texts, pass the "
-            "texts themselves and a vectorizer=, which gives them one vocabulary."
+            "texts themselves, so that one vectorizer gives them one vocabulary."
         )
     own = domain.feature_names
     if names is None or own is None or np.array_equal(own, names):
@@ -137,16 +138,14 @@ def _vectorize_by_name(domain: Domain, names: np.ndarray | None) -> Matrix:
     fitted, matrix = fit_vectorizer(
         domain.vectorizer, domain_rows(domain), _describe(domain)
     )
-    own = output_names(fitted)
-    if own is None or names is None or set(own).isdisjoint(names):
+    groups = match_columns(output_names(fitted), names)
+    if not any(groups):
         raise ValueError(
             f"The vectorizer of {_describe(domain)} gives no column with the name of "
             "one of X's, so they cannot be matched. Pass the vectorizer to "
             "RBMFeatureAugmenter instead, which fits it on both."
         )
-    _, source, target = np.intersect1d(own, names, return_indices=True)
-    ones = np.ones(len(source), dtype=matrix.dtype)
-    return matrix @ sparse.csr_array((ones, (source, target)), (len(own), len(names)))
+    return matrix @ pooling_matrix(groups, matrix.shape[1])
 
 
 def _stack(parts: list[Any]) -> Any:

@@ -220,9 +220,9 @@ def test_auxiliary_rows_that_do_not_match_are_refused(topics, trainings):
     for auxiliary, X, vectorizer, message in [
         (topics.X[:, :9], topics.X, None, "X has 300 columns, but .*'old' has 9"),
         (frame.rename(columns={"w001": "z"}), frame, None, r"lacks \['w001'\]"),
-        (topics.texts, topics.X, None, "holds texts, but there is no vectorizer"),
+        (topics.texts, topics.X, None, "X holds a table, but .* holds texts"),
         (topics.X, topics.texts, CountVectorizer(), "X holds texts, but .* a table"),
-        (topics.X * np.nan, topics.X, None, "auxiliary Domain 'old' contains NaN"),
+        (topics.X + np.inf, topics.X, None, "Domain 'old' contains infinity"),
         (topics.X, topics.X - 1, None, "X is unlike the auxiliary rows"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -166,14 +166,22 @@ def test_layers_too_large_for_the_columns_are_refused(transformer):
         output(transformer, X, [0, 1], hidden_layer_sizes=10**7, max_features=None)
 
 
+@each(RBM, SELECTOR)
+@pytest.mark.parametrize(
+    ("X", "message"), [([[np.nan], [1]], "NaN"), (["a", "b"], "texts.*vectorizer")]
+)
+def test_only_the_augmenter_takes_texts_and_gaps(transformer, X, message):
+    with pytest.raises(ValueError, match=message):
+        clone(transformer).fit(X, [0, 1])
+
+
 @each(RBM, SELECTOR, AUGMENTER)
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([[np.nan], [1]], "NaN"),
+        (sparse.csr_array([[np.nan], [1]]), "NaN"),
         ([[np.inf], [1]], "infinity"),
-        (["a text", "another"], "texts.*vectorizer"),
-        (["a text", None], "missing text"),
+        (["a text", 3], "missing text"),
         ("a text", "one string"),
     ],
 )

@@ -1,0 +1,71 @@
+"""Checking an estimator's `X`, and choosing what turns it into a matrix."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from skhet.data._rows import (
+    MATRIX_FORMAT,
+    check_numeric,
+    check_rows,
+    check_vectorizer_input,
+    frame_as_pandas,
+)
+from skhet.preparation._reference import N_REFERENCE_ROWS
+from skhet.preparation._table import needs_vectorizer
+from skhet.preparation._vectorizer import DefaultVectorizer
+
+
+def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Validate `X`, and record `n_features_in_` and `feature_names_in_` if it has any.
+
+    Returns
+    -------
+    rows : what the vectorizer takes, or with none a `Matrix`
+    vectorizer : transformer or None
+        The estimator's parameter, or else an unfitted `DefaultVectorizer` unless `X`
+        holds only numbers and no gap.
+    """
+    rows, vectorizer = check_rows(X), estimator.vectorizer
+    if vectorizer is None and needs_vectorizer(rows):
+        vectorizer = DefaultVectorizer()
+    return _validate(estimator, rows, vectorizer, reset=True), vectorizer
+
+
+def read_input(estimator: Any, X: Any, vectorizer: Any) -> Any:
+    """Validate `X` for a fitted estimator, whose fitted `vectorizer` may be None.
+
+    Where `fit` saw no gap, a gap takes the median of `estimator._reference_rows`.
+    """
+    rows = _validate(estimator, check_rows(X), vectorizer, reset=False)
+    reference = getattr(estimator, "_reference_rows", None)
+    if vectorizer is not None or reference is None or sparse.issparse(rows):
+        return rows
+    if not (gaps := np.isnan(rows)).any():
+        return rows
+    return np.where(gaps, np.array(reference[N_REFERENCE_ROWS // 2], rows.dtype), rows)
+
+
+def _validate(estimator: Any, rows: Any, vectorizer: Any, *, reset: bool) -> Any:
+    if vectorizer is None:
+        check_numeric(rows, "X")
+        # The caller's `as_matrix` refuses any gap that cannot be filled.
+        finite = True if reset else "allow-nan"
+        return validate_data(
+            estimator,
+            frame_as_pandas(rows),
+            reset=reset,
+            ensure_all_finite=finite,
+            **MATRIX_FORMAT,
+        )
+    check_vectorizer_input(vectorizer, rows, "X")
+    if len(rows.shape) == 2:
+        validate_data(
+            estimator, frame_as_pandas(rows), reset=reset, skip_check_array=True
+        )
+    elif reset:
+        vars(estimator).pop("n_features_in_", None)
+        vars(estimator).pop("feature_names_in_", None)
+    return rows

@@ -1,0 +1,77 @@
+"""RBMFeatureAugmenter with no vectorizer."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from skhet import Domain, RBMFeatureAugmenter
+from skhet.features._auxiliary import share_columns
+
+QUICK = {"hidden_layer_sizes": 8, "max_iter": 2, "random_state": 0}
+
+
+@pytest.fixture
+def table(corpus):
+    n = len(corpus.X)
+    price = np.random.default_rng(0).normal(0, 1000, n)
+    price[::7] = np.nan
+    city = np.resize(np.array(["Rome", "Paris", None, "Oslo", "Rome"]), n)
+    return pd.DataFrame({"body": corpus.X, "price": price, "city": city})
+
+
+def test_texts(corpus):
+    augmenter = RBMFeatureAugmenter(Domain([*corpus.X[40:], None]), **QUICK)
+    model = make_pipeline(augmenter, LinearSVC()).fit(corpus.X, corpus.y)
+    assert model.score(corpus.X_test, corpus.y_test) > 0.9
+    assert augmenter.column_kinds_ == {"text": "text"}
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_price_does_not_drown_the_words(corpus, table, container):
+    augmenter = RBMFeatureAugmenter(Domain(container(table[40:])), **QUICK)
+    model = make_pipeline(augmenter, LinearSVC()).fit(container(table), corpus.y)
+    kinds = {"body": "text", "price": "number", "city": "category"}
+    assert augmenter.column_kinds_ == kinds
+    new = pd.DataFrame({"body": corpus.X_test, "price": -1e9, "city": "Lima"})
+    assert model.score(container(new), corpus.y_test) > 0.9
+    column = augmenter.get_feature_names_out().tolist().index("price")
+    price = table.price.fillna(pd.concat([table[40:], table]).price.mean())
+    assert_allclose(
+        augmenter.transform(container(table))[:, column].toarray().ravel(),
+        (price - price.min()) / np.ptp(price),
+    )
+
+
+@pytest.mark.parametrize("gap_in", ["X", "auxiliary", "neither"])
+def test_gaps_in_numbers_wherever_they_first_appear(gap_in):
+    X = np.arange(22.0).reshape(11, 2)
+    holed = np.where(X == 10, np.nan, X)
+    auxiliary = Domain(holed if gap_in == "auxiliary" else X)
+    augmenter = RBMFeatureAugmenter(auxiliary, **QUICK)
+    augmenter.fit(holed if gap_in == "X" else X, X[:, 0] > 9)
+    assert_allclose(augmenter.transform(holed)[:, :2], X)
+
+
+def test_a_saved_file_names_no_private_class(corpus, table):
+    augmenter = RBMFeatureAugmenter(Domain(table), **QUICK).fit(table, corpus.y)
+    saved = skops.io.dumps(augmenter)
+    types = skops.io.get_untrusted_types(data=saved)
+    assert not [name for name in types if name.startswith("skhet") and "._" in name]
+    loaded = skops.io.loads(saved, trusted=types)
+    assert (loaded.transform(table) != augmenter.transform(table)).nnz == 0
+
+
+def test_an_auxiliary_word_counts_in_each_of_its_columns():
+    both = make_column_transformer((CountVectorizer(), "a"), (CountVectorizer(), "b"))
+    rows = pd.DataFrame({"a": ["goal"], "b": ["goal late"]})
+    domains = [Domain(rows, vectorizer=both)]
+    data = share_columns(np.eye(2), np.array(["late", "goal"]), domains, None)
+    assert data.auxiliary.tolist() == [[1, 2]]
