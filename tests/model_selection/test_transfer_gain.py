@@ -1,9 +1,14 @@
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
+from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -11,6 +16,8 @@ from benchmarks.transfer.sources import shuffled
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 from skhet.model_selection._controls import with_noise_rows
+from skhet.model_selection._folds import labelled_folds, read_answers
+from skhet.model_selection._informative import informative_p_values, permutation_p_value
 from skhet.model_selection._transfer_gain import corrected_interval
 
 SOURCE_VARIANTS = ["no source evidence", "no source", "shuffled source", "noise source"]
@@ -43,6 +50,20 @@ def test_only_a_real_source_is_helpful(text_classifier, corpus, is_real):
     results = transfer_gain(steps, corpus.X, corpus.few, scoring="neg_log_loss", cv=2)
     assert list(results["variant"]) == ["full", *SOURCE_VARIANTS]
     assert results["helpful"].tolist() == [False] + [is_real] * 4
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_only_real_evidence_is_informative(text_classifier, corpus, is_real):
+    if not is_real:
+        terms = dict(zip(corpus.classes, np.roll(corpus.classes, 1), strict=True))
+        text_classifier.set_params(source=shuffled(corpus.source, 0), label_terms=terms)
+    cv = LabeledKFold(2, random_state=0)
+    results = transfer_gain(text_classifier, corpus.X, corpus.few, cv=cv)
+    assert results["informative"].tolist() == [False, False] + [is_real] * 5
+    p_values = results["informative_p_value"]
+    assert np.isnan(p_values[:2]).all()
+    # Six labels of three classes have 90 orders, of which one is right.
+    assert np.allclose(p_values[2:], 1 / 90, atol=0.005) == is_real
 
 
 def test_numeric_labels_in_a_pipeline(blobs):
@@ -80,3 +101,93 @@ def test_errors(blobs):
         transfer_gain(model, blobs.X, blobs.few, cv=KFold(30))
     with pytest.raises(ValueError, match="one scorer"):
         transfer_gain(model, blobs.X, blobs.few, scoring=["accuracy", "f1"])
+
+
+def p_value(scores, codes, groups=None):
+    indicators = np.eye(scores.shape[1], dtype=bool)[codes]
+    groups = np.arange(len(codes)) if groups is None else np.asarray(groups)
+    return permutation_p_value(scores, indicators, groups, np.random.RandomState(0))
+
+
+def test_the_permutation_test_agrees_with_fishers():
+    codes, predicted = np.repeat([0, 1], 6), np.array([0] * 5 + [1, 0, 0] + [1] * 4)
+    exact = stats.fisher_exact([[5, 1], [2, 4]], alternative="greater").pvalue
+    assert p_value(np.eye(2)[predicted], codes) == pytest.approx(exact, abs=0.01)
+    assert p_value(np.ones((12, 2)), codes) == 1
+
+
+def test_copies_in_a_group_count_once():
+    codes = np.repeat([0, 0, 1, 1], 5)
+    scores, groups = np.eye(2)[codes], np.arange(20) // 5
+    assert p_value(scores, codes) < 0.001
+    assert p_value(scores, codes, groups) == pytest.approx(1 / 6, abs=0.01)
+
+
+def test_a_mixed_group_is_shuffled_within_itself():
+    codes, groups = np.tile([0, 1], 3), [0, 0, 1, 1, 2, 2]
+    assert p_value(np.eye(2)[codes], codes, groups) == pytest.approx(1 / 8, abs=0.01)
+    # Scores that only tell the groups apart say nothing of the labels.
+    codes, groups = np.array([0] * 9 + [1, 0] + [1] * 9), np.repeat([0, 1], 10)
+    assert p_value(np.eye(2)[groups], codes, groups) == 1
+
+
+def test_folds_keep_groups_whole(blobs):
+    answers = read_answers(blobs.few, HeteroEmbeddingClassifier())
+    groups = np.array([f"author {row % 30}" for row in range(90)])
+    for cv, n_folds in [(3, 9), (GroupKFold(2), 2)]:
+        folds = labelled_folds(cv, blobs.X, answers, groups, 0)
+        assert len(folds) == n_folds
+        for train, test in folds:
+            assert answers.labelled[test].all()
+            assert set(groups[train]).isdisjoint(groups[test])
+    model = HeteroEmbeddingClassifier()
+    with pytest.raises(ValueError, match="from the 1 group"):
+        transfer_gain(model, blobs.X, blobs.few, groups=np.zeros(90))
+    with pytest.raises(ValueError, match="groups has a gap in row 0"):
+        transfer_gain(model, blobs.X, blobs.few, groups=[None, *groups[1:]])
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        transfer_gain(model, blobs.X, blobs.few, groups=groups[1:])
+
+
+def test_a_step_that_needs_labels_does_not_leak_them():
+    # Noise columns that were chosen for matching the labels would confirm the source.
+    rng = np.random.default_rng(0)
+    y, names = np.arange(40) % 2, [f"gene {i}" for i in range(1000)]
+    X = pd.DataFrame(rng.normal(size=(40, 1000)), columns=names)
+    source = Domain(
+        pd.DataFrame(rng.normal(y[:, None], size=X.shape), columns=names), y
+    )
+    select = SelectKBest(lambda X, y: X[y == 1].mean(0) - X[y == 0].mean(0))
+    steps = make_pipeline(
+        select.set_output(transform="pandas"), HeteroEmbeddingClassifier(source=source)
+    )
+    tests = informative_p_values(steps, X, read_answers(y, steps[-1]), None, 0)
+    assert tests["source"] > 0.05
+
+
+def test_a_lambda_tokenizer_in_parallel(text_classifier, corpus):
+    text_classifier.set_params(
+        vectorizer=TfidfVectorizer(tokenizer=lambda t: t.split(), token_pattern=None),
+        source=None,
+    )
+    serial, parallel = (
+        transfer_gain(text_classifier, corpus.X, corpus.few, cv=2, n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    assert serial["mean_score"][0] > 0.8
+    pd.testing.assert_frame_equal(pd.DataFrame(serial), pd.DataFrame(parallel))
+
+
+def test_workers_are_sent_no_folder_of_the_client(blobs):
+    sent = []
+
+    class Recording(ThreadingBackend):
+        def submit(self, batch, callback=None):
+            sent.extend(arguments[0].memory for _, arguments, _ in batch.items)
+            return self._get_pool().apply_async(batch, callback=callback)
+
+        apply_async = submit
+
+    with joblib.parallel_config(backend=Recording()):
+        transfer_gain(HeteroEmbeddingClassifier(), blobs.X, blobs.few, n_jobs=2)
+    assert sent == [None, None]
