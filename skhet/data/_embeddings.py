@@ -75,6 +75,8 @@ def _word_vector(table: Any, word: Any) -> np.ndarray | None:
     if isinstance(word, str):
         plain = unicodedata.normalize("NFC", word)
         spellings += [plain, plain.lower(), plain.capitalize(), plain.upper()]
+        if not plain.isascii():
+            spellings += [unicodedata.normalize("NFD", s) for s in spellings[1:]]
     # fastText's vectors claim to contain every string.
     vocabulary = getattr(table, "key_to_index", table)
     for spelling in spellings:

@@ -92,8 +92,8 @@ def _text_records(
             shown = line.decode(errors="replace").strip()
             raise ValueError(
                 f"Line {number} ({shown[:60]!r}) is not a word and {size or 'some'} "
-                "numbers. Expected UTF-8 lines of one size, with decimal points, and "
-                "spaces or tabs between the fields."
+                "numbers. Expected UTF-8 lines of one size that end in a line feed, "
+                "with decimal points, and spaces or tabs between the fields."
             ) from None
 
 
@@ -101,7 +101,8 @@ def _text_record(line: bytes, size: int, has_header: bool) -> Record:
     key, *numbers = line.rsplit(None, size)
     if line[:1].isspace() and len(numbers) == size - 1:
         key, numbers = b" ", [key, *numbers]
-    if not numbers or len(numbers) != size:
+    # A carriage return alone would make one key of the whole file.
+    if not numbers or len(numbers) != size or b"\r" in key.strip():
         raise ValueError
     key = key.strip()
     if n_spare := _count_numbers(key):

@@ -130,6 +130,11 @@ def test_a_key_with_spaces_is_found_whole(tmp_path):
     assert_allclose(label_vectors(tmp_path / "v.txt", ["new", "new york"]), np.eye(2))
 
 
+def test_a_key_with_combining_accents(tmp_path):
+    (tmp_path / "v.txt").write_text("sante\u0301 1 0\nb 0 1\n", encoding="utf-8")
+    assert_allclose(label_vectors(tmp_path / "v.txt", ["Santé", "b"]), np.eye(2))
+
+
 def test_fasttext(tmp_path):
     sentences = [["money", "sport", "health"]] * 5
     model = gensim.models.FastText(sentences, vector_size=8, bucket=500, workers=1)
@@ -183,6 +188,7 @@ def test_broken_files(tmp_path, name, content):
         (b"a 1 2\nb 1 2 3\nc 1 2\n", "Line 2 .*'b 1 2 3'.* 2 numbers"),
         (b"1 2\na 0.1 0.2 0.3\n", "Line 2 .* 2 numbers"),
         (b"2 2\na 0,5 1,5\nb 1,5 0,5\n", "Line 2 .*'a 0,5 1,5'"),
+        (b"a 1 2\rb 2 1\r", "Line 1 .*line feed"),
         (b"word,x,y\na,1,2\n", "Line 1 .*'word,x,y'.*spaces or tabs"),
         ("a 1 2\nb 2 1\n".encode("utf-16"), "UTF-8"),
         (zipped(b"a 1", b"a 1 2"), r"2 files: \['v0.txt', 'v1.txt'\]"),
