@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import validate_data
 
 # A 2-d ndarray, or a CSR matrix.
@@ -27,6 +27,14 @@ MATRIX_FORMAT: dict[str, Any] = {
 def count_rows(X: Any) -> int:
     """Return the number of rows of any container that `check_rows` returns."""
     return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, positions: np.ndarray) -> Any:
+    """Return the rows at these positions, in the same kind of container."""
+    # Older scikit-learn cannot index an Arrow table.
+    if isinstance(frame := _wrap_frame(X), nw.DataFrame):
+        return frame[positions.tolist(), :].to_native()
+    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, positions)
 
 
 def is_texts(X: Any) -> bool:

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 
 from skhet._validation import check_count
 from skhet.data._domain import as_domains
 from skhet.data._labels import read_labels
-from skhet.data._rows import check_rows
+from skhet.data._rows import check_rows, take_rows
 from skhet.embedding._protocol import source_projection
 from skhet.embedding._sources import fitted_source
 from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
@@ -140,7 +140,7 @@ class ProjectionDisplay:
         X = check_rows(X)
         codes = _class_codes(classifier, X, y)
         rows = _choose_rows(codes >= 0, max_samples, random_state)
-        X, codes = parts.transform(_take(X, rows)), codes[rows]
+        X, codes = parts.transform(take_rows(X, rows)), codes[rows]
         predicted = np.searchsorted(classifier.classes_, classifier.predict(X))
         blocks = _comparable(classifier.transform(X), classifier.label_vectors_)
 
@@ -242,10 +242,6 @@ def _choose_rows(
 ) -> np.ndarray:
     order = np.lexsort([random_state.permutation(len(preferred)), ~preferred])
     return np.sort(order[:max_samples])
-
-
-def _take(X: Any, rows: np.ndarray) -> Any:
-    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
 
 
 def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
