@@ -1,7 +1,6 @@
-"""The published few-shot splits of Banking77 and CLINC150, and out-of-scope rows."""
+"""The published few-shot splits of Banking77 and CLINC150."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
@@ -36,34 +35,18 @@ def load(name, quick):
     )
 
 
-def out_of_scope(classifier, data):
-    """The AUC in % of `score_samples` and of the top probability, as text."""
-    X = np.concatenate([data.X_test, data.outside])
-    is_inside = np.arange(len(X)) < len(data.X_test)
-    scores = classifier.score_samples(X), classifier.predict_proba(X).max(axis=1)
-    return [f"{100 * roc_auc_score(is_inside, score):.1f}" for score in scores]
-
-
 def run(quick):
-    rows, areas = [], []
+    rows = []
     for model in progress([MINILM] if quick else [None, MINILM, MPNET], "encoders"):
         rows.append([f"skhet, {model or 'no encoder'}"])
         for name in SETS:
             data = load(name, quick)
-            for n_shots, labels in data.labels.items():
+            for labels in data.labels.values():
                 classifier = named_classifier(data.y, model, quick)
                 rows[-1].append(f"{held_out_accuracy(classifier, data, labels):.1f}")
-                if n_shots == 5 and len(data.outside):
-                    areas.append([model or "None", *out_of_scope(classifier, data)])
     print_table(
         "Test accuracy in %, by labels a class",
         ["Model", *(f"{title}, {k}" for title in SETS.values() for k in SHOTS)],
         rows + PUBLISHED,
         name="intents",
-    )
-    print_table(
-        "AUC in %, of CLINC150's test rows against its out-of-scope rows",
-        ["Encoder", "`score_samples`", "Top probability"],
-        areas,
-        name="out_of_scope",
     )

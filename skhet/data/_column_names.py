@@ -58,7 +58,8 @@ def name_positions(names: Sequence[Any] | None) -> dict[str, list[int]]:
 
 
 def match_columns(
-    offered: Sequence[Any] | None, wanted: Sequence[Any] | None
+    offered: Sequence[Any] | np.ndarray | None,
+    wanted: Sequence[Any] | np.ndarray | None,
 ) -> list[list[int]]:
     """Return the offered columns of each wanted name: whole if it can, or plain."""
     if offered is None or wanted is None:
