@@ -1,7 +1,8 @@
 """Heterogeneous transfer learning with very few labels, for scikit-learn."""
 
-from skhet import _format1
-from skhet.active import ProactiveLearner
+from typing import TYPE_CHECKING, Any
+
+from skhet import _format1, active
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import (
@@ -10,6 +11,9 @@ from skhet.features import (
     StackedRBM,
     kernel_alignment,
 )
+
+if TYPE_CHECKING:
+    from skhet.active import ProactiveLearner
 
 _format1.register_moved_modules()
 
@@ -24,3 +28,14 @@ __all__ = [
     "StackedRBM",
     "kernel_alignment",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # See skhet.active for why the learner is imported on first use.
+    if name == "ProactiveLearner":
+        return active.ProactiveLearner
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -81,7 +81,8 @@ def _learner(state: State) -> State:
         return state
     ledger = state.pop("_ledger")
     positions = ledger["is_labelled"].nonzero()[0]
-    is_seed, events = ledger["is_labelled"].copy(), []
+    is_seed = ledger["is_labelled"].copy()
+    events: list[tuple[Any, ...]] = []
     for number, entry in enumerate(ledger["history"]):
         is_seed[entry["indices"][~entry["corrected"]]] = False
         pairs = zip(entry["indices"].tolist(), entry["labels"].tolist(), strict=True)
@@ -101,6 +102,7 @@ def _learner(state: State) -> State:
         ],
         "seed_classes": [] if hidden is None else hidden.tolist(),
         "multilabel": False,
+        "is_simulated": hidden is not None,
     }
     state["model"] = {
         "fitted": state.pop("estimator_"),

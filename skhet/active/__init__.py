@@ -1,6 +1,7 @@
 """Choosing what to label next: the learner and its query strategies."""
 
-from skhet.active._learner import ProactiveLearner
+from typing import TYPE_CHECKING, Any
+
 from skhet.active.strategies import (
     coverage,
     density_overlap,
@@ -8,6 +9,9 @@ from skhet.active.strategies import (
     projection_entropy,
     random,
 )
+
+if TYPE_CHECKING:
+    from skhet.active._learner import ProactiveLearner
 
 __all__ = [
     "ProactiveLearner",
@@ -17,3 +21,16 @@ __all__ = [
     "projection_entropy",
     "random",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The learner is one of modAL's, and modAL imports torch wherever it finds it.
+    if name != "ProactiveLearner":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from skhet.active._learner import ProactiveLearner
+
+    return ProactiveLearner
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,7 +5,7 @@ import inspect
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
@@ -21,6 +21,7 @@ from sklearn.utils import get_tags
 from skhet._pipelines import last_step, unwrap
 from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.preparation._table import needs_vectorizer
 
 
 def check_classifier(estimator: Any) -> None:
@@ -56,7 +57,8 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
         for name, value in fresh.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return fresh.set_params(**dict.fromkeys(unseeded, seed))
+    fresh.set_params(**dict.fromkeys(unseeded, seed))  # a frozen one returns None
+    return fresh
 
 
 def has_projection(estimator: Any) -> bool:
@@ -66,7 +68,10 @@ def has_projection(estimator: Any) -> bool:
 
 def is_frozen(estimator: Any) -> bool:
     """Tell whether no label can change the classifier."""
-    return any(isinstance(part, FrozenEstimator) for part in unwrap(estimator).wrappers)
+    if isinstance(estimator, Pipeline):
+        steps = [step for _, step in estimator.steps if hasattr(step, "fit")]
+        return all(map(is_frozen, steps))
+    return isinstance(estimator, FrozenEstimator)
 
 
 def is_semi_supervised(estimator: Any) -> bool:
@@ -113,7 +118,8 @@ def _reads_labels(step: Any) -> bool:
 def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
     """Refuse rows now that the classifier is sure to refuse once they are labelled."""
     if isinstance(estimator, HeteroEmbeddingClassifier):
-        needs_numbers = estimator.vectorizer is None
+        is_raw = estimator.vectorizer is None
+        needs_numbers = is_raw and not needs_vectorizer(check_rows(rows))
     else:
         tags = get_tags(estimator)
         needs_numbers = (
@@ -127,8 +133,8 @@ def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
     if is_texts(rows):
         raise ValueError(
             f"{name} holds texts, but the classifier has no vectorizer. Use "
-            "HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer()), or a Pipeline "
-            "that starts with one, as the learner's estimator."
+            "HeteroEmbeddingClassifier, or a Pipeline that starts with a vectorizer, "
+            "as the learner's estimator."
         )
     as_matrix(rows, name)
 
@@ -153,3 +159,15 @@ def class_probabilities(fitted: Any, X: Any) -> np.ndarray:
     if hasattr(fitted, "decision_function"):
         return softmax(class_scores(fitted, X), axis=1)
     return (fitted.predict(X)[:, None] == fitted.classes_).astype(float)
+
+
+def tag_probabilities(fitted: Any, X: Any) -> np.ndarray:
+    """Return the same for tags, of shape (n_rows, n_tags)."""
+    if hasattr(fitted, "predict_proba"):
+        found = fitted.predict_proba(X)
+        # Forests and k-NN give each tag a matrix of its own.
+        is_list = isinstance(found, list)
+        return np.column_stack([each[:, -1] for each in found]) if is_list else found
+    if hasattr(fitted, "decision_function"):
+        return expit(fitted.decision_function(X))
+    return fitted.predict(X)

@@ -4,23 +4,26 @@ import copy
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 
 from skhet._pipelines import last_step, unwrap
 from skhet.active._estimators import has_projection, label_free_steps, seeded_clone
 from skhet.active._rows import Selection, append_rows
-from skhet.data._rows import Matrix, check_rows, count_rows, is_texts
+from skhet.data._rows import Matrix, check_rows, count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._protocol import prepare
 from skhet.preparation._cache import PreparationCache
+from skhet.preparation._table import needs_vectorizer
+from skhet.preparation._vectorizer import DefaultVectorizer
+
+# Rows that are added to this many, up to this share of them, are read with the steps
+# and the graph as they stand. Preparing all rows anew would cost many rounds.
+_MIN_ROWS_TO_KEEP = 1_000
+_MAX_GROWTH = 0.1
 
 
 class FeatureSpace:
@@ -64,7 +67,8 @@ class FeatureSpace:
         """Return the space of `rows`, which begin with the present ones."""
         n_held = count_rows(self.rows)
         n_fitted = self.n_fitted or n_held
-        is_kept = n_fitted == count_rows(rows)
+        is_slight = count_rows(rows) <= (1 + _MAX_GROWTH) * n_fitted
+        is_kept = is_slight and n_fitted >= _MIN_ROWS_TO_KEEP
         space = copy.copy(self)
         space.rows, space.n_fitted = rows, n_fitted if is_kept else None
         space._prepared, space._output = None, rows
@@ -170,33 +174,10 @@ def _settings(steps: list[tuple[str, Any]]) -> list[Any]:
 
 def _default_vectorizer(rows: Any) -> Any:
     """Return what makes finite numbers of rows that the classifier reads by itself."""
-    if is_texts(rows):
-        return TfidfVectorizer(sublinear_tf=True)
-    if sparse.issparse(rows):
-        return None
-    table = np.asarray(rows)
-    if table.dtype.kind in "biuf":
-        if table.ndim == 2 and np.isfinite(table).all():
-            return None
+    if len(rows.shape) > 2:
         return make_pipeline(FunctionTransformer(_flattened), SimpleImputer())
-    by_kind = make_column_transformer(
-        (
-            make_pipeline(SimpleImputer(), StandardScaler()),
-            make_column_selector(dtype_include="number"),
-        ),
-        (
-            OneHotEncoder(handle_unknown="ignore", max_categories=100),
-            make_column_selector(dtype_exclude="number"),
-        ),
-    )
-    return make_pipeline(FunctionTransformer(_typed_frame), by_kind)
+    return DefaultVectorizer() if needs_vectorizer(rows) else None
 
 
 def _flattened(rows: Any) -> np.ndarray:
     return np.asarray(rows, dtype=float).reshape(len(rows), -1)
-
-
-def _typed_frame(rows: Any) -> pd.DataFrame:
-    table = np.asarray(rows, dtype=object)
-    frame = pd.DataFrame(np.where(pd.isna(table), np.nan, table))
-    return frame.infer_objects().add_prefix("x")

@@ -1,6 +1,9 @@
 """Held frames as plain arrays, which outlive a pandas release and suit skops."""
 
 import io
+import re
+from contextlib import suppress
+from datetime import UTC, timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,8 @@ def pack_rows(rows: Any) -> dict[str, Any]:
         # Unlike polars' own serialisation, the Arrow format is stable.
         arrow = np.frombuffer(rows.write_ipc(None).getvalue(), dtype=np.uint8)
         return {"kind": "polars", "values": arrow}
+    if hasattr(rows, "to_batches"):
+        return {"kind": "arrow", "values": _pack_arrow(rows)}
     return {"kind": "plain", "values": rows}
 
 
@@ -30,6 +35,8 @@ def unpack_rows(state: dict[str, Any]) -> Any:
     """Undo `pack_rows`."""
     if state["kind"] == "plain":
         return state["values"]
+    if state["kind"] == "arrow":
+        return _unpack_arrow(state["values"])
     if state["kind"] == "polars":
         import polars
 
@@ -60,6 +67,10 @@ def _pack_values(values: pd.Series | pd.Index) -> dict[str, Any]:
             "categories": _pack_values(dtype.categories),
             "ordered": bool(dtype.ordered),
         }
+    if isinstance(dtype, pd.ArrowDtype):
+        import pyarrow
+
+        return {"arrow": _pack_arrow(pyarrow.table({"values": pyarrow.array(array)}))}
     if isinstance(dtype, np.dtype):
         plain = values.to_numpy(copy=True)
         if plain.dtype == object:
@@ -78,6 +89,53 @@ def _unpack_values(state: dict[str, Any]) -> pd.Series:
         return pd.Series(
             pd.Categorical.from_codes(state["codes"], categories, state["ordered"])
         )
+    if "arrow" in state:
+        column = _unpack_arrow(state["arrow"])["values"]
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    values: Any = state.get("values")
     if "utc" in state:
-        return pd.Series(state["utc"]).dt.tz_localize("UTC").astype(state["dtype"])
-    return pd.Series(state["values"], dtype=state["dtype"])
+        values = pd.Series(state["utc"]).dt.tz_localize("UTC")
+    # pandas cannot read back the name of every type. The values must open even so.
+    with suppress(TypeError, ValueError, NotImplementedError, ImportError):
+        return pd.Series(values, dtype=state["dtype"])
+    if "utc" in state:
+        return values.dt.tz_convert(_time_zone(state["dtype"]))
+    if state["dtype"].endswith("[pyarrow]"):
+        with suppress(TypeError, ValueError, NotImplementedError, ImportError):
+            return _arrow_series(values, state["dtype"])
+    return pd.Series(values).infer_objects()
+
+
+def _time_zone(dtype: str) -> Any:
+    """Return the zone that dateutil's name stands for, or else UTC."""
+    if offset := re.search(r"tzoffset\(.*, (-?\d+)\)", dtype):
+        return timezone(timedelta(seconds=int(offset[1])))
+    if file := re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", dtype):
+        return f"dateutil/{file[1]}"
+    return UTC
+
+
+def _arrow_series(values: np.ndarray, dtype: str) -> pd.Series:
+    """Rebuild an Arrow column that format 1 saved as objects."""
+    import pyarrow
+
+    digits = re.match(r"(decimal\d+)\((\d+), (-?\d+)\)", dtype)
+    kind = digits and getattr(pyarrow, digits[1])(int(digits[2]), int(digits[3]))
+    column = pyarrow.array(values, kind, from_pandas=True)
+    if dtype.startswith("dictionary"):
+        column = column.dictionary_encode()
+    return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def _pack_arrow(table: Any) -> np.ndarray:
+    import pyarrow.ipc
+
+    with pyarrow.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(file.getvalue(), dtype=np.uint8)
+
+
+def _unpack_arrow(data: np.ndarray) -> Any:
+    import pyarrow.ipc
+
+    return pyarrow.ipc.open_stream(data.tobytes()).read_all()

@@ -1,13 +1,15 @@
 """A 64-bit key for each row's content, whatever its position, index or container.
 
 Journals hold these keys, so their definition is part of that format. A cell's code is
-the float64 bits of a number, or a BLAKE2 hash of anything else as text. A row's key is
-the sum of its cells' codes, each scrambled with its column. Zeros add nothing, which
-makes sparse and dense rows agree.
+the float64 bits of a number, or a BLAKE2 hash of anything else as text, whatever its
+spacing and Unicode form. A row's key is the sum of its cells' codes, each scrambled
+with its column. Zeros add nothing, which makes sparse and dense rows agree.
 """
 
 import json
+import unicodedata
 from datetime import datetime
+from functools import cached_property
 from hashlib import blake2b
 from numbers import Integral, Real
 from typing import Any
@@ -16,13 +18,40 @@ import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from skhet.active._rows import column_names, is_frame, is_table
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
 _BLOCK_CELLS = 50_000
+
+
+class RowIndex:
+    """The keys of some rows, and the way back from a key to a position."""
+
+    def __init__(self, rows: Any, keys: np.ndarray | None = None) -> None:
+        self.keys = row_keys(rows) if keys is None else keys
+        self.is_empty = self.keys == empty_key(rows)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        return copy_numbers(self.keys)
+
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.keys, kind="stable")
+        return order, self.keys[order]
+
+    def find(self, key: int, copy: int) -> int | None:
+        """Return the position of that copy of a row, or of its last one, or None."""
+        order, keys = self._sorted
+        start = keys.searchsorted(np.uint64(key), "left")
+        stop = keys.searchsorted(np.uint64(key), "right")
+        return int(order[min(start + copy, stop - 1)]) if stop > start else None
+
+    def unlike(self, keys: np.ndarray) -> np.ndarray:
+        """Return the mask of the rows that are not empty and have none of the keys."""
+        return ~(self.is_empty | pd.Series(self.keys).isin(keys).to_numpy())
 
 
 def row_keys(rows: Any) -> np.ndarray:
@@ -34,8 +63,12 @@ def row_keys(rows: Any) -> np.ndarray:
         return np.diff(sums[rows.indptr])
     if isinstance(rows, np.ndarray):
         cells = rows.reshape(len(rows), len(salts))
-        keys = np.empty(len(rows), np.uint64)
-        for block in gen_batches(len(rows), 1 + _BLOCK_CELLS // max(len(salts), 1)):
+        keys, step = (
+            np.empty(len(rows), np.uint64),
+            1 + _BLOCK_CELLS // (len(salts) + 1),
+        )
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
             keys[block] = _scramble(_codes(cells[block]), salts).sum(axis=1)
         return keys
     keys = np.zeros(len(rows), np.uint64)
@@ -94,10 +127,13 @@ def _codes(cells: np.ndarray) -> np.ndarray:
 
 
 def _code(cell: Any) -> int:
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="surrogateescape")
     if isinstance(cell, str):
-        return _hash(cell) if cell.strip() else _GAP
+        text = unicodedata.normalize("NFC", " ".join(cell.split()))
+        return _hash(text) if text else _GAP
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return _hash(json.dumps(cell, default=_plain))
+        return _hash(json.dumps(_plain(cell), default=str))
     if pd.isna(cell) is True:
         return _GAP
     if isinstance(cell, Integral) and abs(int(cell)) > _LARGEST_EXACT:
@@ -111,7 +147,13 @@ def _code(cell: Any) -> int:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return sorted(
+            [str(name), json.dumps(_plain(part), default=str)]
+            for name, part in value.items()
+        )
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
 def _hash(text: str) -> int:

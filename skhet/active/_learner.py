@@ -13,9 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
-from skhet._pipelines import unwrap
 from skhet._validation import check_count, check_number, check_option, check_seed
-from skhet.active._answers import read_answers, read_positions, read_seeds
+from skhet.active._answers import read_seeds
+from skhet.active._assessment import AssessmentMixin
 from skhet.active._estimators import (
     check_classifier,
     check_readable,
@@ -23,22 +23,20 @@ from skhet.active._estimators import (
     setting,
 )
 from skhet.active._features import FeatureSpace
+from skhet.active._files import dump_atomically
+from skhet.active._journal import check_journal
+from skhet.active._labelling import LabellingMixin
+from skhet.active._modal_learner import ModALLearner, refuse_options
 from skhet.active._model import Model, find_classes
-from skhet.active._rounds import Oracle, follow, rounds, simulated_rounds
-from skhet.active._rows import Selection, check_alike, hold_rows, is_table
-from skhet.active._store import (
-    Event,
-    Labels,
-    LabelStore,
-    aligned,
-    as_positions,
-    new_events,
-)
+from skhet.active._rounds import follow, simulated_rounds
+from skhet.active._rows import Selection, hold_rows, is_table, own_copy
+from skhet.active._session import Session
+from skhet.active._store import Labels, LabelStore
 from skhet.active.strategies import find_strategy
-from skhet.active.strategies._base import Candidates, draw_seed, offer
-from skhet.active.strategies._modal import ModALLearner
+from skhet.active.strategies._base import Candidates, draw_seed, held_candidates, offer
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import count_rows
+from skhet.data._tags import tag_accuracy
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
@@ -47,13 +45,18 @@ def _classifier_has(method: str) -> Callable[[Any], bool]:
 
 @public("skhet")
 class ProactiveLearner(
-    ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, ModALLearner
+    LabellingMixin,
+    AssessmentMixin,
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    VersionedStateMixin,
+    ModALLearner,
 ):
     """Choose the rows to label next, and learn from the answers.
 
-    It can hold the pool (`fit`, `query`, `label`, `run`), be used as the modAL
-    ``ActiveLearner`` that it is (``query(X_pool)``, `teach`), or simulate a labelling
-    effort on known labels. An error in any method but `run` changes nothing.
+    It can hold the pool (`fit`, then `annotate`, `run`, or `query` and `label`), be
+    used as the modAL ``ActiveLearner`` that it is (``query(X_pool)``, `teach`), or
+    simulate a labelling effort on known labels. A row has one label or a list of tags.
 
     Parameters
     ----------
@@ -61,11 +64,11 @@ class ProactiveLearner(
         None is a HeteroEmbeddingClassifier. One that cannot use unlabelled rows is
         given only the labelled ones.
     query_strategy : str or callable, default="coverage"
-        "coverage", "density_overlap", "projection_entropy", "feature_entropy",
-        "random", "entropy", "margin", or any modAL strategy.
+        "coverage", "search", "density_overlap", "projection_entropy",
+        "feature_entropy", "random", "entropy", "margin", or a function in modAL's form.
     budget : int, default=None
-        The number of answers since `fit` at which `run` stops. Labels given to `fit`
-        and corrections do not count. None goes on until the pool is empty.
+        The number of answers since `fit` at which `run` and `annotate` stop. Labels
+        given to `fit`, corrections and audits do not count. None is the whole pool.
     batch_size : int, default=10
         Rows in one round, the paper's Q.
     simulate : bool, default=False
@@ -76,6 +79,11 @@ class ProactiveLearner(
     missing_label : int, float or str, default=None
         What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``. None
         takes that of a HeteroEmbeddingClassifier.
+    pos_label : label, default=None
+        The class or tag that "search" looks for.
+    journal : str or path, default=None
+        A SQLite file to which every answer is committed, and from which `fit` resumes.
+        Simulations and cross-validation leave it alone.
     verbose : int, default=None
         Whether to show a progress bar. None does in `run`, but not in a simulation.
     random_state : int, RandomState or None, default=None
@@ -88,10 +96,12 @@ class ProactiveLearner(
         ``DummyClassifier`` while there is only one class.
     classes_ : ndarray of shape (n_classes,)
         `classes`, or those seen so far, or in a simulation all those of `y`.
-    labels_ : ndarray of shape (n_rows,)
-        The label of each row held, or `missing_label`.
+    labels_, audit_labels_ : ndarray of shape (n_rows,)
+        Each held row's label to train on, and its answer in the audit, or else
+        `missing_label`.
     pool_indices_, skipped_indices_ : ndarray
-        Positions of the rows that are still on offer, and of those skipped.
+        Positions of the rows that are still on offer, and of those skipped. An empty
+        row is never on offer, nor is a copy of a labelled or skipped one.
     queried_indices_ : ndarray of shape (n_answers,)
         Positions of the rows answered since `fit`, in order.
     history_ : list of dict
@@ -125,6 +135,8 @@ class ProactiveLearner(
         simulate: bool = False,
         classes: Any = None,
         missing_label: Any = None,
+        pos_label: Any = None,
+        journal: Any = None,
         verbose: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -135,24 +147,29 @@ class ProactiveLearner(
         self.simulate = simulate
         self.classes = classes
         self.missing_label = missing_label
+        self.pos_label = pos_label
+        self.journal = journal
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Start anew with these rows; those without a label become the pool.
+    def fit(self, X: Any, y: Any = None, **modal_options: Any) -> Self:
+        """Start anew, or from the journal; rows without a label become the pool.
 
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list of str
-            The rows. The learner keeps them, without a copy.
+            The rows. The learner keeps a copy, in this order.
         y : array-like of shape (n_samples,), default=None
-            Their labels. None means that no row has one.
+            Their labels or tags. None means that no row has any.
+        **modal_options : dict
+            modAL's `bootstrap` and the like, which are refused with an alternative.
 
         Returns
         -------
         self : object
             The fitted learner.
         """
+        refuse_options(modal_options)
         with restored_on_error(self):
             given = self._start(X, y, hide=self.simulate)
             if self.simulate:
@@ -191,7 +208,7 @@ class ProactiveLearner(
         """
         self._check_parameters()
         strategy, preset = find_strategy(self, **query_kwargs)
-        candidates = self._candidates() if X_pool is None else offer(self, X_pool)
+        candidates = self._candidates(X_pool)
         if n_instances is None:
             n_instances = self.batch_size if X_pool is None else preset
         indices, metrics = strategy.query(candidates, n_instances)
@@ -213,104 +230,22 @@ class ProactiveLearner(
         Returns
         -------
         utilities : ndarray of shape (n_rows,)
-            One for each row, and NaN for a held row that is labelled or skipped.
+            One for each row, and NaN for a row that is not on offer.
         """
         self._check_parameters()
         strategy, _ = find_strategy(self, **query_kwargs)
-        candidates = self._candidates() if X_pool is None else offer(self, X_pool)
+        candidates = self._candidates(X_pool)
         utilities = np.full(count_rows(candidates.pool.rows), np.nan)
         utilities[candidates.pool.positions] = strategy.score(candidates)
         return utilities
 
-    def label(self, indices: Any, y: Any) -> Self:
-        """Record or correct the labels of held rows, and refit.
-
-        Parameters
-        ----------
-        indices : int or array-like of int
-            Positions among the rows held, as `query` returns them.
-        y : label or array-like
-            One for each. None, NaN or a blank leaves that row as it is.
-
-        Returns
-        -------
-        self : object
-            The learner.
-        """
-        with restored_on_error(self):
-            self._record(self._read(self._positions(indices), y))
-            self._current_model()
-        return self
-
-    def teach(self, X: Any, y: Any) -> Self:
-        """Append labelled rows and refit, as in modAL. No `fit` need come first.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, DataFrame or list of str
-            The new rows. A pool row that equals one of them is skipped from now on.
-        y : array-like of shape (n_samples,)
-            Their labels. A row with none joins the pool.
-
-        Returns
-        -------
-        self : object
-            The learner.
-        """
-        with restored_on_error(self):
-            if not self.__sklearn_is_fitted__():
-                self._start(X, y, hide=False)
-                return self
-            before = self._store
-            answers = self._read(self._append(X), y)
-            taught = self._store.keys[as_positions(e.position for e in answers)]
-            self._record(answers + new_events("skip", before.copies_in_pool(taught)))
-            self._current_model()
-        return self
-
-    def skip(self, indices: Any) -> Self:
-        """Never offer the rows at these positions again. They can still be labelled."""
-        self._record(new_events("skip", self._positions(indices)))
-        return self
-
-    def add_pool(self, X: Any) -> Self:
-        """Append unlabelled rows and refit. The rows held keep their positions."""
-        check_is_fitted(self)
-        with restored_on_error(self):
-            self._append(X)
-            self._current_model()
-        return self
-
-    def run(self, oracle: Oracle) -> Self:
-        """Query, ask and refit until the budget is spent or the pool is empty.
-
-        If the oracle raises or is interrupted, the answers so far are kept, and
-        calling `run` again goes on from there.
-
-        Parameters
-        ----------
-        oracle : callable
-            ``oracle(indices)`` returns the labels of those rows, or yields them one
-            by one. A row left blank stays in the pool, for a later `run`.
-
-        Returns
-        -------
-        self : object
-            The learner.
-        """
-        check_is_fitted(self)
-        self._check_parameters()
-        if not callable(oracle):
-            raise TypeError(
-                "oracle must be a function from positions to labels, such as "
-                f"lambda indices: y[indices]; got {type(oracle).__name__}."
-            )
-        progress = rounds(self, oracle, np.ones(len(self._store), dtype=bool))
-        follow(self, progress, show=self.verbose is None or bool(self.verbose))
+    def save(self, path: Any) -> Self:
+        """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
+        dump_atomically(self, path, spare=self.journal)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class, of shape (n_samples,)."""
+        """Return each row's class, or its indicators in the order of `classes_`."""
         return self._predictor().predict(X)
 
     @available_if(_classifier_has("predict_proba"))
@@ -324,13 +259,13 @@ class ProactiveLearner(
         return self._predictor().decision_function(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on the rows that have a label."""
-        missing_label = setting(self, "missing_label")
-        return labelled_accuracy(y, self.predict(X), missing_label, sample_weight)
-
-    def transform_without_estimating(self, X: Any) -> Any:
-        """Return `X` after all steps of a Pipeline but the last, as in modAL."""
-        return unwrap(self._predictor().fitted).transform(X)
+        """Return the accuracy on the rows that have a label; all tags must be right."""
+        missing_label, predicted = setting(self, "missing_label"), self.predict(X)
+        if self._session.store.has_tags:
+            return tag_accuracy(
+                y, predicted, self.classes_, missing_label, sample_weight
+            )
+        return labelled_accuracy(y, predicted, missing_label, sample_weight)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. On a fitted learner they apply from the next refit."""
@@ -338,32 +273,16 @@ class ProactiveLearner(
 
     @property
     def estimator_(self) -> Any:
-        return self._model.fitted
+        return self._session.model.fitted
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._model.classes
+        return self._session.model.classes
 
     @property
-    def labels_(self) -> np.ndarray:
-        missing_label = setting(self, "missing_label")
-        return aligned(self._store.training, len(self._store), missing_label)
-
-    @property
-    def pool_indices_(self) -> np.ndarray:
-        return self._store.pool.copy()
-
-    @property
-    def skipped_indices_(self) -> np.ndarray:
-        return as_positions(sorted(self._store.status.skipped))
-
-    @property
-    def queried_indices_(self) -> np.ndarray:
-        return as_positions(self._store.status.answered)
-
-    @property
-    def history_(self) -> list[dict[str, Any]]:
-        return list(self._store.status.history)
+    def _session(self) -> Session:
+        check_is_fitted(self)
+        return self._live
 
     def _check_parameters(self) -> None:
         check_classifier(self.estimator)
@@ -373,6 +292,9 @@ class ProactiveLearner(
         check_option(self.simulate, "simulate", [True, False])
         check_number(self.verbose, "verbose", closed="left", optional=True)
         check_seed(self.random_state)
+        check_journal(self.journal)
+        if not (self.pos_label is None or np.isscalar(self.pos_label)):
+            raise TypeError(f"pos_label must be one label; got {self.pos_label!r}.")
         if self.simulate and self.budget is None:
             raise ValueError(
                 "simulate=True needs a budget: the number of labels to reveal."
@@ -382,7 +304,9 @@ class ProactiveLearner(
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
         self._check_parameters()
         estimator, named = or_default(self.estimator), setting(self, "classes")
-        given = read_seeds(hold_rows(X), y, named, setting(self, "missing_label"))
+        given = read_seeds(
+            own_copy(hold_rows(X)), y, named, setting(self, "missing_label")
+        )
         check_readable(estimator, given.rows)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
@@ -394,84 +318,58 @@ class ProactiveLearner(
                 "has no label. Pass the labels to reveal, or set simulate=False."
             )
         classes, _ = find_classes(self, given)
-        self._store = given
+        store = given
         if hide:
-            self._store = replace(given, seeds={}, seed_classes=tuple(classes.tolist()))
-        seed = draw_seed(self.random_state)
-        self._model = Model(FeatureSpace(estimator, given.rows, seed), classes)
-        space = self._current_model().space
-        if space.is_the_classifiers and self._store.pool.size:
+            known = tuple(classes.tolist())
+            store = replace(given, seeds={}, seed_classes=known, is_simulated=True)
+        space = FeatureSpace(estimator, given.rows, draw_seed(self.random_state))
+        if space.is_the_classifiers and store.pool.size:
             # What is wrong with the rows must come out before anyone labels them.
             space.prepared()
+        self._live = Session(store, Model(space, classes))
+        if y is not None and hasattr(self, "_is_clone"):
+            self._live.current_model(self)
+        else:
+            self._live.resume(self)
         return given.seeds
 
-    def _positions(self, indices: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return read_positions(indices, len(self._store))
-
-    def _append(self, X: Any) -> np.ndarray:
-        """Add rows to the pool, and return their positions."""
-        new, n_held = hold_rows(X), len(self._store)
-        if count_rows(new):
-            check_alike(self._store.rows, new)
-            check_readable(or_default(self.estimator), new)
-            self._store = self._store.with_rows(new)
-            self._model = self._model.with_rows(self._store.rows)
-        return np.arange(n_held, len(self._store))
-
-    def _read(self, positions: np.ndarray, y: Any) -> list[Event]:
-        """Return the events for the answers that are not blank, if all are valid."""
-        classes, _ = find_classes(self, self._store)
-        answers = read_answers(
-            positions, y, self._store, classes, setting(self, "missing_label")
-        )
-        seeds = self._store.training | answers
-        find_classes(self, replace(self._store, seeds=seeds, events=()))
-        return new_events("label", answers, answers)
-
-    def _record(self, events: list[Event]) -> None:
-        """Enter events, and leave the refit for later."""
-        self._store = self._store.with_events(events)
-        if any(event.action == "label" for event in events):
-            self._model = replace(self._model, labels=None)
-
-    def _current_model(self) -> Model:
-        """Return the model, refitted if the store has moved on."""
-        check_is_fitted(self)
-        if not self._model.is_current(self._store):
-            self._model = self._model.refitted(self, self._store)
-        return self._model
-
     def _predictor(self) -> Model:
-        if self._current_model().fitted is None:
+        model = self._session.current_model(self)
+        if model.fitted is None:
             raise NotFittedError(
                 "This ProactiveLearner cannot predict yet, as no row has a label. "
                 "Call query, then label or teach."
             )
-        return self._model
+        return model
 
-    def _candidates(self, is_open: np.ndarray | None = None) -> Candidates:
-        model, pool = self._current_model(), self._store.pool
-        pool = pool if is_open is None else pool[is_open[pool]]
-        return Candidates(self, model, Selection(self._store.rows, pool))
+    def _candidates(self, X_pool: Any) -> Candidates:
+        return held_candidates(self) if X_pool is None else offer(self, X_pool)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_store")
+        return "_live" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        # Cross-validation fits clones on labels. Such a fit leaves the journal alone,
+        # and the clone opens it only if it is later asked for rows or given answers.
+        fresh = super().__sklearn_clone__()
+        if self.journal is not None:
+            fresh._is_clone = True
+        return fresh
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if "_store" in state:
-            store, model = state.pop("_store"), state.pop("_model")
+        if session := state.pop("_live", None):
+            with session.lock:
+                store, model = session.store, session.model
             state.update(label_store=store.to_state(), model=model.to_state(store))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "label_store" in vars(self):
-            self._store = LabelStore.from_state(self.__dict__.pop("label_store"))
-            self._model = Model.from_state(
-                self.__dict__.pop("model"), or_default(self.estimator), self._store
-            )
+            store = LabelStore.from_state(self.__dict__.pop("label_store"))
+            saved, estimator = self.__dict__.pop("model"), or_default(self.estimator)
+            self._live = Session(store, Model.from_state(saved, estimator, store))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,9 +1,11 @@
 """The model: the classifier as fitted on one set of labels, and its predictions."""
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skhet._pipelines import last_step, unwrap
 from skhet.active._estimators import (
@@ -12,13 +14,18 @@ from skhet.active._estimators import (
     has_enough_rows,
     has_projection,
     is_frozen,
+    is_semi_supervised,
     or_default,
     setting,
+    tag_probabilities,
 )
 from skhet.active._features import FeatureSpace
 from skhet.active._rows import Selection
-from skhet.active._store import Labels, LabelStore, label_array
-from skhet.active._training import train
+from skhet.active._store import Labels, LabelStore, indicators
+from skhet.active._training import train, train_tags
+from skhet.data._labels import read_labels
+from skhet.data._rows import count_rows
+from skhet.data._tags import read_tags
 from skhet.data._targets import read_classes, read_targets
 from skhet.embedding._protocol import prepared_rows
 
@@ -30,15 +37,38 @@ def find_classes(learner: Any, store: LabelStore) -> tuple[np.ndarray, Any]:
     """
     named, estimator = setting(learner, "classes"), learner.estimator
     known = [*store.seed_classes, *store.added_classes]
+    if named is not None and store.added_classes:
+        read_classes(named)
+        named = list(dict.fromkeys([*named, *store.added_classes]))
+    if store.has_tags:
+        return _find_tags(store, known, named), named
     if is_frozen(estimator):
         known += estimator.classes_.tolist()
-    labels = label_array([*known, *store.training.values()])
-    if named is not None and store.added_classes:
-        named = [*read_classes(named).tolist(), *store.added_classes]
-    if not labels.size:
-        return labels if named is None else read_classes(named), named
+    given = [*known, *store.training.values()]
+    if audited := list(store.audit_answers.values()):
+        # They must be valid too, but may not even teach the model a class.
+        labels = read_labels(given + audited)[0]
+        read_targets(labels, len(labels), classes=named)
+    if not given:
+        return np.empty(0) if named is None else read_classes(named), named
+    labels = read_labels(given)[0]
     classes = read_targets(labels, len(labels), classes=named).classes
     return classes, classes if named is None and known else named
+
+
+def _find_tags(store: LabelStore, known: list[Any], named: Any) -> np.ndarray:
+    """Return the tags in the order in which they were named, and then any others."""
+    answers = [*store.training.values(), *store.audit_answers.values()]
+    if bare := [answer for answer in answers if not isinstance(answer, tuple)]:
+        raise ValueError(
+            f"Some rows have lists of tags, and others one label, such as {bare[0]!r}. "
+            "Give each task a journal of its own."
+        )
+    tags = read_tags([set().union(*answers), set(known)], named)[1]
+    if named is None:
+        used = sorted(set().union(*store.training.values()))
+        return np.array(list(dict.fromkeys(known + used)))
+    return tags
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +84,10 @@ class Model:
     columns : ndarray
         Where each of the fitted classifier's classes stands in `classes`.
     labels : dict or None
-        What it was fitted on. None once rows or classes have been added.
+        What it was fitted on. None once rows or labels have been added.
+    has_tags : bool
+    added_classes : tuple
+        Those of the store, when it was fitted.
     """
 
     space: FeatureSpace
@@ -62,12 +95,14 @@ class Model:
     fitted: Any = None
     columns: Any = None
     labels: Labels | None = None
+    has_tags: bool = False
+    added_classes: tuple[Any, ...] = ()
 
     def refitted(self, learner: Any, store: LabelStore) -> "Model":
         """Return the model of the store's labels, with the learner's parameters."""
         estimator = or_default(learner.estimator)
         classes, named = find_classes(learner, store)
-        parameters = {"classes": named}
+        parameters = {"classes": classes.tolist() if store.has_tags else named}
         if (
             has_projection(estimator)
             and store.events
@@ -75,16 +110,40 @@ class Model:
         ):
             parameters["evidence"] = _without_neighbors(last_step(estimator).evidence)
         space = self.space.with_estimator(estimator)
-        fitted, columns = train(space, store.training, classes, parameters, self.fitted)
-        return Model(space, classes, fitted, columns, store.training)
+        fit = train_tags if store.has_tags else train
+        fitted, columns = fit(space, store.training, classes, parameters, self.fitted)
+        return Model(
+            space,
+            classes,
+            fitted,
+            columns,
+            store.training,
+            store.has_tags,
+            store.added_classes,
+        )
+
+    def without(self, learner: Any, store: LabelStore, hidden: Any) -> "Model":
+        """Return the model that would be, had these rows never been labelled."""
+        labels = dict(store.training)
+        for row in hidden:
+            del labels[row]
+        fewer = replace(store, seeds=labels, events=())
+        fewer = replace(fewer, multilabel=store.has_tags)
+        # A warm start would remember the hidden labels.
+        blank = Model(self.space, self.classes)
+        closed = SimpleNamespace(estimator=learner.estimator, classes=self.classes)
+        return blank.refitted(closed, fewer)
 
     def with_rows(self, rows: Any) -> "Model":
-        return replace(self, space=self.space.with_rows(rows), labels=None)
+        """Return the model of more rows, which is current if they change nothing."""
+        space = self.space.with_rows(rows)
+        ignores_them = space.n_fitted and not is_semi_supervised(space.estimator)
+        return replace(self, space=space, labels=self.labels if ignores_them else None)
 
     def is_current(self, store: LabelStore) -> bool:
         """Tell whether it has seen all of the store's labels and classes."""
         has_labels = self.labels is store.training or self.labels == store.training
-        return has_labels and set(store.added_classes) <= set(self.classes.tolist())
+        return has_labels and self.added_classes == store.added_classes
 
     @property
     def is_informed(self) -> bool:
@@ -94,6 +153,8 @@ class Model:
         return has_enough_rows(self.fitted)
 
     def predict(self, X: Any) -> np.ndarray:
+        if self.has_tags:
+            return self._widen_tags(self.fitted.predict, X).astype(int)
         with np.errstate(invalid="ignore"):
             predicted = self.fitted.predict(X)
         order = np.argsort(self.fitted.classes_)
@@ -101,9 +162,13 @@ class Model:
         return self.classes[self.columns[codes]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._widen(class_probabilities(self.fitted, X), 0)
+        return self._probabilities(self.fitted, X)
 
     def decision_function(self, X: Any) -> np.ndarray:
+        if self.has_tags:
+            return self._widen_tags(
+                lambda X: self.fitted.decision_function(X), X, (-1, 1)
+            )
         is_constant = len(self.columns) == 1
         scores = (class_probabilities if is_constant else class_scores)(self.fitted, X)
         scores = self._widen(scores, scores.min(axis=1, keepdims=True) - 1)
@@ -111,8 +176,12 @@ class Model:
 
     def probabilities(self, selection: Selection) -> np.ndarray:
         """Return `predict_proba` of held or outside rows."""
-        fitted, rows = self._shortcut(selection)
-        return self._widen(class_probabilities(fitted, rows), 0)
+        return self._probabilities(*self._shortcut(selection))
+
+    def _probabilities(self, fitted: Any, X: Any) -> np.ndarray:
+        if self.has_tags:
+            return self._widen_tags(lambda X: tag_probabilities(fitted, X), X)
+        return self._widen(class_probabilities(fitted, X), 0)
 
     def projection(self, selection: Selection) -> np.ndarray:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""
@@ -132,6 +201,20 @@ class Model:
     def _widen(self, values: np.ndarray, fill: Any) -> np.ndarray:
         widened = np.full((len(values), len(self.classes)), fill, dtype=values.dtype)
         widened[:, self.columns] = values
+        return widened
+
+    def _widen_tags(
+        self, method: Any, X: Any, ends: tuple[int, int] = (0, 1)
+    ) -> np.ndarray:
+        """Give a tag that was not learnt one of the `ends`, as most rows have it."""
+        known = indicators((self.labels or {}).values(), self.classes)
+        usual = np.where(2 * known.sum(axis=0) > len(known), ends[1], ends[0])
+        widened = np.tile(usual.astype(float), (count_rows(X), 1))
+        if len(self.columns):
+            values = method(X)
+            widened[:, self.columns] = (
+                values.toarray() if sparse.issparse(values) else values
+            )
         return widened
 
     def to_state(self, store: LabelStore) -> dict[str, Any]:
@@ -154,6 +237,8 @@ class Model:
             state["fitted"],
             state["columns"],
             store.training if state["is_current"] else None,
+            store.has_tags,
+            store.added_classes,
         )
 
 

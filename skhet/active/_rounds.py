@@ -1,52 +1,65 @@
 """Algorithm 1: query, ask the oracle and refit, until the budget is spent."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
 from tqdm.auto import tqdm
 
-from skhet.active._store import Labels, aligned, as_positions
+from skhet.active._store import Labels, as_positions
 from skhet.active.strategies import find_strategy
+from skhet.active.strategies._base import held_candidates
 
 Oracle = Callable[[np.ndarray], Any]
 
 
 def answers_left(learner: Any) -> int:
     """Return how many more answers the budget and the pool allow."""
-    n_pool, n_answers = len(learner.pool_indices_), len(learner.queried_indices_)
+    store = learner._session.store
+    n_pool = len(pd.unique(store.keys[store.pool]))
     if learner.budget is None:
         return n_pool
-    return min(n_pool, max(learner.budget - n_answers, 0))
+    return min(n_pool, max(learner.budget - len(store.status.answered), 0))
 
 
-def next_batch(learner: Any, is_open: np.ndarray) -> np.ndarray:
+def next_batch(learner: Any, is_open: np.ndarray | None = None) -> np.ndarray:
     """Return the rows to ask for next, among those that `is_open`; none at the end."""
-    candidates = learner._candidates(is_open)
-    n_instances = min(learner.batch_size, answers_left(learner))
-    if n_instances == 0:
-        return np.empty(0, dtype=int)
-    return find_strategy(learner)[0].query(candidates, n_instances)[0]
+    with learner._session.lock:
+        candidates = held_candidates(learner, is_open)
+        n_instances = min(learner.batch_size, answers_left(learner))
+        if n_instances == 0:
+            return np.empty(0, dtype=int)
+        return find_strategy(learner)[0].query(candidates, n_instances)[0]
 
 
 def rounds(learner: Any, oracle: Oracle, is_open: np.ndarray) -> Iterator[int]:
     """Ask for the rows that `is_open`; after each round, yield the answers so far."""
-    is_open = is_open.copy()
+    session = learner._session
     while (positions := next_batch(learner, is_open)).size:
         # Asking again for a row that came back blank would never end.
-        is_open[positions] = False
+        keys = session.store.keys
+        is_open = np.pad(is_open, (0, len(keys) - len(is_open)), constant_values=True)
+        is_open &= session.store.index.unlike(keys[positions])
         _ask(learner, oracle, positions)
-        learner._current_model()
+        session.current_model(learner)
         yield len(learner.queried_indices_)
 
 
 def simulated_rounds(learner: Any, hidden: Labels) -> Iterator[int]:
     """Run `rounds` with the hidden labels as the oracle."""
-    is_open = np.zeros(len(learner._store), dtype=bool)
+    is_open = np.zeros(len(learner._session.store), dtype=bool)
     is_open[as_positions(hidden)] = True
-    return rounds(learner, aligned(hidden, len(is_open)).__getitem__, is_open)
+    return rounds(
+        learner, lambda rows: as_answers(hidden[row] for row in rows), is_open
+    )
+
+
+def as_answers(labels: Iterable[Any]) -> list[Any]:
+    """Return stored labels as input. Sets of numbered tags pass for no matrix."""
+    return [set(label) if isinstance(label, tuple) else label for label in labels]
 
 
 def follow(learner: Any, progress: Iterator[int], *, show: bool) -> None:
@@ -61,23 +74,27 @@ def follow(learner: Any, progress: Iterator[int], *, show: bool) -> None:
 
 def _ask(learner: Any, oracle: Oracle, positions: np.ndarray) -> None:
     """Record each answer as it comes. An invalid one raises after the batch."""
+    session = learner._session
     reply = oracle(positions.copy())
     if reply is None:
         raise TypeError("The oracle returned None. It must return the labels.")
     if not isinstance(reply, Iterator):
         try:
-            learner._record(learner._read(positions, reply))
-            return
+            events = session.read(learner, positions, reply)
         except ValueError:
             if not hasattr(reply, "__len__") or len(reply) != len(positions):
                 raise
-    batch, errors = uuid4().hex, []
-    for step, answer in enumerate(islice(reply, len(positions))):
+        else:
+            session.record(learner, events)
+            return
+    batch, steps, errors = uuid4().hex, count(), []
+    for row, answer in zip(positions, reply, strict=False):
         try:
-            events = learner._read(positions[[step]], [answer])
+            events = session.read(learner, np.array([row]), [answer])
         except ValueError as error:
             errors.append(error)
         else:
-            learner._record([e._replace(batch=batch, step=step) for e in events])
+            events = [e._replace(batch=batch, step=next(steps)) for e in events]
+            session.record(learner, events)
     if errors:
         raise errors[0]

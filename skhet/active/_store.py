@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 
 from skhet.active._frames import pack_rows, unpack_rows
-from skhet.active._keys import copy_numbers, row_keys
+from skhet.active._keys import RowIndex, copy_numbers, row_keys
 from skhet.active._rows import Selection, append_rows
 
 # Positions to labels. A row's tags are one label: a sorted tuple.
@@ -21,9 +21,9 @@ Labels = dict[int, Any]
 class Event(NamedTuple):
     """One thing that happened to one row. `batch` and `step` identify it."""
 
-    action: str  # label, unlabel, skip, unskip, audit or add_class
+    action: str  # label, unlabel, skip, unskip, audit, add_class or remove_class
     position: int | None
-    label: Any
+    label: Any  # for an audit, how many rows were held when it was drawn
     batch: str
     step: int
 
@@ -37,6 +37,12 @@ def new_events(
         Event(action, int(position), labels.get(position), batch, step)
         for step, position in enumerate(positions)
     ]
+
+
+def class_events(action: str, labels: Iterable[Any]) -> list[Event]:
+    """Return one batch of events that concern classes, and no row."""
+    batch = uuid4().hex
+    return [Event(action, None, label, batch, i) for i, label in enumerate(labels)]
 
 
 class Status(NamedTuple):
@@ -54,11 +60,16 @@ class LabelStore:
     """Every change returns a new store, so that a failed step changes nothing."""
 
     rows: Any
-    keys: np.ndarray  # of the rows' content
+    index: RowIndex
     seeds: Labels
     events: tuple[Event, ...] = ()
     seed_classes: tuple[Any, ...] = ()  # known from the start, even without a label
     multilabel: bool = False  # known from the start; the first answer can say so too
+    is_simulated: bool = False  # if so, its answers are nobody's
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.index.keys
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -91,17 +102,27 @@ class LabelStore:
         return Selection(self.rows, np.sort(as_positions(self.training)))
 
     @cached_property
+    def taken_keys(self) -> np.ndarray:
+        """The keys of the rows that are labelled, skipped or in the audit."""
+        status = self.status
+        return self.keys[
+            as_positions([*status.training, *status.audit, *status.skipped])
+        ]
+
+    @cached_property
     def pool(self) -> np.ndarray:
-        is_open = np.ones(len(self), dtype=bool)
-        for taken in (self.training, self.status.audit, self.status.skipped):
-            is_open[as_positions(taken)] = False
-        return np.flatnonzero(is_open)
+        """The rows on offer: all but the empty, the taken and their copies."""
+        return np.flatnonzero(self.index.unlike(self.taken_keys))
 
-    @property
-    def added_classes(self) -> list[Any]:
-        return [event.label for event in self.events if event.action == "add_class"]
+    @cached_property
+    def added_classes(self) -> tuple[Any, ...]:
+        added: dict[Any, bool] = {}
+        for event in self.events:
+            if event.position is None:
+                added[event.label] = event.action == "add_class"
+        return tuple(label for label, is_added in added.items() if is_added)
 
-    @property
+    @cached_property
     def has_tags(self) -> bool:
         labels = (*self.training.values(), *self.status.audit.values())
         return self.multilabel or any(isinstance(label, tuple) for label in labels)
@@ -112,7 +133,8 @@ class LabelStore:
     def with_rows(self, new: Any) -> "LabelStore":
         rows = append_rows(self.rows, new)
         keys = row_keys(Selection.all_of(rows)[len(self) :].take())
-        return replace(self, rows=rows, keys=np.concatenate([self.keys, keys]))
+        index = RowIndex(rows, np.concatenate([self.keys, keys]))
+        return replace(self, rows=rows, index=index)
 
     def copies_in_pool(self, wanted: np.ndarray) -> np.ndarray:
         """Return, for each of these keys, at most one row of the pool that has it."""
@@ -129,6 +151,7 @@ class LabelStore:
             "events": [list(event) for event in self.events],
             "seed_classes": list(self.seed_classes),
             "multilabel": self.multilabel,
+            "is_simulated": self.is_simulated,
         }
 
     @classmethod
@@ -137,11 +160,12 @@ class LabelStore:
         seeds = zip(state["seed_positions"].tolist(), state["seed_labels"], strict=True)
         return cls(
             rows,
-            row_keys(rows),
+            RowIndex(rows),
             dict(seeds),
             tuple(Event(*event) for event in state["events"]),
             tuple(state["seed_classes"]),
             state["multilabel"],
+            state["is_simulated"],
         )
 
 
@@ -195,6 +219,19 @@ def label_array(labels: Iterable[Any]) -> np.ndarray:
 def in_row_order(labels: Labels) -> np.ndarray:
     """Return the `label_array` of the labelled rows, by position."""
     return label_array(labels[row] for row in sorted(labels))
+
+
+def indicators(tag_sets: Iterable[Any], tags: np.ndarray) -> np.ndarray:
+    """Return rows of tags as a matrix of 0 and 1, with a column for each of `tags`."""
+    names = tags.tolist()
+    rows = [[name in own for name in names] for own in map(set, tag_sets)]
+    return np.array(rows, dtype=int).reshape(len(rows), len(names))
+
+
+def as_target(labels: Labels, classes: np.ndarray, has_tags: bool) -> np.ndarray:
+    """Return the labelled rows' `y` as scikit-learn takes it, by position."""
+    y = in_row_order(labels)
+    return indicators(y, classes) if has_tags else y
 
 
 def aligned(labels: Labels, n_rows: int, missing_label: Any = None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from skhet._pipelines import is_search, last_step, unwrap
 from skhet.active._estimators import has_projection, is_frozen, is_semi_supervised
 from skhet.active._features import FeatureSpace
 from skhet.active._rows import Selection
-from skhet.active._store import Labels, aligned, as_positions, in_row_order
+from skhet.active._store import Labels, aligned, as_positions, as_target, in_row_order
 from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 
@@ -73,6 +74,39 @@ def train(
     return clone(estimator).fit(labelled.take(), y), seen
 
 
+def train_tags(
+    space: FeatureSpace,
+    labels: Labels,
+    classes: np.ndarray,
+    parameters: dict[str, Any],
+    previous: Any = None,
+) -> tuple[Any, np.ndarray]:
+    """As `train`, for rows that each have a set of tags."""
+    estimator, every = space.estimator, np.arange(len(classes))
+    if is_frozen(estimator):
+        return estimator, every
+    y = as_target(labels, classes, has_tags=True)
+    labelled = Selection(space.rows, np.sort(as_positions(labels)))
+    if has_projection(estimator) and len(classes) > 1:
+        target = np.full((count_rows(space.rows), len(classes)), -1)
+        target[labelled.positions] = y
+        return _train_embedding(space, labels, target, parameters, previous), every
+    if not labels:
+        return None, every[:0]
+    # Most classifiers refuse a constant column, and read a single one as two classes.
+    varying = np.flatnonzero(y.min(axis=0) < y.max(axis=0))
+    if len(varying) < 2:
+        return DummyClassifier().fit(np.zeros((1, 1)), [0]), every[:0]
+    try:
+        return clone(estimator).fit(labelled.take(), y[:, varying]), varying
+    except ValueError as error:
+        error.add_note(
+            "Tags need a classifier that takes an indicator matrix, such as "
+            "HeteroEmbeddingClassifier or a OneVsRestClassifier around yours."
+        )
+        raise
+
+
 def _train_embedding(
     space: FeatureSpace,
     labels: Labels,
@@ -91,7 +125,7 @@ def _train_embedding(
         if not search.cv:
             # Until there are labels enough to search with, the defaults serve.
             search.cv, estimator = given_cv, _without(search, estimator)
-        elif (known := in_row_order(labels)).dtype.kind in "biuf":
+        elif (known := in_row_order(labels)).dtype.kind in "biuf" and y.ndim == 1:
             # Metrics cannot read numbers from an object array.
             mark = min(int(min(known)), *_numbers(parameters["classes"]), 0) - 1
             y = aligned(labels, len(y), mark) if known.dtype != bool else y
@@ -127,7 +161,7 @@ def _splits_with_pool(cv: Any, labels: Labels, n_rows: int) -> list[Any]:
     try:
         splits = list(splitter.split(labelled, y))
     except ValueError:
-        if len(y) and np.unique(y, return_counts=True)[1].max() >= _ENOUGH_TO_SPLIT:
+        if max(Counter(labels.values()).values(), default=0) >= _ENOUGH_TO_SPLIT:
             raise
         return []
     return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]

@@ -10,17 +10,25 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skhet.active import ProactiveLearner
+from skhet import active
 from skhet.active._answers import read_seeds
 from skhet.active._estimators import setting
-from skhet.active._rounds import simulated_rounds
+from skhet.active._model import find_classes
+from skhet.active._rounds import as_answers, simulated_rounds
 from skhet.active._rows import Selection, hold_rows
-from skhet.active._store import LabelStore, aligned, in_row_order, label_array
+from skhet.active._session import Session
+from skhet.active._store import (
+    LabelStore,
+    aligned,
+    in_row_order,
+    indicators,
+    label_array,
+)
 from skhet.model_selection._split import LabeledKFold
 
 
 def query_curve(
-    learner: ProactiveLearner,
+    learner: "active.ProactiveLearner",
     X: Any,
     y: Any,
     *,
@@ -73,7 +81,7 @@ def query_curve(
     >>> curve["strategy"].tolist(), curve["n_labels"].tolist()
     (['coverage', 'coverage', 'random', 'random'], [3, 6, 3, 6])
     """
-    if not isinstance(learner, ProactiveLearner):
+    if not isinstance(learner, active.ProactiveLearner):
         raise TypeError(
             f"learner must be a ProactiveLearner; got {type(learner).__name__}. Write "
             "ProactiveLearner(classifier_or_pipeline, budget=...)."
@@ -93,15 +101,20 @@ def query_curve(
     scorer = check_scoring(learner, scoring)
     missing_label = setting(learner, "missing_label")
     truth = read_seeds(hold_rows(X), y, setting(learner, "classes"), missing_label)
+    if truth.has_tags:
+        # Every fold must predict the same columns.
+        learner.set_params(classes=find_classes(learner, truth)[0])
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
             missing_label=missing_label,
             random_state=learner.random_state,
         )
-    labels = in_row_order(truth.seeds)
+    labels: Any = in_row_order(truth.seeds)
     if len(labels) < len(truth):
         labels = aligned(truth.seeds, len(truth), missing_label)
+    if truth.has_tags:
+        labels = as_answers(map(truth.seeds.get, range(len(truth))))
     splits = check_cv(cv).split(truth.rows, labels, groups)
     folds = Parallel(n_jobs=n_jobs)(
         delayed(_fold_curves)(clone(learner), named, truth, *split, scorer)
@@ -132,7 +145,7 @@ def _name(strategy: Any) -> str:
 
 
 def _fold_curves(
-    learner: ProactiveLearner,
+    learner: Any,
     strategies: dict[str, Any],
     truth: LabelStore,
     train: np.ndarray,
@@ -145,16 +158,19 @@ def _fold_curves(
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
     X_test = Selection(truth.rows, test).take()
     y_test = label_array(truth.seeds[row] for row in test)
-    y_train = aligned(truth.seeds, len(truth))[train]
+    if truth.has_tags:
+        y_test = indicators(y_test, learner.classes)
+    y_train = as_answers(map(truth.seeds.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
     hidden = learner._start(X_train, y_train, hide=True)
     zero_shot = {}
     if learner.estimator_ is not None:
         zero_shot[0] = scorer(learner, X_test, y_test)
     # All strategies start from this state, and share the work that needs no label.
-    start, curves = dict(vars(learner)), {}
+    start, curves = learner._session, {}
     for name, strategy in strategies.items():
-        learner.__dict__.update(start, query_strategy=strategy)
+        learner.query_strategy = strategy
+        learner._live = Session(start.store, start.model)
         curves[name] = zero_shot | {
             n_labels: scorer(learner, X_test, y_test)
             for n_labels in simulated_rounds(learner, hidden)

@@ -15,6 +15,8 @@ INVALID = {
     "simulate": ["yes", None],
     "classes": ["art", 3, ["art", None]],
     "missing_label": [[-1]],
+    "pos_label": [["art"]],
+    "journal": [3, "", ":memory:"],
     "verbose": [-1, "loud"],
     "random_state": ["seed", -1],
 }
@@ -38,11 +40,12 @@ def test_errors_come_before_anyone_labels(blobs, texts):
     X = blobs[0]
     with pytest.raises(ValueError, match="margin"):
         ProactiveLearner(HeteroEmbeddingClassifier(margin=-1)).fit(X)
-    for estimator in (None, LogisticRegression()):
-        with pytest.raises(ValueError, match="no vectorizer"):
-            ProactiveLearner(estimator).fit(texts)
-        with pytest.raises(ValueError, match="NaN"):
-            ProactiveLearner(estimator).fit(np.where(X > 9, np.nan, X))
+    with pytest.raises(ValueError, match="infinity"):
+        ProactiveLearner().fit(np.where(X > 9, np.inf, X))
+    with pytest.raises(ValueError, match="no vectorizer"):
+        ProactiveLearner(LogisticRegression()).fit(texts)
+    with pytest.raises(ValueError, match="NaN"):
+        ProactiveLearner(LogisticRegression()).fit(np.where(X > 9, np.nan, X))
 
 
 ROW = np.zeros((1, 5))

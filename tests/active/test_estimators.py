@@ -1,14 +1,18 @@
+import pickle
 from collections import Counter
 
 import numpy as np
 import pytest
 from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.datasets import make_blobs
 from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
@@ -16,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
@@ -214,3 +218,51 @@ def test_a_round_does_not_refit_a_pipelines_label_free_steps(calls, texts, blobs
     pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier())
     ProactiveLearner(pipeline, simulate=True, budget=30).fit(texts, blobs[1])
     assert calls == {"fit_transform": 1, "neighbor_links": 1}
+
+
+def test_a_few_added_rows_do_not_refit_the_features(
+    calls, texts, blobs, few, text_classifier, monkeypatch
+):
+    monkeypatch.setattr("skhet.active._features._MIN_ROWS_TO_KEEP", 50)
+    learner = ProactiveLearner(text_classifier).fit(texts[:85], few[:85])
+    learner.add_pool(texts[85:86]).add_pool(texts[86:]).label(89, "chess")
+    assert {85, 88} < set(learner.query(n_instances=90)[0])
+    assert calls["fit_transform"] == 1
+    assert learner.predict_proba(texts)[:, 1].argmax() == 89
+    loaded = pickle.loads(pickle.dumps(learner))
+    assert_allclose(
+        *(each.label(88, "sport").predict_proba(texts) for each in (loaded, learner)),
+        atol=1e-4,
+    )
+
+
+def test_a_frozen_classifier_is_asked_from_the_start(blobs):
+    X, y = blobs
+    fitted = LogisticRegression().fit(X[::9], y[::9])
+    learner = ProactiveLearner(FrozenEstimator(fitted), "margin").fit(X)
+    margins = np.diff(np.sort(fitted.predict_proba(X))[:, -2:]).ravel()
+    assert_array_equal(learner.query()[0], margins.argsort()[:10])
+    assert_array_equal(learner.label(0, "sport").predict(X), fitted.predict(X))
+
+
+def test_pandas_output_changes_no_query(mixed_table, few):
+    table = mixed_table[["height", "width", "count", "colour"]]
+    trees = HistGradientBoostingClassifier(max_iter=2)
+    learner = ProactiveLearner(trees, random_state=0)
+    expected = learner.fit(table, few).query()[0]
+    with config_context(transform_output="pandas"):
+        assert_array_equal(learner.fit(table, few).query()[0], expected)
+        assert len(learner.query(table[1:15], 3)[0]) == 3
+
+
+def test_one_against_one_gives_a_score_a_class():
+    X, y = make_blobs(40, centers=4, random_state=0)
+    learner = ProactiveLearner(SVC(decision_function_shape="ovo")).fit(X, y)
+    assert_allclose(learner.decision_function(X), SVC().fit(X, y).decision_function(X))
+
+
+def test_label_spreading_has_no_opinion_of_a_far_row(blobs, few):
+    learner = ProactiveLearner(LabelSpreading(gamma=0.1), "margin").fit(blobs[0], few)
+    rows = np.vstack([blobs[0][1:4], np.full(5, 1e4)])
+    assert_allclose(learner.predict_proba(rows)[-1], 1 / 3)
+    assert learner.query(rows)[0].tolist() == [3]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -176,9 +177,61 @@ def test_no_query_repeats_a_row(rows, strategy, batches):
     pool = set(range(len(rows)))
     for answers in [*batches, [None] * 20]:
         indices = learner.query(n_instances=len(answers))[0].tolist()
-        assert len(indices) == len(set(indices) & pool) == min(len(answers), len(pool))
+        offered, distinct = ({rows[row] for row in part} for part in (indices, pool))
+        assert set(indices) <= pool
+        assert len(indices) == len(offered) == min(len(answers), len(distinct))
         replies = dict(zip(indices, answers, strict=False))
         learner.skip([row for row in indices if replies[row] == "skip"])
         labelled = [row for row in indices if replies[row] != "skip"]
         learner.label(labelled, [replies[row] for row in labelled])
-        pool -= {row for row in indices if replies[row] is not None}
+        answered = {rows[row] for row in indices if replies[row] is not None}
+        pool = {row for row in pool if rows[row] not in answered}
+
+
+def test_unlabel_and_unskip_undo(learner, blobs, few):
+    X, _ = blobs
+    expected = learner.fit(X, few).predict_proba(X), learner.query()[0]
+    learner.label([1, 2], ["sport", "chess"]).skip(expected[1])
+    learner.unlabel([1, 2, 3]).unskip(expected[1])
+    assert_array_equal(learner.predict_proba(X), expected[0])
+    assert_array_equal(learner.query()[0], expected[1])
+    assert not learner.queried_indices_.size
+    assert 0 in learner.unlabel(0).pool_indices_
+
+
+def test_add_class_opens_a_closed_set(learner, blobs, few):
+    learner.set_params(classes=["art", "finance", "sport"]).fit(blobs[0], few)
+    assert learner.add_class("chess").predict_proba(blobs[0]).shape == (90, 4)
+    assert learner.label(1, "chess").labels_[1] == "chess"
+    with pytest.raises(ValueError, match="all strings or all numbers"):
+        learner.add_class(3)
+    assert len(learner.classes_) == 4
+
+
+def test_ctrl_c_in_labels_refit_keeps_the_batch(learner, blobs, few, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    learner.fit(blobs[0], few)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("skhet.active._model.train", interrupt)
+        learner.label([1, 2], ["chess", "chess"])
+    assert learner.labels_[1] == "chess"
+    assert learner.predict_proba(blobs[0]).shape == (90, 4)
+
+
+def test_sorting_the_frame_after_fit_moves_no_label(learner, blobs, few):
+    frame = pd.DataFrame(blobs[0].copy())
+    learner.fit(frame, few)
+    frame.sort_values(0, inplace=True)
+    assert_array_equal(learner.label(1, "art").X_training[:2], blobs[0][:2])
+
+
+@pytest.mark.parametrize("strategy", ["coverage", "margin", "random"])
+def test_no_empty_text_or_copy_is_offered(strategy, texts, blobs, text_classifier):
+    rows = np.array([*texts[::5] * 3, "", "  ", texts[0] + " "], dtype=object)
+    y = np.array([*blobs[1][::5].tolist() * 3, "art", "art", "art"])
+    learner = ProactiveLearner(text_classifier, strategy, batch_size=5, verbose=0)
+    learner.fit(rows).run(y.__getitem__)
+    asked = [text.strip() for text in rows[learner.queried_indices_]]
+    assert sorted(asked) == sorted(texts[::5])

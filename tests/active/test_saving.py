@@ -1,11 +1,15 @@
 import io
 import pickle
+from decimal import Decimal
 
 import joblib
+import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import skops.io
+from dateutil.tz import tzoffset
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -13,6 +17,7 @@ from sklearn.compose import make_column_transformer
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.active import coverage
 from skhet.active._frames import pack_rows, unpack_rows
+from skhet.active._keys import row_keys
 
 
 def through_pickle(learner):
@@ -103,3 +108,48 @@ def test_a_newer_format_is_refused(blobs, monkeypatch):
         data = pickle.dumps(ProactiveLearner().fit(blobs[0]))
     with pytest.raises(ValueError, match=r"ProactiveLearner was saved in .* 99"):
         pickle.loads(data)
+
+
+def awkward_frame():
+    def arrow(values, kind):
+        return pd.array(values * 45, dtype=pd.ArrowDtype(kind))
+
+    return pd.DataFrame(
+        {
+            "x": range(90),
+            "kind": arrow(["a", None], pa.dictionary(pa.int32(), pa.string())),
+            "price": arrow([Decimal("1.50"), None], pa.decimal128(5, 2)),
+            "parts": arrow([[1, 2], []], pa.list_(pa.int64())),
+            "seen": pd.date_range("2020", periods=90, tz="dateutil/Europe/Paris"),
+            "sent": pd.date_range("2020", periods=90, tz=tzoffset(None, 3600)),
+        }
+    )
+
+
+def test_unused_columns_of_any_type_load(few):
+    frame, numbers = awkward_frame(), make_column_transformer(("passthrough", ["x"]))
+    learner = ProactiveLearner(HeteroEmbeddingClassifier(vectorizer=numbers))
+    loaded = through_joblib(learner.fit(frame, few)).X_training
+    assert loaded.dtypes[:4].equals(frame.dtypes[:4])
+    assert_array_equal(row_keys(loaded), row_keys(frame[::15]))
+
+
+def test_such_columns_load_from_format_1():
+    """It saved the values as objects, beside a name that pandas cannot read back."""
+    frame = awkward_frame()
+    state = pack_rows(frame)
+    for position, (_, column) in enumerate(frame.iloc[:, 1:4].items(), start=1):
+        values = np.fromiter(pa.array(column).to_pylist(), dtype=object)
+        state["values"][position] = {"values": values, "dtype": str(column.dtype)}
+    assert_array_equal(row_keys(unpack_rows(state)), row_keys(frame))
+
+
+def test_a_failed_save_leaves_the_previous_file(blobs, few, tmp_path):
+    path = tmp_path / "learner.joblib.gz"
+    learner = ProactiveLearner().fit(blobs[0], few).save(path)
+    with pytest.raises(pickle.PicklingError):
+        learner.set_params(query_strategy=lambda learner, X: [0]).save(path)
+    assert_array_equal(joblib.load(path).labels_, few)
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(ValueError, match="is the journal"):
+        learner.set_params(journal=path).save(path)

@@ -1,4 +1,4 @@
-"""Query strategies. Each is a `Strategy`, and a function for modAL to call."""
+"""Query strategies. Each is a `Strategy`; most are functions for modAL to call too."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +13,8 @@ from skhet.active.strategies._entropy import (
     feature_entropy,
     projection_entropy,
 )
-from skhet.active.strategies._modal import MODAL_NAMES, adapt
 from skhet.active.strategies._random import Random, random
+from skhet.active.strategies._search import Search
 
 _OURS: dict[Callable[..., Any], Callable[..., Strategy]] = {
     coverage: Coverage,
@@ -22,19 +22,23 @@ _OURS: dict[Callable[..., Any], Callable[..., Strategy]] = {
     projection_entropy: ProjectionEntropy,
     feature_entropy: FeatureEntropy,
     random: Random,
+    Search: Search,
 }
-_NAMES = {function.__name__: function for function in _OURS} | MODAL_NAMES
+_NAMES = {function.__name__.lower(): function for function in _OURS}
 
 
 def find_strategy(learner: Any, **options: Any) -> tuple[Strategy, int | None]:
     """Return the learner's `query_strategy`, and the batch size preset in it."""
-    given = learner.query_strategy
-    if not (callable(given) or (isinstance(given, str) and given in _NAMES)):
+    # modAL imports torch, so it waits until there is a learner.
+    from skhet.active.strategies._modal import MODAL_NAMES, adapt
+
+    given, names = learner.query_strategy, _NAMES | MODAL_NAMES
+    if not (callable(given) or (isinstance(given, str) and given in names)):
         raise ValueError(
-            f"query_strategy must be one of {list(_NAMES)}, or a function "
+            f"query_strategy must be one of {list(names)}, or a function "
             f"strategy(learner, X, n_instances); got {given!r}."
         )
-    function = _NAMES[given] if isinstance(given, str) else given
+    function = names[given] if isinstance(given, str) else given
     if isinstance(given, partial) and not given.args:
         function, options = given.func, given.keywords | options
     n_instances = options.pop("n_instances", None)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state, gen_batches
@@ -15,6 +16,7 @@ from skhet._pipelines import last_step
 from skhet._validation import check_count
 from skhet.active._estimators import check_readable, has_projection, or_default
 from skhet.active._features import FeatureSpace
+from skhet.active._keys import RowIndex, row_keys
 from skhet.active._model import Model
 from skhet.active._rows import Selection, check_alike, hold_rows
 from skhet.active._store import Labels
@@ -31,6 +33,7 @@ class Candidates:
     learner: Any
     model: Model
     pool: Selection
+    keys: np.ndarray  # of the pool's rows
 
     def __len__(self) -> int:
         return len(self.pool)
@@ -47,6 +50,11 @@ class Candidates:
     @property
     def labelled(self) -> Selection:
         return Selection(self.model.space.rows, np.array(sorted(self.labels), int))
+
+    def distinct(self) -> "Candidates":
+        """Return the first copy of each row."""
+        is_first = ~pd.Series(self.keys).duplicated().to_numpy()
+        return replace(self, pool=self.pool[is_first], keys=self.keys[is_first])
 
     @cached_property
     def space(self) -> FeatureSpace:
@@ -67,9 +75,15 @@ class Candidates:
         return scores[self.pool.positions]
 
     def distributions(self, selection: Selection) -> np.ndarray:
-        """Return the distribution of each row over the learnt classes."""
-        probabilities = in_batches(self.model.probabilities, selection)
-        return probabilities[:, self.model.columns]
+        """Return the distribution of each row over the learnt classes.
+
+        With tags, it is that of the row's least certain tag: without it, and with it.
+        """
+        found = in_batches(self.model.probabilities, selection)[:, self.model.columns]
+        if not self.model.has_tags:
+            return found
+        doubtful = found[np.arange(len(found)), abs(found - 0.5).argmin(axis=1)]
+        return np.column_stack([1 - doubtful, doubtful])
 
 
 class Strategy:
@@ -103,6 +117,7 @@ class Strategy:
     def query(self, candidates: Candidates, n_instances: int | None) -> Picks:
         """Return positions in the pool's container, in any state of the learner."""
         check_count(n_instances, "n_instances", optional=True)
+        candidates = candidates.distinct()
         if len(candidates) and self.is_ready(candidates):
             count = n_instances and min(n_instances, len(candidates))
             picks, scores = self.select(candidates, count)
@@ -136,18 +151,33 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
+def held_candidates(learner: Any, is_open: np.ndarray | None = None) -> Candidates:
+    """Offer the learner's own pool, less what others have answered meanwhile."""
+    session = learner._session
+    with session.lock:
+        session.sync(learner)
+        model, pool = session.current_model(learner), session.on_offer(is_open)
+        return Candidates(learner, model, pool, session.store.keys[pool.positions])
+
+
 def offer(learner: Any, X: Any) -> Candidates:
     """Offer the rows `X`, which the learner does not hold."""
     rows, estimator = hold_rows(X, "X_pool"), or_default(learner.estimator)
-    if hasattr(learner, "_store"):
-        model = learner._current_model()
+    if session := vars(learner).get("_live"):
+        model, taken = session.current_model(learner), session.store.taken_keys
     else:
         model = _model_of_modal(learner, estimator, rows)
+        taken = row_keys(model.space.rows)
     if count_rows(rows):
         check_readable(estimator, rows, "X_pool")
         if count_rows(model.space.rows):
             check_alike(model.space.rows, rows, "X_pool")
-    return Candidates(learner, model, Selection.all_of(rows))
+    index = RowIndex(rows)
+    # modAL's loop runs until the caller's pool is empty, and needs a row each time.
+    is_new = index.unlike(taken)
+    is_open = is_new if is_new.any() else ~index.is_empty
+    pool = Selection(rows, np.flatnonzero(is_open))
+    return Candidates(learner, model, pool, index.keys[is_open])
 
 
 def _model_of_modal(learner: Any, estimator: Any, pool: Any) -> Model:

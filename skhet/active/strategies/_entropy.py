@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, softmax
 from sklearn.linear_model import LogisticRegression
 
@@ -10,7 +11,6 @@ from skhet._persistence import public
 from skhet._pipelines import last_step
 from skhet.active._estimators import has_projection, or_default
 from skhet.active._rows import Selection
-from skhet.active._store import in_row_order
 from skhet.active.strategies._base import Candidates, Strategy, in_batches
 
 
@@ -119,7 +119,9 @@ class FeatureEntropy(Strategy):
     def utilities(self, candidates: Candidates) -> np.ndarray:
         features = candidates.space.features
         model = LogisticRegression(max_iter=1000)
-        model.fit(features(candidates.labelled), in_row_order(candidates.labels))
+        # Each set of tags counts as a class.
+        labels = pd.Series(candidates.labels).sort_index()
+        model.fit(features(candidates.labelled), labels.factorize(sort=True)[0])
         return in_batches(
             lambda rows: entr(model.predict_proba(features(rows))).sum(axis=1),
             candidates.pool,

@@ -1,21 +1,22 @@
-"""The modAL adapter: its learner, its strategies, and any function in their form."""
+"""modAL's query strategies, and any function in their form."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from modAL import uncertainty
 from modAL.batch import uncertainty_batch_sampling
-from modAL.models import ActiveLearner
 from scipy import sparse
 
 from skhet.active._answers import read_positions
 from skhet.active._rows import Selection
-from skhet.active._store import in_row_order
 from skhet.active.strategies._base import Candidates, Picks, Strategy
+from skhet.data._rows import count_rows
+from skhet.preparation._table import needs_vectorizer
 
 MODAL_NAMES = {
     "entropy": uncertainty.entropy_sampling,
@@ -28,21 +29,17 @@ _MEASURES = {
     uncertainty.uncertainty_sampling: (uncertainty.classifier_uncertainty, 1),
     uncertainty_batch_sampling: (uncertainty.classifier_uncertainty, 1),
 }
-
-
-class ModALLearner(ActiveLearner):
-    """What modAL's code reads of a learner, given one that has a label store."""
-
-    on_transformed = False
-
-    @property
-    def X_training(self) -> Any:
-        return None if self.y_training is None else self._store.labelled.take()
-
-    @property
-    def y_training(self) -> np.ndarray | None:
-        has_labels = hasattr(self, "_store") and self._store.training
-        return in_row_order(self._store.training) if has_labels else None
+_ENSEMBLE = (
+    "needs a Committee. For a committee's consensus entropy, give the learner an "
+    "ensemble such as BaggingClassifier, and the strategy 'entropy'."
+)
+_UNSUPPORTED = {
+    "modAL.disagreement": _ENSEMBLE,
+    "modAL.acquisition": "is for regression. Use modAL's BayesianOptimizer.",
+    "modAL.dropout": "is for torch networks. Use modAL's DeepActiveLearner.",
+    "SVM_binary_minimum": "reads a fitted `estimator`. Use 'margin', which for tags "
+    "offers the rows that are closest to any tag's boundary.",
+}
 
 
 def adapt(function: Callable[..., Any], options: dict[str, Any]) -> Strategy:
@@ -51,7 +48,26 @@ def adapt(function: Callable[..., Any], options: dict[str, Any]) -> Strategy:
         return RankedBatch(function, options)
     if any(function is known for known in _MEASURES):
         return Uncertainty(function, options)
+    if _is_modals(function):
+        name = function.__name__
+        if reason := _UNSUPPORTED.get(name, _UNSUPPORTED.get(function.__module__)):
+            raise ValueError(f"query_strategy cannot be modAL's {name}: it {reason}")
     return Function(function, options)
+
+
+def _is_modals(function: Any) -> bool:
+    return (getattr(function, "__module__", None) or "").startswith("modAL.")
+
+
+@contextmanager
+def _seeded(seed: list[int]) -> Iterator[None]:
+    """modAL draws from NumPy's global generator, which is put back afterwards."""
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)
 
 
 @dataclass(frozen=True)
@@ -62,10 +78,11 @@ class Function(Strategy):
     options: dict[str, Any]
 
     def is_ready(self, candidates: Candidates) -> bool:
-        return True
+        # modAL would offer the first rows, which in sorted data are of one class.
+        return candidates.model.is_informed or not _is_modals(self.function)
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        picks, scores = self.select(candidates, len(candidates))
+        picks, scores = self._call(candidates, len(candidates))
         if scores is None or len(picks) < len(candidates):
             raise ValueError(
                 "utilities needs a query_strategy that takes n_instances and returns "
@@ -74,10 +91,33 @@ class Function(Strategy):
         return scores[np.argsort(picks)]
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
+        picks, scores = self._call(candidates, n_instances)
+        is_ranking = scores is not None or _is_modals(self.function)
+        if _takes_a_count(self.function) or not is_ranking:
+            return picks, scores
+        # It gives a fixed number, as those of `make_query_strategy` do: ask again.
+        n_each = len(picks)
+        while len(picks) < (n_instances or 0):
+            left = np.delete(np.arange(len(candidates)), picks)
+            if not 0 < n_each <= len(left):
+                break
+            rest = replace(
+                candidates, pool=candidates.pool[left], keys=candidates.keys[left]
+            )
+            more, values = self._call(rest, (n_instances or 0) - len(picks))
+            picks, n_each = np.concatenate([picks, left[more]]), len(more)
+            scores = None if values is None or scores is None else np.r_[scores, values]
+        return picks, scores
+
+    def _call(self, candidates: Candidates, n_instances: int | None) -> Picks:
         options = dict(self.options)
         if n_instances is not None and _takes_a_count(self.function):
             options["n_instances"] = n_instances
-        result = self.function(*self._arguments(candidates), **options)
+        arguments = self._arguments(candidates)
+        draws = _is_modals(self.function) or options.get("random_tie_break")
+        seed = [candidates.model.space.seed, len(candidates.labels)]
+        with _seeded(seed) if draws else nullcontext():
+            result = self.function(*arguments, **options)
         indices, scores = _indices_and_scores(result)
         picks = read_positions(indices, len(candidates), "The query strategy's indices")
         kept = np.sort(np.unique(picks, return_index=True)[1])[:n_instances]
@@ -92,10 +132,6 @@ class Function(Strategy):
 
 class Uncertainty(Function):
     """modAL's entropy, margin and least confidence, with the batch in order."""
-
-    def is_ready(self, candidates: Candidates) -> bool:
-        # modAL would offer the first rows, which in sorted data are of one class.
-        return candidates.model.is_informed
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
         measure, sign = _MEASURES[self.function]
@@ -113,13 +149,18 @@ class Uncertainty(Function):
 class RankedBatch(Function):
     """modAL's ranked batch, which measures distances and so needs finite numbers."""
 
+    def is_ready(self, candidates: Candidates) -> bool:
+        return True
+
     def utilities(self, candidates: Candidates) -> np.ndarray:
         return Uncertainty(self.function, {}).score(candidates)
 
     def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
         pool = candidates.pool
-        are_numbers = sparse.issparse(pool.rows) or (
-            np.asarray(pool[:1].take()).dtype.kind in "biuf"
+        are_numbers = not any(
+            needs_vectorizer(rows)
+            for rows in (pool.rows, candidates.labelled.take())
+            if count_rows(rows)
         )
 
         def numbers(selection: Selection) -> Any:

@@ -1,0 +1,206 @@
+import multiprocessing
+import pickle
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import GaussianNB
+
+from skhet import ProactiveLearner
+from skhet.active._keys import row_keys
+from skhet.model_selection import query_curve
+
+needs_fork = pytest.mark.skipif(
+    "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"
+)
+
+
+@pytest.fixture
+def learner(tmp_path):
+    return ProactiveLearner(GaussianNB(), "random", journal=tmp_path / "answers.db")
+
+
+def read_answers(learner):
+    with closing(sqlite3.connect(learner.journal)) as connection:
+        return pd.read_sql("SELECT * FROM answers", connection)
+
+
+def test_fit_resumes_from_every_kind_of_event(learner, blobs):
+    X, y = blobs
+    learner.fit(X).label([0, 1, 2, 30, 31, 60, 61], y[[0, 1, 2, 30, 31, 60, 61]])
+    learner.label(1, "sport").unlabel(2).skip([5, 6]).unskip(6).add_class("chess")
+    audited = learner.audit(3)[0]
+    learner.label(audited[:2], y[audited[:2]])
+
+    resumed = clone(learner).fit(X)
+    assert resumed.labels_[:3].tolist() == ["art", "sport", None]
+    assert resumed.skipped_indices_.tolist() == [5]
+    for name in ("queried_indices_", "pool_indices_", "classes_", "audit_labels_"):
+        assert_array_equal(getattr(resumed, name), getattr(learner, name))
+    assert resumed.audit(1)[0] == audited[2]
+    assert_array_equal(resumed.predict_proba(X), learner.predict_proba(X))
+    answers = read_answers(learner).set_index("position")["label"]
+    assert answers[1] == "sport" and 2 not in answers
+
+
+def test_answers_find_their_rows_after_sorting_and_appending(learner, blobs):
+    frame, y = pd.DataFrame(blobs[0], columns=list("abcde")), blobs[1]
+    learner.fit(frame[:70]).label(range(0, 70, 5), y[:70:5])
+    moved = frame.sort_values("c").iloc[:, ::-1]
+    labels = pd.Series(learner.fit(moved).labels_, moved.index).dropna().sort_index()
+    assert labels.to_dict() == {row: y[row] for row in range(0, 70, 5)}
+
+
+def test_answers_without_a_row_are_kept(learner, blobs):
+    X, y = blobs
+    learner.fit(X).label([0, 1, 30, 31], y[[0, 1, 30, 31]])
+    with pytest.warns(UserWarning, match="2 answer.* match no row"):
+        learner.fit(X[2:])
+    learner.label(0, "art")
+    assert learner.fit(X).queried_indices_.tolist() == [0, 1, 30, 31, 2]
+
+
+def test_keys_are_those_of_format_1():
+    """Journals that exist hold these numbers."""
+    frame = pd.DataFrame({"text": ["é  a", None], "n": [1, 2], "x": [0.5, np.nan]})
+    assert row_keys(frame).tolist() == [10922869269141714396, 10749718592825476397]
+    assert row_keys(["a text"]).tolist() == [172303794373742275]
+    assert row_keys(np.array([[0, 1.5]])).tolist() == [15804490904214312250]
+
+
+def test_keys_do_not_depend_on_the_container(mixed_table):
+    X = np.array([[0, 1, 2], [2, 1, 0], [0, 0, 0], [0, 1, 2]])
+    keys = row_keys(X)
+    assert pd.factorize(keys)[0].tolist() == [0, 1, 2, 0]
+    for other in (X.astype("float32"), sparse.csr_matrix(X), pd.DataFrame(X)):
+        assert_array_equal(row_keys(other), keys)
+    assert_array_equal(row_keys(pl.from_pandas(mixed_table)), row_keys(mixed_table))
+
+
+def test_an_answer_is_committed_before_the_refit(learner, blobs):
+    learner.set_params(estimator=LinearDiscriminantAnalysis()).fit(blobs[0])
+    with pytest.raises(ValueError, match="kept these answers"):
+        learner.label([0, 30], ["art", "finance"])
+    with pytest.warns(UserWarning, match="cannot be fitted on the journal"):
+        resumed = clone(learner).fit(blobs[0])
+    assert resumed.label(1, "art").queried_indices_.tolist() == [0, 30, 1]
+
+
+def test_a_loaded_learner_and_the_journal_complete_each_other(learner, blobs):
+    X, y = blobs
+    path = learner.journal
+    learner.set_params(journal=None).fit(X).label([0, 1], y[:2])
+    saved = pickle.dumps(learner.set_params(journal=path))
+    learner.label(0, "sport").label(30, "finance")
+    loaded = pickle.loads(saved).label(31, "finance")
+    assert loaded.labels_[[0, 1, 30]].tolist() == ["sport", "art", "finance"]
+    assert len(read_answers(learner)) == 4
+
+
+def test_simulations_and_cross_validation_leave_it_alone(learner, blobs):
+    X, y = blobs
+    learner.set_params(budget=20, random_state=0)
+
+    def experiments():
+        simulation = clone(learner).set_params(simulate=True)
+        return [
+            simulation.fit(X, y).score(X, y),
+            *cross_val_score(learner, X, y, cv=2),
+            GridSearchCV(simulation, {"batch_size": [10]}, cv=2).fit(X, y).best_score_,
+            *query_curve(learner, X, y, cv=2)["mean_test_score"],
+        ]
+
+    expected = experiments()
+    assert not learner.journal.exists()
+    learner.fit(X).label(range(90), y[::-1])
+    content = learner.journal.read_bytes()
+    assert experiments() == expected
+    assert learner.journal.read_bytes() == content
+
+
+def test_other_files_are_refused_and_left_whole(learner, blobs, tmp_path):
+    learner.fit(blobs[0])
+    (tmp_path / "notes.txt").write_text("not a database\n" * 20)
+    for name, statement in [
+        ("answers.db", "PRAGMA user_version = 99"),
+        ("shop.db", "CREATE TABLE orders (id)"),
+    ]:
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            connection.execute(statement)
+    for name, message in [
+        ("answers.db", "version 99"),
+        ("shop.db", "another program"),
+        ("notes.txt", "no journal"),
+    ]:
+        content = (tmp_path / name).read_bytes()
+        with pytest.raises(ValueError, match=message):
+            learner.set_params(journal=tmp_path / name).fit(blobs[0])
+        assert (tmp_path / name).read_bytes() == content
+    with pytest.raises(OSError, match="its folder"):
+        learner.set_params(journal=tmp_path / "absent" / "a.db").fit(blobs[0])
+
+
+@pytest.mark.parametrize("has_journal", [False, True])
+def test_threads_lose_no_answer(has_journal, learner, blobs, few):
+    X, y = blobs
+    learner.set_params(estimator=None, journal=learner.journal if has_journal else None)
+    learner.fit(X, few)
+    rows = range(1, 81, 5)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda row: learner.label(row, y[row]), rows))
+    assert sorted(learner.queried_indices_) == list(rows)
+
+
+def answer(learner, X, rows, n_done):
+    learner.fit(X)
+    for row in rows:
+        learner.label(row, row % 3)
+        n_done.value += 1
+
+
+def start(learner, X, rows):
+    context = multiprocessing.get_context("fork")
+    n_done = context.RawValue("i", 0)
+    process = context.Process(target=answer, args=(learner, X, rows, n_done))
+    process.start()
+    return process, n_done
+
+
+@needs_fork
+def test_a_killed_process_loses_no_answer(learner):
+    random = np.random.RandomState(0)
+    X, n_kept = random.randn(2000, 2), 0
+    for _ in range(8):
+        process, n_done = start(learner, X, range(n_kept, len(X)))
+        while process.is_alive() and not n_done.value:
+            time.sleep(0.005)
+        time.sleep(random.uniform(0, 0.05))
+        process.kill()
+        process.join()
+        kept = clone(learner).fit(X).y_training
+        # The one more is an answer whose refit was cut short.
+        assert n_done.value > 0 and len(kept) - n_kept - n_done.value in (0, 1)
+        n_kept = len(kept)
+        assert_array_equal(kept, np.arange(n_kept) % 3)
+
+
+@needs_fork
+def test_two_processes_share_it(learner, blobs):
+    X = blobs[0]
+    processes = [start(learner, X, range(first, 40, 2))[0] for first in (0, 1)]
+    watcher = clone(learner).fit(X)
+    for process in processes:
+        process.join()
+        assert process.exitcode == 0
+    assert watcher.query(n_instances=90)[0].min() == 40
+    assert_array_equal(watcher.y_training, np.arange(40) % 3)

@@ -1,0 +1,81 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+
+from skhet import ProactiveLearner
+from skhet.model_selection import query_curve
+
+TAGS = np.array(["big", "hot", "red"])
+X = np.random.RandomState(0).choice([-3, 3], (150, 3))
+X = X + np.random.RandomState(1).normal(0, 0.5, X.shape)
+INDICATORS = (X > 0).astype(int)
+LISTS = np.fromiter((TAGS[row].tolist() for row in X > 0), dtype=object)
+
+ESTIMATORS = {
+    "logistic": OneVsRestClassifier(LogisticRegression()),
+    "forest": RandomForestClassifier(10, max_features=None),
+}
+
+
+@pytest.fixture(params=ESTIMATORS)
+def learner(request):
+    estimator = ESTIMATORS[request.param]
+    return ProactiveLearner(estimator, budget=30, verbose=0, random_state=0)
+
+
+@pytest.mark.parametrize("strategy", ["coverage", "margin", "feature_entropy"])
+def test_lists_and_indicators_teach_alike(strategy, learner):
+    learner.set_params(query_strategy=strategy, classes=TAGS)
+    predicted = learner.fit(X).run(LISTS.__getitem__).predict(X)
+    assert (predicted == INDICATORS).mean() > 0.95
+    assert learner.predict_proba(X).shape == (150, 3)
+    assert learner.score(X, LISTS) == (predicted == INDICATORS).all(axis=1).mean()
+    simulated = clone(learner).set_params(simulate=True).fit(X, INDICATORS)
+    assert_array_equal(simulated.queried_indices_, learner.queried_indices_)
+
+
+def test_from_no_tag_to_a_late_one(learner):
+    learner.fit(X).label([0], [[]]).label(1, ["red", "big"]).label(2, ["hot"])
+    learner.label([3, 4], [None, ["big"]]).unlabel(4)
+    assert learner.labels_[:5].tolist() == [[], ["big", "red"], ["hot"], None, None]
+    assert learner.classes_.tolist() == TAGS.tolist()
+    assert learner.y_training.tolist() == [[0, 0, 0], [1, 0, 1], [0, 1, 0]]
+    assert learner.add_class("wet").predict(X).shape == (150, 4)
+
+
+def test_they_survive_in_a_journal_and_a_file(learner, tmp_path):
+    learner.set_params(journal=tmp_path / "a.db").fit(X).run(LISTS.__getitem__)
+    for again in (clone(learner).fit(X), pickle.loads(pickle.dumps(learner))):
+        assert again.labels_.tolist() == learner.labels_.tolist()
+        assert_array_equal(again.predict_proba(X), learner.predict_proba(X))
+
+
+def test_audit_stopping_and_suspects(learner):
+    learner.fit(X).label(range(8), LISTS[:8])
+    assert not learner.should_stop()
+    assert learner.label(range(8, 90), LISTS[8:90]).should_stop()
+    indices, _ = learner.audit(20)
+    learner.label(indices, LISTS[indices]).label(
+        indices[:1], [{*TAGS} - {*LISTS[indices[0]]}]
+    )
+    assert learner.estimate_accuracy().estimate == 0.95
+    learner.label([7], [{*LISTS[7]} ^ {"hot"}])
+    indices, suggested = learner.suspects(1)
+    assert (indices.tolist(), suggested.tolist()) == ([7], [LISTS[7]])
+
+
+def test_query_curve(learner):
+    curve = query_curve(learner, X, LISTS, cv=2, scoring="f1_micro")
+    assert curve["n_labels"].tolist() == [10, 20, 30]
+    assert curve["mean_test_score"][-1] > 0.95
+
+
+def test_a_classifier_of_single_labels_is_named():
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        ProactiveLearner(LogisticRegression()).fit(X, LISTS)
