@@ -11,6 +11,8 @@ from hashlib import sha256
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 # Modules that format 1 names and that are gone, and where their members are now.
@@ -50,11 +52,20 @@ def _classifier(state: State) -> State:
     # Format 1 paired the branches with the `source` parameter by position.
     given = state["source"]
     n_given = len(given) if isinstance(given, list | tuple) else int(given is not None)
+    n_dimensions = target["label_vectors"].shape[1]
+    *projections, shared = old["compact"]
     state["network"] = {
         "target": target,
         "sources": [{"position": i, **s} for i, s in enumerate(sources[:n_given])],
-        "shared_weights": old["shared"],
-        "solver_parameters": old["compact"],
+        # With no shared layer, the weights led straight into label space.
+        "shared": np.eye(n_dimensions) if old["shared"] is None else old["shared"],
+        "to_units": None,
+        "has_shared_layer": old["shared"] is not None,
+        "activation": "identity",
+        "deviations": [
+            *projections,
+            shared - np.eye(*shared.shape, dtype=shared.dtype),
+        ],
         "inverse_temperature": state.pop("_sharpness"),
     }
     del state["_n_features_out"]
@@ -71,8 +82,25 @@ def _branch(old: State) -> State:
     branch["extra_blocks"] = [
         {"name": name, **block} for name, block in zip(names, blocks, strict=False)
     ]
-    branch["features"] = branch.pop("feature_map")
+    branch["features"] = _feature_map(branch.pop("feature_map"))
     return branch
+
+
+def _feature_map(old: State) -> State:
+    """All the columns were one block."""
+    kind = (
+        "words" if old["is_sparse"] else "embedding" if old["unit_rows"] else "numbers"
+    )
+    block = {
+        "name": kind,
+        "kind": kind,
+        "positions": np.arange(len(old["scale"])),
+        "lsa_basis": old["lsa_basis"],
+        "weight": 1.0,
+    }
+    kept = {key: old[key] for key in ("vectorizer", "offset", "scale", "keeps_columns")}
+    added: State = {"default_vectorizer": None, "encoder": None, "encoded_columns": []}
+    return {"blocks": [block], **kept, **added}
 
 
 def _learner(state: State) -> State:

@@ -376,5 +376,6 @@ class ProactiveLearner(
         inner = get_tags(or_default(self.estimator)).input_tags
         tags.input_tags.sparse = inner.sparse
         tags.input_tags.allow_nan = inner.allow_nan
+        tags.input_tags.string = inner.string
         tags.input_tags.positive_only = inner.positive_only
         return tags

@@ -1,6 +1,5 @@
 """Reading `X`: texts, frames and matrices, and the names of their columns."""
 
-import re
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, TypeAlias
 
@@ -210,7 +209,4 @@ def output_names(vectorizer: Any) -> np.ndarray | None:
         names = vectorizer.get_feature_names_out()
     except AttributeError:
         return None
-    if hasattr(vectorizer, "transformers_") or hasattr(vectorizer, "transformer_list"):
-        # "body__football" is about football, whichever step produced it.
-        names = [re.sub(r"^.+?__(?=.)", "", name) for name in names]
     return np.array(names, dtype=object)

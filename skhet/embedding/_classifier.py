@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,29 +18,31 @@ from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
-from skhet.data._domain import Domain, as_domains
-from skhet.data._embeddings import resolve_embeddings
+from skhet.data._domain import Domain
 from skhet.data._labels import labelled_accuracy
-from skhet.data._rows import BATCH_ROWS, Matrix, read_rows
-from skhet.data._targets import read_class_weight, read_targets
+from skhet.data._rows import BATCH_ROWS
+from skhet.data._targets import read_class_weight
 from skhet.embedding._inputs import (
-    check_feature_embeddings_shape,
+    check_column_vectors,
     check_parameters,
     prepare_rows,
-    read_label_space,
+    read_architecture,
 )
+from skhet.embedding._label_space import read_label_space
 from skhet.embedding._network import Network
+from skhet.embedding._novelty import SeenRows
+from skhet.embedding._second_stage import SecondStage
 from skhet.embedding._solver import Settings
-from skhet.embedding._sources import fitted_source, read_source_rows
-from skhet.embedding._state import network_from_state, network_to_state
-from skhet.embedding._training import train_network
-from skhet.embedding._training_set import source_training_set, target_training_set
-from skhet.evidence._base import LabelSpace
+from skhet.embedding._sources import fitted_source, read_source_rows, source_sets
+from skhet.embedding._state import from_state, to_state
+from skhet.embedding._training_set import training_rows
 from skhet.evidence._combiner import PseudoLabels
+from skhet.evidence._context import LabelSpace
 from skhet.evidence._kinds import weigh_evidence
-from skhet.evidence._weighting import confidence, matching_inverse_temperature
 from skhet.preparation._cache import active_cache
 from skhet.preparation._data import PreparedData, PreparedRows
+from skhet.preparation._input import column_kinds, read_fit_input, read_input
+from skhet.preparation._matrix import MixedMatrix
 
 
 @public("skhet")
@@ -74,17 +75,22 @@ class HeteroEmbeddingClassifier(
     missing_label : int, float or str, default=None
         What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``. None
         always does, and so do NaN, -1 and a blank among strings.
-    n_components : int or None, default=320
-        M_C, the width of the shared layer; it only binds below the number of classes
-        in all domains. None drops the layer (Eq. 7).
+    encoder : str, path or object with ``encode(texts)``, default=None
+        A sentence-transformers name or folder. Its vectors stand beside the words.
+    n_components : int, "auto" or None, default="auto"
+        M_C, the width of the shared layer. "auto" is 320, or the number of classes in
+        all domains if that is more. None drops the layer (Eq. 7).
+    activation : {"identity", "relu"}, default="identity"
+        Of the shared layer. With "identity", M_C binds only below that number.
     margin : float, default=0.1
         The margin of the hinge rank loss.
     head : {"nearest", "softmax"}, default="nearest"
         Predict the nearest label vector (Eq. 2), or through a softmax layer.
     vectorizer : transformer, default=None
-        Turns rows into named columns. It is cloned and fitted for each domain.
+        Turns rows into named columns, and is fitted for each domain. None reads texts,
+        mixed tables and gaps by itself.
     lsa_components : int or None, default=200
-        Size to which wider, mostly zero columns are reduced. None keeps them.
+        Size of the LSA of each block of words. None trains on the words alone.
     scale : "auto" or bool, default="auto"
         Standardise dense columns, per domain. "auto" does so for mixed units.
     feature_embeddings : {"auto", "identity"}, array-like or None, default="auto"
@@ -95,7 +101,7 @@ class HeteroEmbeddingClassifier(
     n_neighbors : int, default=15
         Neighbours of each row in the graph.
     alpha : float, default=30.0
-        Strength of the L2 penalty, which is divided by the number of rows.
+        Strength of the L2 penalties, which count less the more rows there are.
     learning_rate : float, default=0.5
         Length of the first steps, in margins.
     batch_size : int, default=256
@@ -112,7 +118,7 @@ class HeteroEmbeddingClassifier(
     warm_start : bool, default=False
         Start from the last fit's weights, if their shapes still apply.
     memory : str or joblib.Memory, default=None
-        Caches each domain's vectorizer and LSA, and the graph.
+        Caches each domain's vectorizer and LSA, the encoder's vectors and the graph.
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
@@ -126,6 +132,10 @@ class HeteroEmbeddingClassifier(
         Their unit vectors in label space.
     source_classes_, source_label_vectors_ : list of ndarray
         The same for each source.
+    column_kinds_ : dict
+        How each column was read, such as "text" or "date". Empty with a `vectorizer`.
+    vectorizer_ : transformer or None
+        What turns the target's rows into columns, once fitted.
     evidence_weights_ : dict of str to float
         The weight of each kind of evidence in use; about 1 is strong. "source" is the
         sum over sources, and each named or listed source also has its own entry.
@@ -171,7 +181,9 @@ class HeteroEmbeddingClassifier(
         label_terms: Mapping[Any, Any] | None = None,
         classes: Any = None,
         missing_label: Any = None,
-        n_components: int | None = 320,
+        encoder: Any = None,
+        n_components: int | str | None = "auto",
+        activation: str = "identity",
         margin: float = 0.1,
         head: str = "nearest",
         vectorizer: Any = None,
@@ -197,7 +209,9 @@ class HeteroEmbeddingClassifier(
         self.label_terms = label_terms
         self.classes = classes
         self.missing_label = missing_label
+        self.encoder = encoder
         self.n_components = n_components
+        self.activation = activation
         self.margin = margin
         self.head = head
         self.vectorizer = vectorizer
@@ -237,78 +251,47 @@ class HeteroEmbeddingClassifier(
         """
         with restored_on_error(self):
             check_parameters(self)
-            rows = read_rows(self, X, reset=True)
-            labels = self._read_labels(y, rows.shape[0], sample_weight)
+            rows, _ = read_fit_input(self, X)
+            labels = read_label_space(self, y, rows.shape[0], sample_weight)
             class_weight = read_class_weight(self.class_weight, labels.target)
 
             data = prepare_rows(self, rows, active_cache(X))
-            check_feature_embeddings_shape(data, labels)
+            check_column_vectors(self, data, labels)
             pseudo_labels = weigh_evidence(data, labels, self.evidence)
-            self.evidence_weights_ = pseudo_labels.weights
+            self.evidence_weights_ = pseudo_labels.weights if pseudo_labels else {}
             self._train(data, labels, pseudo_labels, class_weight)
+            self._seen_rows = data.once("seen rows", lambda: SeenRows.of(data))
+            self._reference_rows = data.reference_rows
         return self
-
-    def _read_labels(self, y: Any, n_rows: int, sample_weight: Any) -> LabelSpace:
-        if y is None and self.classes is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y "
-                "is None. To learn with no label, name the classes in classes=."
-            )
-        targets = read_targets(
-            y,
-            n_rows,
-            classes=self.classes,
-            missing_label=self.missing_label,
-            sample_weight=sample_weight,
-        )
-        return read_label_space(
-            self, targets, resolve_embeddings(self.label_embeddings)
-        )
 
     def _train(
         self,
         data: PreparedData,
         labels: LabelSpace,
-        pseudo_labels: PseudoLabels,
+        pseudo_labels: PseudoLabels | None,
         class_weight: np.ndarray | str,
     ) -> None:
-        target = target_training_set(
+        stage = SecondStage(
             data,
-            labels.target,
-            labels.target_vectors,
+            labels,
             pseudo_labels,
-            class_weight,
-            fit_intercept=self.fit_intercept,
-        )
-        sources = [
-            source_training_set(*source, fit_intercept=self.fit_intercept)
-            for source in zip(
-                as_domains(self.source, "source"),
-                data.sources,
-                labels.sources,
-                labels.source_vectors,
-                strict=True,
-            )
-        ]
-        last: Network | None = getattr(self, "_network", None)
-        network, solution = train_network(
-            [target, *sources],
+            read_architecture(self, labels),
             Settings(*(getattr(self, name) for name in Settings._fields)),
-            n_components=self.n_components,
-            fit_intercept=self.fit_intercept,
-            head=self.head,
-            warm=last.solver_parameters if last and self.warm_start else None,
-            random_state=check_random_state(self.random_state),
+            check_random_state(self.random_state),
         )
-        # Eq. 1 only ranks, so the first stage says how sure to be.
-        first = -len(pseudo_labels.rows) if pseudo_labels.has_pool else 0
-        scores = network.target.scores(target.inputs[first:], network.shared)
-        factor = matching_inverse_temperature(scores, confidence(pseudo_labels.logits))
-        self._network: Network = replace(network, inverse_temperature=factor)
-
-        self.classes_, self.label_vectors_ = target.classes, target.label_vectors
-        self.source_classes_ = [source.classes for source in sources]
-        self.source_label_vectors_ = [source.label_vectors for source in sources]
+        last: Network | None = getattr(self, "_network", None)
+        network, solution = stage.run(
+            training_rows(labels.target, pseudo_labels, class_weight),
+            source_sets(self, data, labels),
+            warm=last.deviations if last and self.warm_start else None,
+        )
+        self._network: Network = network
+        self.classes_, self.label_vectors_ = (
+            labels.target.classes,
+            labels.target_vectors,
+        )
+        self.source_classes_ = [source.classes for source in labels.sources]
+        self.source_label_vectors_ = labels.source_vectors
         self.loss_curve_, self.n_iter_ = solution.loss_curve, len(solution.loss_curve)
         if not solution.converged:
             warnings.warn(
@@ -340,6 +323,13 @@ class HeteroEmbeddingClassifier(
         """Return the accuracy on the rows that have a label."""
         return labelled_accuracy(y, self.predict(X), self.missing_label, sample_weight)
 
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return how like the rows of `fit` each row is, of shape (n_samples,).
+
+        It is minus the mean distance to the five nearest of them, labelled or not.
+        """
+        return self._on_rows(self._closeness, X)
+
     def predict_source(self, X: Any, source: int | str = 0) -> np.ndarray:
         """Classify rows of a source domain into that source's classes.
 
@@ -356,44 +346,64 @@ class HeteroEmbeddingClassifier(
             The predicted source labels.
         """
         domain, branch = fitted_source(self, source)
-        columns = read_source_rows(X, domain, branch.feature_map)
-        scores = branch.scores(branch.inputs(columns), self._network.shared)
-        return branch.classes[scores.argmax(axis=1)]
+        inputs = branch.inputs(read_source_rows(X, domain, branch.feature_map))
+        return branch.classes[self._network.scores(branch, inputs).argmax(axis=1)]
 
-    def _on_rows(self, function: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
+    def _on_rows(
+        self, function: Callable[[MixedMatrix], np.ndarray], X: Any
+    ) -> np.ndarray:
         check_is_fitted(self)
         if not isinstance(X, PreparedRows):
-            feature_map = self._network.target.feature_map
-            X = PreparedRows.read(feature_map, read_rows(self, X, reset=False))
+            steps = self._network.target.feature_map
+            rows = read_input(self, X, steps.vectorizer)
+            X = PreparedRows.read(steps, rows, self.memory, self.verbose)
         batches = gen_batches(len(X), BATCH_ROWS)
-        return np.vstack([function(X[batch].columns()) for batch in batches])
+        return np.concatenate([function(X[batch].columns()) for batch in batches])
 
-    def _project(self, columns: Matrix) -> np.ndarray:
-        return self._network.target.project(columns, self._network.shared)
-
-    def _scores(self, columns: Matrix) -> np.ndarray:
+    def _project(self, columns: MixedMatrix) -> np.ndarray:
         target = self._network.target
-        return target.scores(target.inputs(columns), self._network.shared)
+        return self._network.project(target, target.inputs(columns))
 
-    def _proba(self, columns: Matrix) -> np.ndarray:
+    def _scores(self, columns: MixedMatrix) -> np.ndarray:
+        target = self._network.target
+        return self._network.scores(target, target.inputs(columns))
+
+    def _proba(self, columns: MixedMatrix) -> np.ndarray:
         logits = self._network.inverse_temperature * self._scores(columns)
         return softmax(logits, axis=1)
 
+    def _closeness(self, columns: MixedMatrix) -> np.ndarray:
+        if not hasattr(self, "_seen_rows"):
+            raise ValueError(
+                "This model was saved by skhet 0.1.0, which kept nothing of its "
+                "training rows. Fit it again to use score_samples."
+            )
+        feature_map = self._network.target.feature_map
+        return self._seen_rows.closeness(feature_map.dense_features(columns))
+
+    @property
+    def column_kinds_(self) -> dict[Any, str]:
+        return column_kinds(self, self.vectorizer_)
+
+    @property
+    def vectorizer_(self) -> Any:
+        return self._network.target.feature_map.vectorizer
+
     @property
     def target_weights_(self) -> np.ndarray:
-        return self._network.target.weights
+        return self._network.in_units(self._network.target.weights)
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._network.target.intercept
+        return self._network.in_units(self._network.target.intercept)
 
     @property
     def source_weights_(self) -> list[np.ndarray]:
-        return [branch.weights for branch in self._network.sources]
+        return [self._network.in_units(b.weights) for b in self._network.sources]
 
     @property
     def shared_weights_(self) -> np.ndarray | None:
-        return self._network.shared
+        return self._network.shared_weights
 
     @property
     def _n_features_out(self) -> int:
@@ -406,24 +416,20 @@ class HeteroEmbeddingClassifier(
         # Vectors can take gigabytes and are never modified, so clones share them.
         shared = {
             name: getattr(self, name)
-            for name in ("label_embeddings", "feature_embeddings")
+            for name in ("label_embeddings", "feature_embeddings", "encoder")
         }
         light = copy.copy(self).set_params(**dict.fromkeys(shared))
         return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_network" in state:
-            domains = as_domains(self.source, "source")
-            state["network"] = network_to_state(state.pop("_network"), domains)
-        return state
+        return to_state(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (saved := self.__dict__.pop("network", None)) is not None:
-            self._network = network_from_state(saved, as_domains(self.source, "source"))
+        self.__dict__ = from_state(self.__dict__)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.vectorizer is None
         return tags

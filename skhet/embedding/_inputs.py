@@ -1,5 +1,6 @@
-"""Reading the classifier's parameters and labels, before any long work starts."""
+"""Reading the classifier's parameters, before any long work starts."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,34 @@ from skhet._validation import (
     check_seed,
     check_transformer,
 )
-from skhet.data._domain import Domain, as_domains, check_label_terms
-from skhet.data._embeddings import embed_labels, orthogonal_codes
-from skhet.data._targets import Targets, read_targets
-from skhet.evidence._base import LabelSpace
-from skhet.evidence._kinds import EVIDENCE_KINDS, evidence_kinds
+from skhet.data._domain import as_domains, check_label_terms
+from skhet.data._encoders import check_encoder
+from skhet.embedding._label_space import source_keys
+from skhet.embedding._network import Architecture
+from skhet.evidence._context import LabelSpace
+from skhet.evidence._kinds import evidence_kinds
 from skhet.evidence._names import NamesEvidence
-from skhet.evidence._source import describe_source
 from skhet.preparation._cache import PreparationCache
 from skhet.preparation._column_vectors import is_identity
 from skhet.preparation._data import PreparedData
 from skhet.preparation._prepare import DomainSettings, PreparationSettings, prepare_data
 
+# The first paper's M_C.
+_USUAL_N_COMPONENTS = 320
+
 
 def check_parameters(classifier: Any) -> None:
     """Refuse an invalid parameter, by name."""
-    check_count(classifier.n_components, "n_components", optional=True)
+    n_units = classifier.n_components
+    if isinstance(n_units, str) and n_units == "auto":
+        n_units = _USUAL_N_COMPONENTS
+    check_count(n_units, "n_components", optional=True)
+    check_option(classifier.activation, "activation", ["identity", "relu"])
+    if n_units is None and classifier.activation == "relu":
+        raise ValueError(
+            "activation='relu' applies to the shared layer, which n_components=None "
+            "drops. Set n_components to a number."
+        )
     check_count(classifier.lsa_components, "lsa_components", optional=True)
     for name in ("n_neighbors", "batch_size", "max_iter"):
         check_count(getattr(classifier, name), name)
@@ -43,6 +56,7 @@ def check_parameters(classifier: Any) -> None:
     check_seed(classifier.random_state)
     check_transformer(classifier.vectorizer, "vectorizer")
     check_label_terms(classifier.label_terms)
+    check_encoder(classifier.encoder)
     evidence_kinds(classifier.evidence)
     source_keys(as_domains(classifier.source, "source"))
     _check_feature_embeddings(
@@ -50,9 +64,9 @@ def check_parameters(classifier: Any) -> None:
     )
     check_fits_in_memory(
         # W_T and W_f, with the usual few hundred features and label dimensions.
-        8 * 1000 * int(classifier.n_components or 0),
+        8 * 1000 * int(n_units or 0),
         f"n_components={classifier.n_components}",
-        "Lower it: more than the number of classes adds nothing.",
+        "Lower it: a few hundred units are enough.",
     )
 
 
@@ -71,61 +85,19 @@ def _check_feature_embeddings(feature_embeddings: Any, label_embeddings: Any) ->
         )
 
 
-def source_keys(domains: list[Domain]) -> list[str]:
-    """Return what `evidence_weights_` calls each source."""
-    if len(domains) == 1 and domains[0].name in (None, "source"):
-        return ["source"]
-    keys = [domain.name or f"source {i}" for i, domain in enumerate(domains)]
-    if len({*keys, *EVIDENCE_KINDS}) < len(keys) + len(EVIDENCE_KINDS):
-        raise ValueError(
-            f"Each source needs a name of its own, other than {EVIDENCE_KINDS}; "
-            f"got {keys}."
-        )
-    return keys
-
-
-def read_label_space(classifier: Any, target: Targets, embeddings: Any) -> LabelSpace:
-    """Read the sources' labels, and give every class of every domain its vector."""
-    if len(target.classes) < 2:
-        raise ValueError(
-            f"A classifier needs at least two classes, but got {len(target.classes)} "
-            "class(es). Label more rows, or name all the classes in classes=."
-        )
-    n_classes = len(target.classes)
-    check_fits_in_memory(
-        8 * n_classes * (n_classes + 4 * len(target.labelled)),
-        f"Fitting {n_classes} classes",
-        "Check that y holds classes, not identifiers.",
-    )
-    domains = as_domains(classifier.source, "source")
-    keys = source_keys(domains)
-    owners = [describe_source(key) for key in keys]
-    sources = [
-        read_targets(d.y, d.X.shape[0], missing_label=classifier.missing_label)
-        for d in domains
-    ]
-    for source, owner in zip(sources, owners, strict=True):
-        if len(source.classes) < 2:
-            raise ValueError(
-                f"The {owner} needs labels of at least two classes, but has "
-                f"{len(source.classes)}. Write Domain(X, y), and note that "
-                "missing_label applies to its y too."
-            )
-    if embeddings is None:
-        vectors = orthogonal_codes([labels.names for labels in (target, *sources)])
-    else:
-        terms = check_label_terms(classifier.label_terms) or {}
-        vectors = [embed_labels(embeddings, target.names, terms, "target")]
-        for source, domain, owner in zip(sources, domains, owners, strict=True):
-            own_terms = terms | dict(domain.label_terms or {})
-            vectors.append(embed_labels(embeddings, source.names, own_terms, owner))
-    return LabelSpace(target, vectors[0], sources, vectors[1:], keys)
+def read_architecture(classifier: Any, labels: LabelSpace) -> Architecture:
+    """Return the network's parameters, with a number in place of "auto"."""
+    given = Architecture(*(getattr(classifier, name) for name in Architecture._fields))
+    if classifier.n_components != "auto":
+        return given
+    n_classes = sum(len(own.classes) for own in (labels.target, *labels.sources))
+    return given._replace(n_components=max(_USUAL_N_COMPONENTS, n_classes))
 
 
 def prepare_rows(
     classifier: Any, rows: Any, cache: PreparationCache | None
 ) -> PreparedData:
-    """Prepare the rows that `read_rows` returned, through their cache if any."""
+    """Prepare the rows that `read_fit_input` returned, through their cache if any."""
     settings = PreparationSettings(
         domains=DomainSettings(
             *(getattr(classifier, name) for name in DomainSettings._fields)
@@ -138,13 +110,15 @@ def prepare_rows(
     )
     column_names = getattr(classifier, "feature_names_in_", None)
     prepare = prepare_data if cache is None else cache.prepared
-    return prepare(rows, column_names, settings, classifier.memory)
+    return prepare(rows, column_names, settings, classifier.memory, classifier.verbose)
 
 
-def check_feature_embeddings_shape(data: PreparedData, labels: LabelSpace) -> None:
-    """Refuse columns that cannot lie in this label space."""
+def check_column_vectors(
+    classifier: Any, data: PreparedData, labels: LabelSpace
+) -> None:
+    """Refuse columns that cannot lie in this label space, and warn of nameless ones."""
     feature_embeddings = data.feature_embeddings
-    n_columns = data.target.matrix.shape[1]
+    n_columns = data.target.feature_map.n_vectorized
     n_dimensions = labels.target_vectors.shape[1]
     if is_identity(feature_embeddings):
         if n_columns != n_dimensions:
@@ -161,3 +135,17 @@ def check_feature_embeddings_shape(data: PreparedData, labels: LabelSpace) -> No
             f"row for each column and the label vectors' size: "
             f"{(n_columns, n_dimensions)}."
         )
+    elif isinstance(feature_embeddings, str) and not (
+        data.embeddings is None or data.target.named_columns or classifier.source
+    ):
+        data.once("warned of nameless columns", _warn_of_nameless_columns)
+
+
+def _warn_of_nameless_columns() -> None:
+    warnings.warn(
+        "The columns of X have no names that label_embeddings could look up, so the "
+        "class names add nothing. If an earlier Pipeline step makes these columns, "
+        "pass it as the classifier's vectorizer= instead. If they are the encoder's "
+        "vectors, set feature_embeddings='identity'. To silence this, set it to None.",
+        stacklevel=2,
+    )

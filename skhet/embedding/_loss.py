@@ -51,6 +51,24 @@ def joint_loss(
     return total, [*gradients, shared_gradient]
 
 
+def relu_joint_loss(
+    parameters: Sequence[np.ndarray], tasks: Sequence[Task], margin: float
+) -> tuple[float, list[np.ndarray]]:
+    """The same, with a ReLU between each projection and W_f."""
+    *projections, shared = parameters
+    total, gradients, shared_gradient = 0.0, [], np.zeros_like(shared)
+    for projection, task in zip(projections, tasks, strict=True):
+        class_directions = shared @ task.label_vectors.T
+        hidden = np.maximum(task.features @ projection, 0)
+        scores = hidden @ class_directions
+        loss, score_gradient = hinge_rank_loss(scores, task.codes, task.weights, margin)
+        total += loss
+        hidden_gradient = (score_gradient @ class_directions.T) * (hidden > 0)
+        gradients.append(task.features.T @ hidden_gradient)
+        shared_gradient += (hidden.T @ score_gradient) @ task.label_vectors
+    return total, [*gradients, shared_gradient]
+
+
 def anchor_penalty(
     parameters: Sequence[np.ndarray],
     anchors: Sequence[np.ndarray],

@@ -19,12 +19,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from skhet.data._rows import read_rows
 from skhet.embedding._classifier import HeteroEmbeddingClassifier
 from skhet.embedding._inputs import check_parameters, prepare_rows
 from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.preparation._cache import PreparationCache
 from skhet.preparation._data import PreparedData, PreparedRows
+from skhet.preparation._input import read_fit_input
 
 _TAKE_PREPARED_ROWS = ("predict", "predict_proba", "decision_function", "transform")
 
@@ -38,7 +38,7 @@ def prepare(
     """
     classifier = clone(classifier)
     check_parameters(classifier)
-    rows = read_rows(classifier, cache.rows, reset=True)
+    rows, _ = read_fit_input(classifier, cache.rows)
     return prepare_rows(classifier, rows, cache)
 
 
@@ -73,10 +73,11 @@ def source_projection(
 ) -> np.ndarray:
     """Return x W_S W_f for some rows of the source with this position or name."""
     domain, branch = fitted_source(fitted, index)
+    project = fitted._network.project
     for data in cache.contents if cache else []:
         for source in data.sources:
             if source.feature_map is branch.feature_map:
-                return branch.project(source.columns(positions), fitted.shared_weights_)
+                return project(branch, branch.inputs(source.columns(positions)))
     rows = _safe_indexing(domain.X, positions)
     columns = read_source_rows(rows, domain, branch.feature_map)
-    return branch.project(columns, fitted.shared_weights_)
+    return project(branch, branch.inputs(columns))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import gen_even_slices
 from tqdm.auto import tqdm
 
-from skhet.embedding._loss import Task, anchor_penalty, joint_loss
+from skhet.embedding._loss import Task, anchor_penalty, joint_loss, relu_joint_loss
 
 # A handful of rows makes one batch, which is too few steps to judge progress by.
 _MIN_STEPS_PER_EPOCH = 10
@@ -44,21 +44,23 @@ def minimise(
     start: Sequence[np.ndarray],
     settings: Settings,
     *,
-    learn_shared: bool,
+    shared_freedom: float,
     random_state: np.random.RandomState,
+    is_relu: bool = False,
 ) -> Solution:
     """Minimise Eq. 1 plus an L2 pull of every matrix toward its anchor.
 
     The tasks' weights are counts of rows. The steps shrink whenever the objective
     stalls for a few epochs, and training stops once they have shrunk a few times.
+    `shared_freedom`, from 0 to 1, scales how far W_f can move.
     """
-    margin = settings.margin
+    margin, objective = settings.margin, relu_joint_loss if is_relu else joint_loss
     parameters = [matrix.astype(np.float32) for matrix in start]
     anchors = [matrix.astype(np.float32) for matrix in anchors]
     strengths = [settings.alpha / float(task.weights.sum()) for task in tasks]
-    strengths.append(_SHARED_PENALTY * margin)
+    strengths.append(_SHARED_PENALTY * margin / (shared_freedom or 1))
     # The projections grow with the margin, while W_f stays near unit scale.
-    units = [margin] * len(tasks) + [_SHARED_STEP * learn_shared]
+    units = [margin] * len(tasks) + [_SHARED_STEP * shared_freedom]
     optimisers = [_Adam(parameter) for parameter in parameters]
     streams = [_batches(task, settings.batch_size, random_state) for task in tasks]
     n_batches = math.ceil(max(len(task.codes) for task in tasks) / settings.batch_size)
@@ -71,7 +73,8 @@ def minimise(
             rate = settings.learning_rate * _STEP_DECAY**n_decays
             total = 0.0
             for _ in range(n_steps):
-                loss, gradients = joint_loss(parameters, [*map(next, streams)], margin)
+                batches = [*map(next, streams)]
+                loss, gradients = objective(parameters, batches, margin)
                 penalty, pulls = anchor_penalty(parameters, anchors, strengths)
                 total += loss + penalty
                 for adam, gradient, pull, unit in zip(

@@ -1,4 +1,4 @@
-"""Finding a fitted source, and reading new rows of it."""
+"""The classifier's sources: their training sets, fitted branches and new rows."""
 
 from numbers import Integral
 from typing import Any
@@ -8,9 +8,28 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skhet.data._domain import Domain, as_domains
-from skhet.data._rows import Matrix, apply_vectorizer, check_rows, frame_columns
+from skhet.data._rows import check_rows, frame_columns
 from skhet.embedding._network import Branch
+from skhet.embedding._training_set import TrainingSet, source_training_set
+from skhet.evidence._context import LabelSpace
+from skhet.preparation._data import PreparedData
 from skhet.preparation._features import FeatureMap
+from skhet.preparation._matrix import MixedMatrix
+
+
+def source_sets(
+    classifier: Any, data: PreparedData, labels: LabelSpace
+) -> list[TrainingSet]:
+    """Return what each source contributes to training."""
+    domains = as_domains(classifier.source, "source")
+    return [
+        source_training_set(
+            *source, margin=classifier.margin, fit_intercept=classifier.fit_intercept
+        )
+        for source in zip(
+            domains, data.sources, labels.sources, labels.source_vectors, strict=True
+        )
+    ]
 
 
 def fitted_source(classifier: Any, source: int | str) -> tuple[Domain, Branch]:
@@ -45,7 +64,7 @@ def _find_source(domains: list[Domain], source: int | str) -> int:
     )
 
 
-def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> Matrix:
+def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> MixedMatrix:
     """Check new rows of a source against its own, and return their scaled columns."""
     rows = check_rows(X)
     names, expected = frame_columns(rows), domain.feature_names
@@ -62,4 +81,4 @@ def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> Matrix:
     is_table = isinstance(rows, np.ndarray) and rows.ndim == 2
     if is_table and expected is not None and feature_map.vectorizer is not None:
         rows = pd.DataFrame(rows, columns=expected).infer_objects()
-    return feature_map.columns(apply_vectorizer(feature_map.vectorizer, rows))
+    return feature_map.columns(feature_map.vectorize(rows))

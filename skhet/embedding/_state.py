@@ -1,4 +1,4 @@
-"""The form in which a fitted network is saved: dicts, lists and arrays.
+"""The form in which a fitted classifier is saved: dicts, lists and arrays.
 
 The keys below are the file format, whatever the classes call their fields. After a
 change, raise FORMAT_VERSION and migrate the older files.
@@ -6,90 +6,90 @@ change, raise FORMAT_VERSION and migrate the older files.
 
 from typing import Any
 
-from skhet.data._domain import Domain
+from skhet.data._domain import Domain, as_domains
+from skhet.data._encoders import saved_encoder
 from skhet.embedding._network import Branch, Network
+from skhet.embedding._novelty import SeenRows
 from skhet.preparation._columns import ColumnMap
-from skhet.preparation._features import FeatureMap
+from skhet.preparation._state import feature_map_from_state, feature_map_to_state
 
 State = dict[str, Any]
+_BRANCH_ARRAYS = (
+    *("weights", "intercept", "classes", "label_vectors"),
+    *("head_coef", "head_intercept"),
+)
+_NETWORK_FIELDS = (
+    *("shared", "to_units", "has_shared_layer", "activation"),
+    *("deviations", "inverse_temperature"),
+)
+_SEEN_ROWS_ARRAYS = ("centre", "scales", "levels", "steps")
+_BLOCK_ARRAYS = ("positions", "coef", "intercept")
 
 
-def network_to_state(network: Network, domains: list[Domain]) -> State:
-    """Return plain containers. `domains` is the classifier's `source` parameter.
+def to_state(attributes: State) -> State:
+    """Return the classifier's attributes with plain containers for its helpers.
 
     A source's vocabulary is its data too, and is left out once the source is unset.
     """
-    return {
-        "target": _branch_to_state(network.target),
-        "sources": [
-            {"position": domains.index(branch.domain), **_branch_to_state(branch)}
-            for branch in network.sources
-            if branch.domain is not None and branch.domain in domains
-        ],
-        "shared_weights": network.shared,
-        "solver_parameters": network.solver_parameters,
-        "inverse_temperature": network.inverse_temperature,
-    }
+    state = attributes | {"encoder": saved_encoder(attributes["encoder"])}
+    if (seen_rows := state.pop("_seen_rows", None)) is not None:
+        state["seen_rows"] = _fields(seen_rows, _SEEN_ROWS_ARRAYS)
+    if "_reference_rows" in state:
+        state["reference_rows"] = state.pop("_reference_rows")
+    if (network := state.pop("_network", None)) is not None:
+        domains = as_domains(state["source"], "source")
+        state["network"] = _fields(network, _NETWORK_FIELDS) | {
+            "target": _branch_to_state(network.target),
+            "sources": [
+                {"position": domains.index(branch.domain), **_branch_to_state(branch)}
+                for branch in network.sources
+                if branch.domain in domains
+            ],
+        }
+    return state
 
 
-def network_from_state(state: State, domains: list[Domain]) -> Network:
-    """Undo `network_to_state`."""
-    return Network(
-        target=_branch_from_state(state["target"], None),
-        sources=[
-            _branch_from_state(saved, domains[saved["position"]])
-            for saved in state["sources"]
-        ],
-        shared=state["shared_weights"],
-        solver_parameters=state["solver_parameters"],
-        inverse_temperature=state["inverse_temperature"],
-    )
+def from_state(state: State) -> State:
+    """Undo `to_state`."""
+    attributes = dict(state)
+    if (saved := attributes.pop("seen_rows", None)) is not None:
+        attributes["_seen_rows"] = SeenRows(**saved)
+    if "reference_rows" in attributes:
+        attributes["_reference_rows"] = attributes.pop("reference_rows")
+    if (saved := attributes.pop("network", None)) is not None:
+        domains = as_domains(state["source"], "source")
+        attributes["_network"] = Network(
+            target=_branch_from_state(saved["target"], None),
+            sources=[
+                _branch_from_state(branch, domains[branch["position"]])
+                for branch in saved["sources"]
+            ],
+            **{name: saved[name] for name in _NETWORK_FIELDS},
+        )
+    return attributes
+
+
+def _fields(helper: Any, names: tuple[str, ...]) -> State:
+    return {name: getattr(helper, name) for name in names}
 
 
 def _branch_to_state(branch: Branch) -> State:
-    steps = branch.feature_map
-    return {
-        "features": {
-            "vectorizer": steps.vectorizer,
-            "is_sparse": steps.is_sparse,
-            "unit_rows": steps.unit_rows,
-            "offset": steps.offset,
-            "scale": steps.scale,
-            "lsa_basis": steps.lsa_basis,
-            "keeps_columns": steps.keeps_columns,
-        },
+    return _fields(branch, _BRANCH_ARRAYS) | {
+        "features": feature_map_to_state(branch.feature_map),
         "extra_blocks": [
-            {
-                "name": name,
-                "positions": block.positions,
-                "coef": block.coef,
-                "intercept": block.intercept,
-            }
+            {"name": name, **_fields(block, _BLOCK_ARRAYS)}
             for name, block in branch.extra_blocks.items()
         ],
-        "weights": branch.weights,
-        "intercept": branch.intercept,
-        "classes": branch.classes,
-        "label_vectors": branch.label_vectors,
-        "head_coef": branch.head_coef,
-        "head_intercept": branch.head_intercept,
     }
 
 
 def _branch_from_state(state: State, domain: Domain | None) -> Branch:
     return Branch(
         domain=domain,
-        feature_map=FeatureMap(**state["features"]),
+        feature_map=feature_map_from_state(state["features"]),
         extra_blocks={
-            block["name"]: ColumnMap(
-                block["positions"], block["coef"], block["intercept"]
-            )
+            block["name"]: ColumnMap(*(block[name] for name in _BLOCK_ARRAYS))
             for block in state["extra_blocks"]
         },
-        weights=state["weights"],
-        intercept=state["intercept"],
-        classes=state["classes"],
-        label_vectors=state["label_vectors"],
-        head_coef=state["head_coef"],
-        head_intercept=state["head_intercept"],
+        **{name: state[name] for name in _BRANCH_ARRAYS},
     )

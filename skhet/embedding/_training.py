@@ -1,4 +1,4 @@
-"""The second stage of `fit`: train the network of Eq. 1 on every domain's rows.
+"""Training the network of Eq. 1 on every domain's rows.
 
 The loss sees W_f only through the label vectors, so the network is solved exactly
 in their span, which has fewer dimensions than there are classes, and expanded after.
@@ -9,65 +9,76 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.extmath import row_norms
 
 from skhet._validation import check_fits_in_memory
-from skhet.data._rows import Matrix
+from skhet.embedding._initial_layer import linear_anchors, relu_anchors
 from skhet.embedding._loss import Task
-from skhet.embedding._network import Branch, Network
+from skhet.embedding._network import Architecture, Branch, Network
+from skhet.embedding._problem import Problem, typical_length
 from skhet.embedding._solver import Settings, Solution, minimise
-from skhet.embedding._training_set import TrainingSet, total_variance
-from skhet.preparation._columns import side_by_side
+from skhet.embedding._training_set import PENALTY_PER_ALPHA, TrainingSet, total_variance
 
-_BIAS_INPUT = 0.5
 _HEAD_INPUT_LENGTH = 3.0
 
 
 def train_network(
     training_sets: Sequence[TrainingSet],
+    architecture: Architecture,
     settings: Settings,
-    *,
-    n_components: int | None,
-    fit_intercept: bool,
-    head: str,
     warm: Sequence[np.ndarray] | None,
     random_state: np.random.RandomState,
 ) -> tuple[Network, Solution]:
     """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
+    n_units, activation, fit_intercept, head = architecture
+    is_relu = activation == "relu"
     basis = _label_basis([training.label_vectors for training in training_sets])
-    width = min(n_components or len(basis), len(basis))
+    width = n_units if n_units and (is_relu or n_units < len(basis)) else len(basis)
     n_inputs = sum(training.inputs.shape[1] for training in training_sets)
     check_fits_in_memory(
-        8 * n_inputs * (int(n_components or basis.shape[1]) + 4 * width),
-        f"A network of {n_inputs} features and n_components={n_components}",
+        8 * 5 * width * (n_inputs + is_relu * len(training_sets[0].weights)),
+        f"A network of {n_inputs} features and n_components={n_units}",
         "Lower n_components or lsa_components.",
     )
-    shared_anchor = np.eye(width, len(basis))
-    problems = [_Problem(training, basis, fit_intercept) for training in training_sets]
-    anchors = [settings.margin * problem.anchor(shared_anchor) for problem in problems]
-    anchors.append(shared_anchor)
-    if warm is None or [m.shape for m in warm] != [m.shape for m in anchors]:
-        warm = anchors
+    problems = [Problem(training, basis, fit_intercept) for training in training_sets]
     tasks = [problem.task for problem in problems]
-
-    if n_components is None:
-        solution = _solve_apart(tasks, anchors, warm, settings, random_state)
-        to_hidden, shared = basis, None
+    if is_relu:
+        penalty = settings.alpha * PENALTY_PER_ALPHA
+        anchors = relu_anchors(problems, width, penalty, random_state)
     else:
-        solution = minimise(
-            tasks, anchors, warm, settings, learn_shared=True, random_state=random_state
-        )
-        # Which `width` of the M_C directions are used makes no difference.
-        noise = random_state.standard_normal((n_components, width))
-        to_hidden = linalg.qr(noise, mode="economic")[0].T
-        shared = to_hidden.T @ solution.parameters[-1] @ basis
+        anchors = linear_anchors(problems, width)
+    start = anchors
+    if warm is not None and [m.shape for m in warm] == [m.shape for m in anchors]:
+        start = [anchor + last for anchor, last in zip(anchors, warm, strict=True)]
 
+    to_units = None
+    if n_units is None:
+        solution = _solve_apart(tasks, anchors, start, settings, random_state)
+    else:
+        # W_f multiplies the hidden values, so the larger they are the less it may move.
+        hidden = tasks[0].features @ anchors[0]
+        length = typical_length(hidden) if hidden.any() else settings.margin
+        solution = minimise(
+            tasks,
+            anchors,
+            start,
+            settings,
+            shared_freedom=min(1.0, settings.margin / length),
+            random_state=random_state,
+            is_relu=is_relu,
+        )
+        if not is_relu:
+            # Which `width` of the M_C directions are used makes no difference.
+            noise = random_state.standard_normal((n_units, width))
+            to_units = linalg.qr(noise, mode="economic")[0].T
+
+    *projections, shared = solution.parameters
     branches = []
-    for problem, compact in zip(problems, solution.parameters, strict=False):
-        weights, intercept = problem.expand(compact.astype(float))
+    for problem, solved in zip(problems, projections, strict=True):
         training, head_coef, head_intercept = problem.training, None, None
+        weights, intercept = problem.expand(solved)
         if head == "softmax":
-            in_span = (training.inputs @ weights + intercept) @ solution.parameters[-1]
+            hidden = training.inputs @ weights + intercept
+            in_span = (np.maximum(hidden, 0) if is_relu else hidden) @ shared
             head_coef, head_intercept = _fit_softmax_layer(in_span, training)
             head_coef = basis.T @ head_coef
         branches.append(
@@ -75,15 +86,28 @@ def train_network(
                 domain=training.domain,
                 feature_map=training.feature_map,
                 extra_blocks=training.extra_blocks,
-                weights=weights @ to_hidden,
-                intercept=intercept @ to_hidden,
+                weights=weights,
+                intercept=intercept,
                 classes=training.classes,
                 label_vectors=training.label_vectors,
                 head_coef=head_coef,
                 head_intercept=head_intercept,
             )
         )
-    return Network(branches[0], branches[1:], shared, solution.parameters), solution
+    deviations = [
+        (solved - anchor).astype(np.float32)
+        for solved, anchor in zip(solution.parameters, anchors, strict=True)
+    ]
+    network = Network(
+        target=branches[0],
+        sources=branches[1:],
+        shared=shared @ basis,
+        to_units=to_units,
+        has_shared_layer=n_units is not None,
+        activation=activation,
+        deviations=deviations,
+    )
+    return network, solution
 
 
 def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
@@ -96,60 +120,6 @@ def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
     stacked = np.vstack([10 * centred[0], *centred[1:]])
     _, strengths, basis = linalg.svd(stacked, full_matrices=False)
     return basis[strengths >= 1e-6 * strengths[0]]
-
-
-class _Problem:
-    """A training set without units, so that one `alpha` suits any features."""
-
-    def __init__(
-        self, training: TrainingSet, basis: np.ndarray, fit_intercept: bool
-    ) -> None:
-        self.training, self.fit_intercept = training, fit_intercept
-        inputs = training.inputs
-        self.centre = np.zeros(inputs.shape[1])
-        # A few LSA rows lie closer to their own mean than new rows do.
-        if fit_intercept and not training.feature_map.is_sparse:
-            self.centre = inputs.mean(axis=0, dtype=float)
-            self.length = np.sqrt(total_variance(inputs))
-            inputs = inputs - self.centre
-        else:
-            self.length = _typical_length(inputs)
-        inputs = (inputs / self.length).astype(np.float32)
-        if fit_intercept:
-            bias = np.full((inputs.shape[0], 1), _BIAS_INPUT, dtype=np.float32)
-            inputs = side_by_side([inputs, bias])
-
-        centred = (
-            training.label_vectors - training.label_vectors.mean(axis=0)
-        ) @ basis.T
-        self.label_length = _typical_length(centred)
-        self.label_vectors = centred / self.label_length
-        taught, codes = np.arange(len(centred)), training.codes
-        if training.anchor is not None:
-            # A class with no row keeps its anchor, instead of losing to every row.
-            taught, codes = np.unique(codes, return_inverse=True)
-        self.task = Task(inputs, codes, training.weights, self.label_vectors[taught])
-
-    def anchor(self, shared: np.ndarray) -> np.ndarray:
-        """Return the projection that comes closest to the anchor's scores."""
-        if self.training.anchor is None:
-            return np.zeros((self.task.features.shape[1], len(shared)))
-        coef, intercept = self.training.anchor
-        bias = (self.centre @ coef + intercept) / _BIAS_INPUT
-        scores = np.vstack([coef * self.length, *[bias] * self.fit_intercept])
-        # Telling nearly equal label vectors apart would take enormous weights.
-        return scores @ linalg.pinv(shared @ self.label_vectors.T, rtol=1e-3)
-
-    def expand(self, compact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return weights and intercept for the original inputs and label vectors."""
-        compact = compact / self.label_length
-        weights = compact[: len(self.centre)] / self.length
-        bias = _BIAS_INPUT * compact[-1] if self.fit_intercept else 0
-        return weights, bias - self.centre @ weights
-
-
-def _typical_length(rows: Matrix) -> float:
-    return float(np.sqrt(row_norms(rows, squared=True).mean())) or 1.0
 
 
 def _solve_apart(
@@ -166,7 +136,7 @@ def _solve_apart(
             [anchor, identity],
             [first, identity],
             settings,
-            learn_shared=False,
+            shared_freedom=0.0,
             random_state=random_state,
         )
         for task, anchor, first in zip(tasks, anchors, start, strict=False)

@@ -1,37 +1,52 @@
 """What each domain contributes to the second stage: rows, classes and an anchor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
-from sklearn.utils import gen_batches
 
 from skhet.data._domain import Domain
-from skhet.data._rows import BATCH_ROWS, Matrix
+from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
-from skhet.embedding._network import network_inputs
+from skhet.embedding._one_vs_rest import fit_one_vs_rest
 from skhet.evidence._combiner import PseudoLabels
-from skhet.evidence._weighting import spread
-from skhet.preparation._columns import ColumnMap, side_by_side, stack_rows
+from skhet.preparation._columns import ColumnMap
 from skhet.preparation._data import PreparedData, PreparedDomain
 from skhet.preparation._features import FeatureMap
+from skhet.preparation._matrix import MixedMatrix, side_by_side
 
-_PRIOR_BLOCK_LENGTH = 0.3
-_PRIOR_DISCOUNT = 0.6
+# Of `alpha`: the default then equals LinearSVC's C=1 on rows of unit length.
+PENALTY_PER_ALPHA = 0.5 / 30
 _LEAST_SQUARES_PENALTY = 0.5
-# A pseudo-label counts this much at most, and falls off fast with doubt.
-_POOL_WEIGHT = 0.3
-_POOL_POWER = 3
+# Squaring the pseudo-labels' probabilities keeps their doubts, and drops their tails.
+_SHARPENING = 2
+# A one-against-the-rest score of 1 is about this many logits.
+_LOGITS_PER_SCORE = 6.0
+_SCORES_BLOCK_LENGTH = 0.3
+POOLW = 1.0
+POOLP = 1.0
 
 
 class Anchor(NamedTuple):
-    """The class scores, in margins, that training starts from and is pulled toward."""
+    """The linear class scores that training starts from and is pulled toward."""
 
     coef: np.ndarray  # (n_inputs, n_classes)
     intercept: np.ndarray
+
+
+class TrainingRows(NamedTuple):
+    """The target's labelled rows, followed by the pool with its pseudo-labels."""
+
+    positions: np.ndarray
+    proba: np.ndarray  # (n_rows, n_classes)
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "TrainingRows":
+        """Return some of them."""
+        return TrainingRows(*(field[rows] for field in self))
 
 
 @dataclass(frozen=True)
@@ -44,9 +59,14 @@ class TrainingSet:
     classes: np.ndarray
     label_vectors: np.ndarray
     inputs: Matrix
-    codes: np.ndarray
+    proba: np.ndarray
     weights: np.ndarray
+    scales: np.ndarray  # how much each input counts
     anchor: Anchor | None
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.proba.argmax(axis=1)
 
 
 def source_training_set(
@@ -55,132 +75,165 @@ def source_training_set(
     targets: Targets,
     label_vectors: np.ndarray,
     *,
+    margin: float,
     fit_intercept: bool,
 ) -> TrainingSet:
-    """Return a source's labelled rows."""
-    rows = targets.labelled
-    inputs, codes, weights = (
-        source.features[rows],
-        targets.codes[rows],
-        np.ones(len(rows)),
-    )
-    indicators = codes[:, None] == np.arange(len(targets.classes))
-    anchor = _least_squares(inputs, indicators, weights, fit_intercept)
+    """Return a source's labelled rows, anchored at least squares."""
+    inputs, n_classes = source.features[targets.labelled], len(targets.classes)
+    indicators = targets.codes[targets.labelled, None] == np.arange(n_classes)
+    # The more classes share the probability, the smaller the gaps between them.
+    gap = margin * np.clip(n_classes / 2, 2, 20)
+    penalty = _LEAST_SQUARES_PENALTY * total_variance(inputs)
+    ridge = Ridge(penalty, fit_intercept=fit_intercept)
+    ridge.fit(inputs.astype(float), gap * indicators)
     return TrainingSet(
-        domain,
-        source.feature_map,
-        {},
-        targets.classes,
-        label_vectors,
-        inputs,
-        codes,
-        weights,
-        anchor,
+        domain=domain,
+        feature_map=source.feature_map,
+        extra_blocks={},
+        classes=targets.classes,
+        label_vectors=label_vectors,
+        inputs=inputs,
+        proba=indicators,
+        weights=np.ones(len(indicators)),
+        scales=np.ones(inputs.shape[1]),
+        anchor=Anchor(ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_),
     )
+
+
+def training_rows(
+    targets: Targets, pseudo_labels: PseudoLabels | None, class_weight: np.ndarray | str
+) -> TrainingRows:
+    """Return the rows to train on. A pseudo-label counts as much as it is sure."""
+    n_classes, positions = len(targets.classes), targets.labelled
+    proba = (targets.codes[positions, None] == np.arange(n_classes)).astype(np.float32)
+    weights = targets.weights[positions]
+    if pseudo_labels is not None:
+        logits = pseudo_labels.logits.astype(np.float32)
+        sureness = POOLW * softmax(logits, axis=1).max(axis=1) ** POOLP
+        positions = np.concatenate([positions, pseudo_labels.rows])
+        proba = np.vstack([proba, softmax(_SHARPENING * logits, axis=1)])
+        # Denormal numbers would slow every product down.
+        proba[proba < 1e-6] = 0
+        weights = np.append(weights, sureness * targets.weights[pseudo_labels.rows])
+    codes = proba.argmax(axis=1)
+    if isinstance(class_weight, str):
+        totals = np.bincount(codes, weights, n_classes)
+        class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)
+    weights = weights * class_weight[codes]
+    if not weights.any():
+        raise ValueError("class_weight gives zero weight to every class that has rows.")
+    return TrainingRows(positions, proba, weights)
 
 
 def target_training_set(
     data: PreparedData,
-    targets: Targets,
+    classes: np.ndarray,
     label_vectors: np.ndarray,
-    pseudo_labels: PseudoLabels,
-    class_weight: np.ndarray | str,
-    *,
-    fit_intercept: bool,
+    rows: TrainingRows,
 ) -> TrainingSet:
-    """Return the labelled rows, followed by the pool with its pseudo-labels."""
-    n_classes = len(targets.classes)
-    priors = {}
-    prior, prior_length = pseudo_labels.prior, 1.0
-    if prior is not None:
-        prior_length = spread(prior(data.sample_columns)) * np.sqrt(n_classes)
-        priors["prior"] = prior * (_PRIOR_BLOCK_LENGTH / prior_length)
-
-    rows = targets.labelled
-    proba = targets.codes[rows, None] == np.arange(n_classes)
-    weights = targets.weights[rows]
-    if pseudo_labels.has_pool:
-        rows = np.concatenate([rows, pseudo_labels.rows])
-        proba = np.vstack([proba, softmax(pseudo_labels.logits, axis=1)])
-        weights = np.append(weights, _POOL_WEIGHT * targets.weights[pseudo_labels.rows])
-    codes = proba.argmax(axis=1)
-    weights = weights * _class_weights(class_weight, codes, weights, n_classes)[codes]
-    if not weights.any():
-        raise ValueError("class_weight gives zero weight to every class that has rows.")
-    inputs = _inputs(data, priors, rows)
-
-    anchor = None
-    if pseudo_labels.has_pool:
-        # Least squares keeps the doubts in `proba`, which a hinge would round off.
-        anchor = _least_squares(inputs, proba, weights / _POOL_WEIGHT, fit_intercept)
-        weights = weights * proba.max(axis=1) ** _POOL_POWER
-    elif prior is not None:
-        # The hinge will spread the labelled rows about as class indicators are, so
-        # scale the prior to keep the balance with them that the first stage found.
-        own = pseudo_labels.logits - prior(data.target.columns(pseudo_labels.rows))
-        margins = _PRIOR_DISCOUNT * spread(np.eye(n_classes)) / max(spread(own), 0.5)
-        coef = np.eye(inputs.shape[1], n_classes, n_classes - inputs.shape[1])
-        coef *= margins * prior_length / _PRIOR_BLOCK_LENGTH
-        anchor = Anchor(coef, np.zeros(n_classes))
+    """Return these rows with no anchor, as the published model has them."""
+    feature_map = data.target.feature_map
+    inputs = _inputs(data, *data.columns_and_dense(rows.positions))
     return TrainingSet(
-        None,
-        data.target.feature_map,
-        data.extra_blocks | priors,
-        targets.classes,
-        label_vectors,
-        inputs,
-        codes,
-        weights,
-        anchor,
+        domain=None,
+        feature_map=feature_map,
+        extra_blocks=data.extra_blocks,
+        classes=classes,
+        label_vectors=label_vectors,
+        inputs=inputs,
+        proba=rows.proba,
+        weights=rows.weights,
+        scales=np.ones(inputs.shape[1]),
+        anchor=None,
     )
 
 
-def _class_weights(
-    class_weight: np.ndarray | str,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-) -> np.ndarray:
-    if not isinstance(class_weight, str):
-        return class_weight
-    totals = np.bincount(codes, weights, n_classes)
-    return totals.mean() / np.where(totals > 0, totals, np.inf)
+def _inputs(data: PreparedData, columns: MixedMatrix, dense: np.ndarray) -> Matrix:
+    feature_map = data.target.feature_map
+    if not feature_map.keeps_columns:
+        return dense
+    extra = dense[:, len(feature_map.block_of_feature) :]
+    return side_by_side([columns.joined(), extra])
 
 
-def _least_squares(
-    inputs: Matrix, proba: np.ndarray, weights: np.ndarray, fit_intercept: bool
-) -> Anchor:
-    n_classes = proba.shape[1]
-    # The more classes share the probability, the smaller the gaps between them.
-    margins = np.clip(n_classes / 2, 2, 20)
-    penalty = _LEAST_SQUARES_PENALTY * total_variance(inputs)
-    ridge = Ridge(penalty, fit_intercept=fit_intercept)
-    ridge.fit(inputs.astype(float), margins * proba, weights)
-    return Anchor(ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_)
+def anchored(
+    training: TrainingSet,
+    columns: MixedMatrix,
+    data: PreparedData,
+    rows: TrainingRows,
+    pseudo_labels: PseudoLabels,
+    *,
+    alpha: float,
+    fit_intercept: bool,
+) -> TrainingSet:
+    """Anchor `training`, which has these `columns`, at a linear model of all `rows`.
+
+    What that model draws from elsewhere than the inputs (the sparse columns, and the
+    prior) becomes one more block of inputs, which holds a score for each class.
+    """
+    feature_map, prior = training.feature_map, pseudo_labels.prior
+    prior = None if prior is None else prior * (1 / _LOGITS_PER_SCORE)
+    space = pseudo_labels.space if fit_intercept else pseudo_labels.space.uncentred()
+    # In the order of X, the rows are usually the whole sample, and need no copying.
+    rows = rows.take(np.argsort(rows.positions))
+    all_columns, dense = data.columns_and_dense(rows.positions)
+    coef, intercept = fit_one_vs_rest(
+        space.design(all_columns.sparse, dense),
+        rows.proba,
+        rows.weights,
+        alpha * PENALTY_PER_ALPHA,
+        0.0 if prior is None else prior(all_columns),
+        fit_intercept=fit_intercept,
+    )
+    is_taught = rows.weights @ rows.proba > 0
+    if prior is not None and not is_taught.all():
+        # A class with no row keeps its prior, instead of losing to every row.
+        coef[:, ~is_taught], intercept[~is_taught] = 0, intercept[is_taught].mean()
+    coef = coef * space.design_scales[:, None]
+    intercept = intercept - np.r_[space.sparse_centre, space.dense_centre] @ coef
+
+    inputs = _design_columns(feature_map, len(coef))
+    scales = space.block_scales[space.block_of_design[inputs]]
+    training = replace(training, scales=scales, anchor=Anchor(coef[inputs], intercept))
+    positions = np.flatnonzero(~feature_map.is_dense)
+    if positions.size and not feature_map.keeps_columns:
+        own = coef[: len(positions)].astype(np.float32)
+        by_words = ColumnMap(positions, own, np.zeros(len(intercept)))
+        prior = by_words if prior is None else by_words + prior
+    return training if prior is None else _with_scores(training, prior, columns)
 
 
-def _inputs(
-    data: PreparedData, priors: dict[str, ColumnMap], rows: np.ndarray
-) -> Matrix:
-    target = data.target
-    if not target.feature_map.keeps_columns and np.isin(rows, data.sample).all():
-        # Only the prior depends on the labels; the rest is kept between rounds.
-        scores = [prior(data.sample_columns) for prior in priors.values()]
-        inputs = side_by_side([data.sample_dense, *scores])
-        return inputs[np.searchsorted(data.sample, rows)]
-    blocks = data.extra_blocks | priors
-    return stack_rows(
-        [
-            network_inputs(target.feature_map, blocks, target.columns(rows[batch]))
-            for batch in gen_batches(len(rows), BATCH_ROWS)
-        ]
+def _design_columns(feature_map: FeatureMap, n_design_columns: int) -> np.ndarray:
+    """Return the design's column for each of the network's inputs."""
+    is_dense = feature_map.is_dense
+    n_sparse = np.count_nonzero(~is_dense)
+    if not feature_map.keeps_columns:
+        return np.arange(n_sparse, n_design_columns)
+    end = n_sparse + len(feature_map.block_of_feature)
+    own = np.empty(len(is_dense), dtype=int)
+    own[~is_dense], own[is_dense] = range(n_sparse), range(end - is_dense.sum(), end)
+    return np.r_[own, end:n_design_columns]
+
+
+def _with_scores(
+    training: TrainingSet, scores: ColumnMap, columns: MixedMatrix
+) -> TrainingSet:
+    assert training.anchor is not None
+    block, (coef, intercept) = scores(columns), training.anchor
+    scale = _SCORES_BLOCK_LENGTH / np.sqrt(total_variance(block))
+    return replace(
+        training,
+        extra_blocks=training.extra_blocks | {"scores": scores},
+        inputs=side_by_side([training.inputs, block]),
+        scales=np.append(training.scales, np.full(len(intercept), scale)),
+        anchor=Anchor(np.vstack([coef, np.eye(len(intercept))]), intercept),
     )
 
 
 def total_variance(inputs: Matrix) -> float:
     """Return the mean squared distance of the rows from their mean; 1 if that is 0."""
     if sparse.issparse(inputs):
-        return 1.0  # sparse rows have unit length already
+        return float(inputs.power(2).sum()) / inputs.shape[0] or 1.0  # not centred
     variance = float(inputs.var(axis=0, dtype=float).sum())
     rounding = 1e-24 * float(np.sum(inputs[0].astype(float) ** 2))
     return variance if variance > rounding else 1.0

@@ -6,71 +6,92 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy import sparse
 from scipy.special import log_softmax
 
+from skhet.data._folds import deal_folds
 from skhet.data._targets import rank_within_class
-from skhet.evidence._base import Context, Evidence, Examples
+from skhet.evidence._base import Evidence
+from skhet.evidence._context import Context, Examples
 from skhet.evidence._weighting import fit_weights, with_class_sizes
 from skhet.preparation._columns import ColumnMap
+from skhet.preparation._space import FeatureSpace
 
 # With no label, evidence that learns does so from the others' picks, and so partly
-# repeats them.
-_ZERO_SHOT_DISCOUNT = 0.5
-# The share of a class's pool rows that self-training adds to the examples, and how
-# many labels they are worth together.
-_SELF_TRAINING_SHARE = 0.2
-_SELF_TRAINING_WORTH = 2.5
+# repeats them. It has half of its weight then, and three quarters at this many a class.
+_LABELS_TO_TRUST = 2.0
+# The share of a class's pool rows that make its prototype, and how many labels that
+# is worth.
+_PROTOTYPE_SHARE = 0.2
+_PROTOTYPE_WORTH = 2.5
+_N_FOLDS = 5
+# Added to each class's count of labels, to guess its share of the rows.
+_PSEUDO_COUNT = 2.0
+FIRST = 1.0
 
 
 @dataclass(frozen=True)
 class PseudoLabels:
     """What the first stage hands to the second."""
 
-    rows: np.ndarray  # positions in X: the pool, or else the labelled rows
+    rows: np.ndarray  # the pool's positions in X; empty if no evidence reaches it
     logits: np.ndarray  # of `rows`
-    has_pool: bool
     prior: ColumnMap | None  # the weighted sum of the zero-shot evidence, as logits
-    weights: dict[str, float]  # of each piece of evidence
+    space: FeatureSpace  # in which the blocks are weighed by the labels
+    weights: dict[str, float]  # of the evidence, by its key
 
 
-def combine(context: Context, evidence: Mapping[str, Evidence]) -> PseudoLabels:
+def combine(
+    context: Context, evidence: Mapping[str, Sequence[Evidence]]
+) -> PseudoLabels:
     """Weigh the evidence on the labelled rows, and score the pool.
 
-    If no evidence goes beyond the labelled rows, the pool is left out, and this only
-    measures how sure those rows allow the classifier to be.
+    If no evidence goes beyond the labelled rows, the pool is left out.
     """
-    given, parts = context.given, list(evidence.values())
-    is_zero_shot = has_zero_shot(parts)
-    has_pool = context.pool.size > 0 and (
-        context.uses_graph or is_zero_shot or not given.rows.size
-    )
-    weights = _validated_weights(parts, given)
+    parts = [part for group in evidence.values() for part in group]
+    keys = np.array([key for key, group in evidence.items() for _ in group])
+    given, is_zero_shot = context.given, has_zero_shot(parts)
+    has_pool = context.uses_graph or is_zero_shot or not given.codes.size
+    pool = context.pool if has_pool else context.pool[:0]
+    learns = np.array([part.needs_labels for part in parts])
+    weights = np.array([part.default_weight for part in parts])
+    if is_zero_shot:
+        n_labels = context.class_counts.mean()
+        weights[learns] *= 1 - _LABELS_TO_TRUST / (n_labels + _LABELS_TO_TRUST) / 2
+    biases = np.log(context.class_counts + _PSEUDO_COUNT)
 
-    def logits_from(examples: Examples) -> np.ndarray:
-        logits = np.zeros((len(rows), context.n_classes))
+    def pool_logits(weights: np.ndarray, examples: Examples) -> np.ndarray:
+        logits = np.tile(biases, (len(pool), 1))
         for weight, part in zip(weights, parts, strict=True):
-            logits += weight * part.scores(examples, on_pool=has_pool)
-        if given.rows.size and not is_zero_shot:
+            if weight > 0 and (examples.codes.size or not part.needs_labels):
+                logits += weight * part.pool_scores(examples)
+        if given.codes.size and not is_zero_shot:
             # Nothing can find the rows of a class that has no label.
-            unseen = np.setdiff1d(range(context.n_classes), given.codes)
-            logits[:, unseen] = logits.min() - 1
+            logits[:, context.class_counts == 0] = logits.min() - 10
         return logits
 
-    rows = context.pool if has_pool else given.rows
-    logits = logits_from(given)
-    if has_pool:
-        logits = with_class_sizes(logits_from(with_surest_rows(given, rows, logits)))
+    examples = given
+    if is_zero_shot and pool.size and FIRST:
+        # The first labels then correct what the names found, instead of replacing it.
+        first = prototypes(context, pool_logits(weights * ~learns, given))
+        examples = given.extended(first._replace(weights=first.weights * FIRST))
+    if pool.size or is_zero_shot:
+        weights, biases = _validated(context, parts, examples, weights, biases)
+    logits = np.empty((0, context.n_classes))
+    if pool.size:
+        examples = given.extended(prototypes(context, pool_logits(weights, examples)))
+        logits = with_class_sizes(pool_logits(weights, examples))
     priors = [
         part.column_map * weight
         for weight, part in zip(weights, parts, strict=True)
         if part.column_map is not None and weight > 0
     ]
     return PseudoLabels(
-        rows=context.positions[rows],
+        rows=context.positions[pool],
         logits=logits,
-        has_pool=has_pool,
         prior=reduce(operator.add, priors) if priors else None,
-        weights=dict(zip(evidence, weights.tolist(), strict=True)),
+        space=context.space,
+        weights={key: float(weights[keys == key].sum()) for key in evidence},
     )
 
 
@@ -79,34 +100,48 @@ def has_zero_shot(parts: Sequence[Evidence]) -> bool:
     return any(not part.needs_labels and part.default_weight > 0 for part in parts)
 
 
-def _validated_weights(parts: Sequence[Evidence], given: Examples) -> np.ndarray:
-    """Fit the weights among the classes that have labelled rows."""
-    defaults = np.array([part.default_weight for part in parts])
+def _validated(
+    context: Context,
+    parts: Sequence[Evidence],
+    examples: Examples,
+    weights: np.ndarray,
+    biases: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the weights and biases among the classes that have labelled rows."""
+    given = context.given
     seen, codes = np.unique(given.codes, return_inverse=True)
-    if len(seen) == 0:
-        learns = [part.needs_labels for part in parts]
-        return defaults * np.where(learns, _ZERO_SHOT_DISCOUNT, 1)
-    if len(seen) == 1:
-        return defaults
-    scores = np.stack([part.held_out_scores() for part in parts])
-    return fit_weights(scores[:, :, seen], codes, given.weights, defaults)
+    if len(seen) < 2:
+        return weights, biases
+    # Every fold takes rows from all classes alike. Leaving out one row at a time would
+    # weaken only the true class, which at two labels a class halves its score.
+    folds = deal_folds(given.codes, _N_FOLDS, restart=True)
+    folds[np.isin(given.codes, examples.codes[len(folds) :]) & (folds < 0)] = 0
+    scores = np.stack([part.held_out_scores(examples, folds) for part in parts])
+    # Where only the first labels of a class are in play, they stand for the rest.
+    shares = context.class_counts[seen] / np.bincount(codes, given.weights)
+    row_weights = given.weights * (shares / shares.max())[codes]
+    biases = biases.copy()
+    weights, biases[seen] = fit_weights(
+        scores[:, :, seen], codes, row_weights, weights, biases[seen]
+    )
+    return weights, biases
 
 
-def with_surest_rows(
-    examples: Examples, pool: np.ndarray, logits: np.ndarray
-) -> Examples:
-    """Self-training: add, for each class, the surest `pool` rows predicted for it.
+def prototypes(context: Context, logits: np.ndarray) -> Examples:
+    """Self-training: return each class's mean of the surest pool rows predicted for it.
 
-    They fill out a class that has two labels or none. Their number follows the
+    It fills out a class that has two labels or none. The number of rows follows the
     predictions, so nothing assumes balanced classes.
     """
     order = np.argsort(-log_softmax(logits, axis=1).max(axis=1), kind="stable")
-    codes = logits[order].argmax(axis=1)
-    counts = np.ceil(_SELF_TRAINING_SHARE * np.bincount(codes))[codes]
-    is_tie = np.ptp(logits[order], axis=1) < 1e-3
-    chosen = (rank_within_class(codes) < counts) & ~is_tie
-    return Examples(
-        np.append(examples.rows, pool[order[chosen]]),
-        np.append(examples.codes, codes[chosen]),
-        np.append(examples.weights, _SELF_TRAINING_WORTH / counts[chosen]),
+    order = order[np.ptp(logits, axis=1)[order] > 1e-3]  # a tie is no prediction
+    codes = logits.argmax(axis=1)[order]
+    counts = np.ceil(_PROTOTYPE_SHARE * np.bincount(codes))[codes]
+    chosen = rank_within_class(codes) < counts
+    found, members = np.unique(codes[chosen], return_inverse=True)
+    mixing = sparse.csr_matrix(
+        (1 / counts[chosen], (members, context.pool[order[chosen]])),
+        shape=(len(found), len(context.positions)),
+        dtype=np.float32,
     )
+    return Examples(mixing, found, np.full(len(found), _PROTOTYPE_WORTH))

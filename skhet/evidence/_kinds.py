@@ -9,8 +9,9 @@ import numpy as np
 
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
 from skhet.data._targets import Targets
-from skhet.evidence._base import Context, Evidence, LabelSpace
+from skhet.evidence._base import Evidence
 from skhet.evidence._combiner import PseudoLabels, combine, has_zero_shot
+from skhet.evidence._context import Context, LabelSpace
 from skhet.evidence._labelled import LabelledRowsEvidence
 from skhet.evidence._names import NamesEvidence
 from skhet.evidence._neighbors import NeighborsEvidence
@@ -46,44 +47,44 @@ def evidence_kinds(evidence: Any) -> tuple[str, ...]:
 
 def weigh_evidence(
     data: PreparedData, labels: LabelSpace, evidence: Any
-) -> PseudoLabels:
+) -> PseudoLabels | None:
     """Gather what the `evidence` parameter asks for, and combine it.
 
     The result's weights are `evidence_weights_`: each kind's sum, then its parts.
+    None stands for the published model, which has no first stage.
     """
     kinds = evidence_kinds(evidence)
+    if not (kinds or isinstance(kinds, WhereAvailable)):
+        _check_unlabelled_classes(labels.target, [], evidence_is_on=False)
+        return None
     context = Context(
         data, labels, wants_graph=any(KINDS[kind].needs_graph for kind in kinds)
     )
-    usable: dict[str, Evidence] = {}
-    keys_of_kind = {}
-    for kind in kinds:
-        gathered = KINDS[kind].gather(context)
-        found = {key: part for key, part in gathered.items() if part is not None}
-        if not (found or isinstance(kinds, WhereAvailable)):
+    gathered = {kind: KINDS[kind].gather(context) for kind in kinds}
+    for kind, found in gathered.items():
+        if not (any(found.values()) or isinstance(kinds, WhereAvailable)):
             raise ValueError(
                 f"evidence names {kind!r}, which needs {KINDS[kind].requirement}. "
                 "Supply that, or use evidence='auto'."
             )
-        usable |= found
-        if gathered:
-            keys_of_kind[kind] = list(gathered)
-    _check_unlabelled_classes(labels.target, list(usable.values()), bool(kinds))
+    reported = {key: found[key] for found in gathered.values() for key in found}
+    parts = [part for group in reported.values() for part in group]
+    _check_unlabelled_classes(labels.target, parts, evidence_is_on=True)
 
     # An empty key, which no source can have, as this weight is not reported.
     (labelled_rows,) = LabelledRowsEvidence.gather(context).values()
-    result = combine(context, {"": labelled_rows, **usable})
-    parts = {
-        key: result.weights.get(key, 0.0)
-        for keys in keys_of_kind.values()
-        for key in keys
+    result = combine(context, {"": labelled_rows, **reported})
+    weights = {key: result.weights[key] for key in reported}
+    sums = {
+        kind: sum(weights[key] for key in found)
+        for kind, found in gathered.items()
+        if found
     }
-    sums = {kind: sum(parts[k] for k in keys) for kind, keys in keys_of_kind.items()}
-    return replace(result, weights=sums | parts)
+    return replace(result, weights=sums | weights)
 
 
 def _check_unlabelled_classes(
-    target: Targets, parts: Sequence[Evidence], evidence_is_on: bool
+    target: Targets, parts: Sequence[Evidence], *, evidence_is_on: bool
 ) -> None:
     codes = np.setdiff1d(np.arange(len(target.names)), target.codes[target.labelled])
     if codes.size == 0 or has_zero_shot(parts):

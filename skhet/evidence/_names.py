@@ -1,34 +1,106 @@
-"""Evidence from names: columns vote for the classes whose vectors they lie near."""
+"""Evidence from names: columns vote for the classes whose names they lie near."""
 
+import warnings
 from typing import Self
 
 import numpy as np
 
-from skhet.evidence._base import Context, ZeroShotEvidence
+from skhet.data._phrases import is_catch_all
+from skhet.evidence._base import ZeroShotEvidence
+from skhet.evidence._context import Context
 from skhet.preparation._column_vectors import centre_vectors
+from skhet.preparation._phrases import read_phrases
 
 _WEIGHT = 1.5
 _SIMILARITY_POWER = 1.5
+# A catch-all class gets the rows in which no other stands out by about this much.
+_CATCH_ALL_OFFSET = 3.0
 
 
 class NamesEvidence(ZeroShotEvidence):
-    """The names of the columns and of the classes, where both have vectors."""
+    """The names of the classes, through word vectors or read as short texts."""
 
     kind = "names"
     requirement = (
+        "texts, and class names or label_terms that resemble them; or else "
         "label_embeddings, and columns whose names they know (from a vectorizer or a "
         "DataFrame) or feature_embeddings"
     )
 
     @classmethod
-    def gather(cls, context: Context) -> dict[str, Self]:
-        found = context.data.column_vectors
-        if found is None:
+    def gather(cls, context: Context) -> dict[str, list[Self]]:
+        data = context.data
+        if data.feature_embeddings is None:
             return {}
-        label_vectors = context.labels.target_vectors
-        votes = name_votes(found.vectors, label_vectors, are_words=found.are_words)
-        trust = coverage_trust(found.coverage, smoothed=context.uses_graph)
-        return {cls.kind: cls(context, found.positions, votes, _WEIGHT * trust)}
+        catch_all = np.array(is_catch_all(context.labels.target_phrases))
+        found = [_votes_by_vectors(context, catch_all)]
+        if data.embeddings is None or data.target.feature_map.encoded_columns:
+            found.append(_votes_by_texts(context, catch_all))
+        usable = [part for part in found if part is not None]
+        if not usable:
+            return {}
+        is_blind = catch_all & (context.class_counts == 0)
+        if is_blind.any():
+            _warn_once(context, is_blind, _CATCH_ALL_WARNING)
+        offsets, weight = _CATCH_ALL_OFFSET * is_blind, _WEIGHT / len(usable)
+        return {
+            cls.kind: [
+                cls(context, positions, _centred(votes), weight * trust, offsets)
+                for positions, votes, trust in usable
+            ]
+        }
+
+
+_Votes = tuple[np.ndarray, np.ndarray, float]  # positions, their votes, and the trust
+_CATCH_ALL_WARNING = (
+    "No text resembles a catch-all class such as {}, so it gets the rows in which no "
+    "other class stands out, and its share is a guess. Label a few of its rows."
+)
+_NO_MATCH_WARNING = (
+    "The names of these classes match nothing in the texts, so they add nothing: {}. "
+    "Describe them in the texts' own words with label_terms, or pass an encoder."
+)
+
+
+def _votes_by_vectors(context: Context, catch_all: np.ndarray) -> _Votes | None:
+    found = context.data.column_vectors
+    if found is None:
+        return None
+    label_vectors = context.labels.target_vectors * ~catch_all[:, None]
+    votes = name_votes(found.vectors, label_vectors, are_words=found.are_words)
+    trust = coverage_trust(found.coverage, smoothed=context.uses_graph)
+    return found.positions, votes * ~catch_all, trust
+
+
+def _votes_by_texts(context: Context, catch_all: np.ndarray) -> _Votes | None:
+    data = context.data
+    phrases = tuple(np.where(catch_all, "", context.labels.target_phrases).tolist())
+    if not any(phrases):
+        return None
+    read = data.once(("phrases", phrases), lambda: read_phrases(data, phrases))
+    if read is None:
+        return None
+    is_matched = np.count_nonzero(read.coef, axis=0) > 0
+    # A name matters most where it is all that is known of its class.
+    is_missed = ~is_matched & ~catch_all & (context.class_counts == 0)
+    if is_missed.any():
+        _warn_once(context, is_missed, _NO_MATCH_WARNING)
+    if not is_matched.any():
+        return None
+    blocks = data.target.feature_map.block_of_column[read.positions]
+    votes = read.coef * (context.space.block_scales[blocks, None] ** 2).astype("f4")
+    return read.positions, votes, float(is_matched[~catch_all].mean())
+
+
+def _warn_once(context: Context, mask: np.ndarray, message: str) -> None:
+    names = [context.labels.target.names[code] for code in np.flatnonzero(mask)]
+    context.data.once(
+        message, lambda: warnings.warn(message.format(names), stacklevel=2)
+    )
+
+
+def _centred(votes: np.ndarray) -> np.ndarray:
+    return votes - votes.mean(axis=1, keepdims=True)
 
 
 def name_votes(
@@ -36,10 +108,8 @@ def name_votes(
 ) -> np.ndarray:
     """Return each column's vote for each class, of shape (n_columns, n_classes)."""
     votes = column_vectors @ centre_vectors(label_vectors).T
-    if are_words:
-        # Most words are about no class; their small similarities are noise.
-        votes = np.maximum(votes, 0) ** _SIMILARITY_POWER
-    return votes - votes.mean(axis=1, keepdims=True)
+    # Most words are about no class; their small similarities are noise.
+    return np.maximum(votes, 0) ** _SIMILARITY_POWER if are_words else votes
 
 
 def coverage_trust(covered: float, *, smoothed: bool) -> float:

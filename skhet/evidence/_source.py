@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
+from skhet.data._column_names import pooling_matrix, shared_names
 from skhet.data._folds import deal_folds
 from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
-from skhet.evidence._base import Context, ZeroShotEvidence
+from skhet.evidence._base import ZeroShotEvidence
+from skhet.evidence._context import Context
 from skhet.preparation._column_vectors import centre_vectors
 from skhet.preparation._data import PreparedData, PreparedDomain
 
@@ -28,15 +30,15 @@ class SourceEvidence(ZeroShotEvidence):
     requirement = "a source that shares named columns with X, and has related labels"
 
     @classmethod
-    def gather(cls, context: Context) -> dict[str, Self | None]:
+    def gather(cls, context: Context) -> dict[str, list[Self]]:
         keys = context.labels.source_keys
         found = {key: cls._of_source(context, index) for index, key in enumerate(keys)}
-        if unlinked := [describe_source(key) for key in keys if found[key] is None]:
+        if unlinked := [describe_source(key) for key in keys if not found[key]]:
             context.data.once("warned of sources", lambda: _warn_of_no_pivots(unlinked))
         return found
 
     @classmethod
-    def _of_source(cls, context: Context, index: int) -> Self | None:
+    def _of_source(cls, context: Context, index: int) -> list[Self]:
         data, labels = context.data, context.labels
         targets = labels.sources[index]
         pivots = data.once(
@@ -44,14 +46,14 @@ class SourceEvidence(ZeroShotEvidence):
             lambda: find_pivots(data, data.sources[index], targets),
         )
         if pivots is None:
-            return None
+            return []
         similarity = label_similarity(
             labels.source_vectors[index], labels.target_vectors
         )
-        shared = data.sample_columns[:, pivots.positions]
+        shared = data.sample_columns.select(pivots.positions).joined()
         votes = source_votes(shared, pivots.profiles, similarity)
         weight = _WEIGHT * source_trust(pivots.skill, similarity)
-        return cls(context, pivots.positions, votes, weight)
+        return [cls(context, pivots.positions, votes, weight)]
 
 
 def describe_source(key: str) -> str:
@@ -82,19 +84,21 @@ def find_pivots(
     data: PreparedData, source: PreparedDomain, targets: Targets
 ) -> PivotFeatures | None:
     """Match the columns by name. Return None if no name is shared."""
-    ours, theirs = data.target.named_columns, source.named_columns
-    shared_names = [name for name in ours if name in theirs]
-    if not shared_names:
+    names, ours, theirs = shared_names(data.target.column_names, source.column_names)
+    if not names:
         return None
-    positions = np.array([ours[name] for name in shared_names])
+    positions = np.array([column for group in ours for column in group])
     rows, n_classes = targets.labelled, len(targets.classes)
-    shared = source.columns(rows)[:, [theirs[name] for name in shared_names]]
+    columns = source.columns(rows).joined()
+    pooling = pooling_matrix(theirs, columns.shape[1])
+    shared = columns @ pooling[:, np.repeat(range(len(ours)), list(map(len, ours)))]
+    own = data.sample_columns.select(positions).joined()
     scales = np.ones(len(positions))
-    if sparse.issparse(shared) or sparse.issparse(data.sample_columns):
+    if sparse.issparse(shared) or sparse.issparse(own):
         shared = sparse.csr_matrix(shared)
     else:
         shared, _ = standardise(shared)
-        _, scales = standardise(data.sample_columns[:, positions])
+        _, scales = standardise(own)
     codes = targets.codes[rows]
     profiles = class_profiles(shared, codes, n_classes) / scales[:, None]
     return PivotFeatures(positions, profiles, self_test(shared, codes, n_classes))

@@ -4,61 +4,99 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
 
-# A weight's standard deviation before any label is seen, relative to its default.
-_PRIOR_SPREAD = 0.5
+# Standard deviations before any label is seen: of a weight, relative to its default,
+_WEIGHT_SPREAD = 0.5
+# of the logarithm of a factor on all the weights,
+_TEMPERATURE_SPREAD = 0.5
+# and of a class's bias.
+_BIAS_SPREAD = 0.3
 # 1 would be maximum likelihood, in which a small class can vanish by a few errors.
 _CLASS_SIZE_DAMPING = 0.3
 
 
 def penalised_log_loss(
-    factors: np.ndarray, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    parameters: np.ndarray,
+    scores: np.ndarray,
+    biases: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    """Return the negative log posterior of the factors, and its gradient.
+    """Return the negative log posterior of the parameters, and its gradient.
 
-    `scores` has shape (n_kinds, n_rows, n_classes). The prior is centred on 1.
+    `scores` has shape (n_kinds, n_rows, n_classes). The parameters are as in `_unpack`.
     """
     rows = np.arange(len(codes))
-    log_proba = log_softmax(np.tensordot(factors, scores, axes=1), axis=1)
+    factors, common, shifts = _unpack(parameters, len(scores))
+    logits = np.tensordot(common * factors, scores, axes=1) + biases + shifts
+    log_proba = log_softmax(logits, axis=1)
     residual = np.exp(log_proba)
     residual[rows, codes] -= 1
-    deviation = (factors - 1) / _PRIOR_SPREAD
-    loss = deviation @ deviation / 2 - weights @ log_proba[rows, codes]
-    gradient = np.tensordot(scores, residual * weights[:, None], axes=2)
-    return loss, gradient + deviation / _PRIOR_SPREAD
+    residual *= weights[:, None]
+    slopes = common * np.tensordot(scores, residual, axes=2)
+    gradient = np.r_[
+        _WEIGHT_SPREAD * slopes,
+        _TEMPERATURE_SPREAD * slopes @ factors,
+        _BIAS_SPREAD * residual.sum(axis=0),
+    ]
+    loss = parameters @ parameters / 2 - weights @ log_proba[rows, codes]
+    return loss, gradient + parameters
+
+
+def _unpack(
+    parameters: np.ndarray, n_kinds: int
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Turn standard normal parameters into factors, a common one and class shifts."""
+    return (
+        1 + _WEIGHT_SPREAD * parameters[:n_kinds],
+        np.exp(_TEMPERATURE_SPREAD * parameters[n_kinds]),
+        _BIAS_SPREAD * parameters[n_kinds + 1 :],
+    )
 
 
 def fit_weights(
-    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, defaults: np.ndarray
-) -> np.ndarray:
-    """Return non-negative weights that explain the labels, shrunk toward `defaults`.
+    scores: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    default_weights: np.ndarray,
+    default_biases: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the non-negative weights and the class biases that explain the labels.
 
-    A default of zero stays zero: a few lucky labels cannot redeem a source that
-    failed on its own.
+    Both are shrunk toward their defaults. A default weight of zero stays zero: a few
+    lucky labels cannot redeem a source that failed on its own.
     """
+    n_kinds, _, n_classes = scores.shape
     result = minimize(
         penalised_log_loss,
-        np.ones(len(defaults)),
-        args=(scores * defaults[:, None, None], codes, weights),
+        np.zeros(n_kinds + 1 + n_classes),
+        args=(scores * default_weights[:, None, None], default_biases, codes, weights),
         jac=True,
         method="L-BFGS-B",
-        bounds=[(0, None)] * len(defaults),
+        bounds=[(-1 / _WEIGHT_SPREAD, None)] * n_kinds + [(-20, 20)] * (1 + n_classes),
+        options={"ftol": 1e-6},
     )
-    return result.x * defaults
+    factors, common, shifts = _unpack(result.x, n_kinds)
+    return common * factors * default_weights, default_biases + shifts
 
 
 def with_class_sizes(logits: np.ndarray) -> np.ndarray:
     """Shift the pool's logits toward the class sizes that they themselves imply."""
-    shifted = logits
+    proba, shifts = softmax(logits, axis=1), np.ones(logits.shape[1])
     for _ in range(5):
-        sizes = softmax(shifted, axis=1).mean(axis=0)
-        shifted = logits + _CLASS_SIZE_DAMPING * np.log(sizes + 1e-3)
-    return shifted
+        sizes = shifts * ((1 / (proba @ shifts)) @ proba) / len(proba)
+        shifts = (sizes + 1e-3) ** _CLASS_SIZE_DAMPING
+    return logits + np.log(shifts)
 
 
 def spread(scores: np.ndarray) -> float:
     """Return the root mean square of scores, each row centred; 1 if that is 0."""
     variance = scores.var(axis=1).mean() if scores.size else 0.0
-    return float(np.sqrt(variance)) if variance > 1e-14 else 1.0
+    return float(np.sqrt(variance)) if variance > 1e-12 else 1.0
+
+
+def standardised(scores: np.ndarray) -> np.ndarray:
+    """Return the scores with a spread of 1 among the rows that have any."""
+    return scores / spread(scores[scores.any(axis=1)])
 
 
 def confidence(logits: np.ndarray) -> float:

@@ -87,7 +87,12 @@ class PreparationCache:
         return [data for _, data in self._entries]
 
     def prepared(
-        self, rows: Any, column_names: Any, settings: PreparationSettings, memory: Any
+        self,
+        rows: Any,
+        column_names: Any,
+        settings: PreparationSettings,
+        memory: Any,
+        verbose: int,
     ) -> PreparedData:
         """As `prepare_data`, where `rows` are this cache's rows, once checked."""
         key = _key(settings)
@@ -99,7 +104,9 @@ class PreparationCache:
                 None,
             )
             fitted, later = _split(rows, self.n_fitted)
-            data = prepare_data(fitted, column_names, settings, memory, sources)
+            data = prepare_data(
+                fitted, column_names, settings, memory, verbose, sources
+            )
             entry = key, data if later is None else data.with_rows(later)
         self._entries = [entry, *others][:_MAX_ENTRIES]
         return entry[1]
@@ -128,10 +135,14 @@ def _key(settings: PreparationSettings) -> _Key:
         vectorizer=clone(settings.domains.vectorizer, safe=False)
     )
     settings = settings._replace(domains=domains)
-    # Vectors can take gigabytes, and clones of the classifier share them.
+    # Vectors and encoders can take gigabytes, and clones of the classifier share them.
     vectors = [
         value
-        for value in (settings.label_embeddings, settings.feature_embeddings)
+        for value in (
+            settings.label_embeddings,
+            settings.feature_embeddings,
+            domains.encoder,
+        )
         if not isinstance(value, str | os.PathLike | None)
     ]
     return _Key(

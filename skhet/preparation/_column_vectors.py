@@ -10,9 +10,10 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from skhet.data._embeddings import embed_phrases
-from skhet.data._rows import Matrix
 from skhet.preparation._columns import ColumnMap, centred_map
 from skhet.preparation._features import FeatureMap
+from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._text import NGRAM_PREFIX
 
 _WORD_BLOCK_LENGTH = 0.7
 _LOW_COVERAGE = 0.01
@@ -34,15 +35,18 @@ def is_identity(feature_embeddings: Any) -> bool:
 
 
 def embed_columns(
-    columns: Matrix,
-    named_columns: dict[str, int],
+    columns: MixedMatrix,
+    named_columns: dict[str, list[int]],
     feature_map: FeatureMap,
     embeddings: Any,
     feature_embeddings: Any,
 ) -> ColumnVectors | None:
     """Follow the `feature_embeddings` parameter. Return None if it places no column."""
-    n_columns = columns.shape[1]
+    energy = columns.squares()
+    # Character n-grams and the encoder's dimensions could never have a word's vector.
+    energy[feature_map.n_vectorized :] = 0
     if is_identity(feature_embeddings):
+        n_columns = feature_map.n_vectorized
         return ColumnVectors(np.arange(n_columns), np.eye(n_columns), 1.0, False)
     if not isinstance(feature_embeddings, str):
         vectors = check_array(feature_embeddings, dtype=np.float32)
@@ -51,31 +55,38 @@ def embed_columns(
     elif embeddings is None or not named_columns:
         return None
     else:
-        known, vectors = embed_phrases(embeddings, list(named_columns))
-        positions = np.array(list(named_columns.values()))[known]
-    covered = coverage(columns, positions)
+        names = [name for name in named_columns if not name.startswith(NGRAM_PREFIX)]
+        ngrams = named_columns.keys() - names
+        energy[[i for name in ngrams for i in named_columns[name]]] = 0
+        known, vectors = embed_phrases(embeddings, names)
+        groups = [named_columns[names[i]] for i in known]
+        positions = np.array([i for group in groups for i in group], dtype=int)
+        vectors = np.repeat(vectors, [len(group) for group in groups], axis=0)
+    covered = float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
     if covered < _LOW_COVERAGE:
         warnings.warn(
             f"label_embeddings covers almost none of the columns ({len(positions)} "
-            f"of {n_columns}), so the label names add little. Use vectors in the "
-            "language of the columns, or set feature_embeddings=None.",
+            f"of {columns.shape[1]}), so the label names add little. Use vectors in "
+            "the language of the columns, or set feature_embeddings=None.",
             stacklevel=2,
         )
     if covered == 0:
         return None
-    are_words = feature_map.is_sparse or (
-        feature_map.vectorizer is not None and columns.min() >= 0
+    known_columns = columns.select(positions).joined()
+    are_words = sparse.issparse(known_columns) or (
+        feature_map.vectorizer is not None and known_columns.min() >= 0
     )
     if are_words and len(positions) > 1:
-        use = np.asarray(abs(columns).sum(axis=0)).ravel()[positions]
+        use = np.asarray(abs(known_columns).sum(axis=0)).ravel()
         vectors = centre_vectors(vectors, use)
     return ColumnVectors(positions, vectors.astype(np.float32), covered, are_words)
 
 
-def mean_word_vectors(columns: Matrix, words: ColumnVectors) -> ColumnMap:
+def mean_word_vectors(columns: MixedMatrix, words: ColumnVectors) -> ColumnMap:
     """Return the map from rows to their words' mean vector, which ties synonyms."""
     centred = centred_map(columns, words.positions, words.vectors)
-    return centred * (_WORD_BLOCK_LENGTH * words.coverage)
+    known = columns.squares()[words.positions].sum() / columns.shape[0]
+    return centred * (_WORD_BLOCK_LENGTH * np.sqrt(known * words.coverage))
 
 
 def centre_vectors(
@@ -84,10 +95,3 @@ def centre_vectors(
     """Remove what all the vectors share, and return them at unit length."""
     centred = vectors - np.average(vectors, axis=0, weights=weights)
     return normalize(np.where(np.abs(centred) > 1e-7, centred, 0))
-
-
-def coverage(columns: Matrix, positions: np.ndarray) -> float:
-    """Return the share of the rows' squared length that lies in these columns."""
-    squares = columns.power(2) if sparse.issparse(columns) else columns**2
-    energy = np.asarray(squares.sum(axis=0), dtype=float).ravel()
-    return float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0

@@ -8,18 +8,27 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 
-from skhet.data._rows import Matrix, apply_vectorizer, check_rows
+from skhet.data._column_names import name_positions
+from skhet.data._rows import Matrix, check_rows
 from skhet.preparation._column_vectors import (
     ColumnVectors,
     embed_columns,
     mean_word_vectors,
 )
-from skhet.preparation._columns import ColumnMap, meaningful_names, stack_rows
-from skhet.preparation._features import FeatureMap, lsa_inflation, sample_rows
+from skhet.preparation._columns import ColumnMap
+from skhet.preparation._features import FeatureMap
+from skhet.preparation._fitting import sample_rows
 from skhet.preparation._graph import NeighborGraph
+from skhet.preparation._matrix import MixedMatrix, stack_rows
+from skhet.preparation._space import FeatureSpace
 
 _Result = TypeVar("_Result")
+# Each holds several copies of the sample.
+_MAX_GRAPHS = 3
+# The share of the variance that must move between blocks before the graph follows.
+_SAME_GRAPH_WITHIN = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +40,11 @@ class PreparedRows:
     positions: np.ndarray
 
     @classmethod
-    def read(cls, feature_map: FeatureMap, rows: Any) -> Self:
+    def read(
+        cls, feature_map: FeatureMap, rows: Any, memory: Any, verbose: int = 0
+    ) -> Self:
         """Vectorize checked `rows` with steps that are already fitted."""
-        matrix = apply_vectorizer(feature_map.vectorizer, rows)
+        matrix = feature_map.vectorize(rows, memory, verbose)
         return cls(feature_map, matrix, np.arange(matrix.shape[0]))
 
     def __len__(self) -> int:
@@ -42,7 +53,7 @@ class PreparedRows:
     def __getitem__(self, selection: Any) -> Self:
         return replace(self, positions=self.positions[selection])
 
-    def columns(self) -> Matrix:
+    def columns(self) -> MixedMatrix:
         """Return the scaled columns."""
         return self.feature_map.columns(self.matrix[self.positions])
 
@@ -53,9 +64,9 @@ class PreparedDomain:
 
     feature_map: FeatureMap
     matrix: Matrix
-    column_names: np.ndarray | None
+    column_names: Any  # an array of strings, or None
 
-    def columns(self, positions: Any = slice(None)) -> Matrix:
+    def columns(self, positions: Any = slice(None)) -> MixedMatrix:
         """Return the scaled columns of some rows."""
         return self.feature_map.columns(self.matrix[positions])
 
@@ -65,9 +76,17 @@ class PreparedDomain:
         return self.feature_map.features(self.columns()).astype(np.float32)
 
     @cached_property
-    def named_columns(self) -> dict[str, int]:
-        """The position of each column whose name means something."""
-        return meaningful_names(self.column_names)
+    def named_columns(self) -> dict[str, list[int]]:
+        """The columns of each name that means something."""
+        return name_positions(self.column_names)
+
+    @cached_property
+    def is_empty(self) -> np.ndarray:
+        """The mask of the texts with no word, unless all are so."""
+        blocks = self.feature_map.blocks
+        only_texts = all(block.has_unit_rows for block in blocks)
+        is_empty = only_texts & (row_norms(self.matrix) == 0)
+        return is_empty & ~is_empty.all()
 
 
 @dataclass(eq=False)
@@ -75,8 +94,8 @@ class PreparedData:
     """The target and its sources, and what follows from them; each built on demand.
 
     Statistics and the graph are those of the `sample`, which is every row that the
-    steps were fitted on, unless there are very many. Other rows are attached to
-    their nearest sample rows.
+    steps were fitted on, bar empty texts, unless there are very many. Other rows are
+    attached to their nearest sample rows.
     """
 
     target: PreparedDomain
@@ -85,13 +104,16 @@ class PreparedData:
     feature_embeddings: Any  # None when the columns' names are not to be used
     n_neighbors: int
     memory: Any
+    reference_rows: Any  # typical values of the target's columns
     n_fitted: int = field(init=False)
     sample: np.ndarray = field(init=False)
     _results: dict[Hashable, Any] = field(init=False, default_factory=dict)
+    _graphs: dict[Hashable, NeighborGraph] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.n_fitted = self.target.matrix.shape[0]
-        self.sample = sample_rows(self.n_fitted)
+        filled = np.flatnonzero(~self.target.is_empty)
+        self.sample = filled[sample_rows(len(filled))]
 
     def take(self, positions: Any) -> PreparedRows:
         """Return the target's rows at these positions."""
@@ -102,7 +124,9 @@ class PreparedData:
         """Return other rows, whose columns the caller has checked, prepared alike."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
-            return PreparedRows.read(self.target.feature_map, check_rows(X))
+            return PreparedRows.read(
+                self.target.feature_map, check_rows(X), self.memory
+            )
 
     def with_rows(self, X: Any) -> Self:
         """Return a copy with `X` appended, outside the sample. Nothing is refitted."""
@@ -117,15 +141,17 @@ class PreparedData:
 
     def diffused(self, rows: PreparedRows) -> np.ndarray:
         """Return unit-length features, smoothed over the neighbour graph."""
-        known = self.graph.diffused_nodes
+        # The last fit's graph, in which the blocks are weighed by its labels.
+        graph = next(reversed(self._graphs.values()), None) or self.graph(self.space)
+        known = graph.diffused_nodes
         inside = np.zeros(len(rows), dtype=bool)
         if rows.matrix is self.target.matrix:
             inside = np.isin(rows.positions, self.sample)
         points = np.empty((len(rows), known.shape[1]), dtype=np.float32)
         points[inside] = known[np.searchsorted(self.sample, rows.positions[inside])]
         if not inside.all():
-            centred = self.centred(rows[~inside].columns())
-            points[~inside] = self.graph.diffused(centred, self.graph.attach(centred))
+            dense = self.dense(rows[~inside].columns())
+            points[~inside] = graph.diffused(dense, graph.attach(dense))
         return points
 
     def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
@@ -135,7 +161,7 @@ class PreparedData:
         return self._results[key]
 
     @cached_property
-    def sample_columns(self) -> Matrix:
+    def sample_columns(self) -> MixedMatrix:
         """The sample's scaled columns."""
         return self.target.columns(self.sample)
 
@@ -160,41 +186,68 @@ class PreparedData:
             return {}
         return {"word_vectors": mean_word_vectors(self.sample_columns, found)}
 
-    def blocks(self, columns: Matrix) -> dict[str, np.ndarray]:
-        """Return every dense block of features for these scaled columns, by name."""
-        extra = {name: block(columns) for name, block in self.extra_blocks.items()}
-        return {"features": self.target.feature_map.dense_features(columns), **extra}
+    def dense(self, columns: MixedMatrix) -> np.ndarray:
+        """Return the dense features of these scaled columns, and the extra blocks."""
+        features = self.target.feature_map.dense_features(columns)
+        extra = [block(columns) for block in self.extra_blocks.values()]
+        return np.hstack([features, *extra]) if extra else features
+
+    def columns_and_dense(
+        self, positions: np.ndarray
+    ) -> tuple[MixedMatrix, np.ndarray]:
+        """Return the scaled columns of these rows of X, and their `dense` features."""
+        if not np.isin(positions, self.sample).all():
+            columns = self.target.columns(positions)
+            return columns, self.dense(columns)
+        if np.array_equal(positions, self.sample):
+            return self.sample_columns, self.sample_dense
+        rows = np.searchsorted(self.sample, positions)
+        return self.sample_columns[rows], self.sample_dense[rows]
 
     @cached_property
     def sample_dense(self) -> np.ndarray:
-        """The sample's blocks, side by side."""
-        return np.hstack([*self.blocks(self.sample_columns).values()])
-
-    @cached_property
-    def _centre_and_length(self) -> tuple[np.ndarray, float]:
-        dense = self.sample_dense
-        return dense.mean(axis=0), np.sqrt(dense.var(axis=0).sum()) or 1.0
-
-    def centred(self, columns: Matrix) -> np.ndarray:
-        """Return the blocks, with mean 0 and mean squared length 1 on the sample."""
-        centre, length = self._centre_and_length
-        return (np.hstack([*self.blocks(columns).values()]) - centre) / length
-
-    @cached_property
-    def sample_centred(self) -> np.ndarray:
         """The same for the sample."""
-        centre, length = self._centre_and_length
-        return ((self.sample_dense - centre) / length).astype(np.float32)
+        return self.dense(self.sample_columns)
 
     @cached_property
-    def graph(self) -> NeighborGraph:
-        """The neighbour graph of the sample."""
-        return NeighborGraph(self.sample_centred, self.n_neighbors, self.memory)
+    def block_of_dense(self) -> np.ndarray:
+        """For each column of `dense`, its block. Word vectors go with their words."""
+        feature_map, found = self.target.feature_map, self.column_vectors
+        extra = [
+            np.full(
+                len(block.intercept), feature_map.block_of_column[found.positions[0]]
+            )
+            for block in self.extra_blocks.values()
+            if found is not None
+        ]
+        return np.concatenate([feature_map.block_of_feature, *extra])
 
     @cached_property
-    def inflation(self) -> float:
-        """How much larger a new row's scores are than a held-out fitted row's."""
-        feature_map = self.target.feature_map
-        if feature_map.lsa_basis is None or feature_map.keeps_columns:
-            return 1.0
-        return lsa_inflation(self.sample_columns, feature_map.lsa_basis, self.n_fitted)
+    def space(self) -> FeatureSpace:
+        """The blocks' centres and weights, before any label is seen."""
+        return FeatureSpace.fit(
+            self.target.feature_map,
+            self.block_of_dense,
+            self.sample_columns,
+            self.sample_dense,
+        )
+
+    def graph(self, space: FeatureSpace) -> NeighborGraph:
+        """Return the sample's neighbour graph in `space`, or in one much like it.
+
+        Small changes of weight move few links, and are not worth a new search.
+        """
+        if abs(space.shares - self.space.shares).sum() / 2 < _SAME_GRAPH_WITHIN:
+            space = self.space
+        octaves = np.log2(space.factors / space.factors.max()).round()
+        key = tuple(octaves.tolist())
+        graph = self._graphs.pop(key, None) or NeighborGraph(
+            self.sample_dense,
+            space.with_factors(2**octaves).centred,
+            self.n_neighbors,
+            self.memory,
+        )
+        self._graphs[key] = graph
+        if len(self._graphs) > _MAX_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        return graph

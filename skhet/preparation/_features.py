@@ -1,165 +1,150 @@
-"""One domain's way from rows to features: vectorizer, scaling and LSA."""
+"""One domain's way from rows to features: vectorizer, encoder, scaling and LSA."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.preprocessing import normalize
 
-from skhet.data._rows import Matrix, as_matrix, fit_vectorizer, output_names
-
-# Statistics of the rows, and the neighbour graph, are taken on at most this many.
-MAX_SAMPLE_ROWS = 20_000
-DEFAULT_LSA_COMPONENTS = 200
+from skhet.data._encoders import encode
+from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
+from skhet.preparation._blocks import EMBEDDING, WORDS, Block
+from skhet.preparation._cells import read_texts
+from skhet.preparation._matrix import MixedMatrix, places_in_parts, side_by_side
+from skhet.preparation._table import as_table
+from skhet.preparation._vectorizer import DefaultVectorizer
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """The fitted steps. *Columns* still have their names; *features* may not."""
+    """The fitted steps.
+
+    The *matrix* is the vectorizer's output, then the encoder's. *Columns* are the
+    matrix, scaled. *Features* are the columns, with LSA in place of the sparse ones.
+    """
 
     vectorizer: Any
-    is_sparse: bool
-    unit_rows: bool
+    blocks: list[Block]
     offset: np.ndarray  # zero for sparse columns
     scale: np.ndarray
-    lsa_basis: np.ndarray | None  # (n_columns, n_components), for sparse columns
     keeps_columns: bool
+    encoder: Any = None
+    encoded_columns: tuple[int, ...] = ()  # the positions of the texts in a table
 
-    def columns(self, matrix: Matrix) -> Matrix:
-        """Scale the vectorizer's output, in one format however it was stored."""
-        if self.is_sparse:
-            columns = _canonical_csr(matrix)
-            columns.data /= self.scale[columns.indices]
+    @cached_property
+    def block_of_column(self) -> np.ndarray:
+        """Each column's position in `blocks`."""
+        owners = np.empty(len(self.scale), dtype=int)
+        for index, block in enumerate(self.blocks):
+            owners[block.positions] = index
+        return owners
+
+    @cached_property
+    def block_of_feature(self) -> np.ndarray:
+        """The same for each of the dense features."""
+        reduced = [
+            np.full(block.lsa_basis.shape[1], index)
+            for index, block in enumerate(self.blocks)
+            if block.lsa_basis is not None
+        ]
+        return np.concatenate([*reduced, self.block_of_column[self.is_dense]])
+
+    @cached_property
+    def is_dense(self) -> np.ndarray:
+        """The mask of the columns that LSA leaves alone."""
+        dense = np.array([block.lsa_basis is None for block in self.blocks])
+        return dense[self.block_of_column]
+
+    @property
+    def n_vectorized(self) -> int:
+        """The number of columns before the encoder's."""
+        own = self.blocks[: len(self.blocks) - len(self.encoded_columns)]
+        return sum(len(block.positions) for block in own)
+
+    @property
+    def takes_texts(self) -> bool:
+        """Whether `vectorize_phrases` means anything."""
+        is_default = isinstance(self.vectorizer, DefaultVectorizer)
+        return is_default or reads_texts(self.vectorizer) or bool(self.encoded_columns)
+
+    def vectorize(self, rows: Any, memory: Any = None, verbose: int = 0) -> Matrix:
+        """Return the matrix of checked rows."""
+        vectors = encode_columns(
+            self.encoder, rows, self.encoded_columns, memory, verbose
+        )
+        return side_by_side([apply_vectorizer(self.vectorizer, rows), *vectors])
+
+    def vectorize_phrases(self, phrases: Sequence[str], memory: Any = None) -> Matrix:
+        """Return the matrix of rows that have a phrase as each of their texts.
+
+        Only the blocks of words and embeddings mean anything in it.
+        """
+        n_encoded = len(self.encoded_columns)
+        vectors = [
+            encode(self.encoder, phrases, memory=memory) for _ in range(n_encoded)
+        ]
+        if isinstance(self.vectorizer, DefaultVectorizer):
+            words = self.vectorizer.from_texts(phrases)
+        elif reads_texts(self.vectorizer):
+            words = apply_vectorizer(self.vectorizer, np.array(phrases, dtype=object))
         else:
-            dense = matrix.toarray() if sparse.issparse(matrix) else matrix
-            columns = (np.ascontiguousarray(dense) - self.offset) / self.scale
-        return normalize(columns, copy=False) if self.unit_rows else columns
+            words = sparse.csr_matrix((len(phrases), self.n_vectorized))
+        return side_by_side([words, *vectors])
 
-    def dense_features(self, columns: Matrix) -> np.ndarray:
-        """Reduce sparse columns to unit-length LSA features."""
-        if self.lsa_basis is None:
-            return columns
-        return normalize((columns @ self.lsa_basis).astype(float))
+    def columns(self, matrix: Matrix) -> MixedMatrix:
+        """Scale and weigh each block of the matrix."""
+        raw, is_dense = MixedMatrix.of(matrix, self.is_dense), self.is_dense
+        owners, weights = self.block_of_column, self._weights
+        dense = (raw.dense - self.offset[is_dense]) / self.scale[is_dense]
+        for block in self.blocks:
+            if block.has_unit_rows and block.lsa_basis is None:
+                within = places_in_parts(is_dense)[block.positions]
+                dense[:, within] = normalize(dense[:, within])
+        dense *= weights[owners[is_dense]]
 
-    def features(self, columns: Matrix) -> Matrix:
+        rest = raw.sparse
+        rest.data /= self.scale[~is_dense][rest.indices]
+        rows = np.repeat(np.arange(rest.shape[0]), np.diff(rest.indptr))
+        blocks = owners[~is_dense][rest.indices]
+        cells = rows * len(weights) + blocks
+        lengths = np.sqrt(np.bincount(cells, rest.data.astype(float) ** 2))
+        rest.data *= weights[blocks] / lengths[cells]
+        return MixedMatrix(rest, dense, is_dense)
+
+    def dense_features(self, columns: MixedMatrix) -> np.ndarray:
+        """Return the LSA of each sparse block, and then the dense columns."""
+        reduced = [
+            block.weight
+            * normalize((columns.select(block.positions).sparse @ basis).astype(float))
+            for block in self.blocks
+            if (basis := block.lsa_basis) is not None
+        ]
+        return np.hstack([*reduced, columns.dense]) if reduced else columns.dense
+
+    def features(self, columns: MixedMatrix) -> Matrix:
         """Return the x of Eq. 1."""
-        return columns if self.keeps_columns else self.dense_features(columns)
+        return columns.joined() if self.keeps_columns else self.dense_features(columns)
+
+    def in_texts(self, blocks: np.ndarray) -> np.ndarray:
+        """Tell for these positions in `blocks` whether they come from a text."""
+        return np.array([b.kind in (WORDS, EMBEDDING) for b in self.blocks])[blocks]
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return np.array([block.weight for block in self.blocks])
 
 
-def fit_feature_map(
-    rows: Any,
-    vectorizer: Any,
-    *,
-    lsa_components: int | None,
-    scale: str | bool,
-    is_embedding: bool,
-    name: str,
-) -> tuple[FeatureMap, Matrix, np.ndarray | None]:
-    """Fit the steps.
-
-    Returns
-    -------
-    feature_map : FeatureMap
-    matrix : the rows after the vectorizer, before scaling
-    names : the vectorizer's column names, or None
-    """
-    if vectorizer is None:
-        matrix, names = as_matrix(rows, name), None
-    else:
-        vectorizer, matrix = fit_vectorizer(vectorizer, rows, name)
-        names = output_names(vectorizer)
-    n_components = lsa_components or DEFAULT_LSA_COMPONENTS
-    n_columns = matrix.shape[1]
-    is_sparse = not is_embedding and n_columns > n_components and _mostly_zero(matrix)
-    offset, scales, basis = np.zeros(n_columns), np.ones(n_columns), None
-    sample = matrix[sample_rows(matrix.shape[0])]
-    if is_sparse:
-        if scale:
-            scales = _damp_dense_columns(_canonical_csr(sample))
-        unreduced = FeatureMap(None, True, True, offset, scales, None, True)
-        basis = lsa_basis(unreduced.columns(matrix), n_components)
-    else:
-        sample = sample.toarray() if sparse.issparse(sample) else sample
-        sample = np.ascontiguousarray(sample, dtype=float)
-        if (not is_embedding and has_mixed_units(sample)) if scale == "auto" else scale:
-            scaler = StandardScaler().fit(sample)
-            offset, scales = scaler.mean_, scaler.scale_
-    feature_map = FeatureMap(
-        vectorizer=vectorizer,
-        is_sparse=is_sparse,
-        unit_rows=is_sparse or is_embedding,
-        offset=offset,
-        scale=scales,
-        lsa_basis=basis,
-        keeps_columns=lsa_components is None,
-    )
-    return feature_map, matrix, names
-
-
-def sample_rows(n_rows: int) -> np.ndarray:
-    """Return the positions of all rows, or of a fixed random sample of too many."""
-    if n_rows <= MAX_SAMPLE_ROWS:
-        return np.arange(n_rows)
-    return np.sort(np.random.RandomState(0).permutation(n_rows)[:MAX_SAMPLE_ROWS])
-
-
-def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
-    """Return the leading right singular vectors, as columns."""
-    # A fixed seed lets `memory` serve estimators with any random_state.
-    _, strengths, basis = randomized_svd(
-        columns, min(n_components, *columns.shape), n_iter=5, random_state=0
-    )
-    return np.ascontiguousarray(basis[strengths >= 1e-4 * strengths[0]].T)
-
-
-def lsa_inflation(columns: Matrix, basis: np.ndarray, n_rows: int) -> float:
-    """Return how much more than `columns` a new row is stretched to unit length.
-
-    Part of a fitted row's coordinate is there because the basis was fitted to that
-    very row: a share of 1 / s**2, for the singular value s. New rows lack that part.
-    """
-    coordinates = columns @ basis
-    squared_strengths = n_rows * np.mean(coordinates**2, axis=0)
-    as_if_new = coordinates * (1 - 1 / np.maximum(squared_strengths, 0.5))
-    fitted, new = row_norms(coordinates).mean(), row_norms(as_if_new).mean()
-    return float(fitted / max(new, 0.1 * fitted)) if fitted else 1.0
-
-
-def has_mixed_units(table: np.ndarray) -> bool:
-    """Tell whether the widest column would drown many of the others."""
-    ranges = np.ptp(table, axis=0)
-    ranges = ranges[ranges > 0]
-    if ranges.size == 0:
-        return False
-    # A low quantile, not the minimum: border pixels and dead units are not units.
-    narrow = np.quantile(ranges, 0.2, method="lower")
-    # LSA of tf-idf is uneven by nature, but stays inside the unit ball.
-    allowed = 30 if row_norms(table).max() <= 1.001 else 5
-    return bool(ranges.max() > allowed * narrow)
-
-
-def _damp_dense_columns(matrix: Matrix) -> np.ndarray:
-    """Return scales that stop a price beside a text from drowning its words."""
-    n_rows, n_columns = matrix.shape
-    is_dense = 2 * np.bincount(matrix.indices, minlength=n_columns) > n_rows
-    energy = np.bincount(matrix.indices, matrix.data.astype(float) ** 2, n_columns)
-    scales = np.ones(n_columns)
-    if is_dense.any() and energy[~is_dense].any():
-        allowed = energy[~is_dense].sum() / is_dense.sum()
-        scales[is_dense] = np.sqrt(np.maximum(energy[is_dense] / allowed, 1))
-    return scales
-
-
-def _mostly_zero(matrix: Matrix) -> bool:
-    # The values decide, not the container, so that sparse and dense input agree.
-    values = matrix.data if sparse.issparse(matrix) else matrix
-    return bool(2 * np.count_nonzero(values) < matrix.shape[0] * matrix.shape[1])
-
-
-def _canonical_csr(matrix: Matrix) -> Matrix:
-    matrix = sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
+def encode_columns(
+    encoder: Any, rows: Any, positions: Sequence[int], memory: Any, verbose: int
+) -> list[np.ndarray]:
+    """Return the vectors of the texts in each of these columns of `rows`."""
+    if not positions:
+        return []
+    table = as_table(rows)
+    return [
+        encode(encoder, read_texts(table.iloc[:, i]), memory=memory, verbose=verbose)
+        for i in positions
+    ]

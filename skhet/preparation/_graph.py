@@ -1,5 +1,6 @@
 """The neighbour graph of the target rows, and diffusion over it."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -17,15 +18,28 @@ _GROUP_SIZE = 16
 
 
 class NeighborGraph:
-    """Links between rows of centred features, which are its nodes."""
+    """Links between rows of dense features, which `centre` turns into its nodes."""
 
-    def __init__(self, centred: np.ndarray, n_neighbors: int, memory: Any) -> None:
-        self.nodes, self.n_neighbors = on_sphere(centred), n_neighbors
+    def __init__(
+        self,
+        dense: np.ndarray,
+        centre: Callable[[np.ndarray], np.ndarray],
+        n_neighbors: int,
+        memory: Any,
+    ) -> None:
+        self._centre, self.n_neighbors = centre, n_neighbors
+        self.nodes = on_sphere(centre(dense))
         self.links = cached_call(memory, neighbor_links, self.nodes, n_neighbors)
 
-    def attach(self, centred: np.ndarray) -> Any:
+    def attach(self, dense: np.ndarray) -> Any:
         """Return the weights from other rows to their nearest nodes."""
-        return neighbor_links(self.nodes, self.n_neighbors, on_sphere(centred))
+        rows = on_sphere(self._centre(dense))
+        return neighbor_links(self.nodes, self.n_neighbors, rows)
+
+    @cached_property
+    def locality(self) -> float:
+        """The mean cosine between linked nodes, which nears 1 along a thin manifold."""
+        return float(np.vdot(self.links @ self.nodes, self.nodes)) / len(self.nodes)
 
     @cached_property
     def _averaged(self) -> np.ndarray:
@@ -36,9 +50,9 @@ class NeighborGraph:
         """The nodes' diffused features, centred and of unit length."""
         return self._directions(self._averaged)
 
-    def diffused(self, centred: np.ndarray, links: Any) -> np.ndarray:
+    def diffused(self, dense: np.ndarray, links: Any) -> np.ndarray:
         """Return the same for other rows, given their links from `attach`."""
-        own = on_sphere(centred)
+        own = on_sphere(self._centre(dense))
         averaged = diffusion_step(links, self._averaged, own, _FEATURE_DIFFUSION)
         return self._directions(averaged)
 
@@ -115,9 +129,11 @@ def diffusion_step(
     return alpha * (links @ diffused) + (1 - alpha) * own
 
 
-def diffuse(graph: Any, values: np.ndarray, alpha: float) -> np.ndarray:
+def diffuse(
+    graph: Any, values: np.ndarray, alpha: float, n_steps: int = _DIFFUSION_STEPS
+) -> np.ndarray:
     """Average `values` over random walks that restart with probability 1 - alpha."""
     diffused = values = values.astype(np.float32)
-    for _ in range(_DIFFUSION_STEPS):
+    for _ in range(n_steps):
         diffused = diffusion_step(graph, diffused, values, alpha)
     return diffused

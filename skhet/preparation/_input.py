@@ -48,6 +48,14 @@ def read_input(estimator: Any, X: Any, vectorizer: Any) -> Any:
     return np.where(gaps, np.array(reference[N_REFERENCE_ROWS // 2], rows.dtype), rows)
 
 
+def column_kinds(estimator: Any, vectorizer: Any) -> dict[Any, str]:
+    """Return how a fitted estimator reads each column; {} for a user's `vectorizer`."""
+    if vectorizer is not None:
+        return dict(getattr(vectorizer, "column_kinds_", {}))
+    names = getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+    return dict.fromkeys(names, "number")
+
+
 def _validate(estimator: Any, rows: Any, vectorizer: Any, *, reset: bool) -> Any:
     if vectorizer is None:
         check_numeric(rows, "X")

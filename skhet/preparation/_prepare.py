@@ -10,7 +10,10 @@ from skhet.data._embeddings import resolve_embeddings
 from skhet.data._rows import as_matrix, check_vectorizer_input, reads_texts
 from skhet.preparation._column_vectors import is_identity
 from skhet.preparation._data import PreparedData, PreparedDomain
-from skhet.preparation._features import fit_feature_map
+from skhet.preparation._fitting import fit_feature_map, with_encoder
+from skhet.preparation._reference import reference_rows
+from skhet.preparation._table import needs_vectorizer
+from skhet.preparation._vectorizer import DefaultVectorizer
 
 _SOURCE_ROWS = "The source's X"
 
@@ -21,6 +24,7 @@ class DomainSettings(NamedTuple):
     vectorizer: Any
     lsa_components: int | None
     scale: str | bool
+    encoder: Any
 
 
 class PreparationSettings(NamedTuple):
@@ -42,6 +46,7 @@ def prepare_data(
     column_names: Any,
     settings: PreparationSettings,
     memory: Any = None,
+    verbose: int = 0,
     sources: list[PreparedDomain] | None = None,
 ) -> PreparedData:
     """Prepare the target's checked `rows`, and the sources unless they are given."""
@@ -60,6 +65,9 @@ def prepare_data(
             is_embedding=is_embedding,
             name=name,
         )
+        feature_map, matrix = with_encoder(
+            feature_map, matrix, rows, settings.domains.encoder, memory, verbose
+        )
         names = names if vectorizer is None else vectorizer_names
         return PreparedDomain(feature_map, matrix, names)
 
@@ -67,9 +75,19 @@ def prepare_data(
     # Every source is checked before the long work on any domain starts.
     domains = settings.sources if sources is None else []
     pending = [_source_input(vectorizer, domain) for domain in domains]
+    if vectorizer is None and needs_vectorizer(rows):
+        vectorizer = DefaultVectorizer()
     target = prepare(rows, vectorizer, column_names, "X", is_identity(columns))
     if sources is None:
         sources = [prepare(*source, _SOURCE_ROWS) for source in pending]
+    is_encoded = [domain.feature_map.encoded_columns for domain in (target, *sources)]
+    if settings.domains.encoder is not None and not any(is_encoded):
+        raise ValueError(
+            "There is an encoder, but no text for it to encode. Give the classifier "
+            "the texts themselves, with any earlier Pipeline step as its vectorizer. "
+            "If X holds this encoder's vectors already, pass the encoder as "
+            "label_embeddings, with feature_embeddings='identity'."
+        )
     return PreparedData(
         target=target,
         sources=sources,
@@ -77,6 +95,9 @@ def prepare_data(
         feature_embeddings=columns if settings.embeds_columns else None,
         n_neighbors=settings.n_neighbors,
         memory=memory,
+        reference_rows=reference_rows(
+            rows, getattr(target.feature_map.vectorizer, "column_kinds_", None)
+        ),
     )
 
 
@@ -86,8 +107,10 @@ def _source_input(vectorizer: Any, domain: Domain) -> tuple[Any, Any, Any]:
         vectorizer = domain.vectorizer
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
         vectorizer = None  # a numeric source for a text target
+    rows = domain_rows(domain)
+    if vectorizer is None and needs_vectorizer(rows):
+        vectorizer = DefaultVectorizer()
     if vectorizer is None:
         return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
-    rows = domain_rows(domain)
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)
     return rows, vectorizer, None

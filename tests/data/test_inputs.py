@@ -212,11 +212,8 @@ def no_long_work(monkeypatch):
 @pytest.mark.parametrize(
     ("X", "y", "parameters", "message"),
     [
-        (X4 * np.nan, Y4, {}, "X contains NaN"),
         (X4 + np.inf, Y4, {}, "X contains infinity"),
         (["aa", 3, "b", "c"], Y4, TFIDF, "missing text: row 1 is 3"),
-        (TEXTS, Y4, {}, "holds texts.*no vectorizer"),
-        (pd.DataFrame({"text": TEXTS}), Y4, {}, "'text' holds texts.*vectorizer"),
         (pd.DataFrame({"text": TEXTS}), Y4, TFIDF, "Pass the column of texts"),
         (
             pd.DataFrame({"body": [*"abc", None]}),
@@ -238,8 +235,8 @@ def no_long_work(monkeypatch):
         (X4, [0, 1, 2, 0], {"classes": ["a", "c"]}, r"not in classes: \[2\]"),
         (X4, Y4, {"source": (X4, Y4)}, r"bare tuple.*source=Domain\(X, y\)"),
         (X4, Y4, {"source": Domain(X4)}, "source needs labels"),
-        (X4, Y4, {"source": Domain(TEXTS, Y4)}, "source's X holds texts"),
-        (X4, Y4, {"source": Domain(X4 * np.nan, Y4)}, "source's X contains NaN"),
+        (X4, Y4, {"source": Domain(X4 + np.inf, Y4)}, "source's X contains infinity"),
+        (X4, Y4, {"activation": "relu", "n_components": None}, "shared layer"),
         (X4, Y4, {"source": [Domain(X4, Y4, name="n")] * 2}, "name of its own"),
         (X4, Y4, {"label_embeddings": {"a": [1], "b": [1, 2]}}, "mixed sizes"),
         (X4, Y4, {"feature_embeddings": "identity"}, "label_embeddings is None"),

@@ -4,9 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 
-from skhet.embedding._loss import Task, anchor_penalty, joint_loss
+from skhet.embedding._loss import Task, anchor_penalty, joint_loss, relu_joint_loss
 from skhet.embedding._solver import Settings, minimise
-from skhet.evidence._weighting import penalised_log_loss
 
 MARGIN = 0.7
 
@@ -39,13 +38,15 @@ def test_loss_is_equation_1(problem):
 
 
 @pytest.mark.parametrize("index", range(3))
-@pytest.mark.parametrize("part", ["loss", "penalty"])
+@pytest.mark.parametrize("part", ["loss", "relu", "penalty"])
 def test_gradient_matches_finite_differences(problem, index, part):
     parameters, tasks = problem
 
     def evaluate(matrices):
         if part == "loss":
             return joint_loss(matrices, tasks, MARGIN)
+        if part == "relu":
+            return relu_joint_loss(matrices, tasks, MARGIN)
         return anchor_penalty(matrices, [p / 3 for p in parameters], [1, 2, 3])
 
     def value(flat):
@@ -82,16 +83,8 @@ def test_solver_finds_a_known_minimum():
         anchors,
         anchors,
         Settings(1.0, 8.0, 0.5, 256, 200, 1e-3, 0),
-        learn_shared=False,
+        shared_freedom=0,
         random_state=np.random.RandomState(0),
     )
     assert solution.converged
     assert solution.parameters[0].item() == pytest.approx(0.25, abs=0.01)
-
-
-def test_evidence_weight_gradient_matches_finite_differences():
-    rng = np.random.default_rng(0)
-    data = rng.normal(size=(3, 8, 4)), rng.integers(4, size=8), rng.random(8)
-    factors = rng.random(3)
-    numeric = approx_fprime(factors, lambda f: penalised_log_loss(f, *data)[0], 1e-7)
-    assert_allclose(penalised_log_loss(factors, *data)[1], numeric, atol=1e-4)

@@ -14,7 +14,7 @@ from benchmarks.common.protocol import calibration_error
 from benchmarks.transfer.sources import shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
-from skhet.preparation import _columns, _features
+from skhet.preparation import _fitting
 from skhet.preparation._graph import nearest_nodes
 
 
@@ -98,7 +98,8 @@ def test_naming_unavailable_evidence_is_an_error(blobs, kind):
 @pytest.mark.parametrize("n_per_class", [0, 2])
 def test_each_source_gets_its_own_weight(text_classifier, corpus, n_per_class):
     good = Domain(corpus.source.X, corpus.source.y, name="good")
-    text_classifier.set_params(source=[good, shuffled(good, 0)], classes=corpus.classes)
+    bad = shuffled(corpus.source, 0)
+    text_classifier.set_params(source=[good, bad], classes=corpus.classes)
     text_classifier.fit(corpus.X, mask_labels(corpus.y, n_per_class, random_state=0))
     weights = text_classifier.evidence_weights_
     assert list(weights) == ["neighbors", "names", "source", "good", "source 1"]
@@ -134,23 +135,18 @@ def test_names_help_without_a_pool(corpus):
     assert helped > alone + 0.1
 
 
-def test_tables_bridge_by_column_name_whatever_the_units():
+def test_tables_are_linked_by_column_name_whatever_the_units():
     source, data = two_sites(0)
     model = HeteroEmbeddingClassifier(source=source, classes=["benign", "malignant"])
     assert model.fit(data.X).score(data.X_test, data.y_test) > 0.85
 
 
 @pytest.mark.parametrize("stem", ["x", "truncatedsvd", "", "column_", "PC"])
-def test_generated_names_are_no_bridge(blobs, stem):
+def test_generated_names_are_no_link(blobs, stem):
     frame = pd.DataFrame(blobs.X, columns=[f"{stem}{i}" for i in range(6)])
     model = HeteroEmbeddingClassifier(source=Domain(frame, blobs.y))
     with pytest.warns(UserWarning, match="no named column in common"):
         model.fit(frame, blobs.few)
-
-
-def test_words_with_digits_are_names():
-    names = ["1993", "1994", "g7", "g8", "mp3", "x0", "x1", "twice", "twice"]
-    assert list(_columns.meaningful_names(names)) == names[:5]
 
 
 def test_columns_given_in_label_space(corpus):
@@ -185,8 +181,8 @@ def test_a_prediction_does_not_depend_on_the_other_rows(text_classifier, corpus)
 
 
 def test_labels_outside_the_graphs_sample_count(text_classifier, corpus, monkeypatch):
-    monkeypatch.setattr(_features, "MAX_SAMPLE_ROWS", 90)
-    outside = np.setdiff1d(np.arange(150), _features.sample_rows(150))
+    monkeypatch.setattr(_fitting, "MAX_SAMPLE_ROWS", 90)
+    outside = np.setdiff1d(np.arange(150), _fitting.sample_rows(150))
     labels = np.full(150, None)
     labels[outside] = mask_labels(corpus.y[outside], 3, random_state=0)
     for model in (

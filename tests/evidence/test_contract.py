@@ -1,36 +1,37 @@
 """What the combiner relies on, checked for every kind of evidence."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skhet.data._targets import read_targets
-from skhet.embedding._inputs import read_label_space
+from skhet.data._folds import deal_folds
+from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import prepare
-from skhet.evidence._base import Context, ZeroShotEvidence
+from skhet.evidence._base import ZeroShotEvidence
 from skhet.evidence._combiner import combine
+from skhet.evidence._context import Context
 from skhet.evidence._kinds import KINDS
 from skhet.evidence._labelled import LabelledRowsEvidence
+from skhet.evidence._propagation import LabelPropagation
 from skhet.evidence._weighting import spread
 from skhet.model_selection import mask_labels
 from skhet.preparation._cache import PreparationCache
 
-ALL_KINDS = [LabelledRowsEvidence, *KINDS.values()]
+ALL_KINDS = [LabelledRowsEvidence, LabelPropagation, *KINDS.values()]
 
 
 @pytest.fixture
-def context(text_classifier, corpus):
+def context(text_classifier, corpus, monkeypatch):
+    monkeypatch.setattr("skhet.evidence._propagation._MIN_LOCALITY", 0)
     data = prepare(text_classifier, PreparationCache(corpus.X))
-    targets = read_targets(mask_labels(corpus.y, 5, random_state=0), len(corpus.y))
-    labels = read_label_space(text_classifier, targets, corpus.vectors)
+    few = mask_labels(corpus.y, 5, random_state=0)
+    labels = read_label_space(text_classifier, few, len(few))
     return Context(data, labels, wants_graph=True)
 
 
 def gathered(kind, context):
-    (evidence,) = kind.gather(context).values()
-    return evidence
+    (found,) = kind.gather(context).values()
+    return found[0]
 
 
 def accuracy(scores, rows, corpus):
@@ -40,33 +41,35 @@ def accuracy(scores, rows, corpus):
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_scores_are_informative_and_on_one_scale(kind, context, corpus):
     evidence, given = gathered(kind, context), context.given
+    folds = deal_folds(given.codes, 5, restart=True)
     assert evidence.default_weight > 0
     for scores, rows in [
-        (evidence.held_out_scores(), given.rows),
-        (evidence.scores(given, on_pool=True), context.pool),
+        (evidence.held_out_scores(given, folds), context.labelled),
+        (evidence.pool_scores(given), context.pool),
     ]:
         assert scores.shape == (len(rows), 3)
         assert spread(scores) == pytest.approx(1, abs=0.25)
         assert accuracy(scores, rows, corpus) > 0.7
-    assert accuracy(evidence.scores(given, on_pool=False), given.rows, corpus) > 0.7
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_a_held_out_row_is_scored_without_its_own_label(kind, context):
-    # A row's weight can only reach its own score if the row was trained on.
-    target, row = context.labels.target, context.given.rows[0]
-    weights = np.where(np.arange(len(target.weights)) == row, 50.0, 1.0)
-    labels = replace(context.labels, target=replace(target, weights=weights))
-    changed = Context(context.data, labels, wants_graph=True)
-    before, after = (gathered(kind, c).held_out_scores()[0] for c in (context, changed))
-    assert_allclose(before / spread(before[None]), after / spread(after[None]), 1e-4)
+    evidence, given = gathered(kind, context), context.given
+    folds = deal_folds(given.codes, 5, restart=True)
+    # The first fold has one row of each class, so their labels can change places.
+    codes = np.where(folds == 0, (given.codes + 1) % 3, given.codes)
+    before, after = (
+        evidence.held_out_scores(examples, folds)[folds == 0]
+        for examples in (given, given._replace(codes=codes))
+    )
+    assert_allclose(before / spread(before), after / spread(after), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_it_says_truly_whether_it_needs_labels(kind, context):
     evidence, given = gathered(kind, context), context.given
     wrong = given._replace(codes=(given.codes + 1) % 3)
-    scores = [evidence.scores(examples, on_pool=True) for examples in (given, wrong)]
+    scores = [evidence.pool_scores(examples) for examples in (given, wrong)]
     assert np.allclose(*scores) != kind.needs_labels
     assert (evidence.column_map is None) == kind.needs_labels
 
@@ -76,7 +79,7 @@ def test_the_combiner_weighs_a_kind_that_it_has_never_met(context, corpus):
         @classmethod
         def gather(cls, context):
             names = gathered(KINDS["names"], context).column_map
-            return {"reversed": cls(context, names.positions, -names.coef, 1.0)}
+            return {"reversed": [cls(context, names.positions, -names.coef, 1.0)]}
 
     evidence = KINDS["neighbors"].gather(context) | Reversed.gather(context)
     result = combine(context, evidence)

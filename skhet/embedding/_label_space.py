@@ -1,0 +1,112 @@
+"""Reading the labels of every domain, and giving each class its vector."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from skhet._validation import check_fits_in_memory
+from skhet.data._domain import Domain, as_domains, check_label_terms
+from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
+from skhet.data._encoders import encode
+from skhet.data._phrases import class_phrases
+from skhet.data._targets import Targets, read_targets
+from skhet.evidence._context import LabelSpace
+from skhet.evidence._kinds import EVIDENCE_KINDS
+from skhet.evidence._source import describe_source
+
+
+def read_label_space(
+    classifier: Any, y: Any, n_rows: int, sample_weight: Any = None
+) -> LabelSpace:
+    """Read `y` and the sources' labels, by the classifier's parameters."""
+    target = _read_target(classifier, y, n_rows, sample_weight)
+    domains = as_domains(classifier.source, "source")
+    keys = source_keys(domains)
+    owners = [describe_source(key) for key in keys]
+    sources = [
+        _read_source(domain, owner, classifier.missing_label)
+        for domain, owner in zip(domains, owners, strict=True)
+    ]
+    shared_terms = check_label_terms(classifier.label_terms) or {}
+    terms = [shared_terms, *(shared_terms | dict(d.label_terms or {}) for d in domains)]
+    names = [labels.names for labels in (target, *sources)]
+    phrases = [class_phrases(*pair) for pair in zip(names, terms, strict=True)]
+    if (embeddings := resolve_embeddings(classifier.label_embeddings)) is not None:
+        vectors = [
+            embed_labels(embeddings, *own)
+            for own in zip(names, terms, ["target", *owners], strict=True)
+        ]
+    else:
+        vectors = _encoded_names(classifier, phrases) or orthogonal_codes(names)
+    return LabelSpace(target, vectors[0], phrases[0], sources, vectors[1:], keys)
+
+
+def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Targets:
+    if y is None and classifier.classes is None:
+        raise ValueError(
+            f"{type(classifier).__name__} requires y to be passed, but the target y "
+            "is None. To learn with no label, name the classes in classes=."
+        )
+    target = read_targets(
+        y,
+        n_rows,
+        classes=classifier.classes,
+        missing_label=classifier.missing_label,
+        sample_weight=sample_weight,
+    )
+    n_classes = len(target.classes)
+    if n_classes < 2:
+        raise ValueError(
+            f"A classifier needs at least two classes, but got {n_classes} "
+            "class(es). Label more rows, or name all the classes in classes=."
+        )
+    check_fits_in_memory(
+        8 * n_classes * (n_classes + 4 * len(target.labelled)),
+        f"Fitting {n_classes} classes",
+        "Check that y holds classes, not identifiers.",
+    )
+    return target
+
+
+def _read_source(domain: Domain, owner: str, missing_label: Any) -> Targets:
+    source = read_targets(domain.y, domain.X.shape[0], missing_label=missing_label)
+    if len(source.classes) < 2:
+        raise ValueError(
+            f"The {owner} needs labels of at least two classes, but has "
+            f"{len(source.classes)}. Write Domain(X, y), and note that "
+            "missing_label applies to its y too."
+        )
+    return source
+
+
+def _encoded_names(
+    classifier: Any, phrases: list[list[str]]
+) -> list[np.ndarray] | None:
+    """Return the encoder's vectors, if all classes have words that it tells apart."""
+    if classifier.encoder is None or not all(map(all, phrases)):
+        return None
+    vectors = [
+        normalize(
+            encode(classifier.encoder, own, memory=classifier.memory).astype(float)
+        )
+        for own in phrases
+    ]
+    for own in vectors:
+        strengths = np.linalg.svd(own - own.mean(axis=0), compute_uv=False)
+        if np.count_nonzero(strengths > 1e-2 * max(strengths[0], 1)) < len(own) - 1:
+            return None
+    return vectors
+
+
+def source_keys(domains: list[Domain]) -> list[str]:
+    """Return what `evidence_weights_` calls each source."""
+    if len(domains) == 1 and domains[0].name in (None, "source"):
+        return ["source"]
+    keys = [domain.name or f"source {i}" for i, domain in enumerate(domains)]
+    if len({*keys, *EVIDENCE_KINDS}) < len(keys) + len(EVIDENCE_KINDS):
+        raise ValueError(
+            f"Each source needs a name of its own, other than {EVIDENCE_KINDS}; "
+            f"got {keys}."
+        )
+    return keys

@@ -1,0 +1,60 @@
+"""Weighing the blocks of features by the labels, as a Gaussian process would."""
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import minimize
+
+from skhet.preparation._design import Design
+
+# The noise of a class indicator, against a signal of 1.
+NOISE = 0.3
+# The standard deviation of a factor's logarithm before any label is seen.
+_PRIOR_SPREAD = 1.0
+_MAX_BLOCKS = 50
+
+
+def fit_block_factors(
+    design: Design, blocks: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """Return the factor on each block that makes these rows' labels likeliest."""
+    factors = np.ones(blocks.max() + 1)
+    seen, counts = np.unique(codes, return_counts=True)
+    # Without two rows of one class, nothing shows what makes rows alike.
+    if len(factors) == 1 or len(seen) < 2 or counts.max() < 2:
+        return factors
+    # Very many blocks would not fit in memory, so the last ones share a factor.
+    groups = np.minimum(np.arange(len(factors)), _MAX_BLOCKS - 1)
+    kernels = [design.select(groups[blocks] == g).gram() for g in np.unique(groups)]
+    indicators = codes[:, None] == seen
+    result = minimize(
+        negative_log_evidence,
+        np.zeros(len(kernels)),
+        args=(np.array(kernels, dtype=float), indicators - indicators.mean(axis=0)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(-5, 5)] * len(kernels),
+        options={"maxiter": 15, "ftol": 1e-5},
+    )
+    return np.exp(result.x)[groups]
+
+
+def negative_log_evidence(
+    log_factors: np.ndarray, kernels: np.ndarray, targets: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return minus the log posterior of the factors, and its gradient.
+
+    The columns of `targets` are centred class indicators, which sum to zero. Their
+    common amplitude is maximised out.
+    """
+    n_rows, n_outputs = targets.shape[0], targets.shape[1] - 1
+    variances = np.exp(2 * log_factors)
+    covariance = np.tensordot(variances, kernels, axes=1) + 1 + NOISE * np.eye(n_rows)
+    root = linalg.cho_factor(covariance)
+    inverse = linalg.cho_solve(root, np.eye(n_rows))
+    dual = inverse @ targets
+    misfit = np.vdot(dual, targets)
+    loss = n_outputs * (n_rows / 2 * np.log(misfit) + np.log(root[0].diagonal()).sum())
+    slope = n_outputs * (inverse - n_rows / misfit * dual @ dual.T)
+    gradient = variances * np.tensordot(kernels, slope, axes=2)
+    deviation = log_factors / _PRIOR_SPREAD
+    return loss + deviation @ deviation / 2, gradient + deviation / _PRIOR_SPREAD

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.optimize import approx_fprime
+from sklearn.kernel_ridge import KernelRidge
+
+from skhet.evidence._block_factors import negative_log_evidence
+from skhet.evidence._ridge import held_out_ridge
+from skhet.evidence._weighting import penalised_log_loss
+from skhet.preparation._design import Design
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def assert_gradient_is_right(function, point, *arguments):
+    numeric = approx_fprime(point, lambda p: function(p, *arguments)[0], 1e-7)
+    assert_allclose(function(point, *arguments)[1], numeric, atol=1e-4)
+
+
+def test_gradient_of_the_evidence_weights(rng):
+    scores, biases = rng.normal(size=(3, 8, 4)), rng.normal(size=4)
+    data = scores, biases, rng.integers(4, size=8), rng.random(8)
+    assert_gradient_is_right(penalised_log_loss, rng.normal(size=8), *data)
+
+
+def test_gradient_of_the_block_factors(rng):
+    blocks, indicators = rng.normal(size=(3, 12, 2)), np.eye(3)[np.arange(12) % 3]
+    data = blocks @ blocks.transpose(0, 2, 1), indicators - 1 / 3
+    assert_gradient_is_right(negative_log_evidence, rng.normal(size=3), *data)
+
+
+def test_held_out_scores_equal_refitting(rng):
+    X, targets = rng.normal(size=(14, 5)), rng.normal(size=(14, 3))
+    folds = np.arange(12) % 3  # the last two rows always train
+    scores = held_out_ridge(X @ X.T + 0.3 * np.eye(14), targets, folds)
+    for fold in range(3):
+        test = np.flatnonzero(folds == fold)
+        train = np.setdiff1d(range(14), test)
+        refitted = KernelRidge(alpha=0.3).fit(X[train], targets[train])
+        assert_allclose(scores[test], refitted.predict(X[test]))
+
+
+def test_a_design_acts_as_its_matrix(rng):
+    words = sparse.random(6, 9, density=0.3, format="csr", random_state=0)
+    centre, dense = rng.random(9), rng.normal(size=(6, 2))
+    design = Design(words, centre, dense)
+    matrix = np.hstack([words.toarray() - centre, dense])
+    coef, values = rng.normal(size=(11, 3)), rng.normal(size=(6, 3))
+    assert_allclose(design @ coef, matrix @ coef, atol=1e-5)
+    assert_allclose(design.transposed_product(values), matrix.T @ values, atol=1e-5)
+    assert_allclose(design.gram(), matrix @ matrix.T, atol=1e-5)
