@@ -73,7 +73,7 @@ def _classifier(state: State) -> State:
 
 
 def _branch(old: State) -> State:
-    branch = dict(old)
+    branch: State = old | {"are_tags": False}
     blocks = branch.pop("extra_maps")
     # The mean word vector came first and the prior last, and either could be absent.
     names = ["word_vectors", "prior"]

@@ -14,6 +14,7 @@ from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
 from skhet.data._rows import check_rows, frame_as_pandas, frame_columns
+from skhet.data._tags import as_tag_sets, is_tags
 
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
 
@@ -32,7 +33,8 @@ class Domain:
     X : array-like, sparse matrix, DataFrame or list of str
         The rows. A DataFrame is stored as an array and its column names.
     y : array-like of shape (n_samples,), default=None
-        The labels. A source needs them; auxiliary data does not.
+        The labels, or each row's tags. A source needs them;
+        auxiliary data does not.
     name : str, default=None
         How messages and `evidence_weights_` refer to this data set.
     label_terms : mapping, default=None
@@ -70,7 +72,9 @@ class Domain:
             raise TypeError(f"A Domain's name must be a string; got {self.name!r}.")
         check_transformer(self.vectorizer, "A Domain's vectorizer")
         X = check_rows(self.X, "The Domain's X")
-        y = None if self.y is None else as_label_array(self.y)
+        y = self.y
+        if y is not None:
+            y = as_tag_sets(y) if is_tags(y) else as_label_array(y)
         if y is not None and len(y) != X.shape[0]:
             raise ValueError(
                 f"The Domain's X has {X.shape[0]} rows, but its y has {len(y)} labels. "

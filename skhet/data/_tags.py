@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import check_consistent_length
 
 from skhet.data._labels import (
     COLLECTIONS,
@@ -16,7 +17,7 @@ from skhet.data._labels import (
     warn_about_labels,
 )
 from skhet.data._rows import frame_as_pandas
-from skhet.data._targets import read_classes
+from skhet.data._targets import UNLABELLED, Targets, read_classes, read_weights
 
 _OR_SETS = "If the rows are lists of numbered tags, pass each as a set."
 
@@ -65,7 +66,7 @@ def read_tags(
 
     labelled = _rows_with_a_list(cells, missing_label)
     rows = cells[labelled]
-    if _are_indicator_rows(rows, labelled.all()):
+    if _are_indicator_rows(rows, bool(labelled.all())):
         found, complete = _read_matrix(np.array(list(rows), object), missing_label)
         tags = _name_columns(None, found.shape[1], tags)
     else:
@@ -79,6 +80,31 @@ def read_tags(
     indicators[labelled] = found
     labelled[labelled.copy()] = complete
     return indicators, tags, labelled
+
+
+def read_tag_targets(
+    y: Any,
+    n_rows: int,
+    *,
+    classes: Any = None,
+    missing_label: Any = None,
+    sample_weight: Any = None,
+) -> Targets:
+    """As `read_targets`, for a `y` that holds tags."""
+    indicators, tags, labelled = read_tags(y, classes, missing_label)
+    check_consistent_length(range(n_rows), indicators)
+    sizes = np.where(indicators, indicators.sum(axis=0), np.inf)
+    rarest = np.column_stack([sizes, np.full(n_rows, n_rows + 1)]).argmin(axis=1)
+    codes = np.where(labelled, rarest, UNLABELLED)
+    weights = read_weights(sample_weight, n_rows)
+    return Targets(tags, tags.tolist(), codes, weights, indicators)
+
+
+def as_tag_sets(y: Any) -> np.ndarray:
+    """Return each row's set of tags, or None for a row with no label."""
+    indicators, tags, labelled = read_tags(y)
+    sets = np.fromiter((set(tags[row].tolist()) for row in indicators), object)
+    return np.where(labelled, sets, np.array(None))
 
 
 def tag_accuracy(
@@ -102,11 +128,12 @@ def hide_tags(y: Any, kept: np.ndarray, missing_label: Any) -> Any:
     """
     indicators, tags, _ = read_tags(y, None, missing_label)
     cells = _as_cells(y)
-    has_lists = cells.ndim == 1 and _rows_with_a_list(cells, missing_label)
-    if cells.ndim == 1 and not _are_indicator_rows(cells[has_lists], all(has_lists)):
-        return np.where(kept, cells, np.array(missing_label, dtype=object))
+    if cells.ndim == 1:
+        has_lists = _rows_with_a_list(cells, missing_label)
+        if not _are_indicator_rows(cells[has_lists], all(has_lists)):
+            return np.where(kept, cells, np.array(missing_label, dtype=object))
     # scikit-learn's scorers read no object array.
-    mark = missing_label if isinstance(missing_label, Real) else np.nan
+    mark: Any = missing_label if isinstance(missing_label, Real) else np.nan
     matrix = np.where(kept[:, None], indicators, mark)
     if not hasattr(y, "columns"):
         return matrix

@@ -14,12 +14,41 @@ UNLABELLED = -1
 
 @dataclass(frozen=True)
 class Targets:
-    """Labels in the form that the mathematics needs."""
+    """Labels in the form that the mathematics needs.
 
-    classes: np.ndarray  # sorted, as `predict` returns them
+    With tags, the codes only stratify: a row has its rarest tag's, or with no tag the
+    code after the last.
+    """
+
+    classes: np.ndarray  # as `predict` returns them; sorted, unless they are tags
     names: list[Any]  # what the classes are called; differs only for recoded labels
     codes: np.ndarray  # each row's position in `classes`, or UNLABELLED
     weights: np.ndarray
+    tags: np.ndarray | None = None  # (n_rows, n_classes), if `y` holds tags
+
+    @property
+    def are_tags(self) -> bool:
+        return self.tags is not None
+
+    def indicators(self, rows: np.ndarray) -> np.ndarray:
+        """Return whether each of these rows has each class."""
+        if self.tags is None:
+            return self.codes[rows, None] == np.arange(len(self.classes))
+        return self.tags[rows]
+
+    def examples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labelled rows and their codes; a row comes once for each tag."""
+        rows = self.labelled
+        if self.tags is None:
+            return rows, self.codes[rows]
+        owners, codes = np.nonzero(self.tags[rows])
+        return rows[owners], codes
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """Return each class's summed weight among these labelled rows."""
+        if self.tags is None:
+            return np.bincount(self.codes[rows], self.weights[rows], len(self.classes))
+        return self.weights[rows] @ self.tags[rows]
 
     @property
     def labelled(self) -> np.ndarray:
@@ -55,7 +84,7 @@ def read_targets(
     codes = np.full(n_rows, UNLABELLED)
     if labels.size:
         codes[labelled] = np.searchsorted(known, labels)
-    return Targets(known, names.tolist(), codes, _read_weights(sample_weight, n_rows))
+    return Targets(known, names.tolist(), codes, read_weights(sample_weight, n_rows))
 
 
 def read_classes(classes: Any) -> np.ndarray:
@@ -68,7 +97,8 @@ def read_classes(classes: Any) -> np.ndarray:
     return np.unique(labels)
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return a weight for each row."""
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1 if sample_weight is None else sample_weight)
     weights = check_array(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -21,6 +21,7 @@ from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet.data._domain import Domain
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import BATCH_ROWS
+from skhet.data._tags import tag_accuracy
 from skhet.data._targets import read_class_weight
 from skhet.embedding._inputs import (
     check_column_vectors,
@@ -35,6 +36,7 @@ from skhet.embedding._second_stage import SecondStage
 from skhet.embedding._solver import Settings
 from skhet.embedding._sources import fitted_source, read_source_rows, source_sets
 from skhet.embedding._state import from_state, to_state
+from skhet.embedding._tags import tag_training_rows
 from skhet.embedding._training_set import training_rows
 from skhet.evidence._combiner import PseudoLabels
 from skhet.evidence._context import LabelSpace
@@ -240,7 +242,8 @@ class HeteroEmbeddingClassifier(
         X : array-like, sparse matrix, DataFrame or list of str
             The target's rows, labelled and unlabelled.
         y : array-like of shape (n_samples,), default=None
-            Their labels. None, with `classes`, means that no row has one.
+            Their labels. None, with `classes`, means that no row has one. For
+            tags, a list for each row or an indicator matrix.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows' given or inferred labels.
 
@@ -281,7 +284,9 @@ class HeteroEmbeddingClassifier(
         )
         last: Network | None = getattr(self, "_network", None)
         network, solution = stage.run(
-            training_rows(labels.target, pseudo_labels, class_weight),
+            tag_training_rows(labels.target, pseudo_labels)
+            if labels.target.are_tags
+            else training_rows(labels.target, pseudo_labels, class_weight),
             source_sets(self, data, labels),
             warm=last.deviations if last and self.warm_start else None,
         )
@@ -302,9 +307,9 @@ class HeteroEmbeddingClassifier(
             )
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class, of shape (n_samples,)."""
+        """Return each row's class, or its tags' indicators in `classes_` order."""
         scores = self._on_rows(self._scores, X)
-        return self.classes_[scores.argmax(axis=1)]
+        return self._network.target.decide(scores)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return calibrated probabilities, of shape (n_samples, n_classes)."""
@@ -313,15 +318,19 @@ class HeteroEmbeddingClassifier(
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the class scores, or for two classes the second minus the first."""
         scores = self._on_rows(self._scores, X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        is_binary = scores.shape[1] == 2 and not self._network.target.are_tags
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the rows in label space, of shape (n_samples, n_dimensions)."""
         return self._on_rows(self._project, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on the rows that have a label."""
-        return labelled_accuracy(y, self.predict(X), self.missing_label, sample_weight)
+        """Return the accuracy on the rows that have a label; tags must all be right."""
+        predicted, missing = self.predict(X), self.missing_label
+        if predicted.ndim == 2:
+            return tag_accuracy(y, predicted, self.classes_, missing, sample_weight)
+        return labelled_accuracy(y, predicted, missing, sample_weight)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return how like the rows of `fit` each row is, of shape (n_samples,).
@@ -347,7 +356,7 @@ class HeteroEmbeddingClassifier(
         """
         domain, branch = fitted_source(self, source)
         inputs = branch.inputs(read_source_rows(X, domain, branch.feature_map))
-        return branch.classes[self._network.scores(branch, inputs).argmax(axis=1)]
+        return branch.decide(self._network.scores(branch, inputs))
 
     def _on_rows(
         self, function: Callable[[MixedMatrix], np.ndarray], X: Any
@@ -370,7 +379,8 @@ class HeteroEmbeddingClassifier(
 
     def _proba(self, columns: MixedMatrix) -> np.ndarray:
         logits = self._network.inverse_temperature * self._scores(columns)
-        return softmax(logits, axis=1)
+        are_tags = self._network.target.are_tags
+        return expit(logits) if are_tags else softmax(logits, axis=1)
 
     def _closeness(self, columns: MixedMatrix) -> np.ndarray:
         if not hasattr(self, "_seen_rows"):
@@ -432,4 +442,5 @@ class HeteroEmbeddingClassifier(
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
         tags.input_tags.allow_nan = self.vectorizer is None
+        tags.classifier_tags.multi_label = self.head != "softmax"
         return tags

@@ -44,7 +44,10 @@ def relu_anchors(
     """
     target, training = problems[0], problems[0].training
     features = target.task.features
-    n_linear = min(len(training.classes) - 1, int(_MAX_LINEAR_SHARE * n_units))
+    n_contrasts = len(training.classes) - (not training.are_tags)
+    n_linear = min(
+        n_contrasts, target.label_vectors.shape[1], int(_MAX_LINEAR_SHARE * n_units)
+    )
     if training.anchor is None or not target.fit_intercept:
         n_linear = 0
     linear = target.projection(_main_directions(target))[:, :n_linear]
@@ -94,7 +97,7 @@ def _sampled_units(
     problem: Problem, n_units: int, random_state: np.random.RandomState
 ) -> np.ndarray:
     """Return unit-length weights that each point from one row to another class's."""
-    features, codes = problem.task.features, problem.task.codes
+    features, codes = problem.task.features, problem.training.codes
     # Every class gets its share of the units, however rare it is.
     chances = 1 / np.bincount(codes)[codes]
     first, second = random_state.choice(

@@ -10,7 +10,9 @@ from skhet.data._domain import Domain, as_domains, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
 from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
+from skhet.data._tags import is_tags, read_tag_targets
 from skhet.data._targets import Targets, read_targets
+from skhet.embedding._tags import check_tag_parameters
 from skhet.evidence._context import LabelSpace
 from skhet.evidence._kinds import EVIDENCE_KINDS
 from skhet.evidence._source import describe_source
@@ -28,6 +30,7 @@ def read_label_space(
         _read_source(domain, owner, classifier.missing_label)
         for domain, owner in zip(domains, owners, strict=True)
     ]
+    check_tag_parameters(classifier, target, sources)
     shared_terms = check_label_terms(classifier.label_terms) or {}
     terms = [shared_terms, *(shared_terms | dict(d.label_terms or {}) for d in domains)]
     names = [labels.names for labels in (target, *sources)]
@@ -48,7 +51,7 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
             f"{type(classifier).__name__} requires y to be passed, but the target y "
             "is None. To learn with no label, name the classes in classes=."
         )
-    target = read_targets(
+    target = (read_tag_targets if is_tags(y) else read_targets)(
         y,
         n_rows,
         classes=classifier.classes,
@@ -70,7 +73,8 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
 
 
 def _read_source(domain: Domain, owner: str, missing_label: Any) -> Targets:
-    source = read_targets(domain.y, domain.X.shape[0], missing_label=missing_label)
+    read = read_tag_targets if is_tags(domain.y) else read_targets
+    source = read(domain.y, domain.X.shape[0], missing_label=missing_label)
     if len(source.classes) < 2:
         raise ValueError(
             f"The {owner} needs labels of at least two classes, but has "

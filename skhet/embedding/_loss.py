@@ -12,7 +12,7 @@ class Task(NamedTuple):
     """One domain's term of Eq. 1."""
 
     features: Matrix  # (n_rows, n_features)
-    codes: np.ndarray  # (n_rows,), rows of `label_vectors`
+    codes: np.ndarray  # (n_rows,), rows of `label_vectors`; for tags, indicators
     weights: np.ndarray  # (n_rows,), the share of each row in the mean
     label_vectors: np.ndarray  # (n_classes, n_label_dimensions)
 
@@ -21,6 +21,8 @@ def hinge_rank_loss(
     scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, margin: float
 ) -> tuple[float, np.ndarray]:
     """Return the weighted sum of the rows' losses, and its gradient in `scores`."""
+    if codes.ndim == 2:
+        return _hinge_tag_loss(scores, codes, weights, margin)
     rows = np.arange(len(codes))
     violations = scores - (scores[rows, codes] - margin)[:, None]
     violations[rows, codes] = 0
@@ -28,6 +30,16 @@ def hinge_rank_loss(
     loss = np.vdot(gradient, violations)
     gradient[rows, codes] = -gradient.sum(axis=1)
     return float(loss), gradient
+
+
+def _hinge_tag_loss(
+    scores: np.ndarray, tags: np.ndarray, weights: np.ndarray, margin: float
+) -> tuple[float, np.ndarray]:
+    """Rank a row's tags above a score of zero, and the others below it."""
+    signs = np.where(tags, np.float32(1), np.float32(-1))
+    violations = margin - signs * scores
+    counted = (violations > 0) * weights[:, None]
+    return float(np.vdot(counted, violations)), -signs * counted
 
 
 def joint_loss(

@@ -34,6 +34,13 @@ class Branch:
     label_vectors: np.ndarray
     head_coef: np.ndarray | None  # None for the nearest label vector
     head_intercept: np.ndarray | None
+    are_tags: bool = False
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Return each row's best class, or indicators of its tags."""
+        if self.are_tags:
+            return (scores > 0).astype(int)
+        return self.classes[scores.argmax(axis=1)]
 
     def inputs(self, columns: MixedMatrix) -> Matrix:
         """Return what W_T or W_S multiplies."""

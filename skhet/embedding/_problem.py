@@ -37,12 +37,13 @@ class Problem:
             bias = np.full((inputs.shape[0], 1), BIAS_INPUT, dtype=np.float32)
             inputs = side_by_side([inputs, bias])
 
-        vectors = training.label_vectors
-        centred = (vectors - vectors.mean(axis=0)) @ basis.T
+        centred = training.contrasts @ basis.T
         self.label_length = typical_length(centred)
         self.label_vectors = centred / self.label_length
         taught, codes = np.arange(len(centred)), training.codes
-        if training.anchor is not None:
+        if training.are_tags:
+            codes = training.proba > 0.5
+        elif training.anchor is not None:
             # A class with no row keeps its anchor, instead of losing to every row.
             taught, codes = np.unique(codes, return_inverse=True)
         # A hinge knows no doubt, so a pseudo-label counts by its lead over the next.

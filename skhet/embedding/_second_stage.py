@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from skhet.data._folds import deal_folds
 from skhet.embedding._network import Architecture, Network
 from skhet.embedding._solver import Settings, Solution
+from skhet.embedding._tags import as_two_classes
 from skhet.embedding._training import train_network
 from skhet.embedding._training_set import (
     TrainingRows,
@@ -65,14 +66,19 @@ class SecondStage:
                 self._kept(rows)[n_labelled:] - n_labelled
             ]
             factor = matching_inverse_temperature(
-                scores[n_labelled:], confidence(logits)
+                self._contests(scores[n_labelled:]), confidence(self._contests(logits))
             )
         else:
+            scores = self._contests(scores)
             gaps = np.diff(np.sort(scores, axis=1)[:, -2:])
             guess = _TRAINING_LOGIT_GAP + np.log(scores.shape[1] - 1)
             guess /= max(float(gaps.mean()), self.settings.margin)
             factor = fit_inverse_temperature(*self._held_out(rows, n_labelled), guess)
         return replace(network, inverse_temperature=factor), solution
+
+    def _contests(self, scores: np.ndarray) -> np.ndarray:
+        """Return rows of scores among which a softmax decides."""
+        return as_two_classes(scores) if self.labels.target.are_tags else scores
 
     def _kept(self, rows: TrainingRows) -> np.ndarray:
         """Return which of the rows the network itself trains on."""
@@ -89,7 +95,7 @@ class SecondStage:
     def _training_set(self, rows: TrainingRows) -> TrainingSet:
         labels, kept = self.labels, rows.take(self._kept(rows))
         training = target_training_set(
-            self.data, labels.target.classes, labels.target_vectors, kept
+            self.data, labels.target, labels.target_vectors, kept
         )
         if self.pseudo_labels is None:
             return training
@@ -128,6 +134,8 @@ class SecondStage:
             )
             scores = np.vstack([scores, network.scores(network.target, inputs)])
             tested = np.append(tested, test)
+        if self.labels.target.are_tags:
+            return as_two_classes(scores), rows.proba[tested].ravel().astype(int)
         return scores, codes[tested]
 
 

@@ -16,7 +16,7 @@ from skhet.preparation._state import feature_map_from_state, feature_map_to_stat
 State = dict[str, Any]
 _BRANCH_ARRAYS = (
     *("weights", "intercept", "classes", "label_vectors"),
-    *("head_coef", "head_intercept"),
+    *("head_coef", "head_intercept", "are_tags"),
 )
 _NETWORK_FIELDS = (
     *("shared", "to_units", "has_shared_layer", "activation"),

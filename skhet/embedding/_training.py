@@ -31,7 +31,7 @@ def train_network(
     """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
     n_units, activation, fit_intercept, head = architecture
     is_relu = activation == "relu"
-    basis = _label_basis([training.label_vectors for training in training_sets])
+    basis = _label_basis([training.contrasts for training in training_sets])
     width = n_units if n_units and (is_relu or n_units < len(basis)) else len(basis)
     n_inputs = sum(training.inputs.shape[1] for training in training_sets)
     check_fits_in_memory(
@@ -92,6 +92,7 @@ def train_network(
                 label_vectors=training.label_vectors,
                 head_coef=head_coef,
                 head_intercept=head_intercept,
+                are_tags=training.are_tags,
             )
         )
     deviations = [
@@ -110,14 +111,13 @@ def train_network(
     return network, solution
 
 
-def _label_basis(label_sets: Sequence[np.ndarray]) -> np.ndarray:
-    """Return orthonormal rows that span the differences between each set's vectors.
+def _label_basis(contrasts: Sequence[np.ndarray]) -> np.ndarray:
+    """Return orthonormal rows that span each domain's contrasts.
 
     The directions that matter most to the target come first, so that a small M_C
     keeps them.
     """
-    centred = [vectors - vectors.mean(axis=0) for vectors in label_sets]
-    stacked = np.vstack([10 * centred[0], *centred[1:]])
+    stacked = np.vstack([10 * contrasts[0], *contrasts[1:]])
     _, strengths, basis = linalg.svd(stacked, full_matrices=False)
     return basis[strengths >= 1e-6 * strengths[0]]
 

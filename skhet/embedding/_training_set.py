@@ -63,10 +63,17 @@ class TrainingSet:
     weights: np.ndarray
     scales: np.ndarray  # how much each input counts
     anchor: Anchor | None
+    are_tags: bool
 
     @property
     def codes(self) -> np.ndarray:
         return self.proba.argmax(axis=1)
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """The label vectors as the loss sees them: classes only by differences."""
+        vectors = self.label_vectors
+        return vectors if self.are_tags else vectors - vectors.mean(axis=0)
 
 
 def source_training_set(
@@ -80,12 +87,12 @@ def source_training_set(
 ) -> TrainingSet:
     """Return a source's labelled rows, anchored at least squares."""
     inputs, n_classes = source.features[targets.labelled], len(targets.classes)
-    indicators = targets.codes[targets.labelled, None] == np.arange(n_classes)
+    indicators = targets.indicators(targets.labelled)
     # The more classes share the probability, the smaller the gaps between them.
     gap = margin * np.clip(n_classes / 2, 2, 20)
     penalty = _LEAST_SQUARES_PENALTY * total_variance(inputs)
     ridge = Ridge(penalty, fit_intercept=fit_intercept)
-    ridge.fit(inputs.astype(float), gap * indicators)
+    ridge.fit(inputs.astype(float), gap * (indicators - targets.are_tags / 2))
     return TrainingSet(
         domain=domain,
         feature_map=source.feature_map,
@@ -97,6 +104,7 @@ def source_training_set(
         weights=np.ones(len(indicators)),
         scales=np.ones(inputs.shape[1]),
         anchor=Anchor(ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_),
+        are_tags=targets.are_tags,
     )
 
 
@@ -127,7 +135,7 @@ def training_rows(
 
 def target_training_set(
     data: PreparedData,
-    classes: np.ndarray,
+    targets: Targets,
     label_vectors: np.ndarray,
     rows: TrainingRows,
 ) -> TrainingSet:
@@ -138,13 +146,14 @@ def target_training_set(
         domain=None,
         feature_map=feature_map,
         extra_blocks=data.extra_blocks,
-        classes=classes,
+        classes=targets.classes,
         label_vectors=label_vectors,
         inputs=inputs,
         proba=rows.proba,
         weights=rows.weights,
         scales=np.ones(inputs.shape[1]),
         anchor=None,
+        are_tags=targets.are_tags,
     )
 
 
@@ -188,7 +197,8 @@ def anchored(
     is_taught = rows.weights @ rows.proba > 0
     if prior is not None and not is_taught.all():
         # A class with no row keeps its prior, instead of losing to every row.
-        coef[:, ~is_taught], intercept[~is_taught] = 0, intercept[is_taught].mean()
+        level = 0 if training.are_tags else intercept[is_taught].mean()
+        coef[:, ~is_taught], intercept[~is_taught] = 0, level
     coef = coef * space.design_scales[:, None]
     intercept = intercept - np.r_[space.sparse_centre, space.dense_centre] @ coef
 

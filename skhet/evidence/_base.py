@@ -53,6 +53,14 @@ class Evidence(ABC):
     def pool_scores(self, examples: Examples) -> np.ndarray:
         """Learn from all the examples, and score the pool."""
 
+    def tag_scores(self, examples: Examples, targets: np.ndarray) -> np.ndarray | None:
+        """Score the labelled rows, each held out, and then the pool, for every tag.
+
+        `targets` has a row for each example, and each tag is centred. Only differences
+        within a column count. None means that this evidence has no use for tags.
+        """
+        return None
+
 
 class ZeroShotEvidence(Evidence):
     """Evidence that needs no label: some columns each vote for the classes.
@@ -84,3 +92,6 @@ class ZeroShotEvidence(Evidence):
 
     def pool_scores(self, examples: Examples) -> np.ndarray:
         return self._scores[self.context.pool]
+
+    def tag_scores(self, examples: Examples, targets: np.ndarray) -> np.ndarray:
+        return self._scores[np.r_[self.context.labelled, self.context.pool]]

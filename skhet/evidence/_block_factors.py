@@ -14,18 +14,18 @@ _MAX_BLOCKS = 50
 
 
 def fit_block_factors(
-    design: Design, blocks: np.ndarray, codes: np.ndarray
+    design: Design, blocks: np.ndarray, indicators: np.ndarray
 ) -> np.ndarray:
     """Return the factor on each block that makes these rows' labels likeliest."""
     factors = np.ones(blocks.max() + 1)
-    seen, counts = np.unique(codes, return_counts=True)
+    indicators = indicators[:, indicators.any(axis=0) & ~indicators.all(axis=0)]
+    counts = indicators.sum(axis=0)
     # Without two rows of one class, nothing shows what makes rows alike.
-    if len(factors) == 1 or len(seen) < 2 or counts.max() < 2:
+    if len(factors) == 1 or len(counts) < 2 or counts.max() < 2:
         return factors
     # Very many blocks would not fit in memory, so the last ones share a factor.
     groups = np.minimum(np.arange(len(factors)), _MAX_BLOCKS - 1)
     kernels = [design.select(groups[blocks] == g).gram() for g in np.unique(groups)]
-    indicators = codes[:, None] == seen
     result = minimize(
         negative_log_evidence,
         np.zeros(len(kernels)),

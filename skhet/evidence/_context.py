@@ -73,9 +73,8 @@ class Context:
         targets = labels.target
         self.n_classes = len(targets.classes)
         labelled = targets.labelled[~data.target.is_empty[targets.labelled]]
-        codes, weights = targets.codes[labelled], targets.weights[labelled]
-        self.class_counts = np.bincount(codes, weights, self.n_classes)
-        labelled = labelled[first_of_each_class(codes, _MAX_LABELLED)]
+        self.class_counts = targets.counts(labelled)
+        labelled = labelled[first_of_each_class(targets.codes[labelled], _MAX_LABELLED)]
         self._outside = np.setdiff1d(labelled, data.sample)
         self.positions = np.concatenate([data.sample, self._outside])
         self.labelled = np.flatnonzero(np.isin(self.positions, labelled))
@@ -94,11 +93,12 @@ class Context:
         n_classes = _MAX_LABELLED_FOR_BLOCKS // 4
         rows = np.flatnonzero(np.isin(codes, np.unique(codes)[:n_classes]))
         rows = rows[first_of_each_class(codes[rows], _MAX_LABELLED_FOR_BLOCKS)]
-        columns, dense = self.data.columns_and_dense(
-            self.positions[self.labelled[rows]]
-        )
+        positions = self.positions[self.labelled[rows]]
+        columns, dense = self.data.columns_and_dense(positions)
         return fit_block_factors(
-            space.design(columns.sparse, dense), space.block_of_design, codes[rows]
+            space.design(columns.sparse, dense),
+            space.block_of_design,
+            self.labels.target.indicators(positions),
         )
 
     @cached_property
@@ -134,12 +134,15 @@ class Context:
         return np.vstack([inside, outside])
 
     def apply(self, column_map: ColumnMap) -> np.ndarray:
-        """Return a map's output for the rows, smoothed if the graph is in use."""
+        """Return a map's output for the rows, which the graph may smooth."""
         scores = column_map(self.data.sample_columns)
         if self._outside.size:
             outside = column_map(self.data.target.columns(self._outside))
             scores = np.vstack([scores, outside])
-        return self.smoothed(scores, _SCORE_DIFFUSION, 6) if self.uses_graph else scores
+        # Neighbours share their topic, but seldom all their tags.
+        if self.labels.target.are_tags or not self.uses_graph:
+            return scores
+        return self.smoothed(scores, _SCORE_DIFFUSION, 6)
 
 
 def first_of_each_class(codes: np.ndarray, n_rows: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from skhet.evidence._labelled import LabelledRowsEvidence
 from skhet.evidence._names import NamesEvidence
 from skhet.evidence._neighbors import NeighborsEvidence
 from skhet.evidence._source import SourceEvidence
+from skhet.evidence._tag_combiner import combine_tags
 from skhet.preparation._data import PreparedData
 
 _OPTIONAL: list[type[Evidence]] = [NeighborsEvidence, NamesEvidence, SourceEvidence]
@@ -73,7 +74,8 @@ def weigh_evidence(
 
     # An empty key, which no source can have, as this weight is not reported.
     (labelled_rows,) = LabelledRowsEvidence.gather(context).values()
-    result = combine(context, {"": labelled_rows, **reported})
+    combiner = combine_tags if labels.target.are_tags else combine
+    result = combiner(context, {"": labelled_rows, **reported})
     weights = {key: result.weights[key] for key in reported}
     sums = {
         kind: sum(weights[key] for key in found)
@@ -86,7 +88,7 @@ def weigh_evidence(
 def _check_unlabelled_classes(
     target: Targets, parts: Sequence[Evidence], *, evidence_is_on: bool
 ) -> None:
-    codes = np.setdiff1d(np.arange(len(target.names)), target.codes[target.labelled])
+    codes = np.flatnonzero(target.counts(target.labelled) == 0)
     if codes.size == 0 or has_zero_shot(parts):
         return
     untrusted = [part.column_map for part in parts if part.column_map is not None]

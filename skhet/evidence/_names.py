@@ -32,7 +32,9 @@ class NamesEvidence(ZeroShotEvidence):
         data = context.data
         if data.feature_embeddings is None:
             return {}
-        catch_all = np.array(is_catch_all(context.labels.target_phrases))
+        # Classes compete for a row, but tags do not.
+        compete = not context.labels.target.are_tags
+        catch_all = np.array(is_catch_all(context.labels.target_phrases)) & compete
         found = [_votes_by_vectors(context, catch_all)]
         if data.embeddings is None or data.target.feature_map.encoded_columns:
             found.append(_votes_by_texts(context, catch_all))
@@ -45,7 +47,13 @@ class NamesEvidence(ZeroShotEvidence):
         offsets, weight = _CATCH_ALL_OFFSET * is_blind, _WEIGHT / len(usable)
         return {
             cls.kind: [
-                cls(context, positions, _centred(votes), weight * trust, offsets)
+                cls(
+                    context,
+                    positions,
+                    _centred(votes) if compete else votes,
+                    weight * trust,
+                    offsets,
+                )
                 for positions, votes, trust in usable
             ]
         }

@@ -10,6 +10,8 @@ from skhet.evidence._propagation import LabelPropagation
 from skhet.evidence._ridge import RidgeEvidence
 
 _WEIGHT = 1.2
+# Neighbours share their topic, but seldom all their tags.
+_WEIGHT_FOR_TAGS = 0.2
 
 
 class NeighborsEvidence(RidgeEvidence):
@@ -20,8 +22,9 @@ class NeighborsEvidence(RidgeEvidence):
     needs_graph = True
 
     def __init__(self, context: Context) -> None:
+        weight = _WEIGHT_FOR_TAGS if context.labels.target.are_tags else _WEIGHT
         # Between unrelated rows, this kernel is 1/e rather than 0.
-        super().__init__(context, _WEIGHT, NOISE * (1 - np.exp(-1)))
+        super().__init__(context, weight, NOISE * (1 - np.exp(-1)))
         self._points = context.diffused()
 
     @classmethod

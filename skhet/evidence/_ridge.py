@@ -35,11 +35,23 @@ class RidgeEvidence(Evidence):
         scores = self.predict_pool(examples, dual_coef.astype(np.float32))
         return standardised(scores + dual_coef.sum(axis=0))
 
+    def tag_scores(self, examples: Examples, targets: np.ndarray) -> np.ndarray:
+        # No bias: held out, it would fall whenever a row has the tag.
+        inverse = linalg.inv(self._covariance(examples, examples.weights))
+        dual_coef = inverse @ targets
+        held_out = targets - dual_coef / inverse.diagonal()[:, None]
+        pool = self.predict_pool(examples, dual_coef.astype(np.float32))
+        return np.vstack([held_out[: len(self.context.labelled)], pool])
+
+    def _covariance(self, examples: Examples, weights: np.ndarray) -> np.ndarray:
+        covariance = self.kernel(examples).astype(float)
+        covariance.flat[:: len(weights) + 1] += np.maximum(self.noise / weights, 1e-3)
+        return covariance
+
     def _problem(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         weights = balanced(examples.codes, examples.weights)
         # The constant is a bias. A dominant class sits at the centre, and needs one.
-        covariance = self.kernel(examples).astype(float) + 1
-        covariance.flat[:: len(weights) + 1] += np.maximum(self.noise / weights, 1e-3)
+        covariance = self._covariance(examples, weights) + 1
         return covariance, centred_indicators(examples.codes, self.context.n_classes)
 
 

@@ -88,7 +88,7 @@ def find_pivots(
     if not names:
         return None
     positions = np.array([column for group in ours for column in group])
-    rows, n_classes = targets.labelled, len(targets.classes)
+    (rows, codes), n_classes = targets.examples(), len(targets.classes)
     columns = source.columns(rows).joined()
     pooling = pooling_matrix(theirs, columns.shape[1])
     shared = columns @ pooling[:, np.repeat(range(len(ours)), list(map(len, ours)))]
@@ -99,7 +99,6 @@ def find_pivots(
     else:
         shared, _ = standardise(shared)
         _, scales = standardise(own)
-    codes = targets.codes[rows]
     profiles = class_profiles(shared, codes, n_classes) / scales[:, None]
     return PivotFeatures(positions, profiles, self_test(shared, codes, n_classes))
 

@@ -1,6 +1,6 @@
 """Splitting and hiding labels when most rows have none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,7 @@ class LabeledKFold(BaseCrossValidator):
             raise ValueError("LabeledKFold needs y, to see which rows have a label.")
         strata, labelled = _read_strata(y, self.missing_label)
         check_consistent_length(X, labelled)
+        deal: Callable[[np.ndarray, int], np.ndarray]
         if strata.ndim == 1:
             counts, deal = np.bincount(strata), deal_folds
             testable = counts[strata] > 1

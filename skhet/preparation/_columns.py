@@ -19,6 +19,10 @@ class ColumnMap:
     def __call__(self, columns: MixedMatrix) -> np.ndarray:
         return columns.select(self.positions) @ self.coef + self.intercept
 
+    def shifted(self, offsets: np.ndarray) -> "ColumnMap":
+        """Return the map with `offsets` added to its outputs."""
+        return ColumnMap(self.positions, self.coef, self.intercept + offsets)
+
     def __mul__(self, factor: Any) -> "ColumnMap":
         coef = (self.coef * factor).astype(np.float32)
         return ColumnMap(self.positions, coef, self.intercept * factor)

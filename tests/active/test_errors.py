@@ -53,7 +53,7 @@ MISTAKES = {
     "inconsistent numbers": lambda learner: learner.fit(ROW, ["art", "art"]),
     "no rows": lambda learner: learner.fit([]),
     "one string": lambda learner: learner.fit("text"),
-    "Multilabel": lambda learner: learner.fit(np.eye(3), np.eye(3)),
+    "Multi-output": lambda learner: learner.fit(np.eye(3), 2 * np.eye(3)),
     "1 labels for 2 rows": lambda learner: learner.label([2, 3], ["art"]),
     "positions from 0 to 89": lambda learner: learner.label([2, 90], ["art", "art"]),
     r"got \[-1\]": lambda learner: learner.skip([2, -1]),
