@@ -86,9 +86,7 @@ class SecondStage:
         n_rows, n_classes = rows.proba.shape
         if activation == "relu" or (n_units or n_classes) < n_classes - 1:
             return np.arange(n_rows)
-        n_labelled = n_rows - (
-            len(self.pseudo_labels.rows) if self.pseudo_labels else 0
-        )
+        n_labelled = min(n_rows, len(self.labels.target.labelled))
         pool = np.random.RandomState(0).permutation(n_rows - n_labelled)[:_POOL_SAMPLE]
         return np.r_[:n_labelled, n_labelled + np.sort(pool)]
 
@@ -119,7 +117,7 @@ class SecondStage:
         scores, tested = np.empty((0, rows.proba.shape[1])), np.empty(0, dtype=int)
         for fold in np.unique(folds[folds >= 0]):
             test = np.flatnonzero(folds == fold)
-            rest = rows.take(np.setdiff1d(np.arange(len(rows.weights)), test))
+            rest = rows.take(np.setdiff1d(np.arange(n_labelled), test))
             if len(tested) >= _ENOUGH_HELD_OUT or not rest.weights.any():
                 break
             network, _ = train_network(

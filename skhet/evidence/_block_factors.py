@@ -8,8 +8,10 @@ from skhet.preparation._design import Design
 
 # The noise of a class indicator, against a signal of 1.
 NOISE = 0.3
-# The standard deviation of a factor's logarithm before any label is seen.
-_PRIOR_SPREAD = 1.0
+# Standard deviations before any label is seen: of each factor's own logarithm, and of
+# a term common to all, which stands for more or less noise.
+_PRIOR_SPREAD = 0.5
+_COMMON_SPREAD = 1.0
 _MAX_BLOCKS = 50
 
 
@@ -56,5 +58,6 @@ def negative_log_evidence(
     loss = n_outputs * (n_rows / 2 * np.log(misfit) + np.log(root[0].diagonal()).sum())
     slope = n_outputs * (inverse - n_rows / misfit * dual @ dual.T)
     gradient = variances * np.tensordot(kernels, slope, axes=2)
-    deviation = log_factors / _PRIOR_SPREAD
-    return loss + deviation @ deviation / 2, gradient + deviation / _PRIOR_SPREAD
+    prior = _PRIOR_SPREAD**2 * np.eye(len(kernels)) + _COMMON_SPREAD**2
+    pull = np.linalg.solve(prior, log_factors)
+    return loss + log_factors @ pull / 2, gradient + pull

@@ -31,6 +31,8 @@ DEFAULT_LSA_COMPONENTS = 200
 _WORDS_WORTH = 200
 # and its embedding as much as this many.
 _EMBEDDING_WORTH = 500
+# So few columns seldom share their units, unlike pixels, spectra or embeddings.
+_FEW_COLUMNS = 40
 
 
 def fit_feature_map(
@@ -178,5 +180,5 @@ def has_mixed_units(table: np.ndarray) -> bool:
     # A low quantile, not the minimum: border pixels and dead units are not units.
     narrow = np.quantile(ranges, 0.2, method="lower")
     # LSA of tf-idf is uneven by nature, but stays inside the unit ball.
-    allowed = 30 if row_norms(table).max() <= 1.001 else 5
+    allowed = 30 if row_norms(table).max() <= 1.001 else 5 if table.shape[1] > _FEW_COLUMNS else 1
     return bool(ranges.max() > allowed * narrow)
