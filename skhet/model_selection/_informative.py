@@ -1,6 +1,7 @@
 """Whether a source, or the class names, predict the labels better than chance."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,23 +39,28 @@ def informative_p_values(
     groups = rows if groups is None else group_codes(groups)[rows]
     p_values = {}
     for kind in tested:
-        model = clone(classifier).set_params(
-            classes=answers.names,
-            evidence=WhereAvailable(k for k in kinds if k in (kind, "neighbors")),
-            source=classifier.source if kind == "source" else None,
-        )
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)
-                no_tags = np.full_like(answers.y, UNLABELLED)
-                model.fit(X, no_tags if answers.are_tags else None)
-        except NoEvidenceError:
-            if is_given[kind]:
-                p_values[kind] = 1.0
-            continue
-        proba = model.predict_proba(_safe_indexing(X, rows))
-        p_values[kind] = permutation_p_value(proba, indicators, groups, random_state)
+        if model := fit_without_labels(classifier, kind, X, answers):
+            proba = model.predict_proba(_safe_indexing(X, rows))
+            p_value = permutation_p_value(proba, indicators, groups, random_state)
+            p_values[kind] = p_value
+        elif is_given[kind]:
+            p_values[kind] = 1.0
     return p_values
+
+
+def fit_without_labels(classifier: Any, kind: str, X: Any, answers: Answers) -> Any:
+    """Fit a clone on one kind of evidence and the graph; None if it says nothing."""
+    kinds = evidence_kinds(classifier.evidence)
+    model = clone(classifier).set_params(
+        classes=answers.names,
+        evidence=WhereAvailable(k for k in kinds if k in (kind, "neighbors")),
+        source=classifier.source if kind == "source" else None,
+    )
+    no_tags = np.full_like(answers.y, UNLABELLED)
+    with warnings.catch_warnings(), suppress(NoEvidenceError):
+        warnings.simplefilter("ignore", UserWarning)
+        return model.fit(X, no_tags if answers.are_tags else None)
+    return None
 
 
 def _through_earlier_steps(
