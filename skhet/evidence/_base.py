@@ -24,6 +24,9 @@ class Evidence(ABC):
     column_map : ColumnMap or None
         For evidence that needs no label of the target: its scores as a function of
         the columns, which the network can then apply to new rows.
+    worth : float
+        For such evidence too: about how many labels a class would tell as much.
+        Evidence that learns from labels has less weight while there are fewer.
     """
 
     kind: ClassVar[str]  # its name in the `evidence` parameter
@@ -33,6 +36,7 @@ class Evidence(ABC):
 
     default_weight: float
     column_map: ColumnMap | None = None
+    worth: float = 2.0
 
     @classmethod
     @abstractmethod
@@ -66,6 +70,7 @@ class ZeroShotEvidence(Evidence):
     """Evidence that needs no label: some columns each vote for the classes.
 
     `offsets`, in units of the scores' spread, favour some classes in every row.
+    Votes are noisy, and so `smoothed` over the graph unless they are a trained model's.
     """
 
     needs_labels = False
@@ -77,6 +82,8 @@ class ZeroShotEvidence(Evidence):
         votes: np.ndarray,
         default_weight: float,
         offsets: np.ndarray | float = 0.0,
+        *,
+        smoothed: bool = True,
     ) -> None:
         self.context, self.default_weight = context, default_weight
         centred = centred_map(context.data.sample_columns, positions, votes)
@@ -84,7 +91,7 @@ class ZeroShotEvidence(Evidence):
         self.column_map = ColumnMap(
             positions, centred.coef, centred.intercept + offsets
         )
-        scores = context.apply(centred)
+        scores = context.apply(centred, smoothed=smoothed)
         self._scores = scores / spread(scores) + offsets
 
     def held_out_scores(self, examples: Examples, folds: np.ndarray) -> np.ndarray:

@@ -17,9 +17,6 @@ from skhet.evidence._weighting import fit_weights, with_class_sizes
 from skhet.preparation._columns import ColumnMap
 from skhet.preparation._space import FeatureSpace
 
-# With no label, evidence that learns does so from the others' picks, and so partly
-# repeats them. It has half of its weight then, and three quarters at this many a class.
-_LABELS_TO_TRUST = 2.0
 # The share of a class's pool rows that make its prototype, and how many labels that
 # is worth.
 _PROTOTYPE_SHARE = 0.2
@@ -56,8 +53,11 @@ def combine(
     learns = np.array([part.needs_labels for part in parts])
     weights = np.array([part.default_weight for part in parts])
     if is_zero_shot:
+        # With few labels, evidence that learns does so mostly from the others' picks,
+        # and so repeats them.
         n_labels = context.class_counts.mean()
-        weights[learns] *= 1 - _LABELS_TO_TRUST / (n_labels + _LABELS_TO_TRUST) / 2
+        worth = max(part.worth for part in parts if part.default_weight > 0)
+        weights[learns] *= (n_labels + 1) / (n_labels + worth)
     biases = np.log(context.class_counts + _PSEUDO_COUNT)
 
     def pool_logits(weights: np.ndarray, examples: Examples) -> np.ndarray:

@@ -133,14 +133,14 @@ class Context:
         outside = diffusion_step(self._outside_links, inside, own, alpha)
         return np.vstack([inside, outside])
 
-    def apply(self, column_map: ColumnMap) -> np.ndarray:
+    def apply(self, column_map: ColumnMap, *, smoothed: bool = True) -> np.ndarray:
         """Return a map's output for the rows, which the graph may smooth."""
         scores = column_map(self.data.sample_columns)
         if self._outside.size:
             outside = column_map(self.data.target.columns(self._outside))
             scores = np.vstack([scores, outside])
         # Neighbours share their topic, but seldom all their tags.
-        if self.labels.target.are_tags or not self.uses_graph:
+        if self.labels.target.are_tags or not (smoothed and self.uses_graph):
             return scores
         return self.smoothed(scores, _SCORE_DIFFUSION, 6)
 

@@ -36,7 +36,7 @@ def with_noise_rows(domain: Domain, random_state: np.random.RandomState) -> Doma
         texts = [text.split() if isinstance(text, str | bytes) else [] for text in X]
         words = [word for text in texts for word in text]
         random_state.shuffle(words)
-        space = b" " if words and isinstance(words[0], bytes) else " "
+        space: Any = b" " if words and isinstance(words[0], bytes) else " "
         ends = np.cumsum([len(text) for text in texts])
         noise = np.empty_like(X)
         for row, (text, end) in enumerate(zip(texts, ends, strict=True)):

@@ -100,6 +100,7 @@ class PreparedData:
 
     target: PreparedDomain
     sources: list[PreparedDomain]
+    pairs: list[tuple[MixedMatrix, MixedMatrix] | None]  # of each source
     embeddings: Any
     feature_embeddings: Any  # None when the columns' names are not to be used
     n_neighbors: int

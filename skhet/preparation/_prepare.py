@@ -11,6 +11,7 @@ from skhet.data._rows import as_matrix, check_vectorizer_input, reads_texts
 from skhet.preparation._column_vectors import is_identity
 from skhet.preparation._data import PreparedData, PreparedDomain
 from skhet.preparation._fitting import fit_feature_map, with_encoder
+from skhet.preparation._pairs import check_target_side, read_pairs
 from skhet.preparation._reference import reference_rows
 from skhet.preparation._table import needs_vectorizer
 from skhet.preparation._vectorizer import DefaultVectorizer
@@ -71,6 +72,8 @@ def prepare_data(
         names = names if vectorizer is None else vectorizer_names
         return PreparedDomain(feature_map, matrix, names)
 
+    for domain in settings.sources:
+        check_target_side(domain, rows, column_names)
     vectorizer, columns = settings.domains.vectorizer, settings.feature_embeddings
     # Every source is checked before the long work on any domain starts.
     domains = settings.sources if sources is None else []
@@ -91,6 +94,10 @@ def prepare_data(
     return PreparedData(
         target=target,
         sources=sources,
+        pairs=[
+            read_pairs(domain, source, target, column_names, memory)
+            for domain, source in zip(settings.sources, sources, strict=True)
+        ],
         embeddings=resolve_embeddings(settings.label_embeddings),
         feature_embeddings=columns if settings.embeds_columns else None,
         n_neighbors=settings.n_neighbors,

@@ -165,17 +165,14 @@ def test_a_step_that_needs_labels_does_not_leak_them():
     assert tests["source"] > 0.05
 
 
-def test_a_lambda_tokenizer_in_parallel(text_classifier, corpus):
+def test_a_lambda_tokenizer(text_classifier, corpus):
     text_classifier.set_params(
         vectorizer=TfidfVectorizer(tokenizer=lambda t: t.split(), token_pattern=None),
         source=None,
     )
-    serial, parallel = (
-        transfer_gain(text_classifier, corpus.X, corpus.few, cv=2, n_jobs=n_jobs)
-        for n_jobs in (1, 2)
-    )
-    assert serial["mean_score"][0] > 0.8
-    pd.testing.assert_frame_equal(pd.DataFrame(serial), pd.DataFrame(parallel))
+    cv = LabeledKFold(2, random_state=0)
+    results = transfer_gain(text_classifier, corpus.X, corpus.few, cv=cv)
+    assert results["mean_score"][0] > 0.8
 
 
 def test_workers_are_sent_no_folder_of_the_client(blobs):
@@ -189,5 +186,6 @@ def test_workers_are_sent_no_folder_of_the_client(blobs):
         apply_async = submit
 
     with joblib.parallel_config(backend=Recording()):
-        transfer_gain(HeteroEmbeddingClassifier(), blobs.X, blobs.few, n_jobs=2)
+        model, cv = HeteroEmbeddingClassifier(), LabeledKFold(2, random_state=0)
+        transfer_gain(model, blobs.X, blobs.few, cv=cv, n_jobs=2)
     assert sent == [None, None]

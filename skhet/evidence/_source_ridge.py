@@ -1,0 +1,28 @@
+"""The classifier that a source's dense rows are given."""
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from skhet.evidence._ridge import balanced
+from skhet.evidence._source_tests import self_test
+
+
+def fit_source_ridge(
+    rows: np.ndarray, codes: np.ndarray, penalty: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the coefficients, the intercept and the skill of ridge on the classes.
+
+    The classes count alike, as their sizes in the source say little of the target.
+    `penalty` is relative to the rows' total variance.
+    """
+    rows = rows.astype(float)
+    indicators = np.eye(codes.max() + 1)[codes]
+    alpha = penalty * (rows.var(axis=0).sum() or 1.0)
+
+    def fit(train: np.ndarray | slice) -> Ridge:
+        weights = balanced(codes[train], np.ones(len(codes))[train])
+        return Ridge(alpha).fit(rows[train], indicators[train], weights)
+
+    skill = self_test(codes, lambda train, test: fit(train).predict(rows[test]))
+    ridge = fit(slice(None))
+    return ridge.coef_.T, ridge.intercept_, skill

@@ -1,0 +1,71 @@
+"""Two tests of a source: on its own labels, and on the target's."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skhet.data._folds import deal_folds
+
+_N_FOLDS = 5
+# One-sided, at 5%.
+_CRITICAL_VALUE = 1.645
+# For a source with one row a class, such as a description of each.
+_UNTESTED_SKILL = 0.2
+# A tiny source that gets everything right must still pass.
+_MAX_DOUBT = 0.75
+# The share of its skill that a sound source keeps on the target,
+_KEPT_SKILL = 0.6
+# and the odds that it is sound, before any label is seen.
+_PRIOR_ODDS = 5.0
+
+
+def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Return the correlation of two matrices, and its standard error under chance.
+
+    Each column is centred, so class sizes do not count.
+    """
+    scores, truth = scores - scores.mean(axis=0), truth - truth.mean(axis=0)
+    lengths = np.linalg.norm(scores) * np.linalg.norm(truth)
+    if lengths < 1e-9:
+        return 0.0, 1.0
+    variance = np.vdot(scores.T @ scores, truth.T @ truth) / (len(truth) - 1)
+    return float(np.vdot(scores, truth) / lengths), float(np.sqrt(variance) / lengths)
+
+
+def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
+    """Return the correlation of cross-validated scores, or 0 if chance explains it."""
+    found, error = correlation(held_out, truth)
+    # Each row both trains and tests, which doubles the variance.
+    doubt = min(_CRITICAL_VALUE * np.sqrt(2) * error, _MAX_DOUBT)
+    return found if found > doubt else 0.0
+
+
+def self_test(
+    codes: np.ndarray, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> float:
+    """Return the `skill` of `predict(train, test)` on a source's own labels.
+
+    Shuffled labels and noise seldom pass, and no label of the target is needed.
+    """
+    counts = np.bincount(codes)
+    if counts.max() == 1:
+        return _UNTESTED_SKILL
+    # A class's only row is tested too: nothing shows that its class can be found.
+    folds = deal_folds(codes, _N_FOLDS, restart=True).clip(min=0)
+    scores = np.zeros((len(codes), len(counts)))
+    for fold in np.unique(folds):
+        scores[folds == fold] = predict(folds != fold, folds == fold)
+    return skill(scores, np.eye(len(counts))[codes])
+
+
+def is_contradicted(scores: np.ndarray, truth: np.ndarray, own_skill: float) -> bool:
+    """Tell whether the labels make swapped classes likelier than sound ones."""
+    seen = truth.any(axis=0)
+    if seen.sum() < 2:
+        return False
+    among_seen = scores[:, seen] - scores[:, seen].mean(axis=1, keepdims=True)
+    found, error = correlation(among_seen, 1.0 * truth[:, seen])
+    if_sound = _KEPT_SKILL * own_skill
+    if_swapped = -if_sound / (scores.shape[1] - 1)
+    misfit = (found - if_sound) ** 2 - (found - if_swapped) ** 2
+    return bool(misfit > 2 * error**2 * np.log(_PRIOR_ODDS))
