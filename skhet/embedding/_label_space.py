@@ -12,7 +12,7 @@ from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
 from skhet.data._tags import is_tags, read_tag_targets
 from skhet.data._targets import Targets, read_targets
-from skhet.embedding._tags import check_tag_parameters
+from skhet.embedding._tags import check_tag_parameters, check_tag_vectors
 from skhet.evidence._context import LabelSpace
 from skhet.evidence._kinds import EVIDENCE_KINDS
 from skhet.evidence._source import describe_source
@@ -42,6 +42,8 @@ def read_label_space(
         ]
     else:
         vectors = _encoded_names(classifier, phrases) or orthogonal_codes(names)
+    if target.are_tags:
+        check_tag_vectors(vectors[0])
     return LabelSpace(target, vectors[0], phrases[0], sources, vectors[1:], keys)
 
 
@@ -59,7 +61,9 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
         sample_weight=sample_weight,
     )
     n_classes = len(target.classes)
-    if n_classes < 2:
+    if target.are_tags and n_classes == 0:
+        raise ValueError("No row of y has a tag. Name the tags in classes=.")
+    if not target.are_tags and n_classes < 2:
         raise ValueError(
             f"A classifier needs at least two classes, but got {n_classes} "
             "class(es). Label more rows, or name all the classes in classes=."

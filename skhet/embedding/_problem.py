@@ -47,8 +47,7 @@ class Problem:
             # A class with no row keeps its anchor, instead of losing to every row.
             taught, codes = np.unique(codes, return_inverse=True)
         # A hinge knows no doubt, so a pseudo-label counts by its lead over the next.
-        second, best = np.sort(training.proba, axis=1)[:, -2:].T.astype(float)
-        weights = training.weights * (best - second + 1e-9)
+        weights = training.weights * (training.leads + 1e-9)
         self.task = Task(inputs, codes, weights, self.label_vectors[taught])
 
     def projection(self, shared: np.ndarray) -> np.ndarray:

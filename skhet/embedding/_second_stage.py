@@ -84,7 +84,8 @@ class SecondStage:
         """Return which of the rows the network itself trains on."""
         n_units, activation, *_ = self.architecture
         n_rows, n_classes = rows.proba.shape
-        if activation == "relu" or (n_units or n_classes) < n_classes - 1:
+        n_needed = n_classes if self.labels.target.are_tags else n_classes - 1
+        if activation == "relu" or (n_units or n_needed) < n_needed:
             return np.arange(n_rows)
         n_labelled = min(n_rows, len(self.labels.target.labelled))
         pool = np.random.RandomState(0).permutation(n_rows - n_labelled)[:_POOL_SAMPLE]

@@ -4,6 +4,7 @@ A tag is ranked against a threshold instead of against the other classes. The th
 is the origin of label space, so a row has the tags whose scores are positive.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,18 @@ def check_tag_parameters(
         raise ValueError(
             "class_weight weighs a row by its one class, so it cannot apply to tags. "
             "Use sample_weight, or your own threshold on predict_proba."
+        )
+
+
+def check_tag_vectors(vectors: np.ndarray) -> None:
+    """Warn if some tags' scores would be sums of the others'."""
+    rank = np.linalg.matrix_rank(vectors, tol=1e-3)
+    if rank < len(vectors):
+        warnings.warn(
+            f"The vectors of the {len(vectors)} tags span only {rank} dimensions, so "
+            "some tags cannot be predicted apart from the others. Give each tag words "
+            "of its own in label_terms, or leave out label_embeddings.",
+            stacklevel=2,
         )
 
 

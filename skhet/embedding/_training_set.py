@@ -70,6 +70,14 @@ class TrainingSet:
         return self.proba.argmax(axis=1)
 
     @property
+    def leads(self) -> np.ndarray:
+        """By how much each row's label is likelier than the next likeliest."""
+        proba = self.proba.astype(float)
+        if self.are_tags:
+            return abs(2 * proba - 1).min(axis=1)
+        return np.diff(np.sort(proba, axis=1)[:, -2:]).ravel()
+
+    @property
     def contrasts(self) -> np.ndarray:
         """The label vectors as the loss sees them: classes only by differences."""
         vectors = self.label_vectors

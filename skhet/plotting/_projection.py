@@ -136,6 +136,11 @@ class ProjectionDisplay:
         check_count(max_samples, "max_samples", optional=True)
         parts = unwrap_fitted(estimator)
         classifier = parts.last_step
+        if classifier._network.target.are_tags:
+            raise ValueError(
+                "ProjectionDisplay colours a row by its one class, so it cannot apply "
+                "to tags. The classifier's transform gives the rows' coordinates."
+            )
         random_state = check_random_state(random_state)
         X = check_rows(X)
         codes = _class_codes(classifier, X, y)

@@ -21,6 +21,7 @@ from skhet.embedding._loss import hinge_rank_loss
 from skhet.evidence._tag_combiner import penalised_tag_loss
 from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold
+from skhet.plotting import ProjectionDisplay
 
 # Not sorted, as the columns must follow `classes`.
 WORDS = {
@@ -174,6 +175,12 @@ def test_every_architecture_learns_tags(parameters):
     assert f1(classifier(**parameters).fit(TRAIN.X, TRAIN.lists)) > 0.85
 
 
+def test_rows_with_no_tag_or_several_teach_the_network():
+    rows = np.flatnonzero(TRAIN.Y.sum(axis=1) != 1)
+    model = classifier(evidence=None).fit([TRAIN.X[i] for i in rows], TRAIN.Y[rows])
+    assert f1(model) > 0.85
+
+
 def test_a_warm_start_may_follow_a_fit_on_classes():
     model = classifier(warm_start=True).fit(TRAIN.X, np.resize(TAGS, 240))
     assert f1(model.fit(TRAIN.X, TRAIN.lists)) > 0.85
@@ -209,6 +216,26 @@ def test_tags_that_no_row_or_every_row_has(y):
 def test_what_cannot_apply_says_so(parameters):
     with pytest.raises(ValueError, match="cannot apply to tags"):
         classifier(**parameters).fit(TRAIN.X, first(20))
+
+
+def test_the_map_of_classes_says_that_it_cannot_apply(fitted):
+    with pytest.raises(ValueError, match="cannot apply to tags"):
+        ProjectionDisplay.from_estimator(fitted, TRAIN.X)
+
+
+def test_vectors_that_tie_tags_together_are_reported():
+    vectors = dict(zip(TAGS, np.eye(4), strict=True))
+    model = classifier(label_embeddings=vectors, label_terms={"login": "card refund"})
+    with pytest.warns(UserWarning, match="4 tags span only 3 dimensions"):
+        model.fit(TRAIN.X, TRAIN.lists)
+
+
+def test_one_tag_is_enough_but_none_is_not():
+    y = [["card"] * ("card" in own) for own in TRAIN.lists[:30]] + [None] * 210
+    model = HeteroEmbeddingClassifier(random_state=0)
+    assert f1_score(TEST.Y[:, [1]], model.fit(TRAIN.X, y).predict(TEST.X)) > 0.9
+    with pytest.raises(ValueError, match="No row of y has a tag"):
+        model.fit(TRAIN.X, [[], None] * 120)
 
 
 def test_y_must_be_as_long_as_x():

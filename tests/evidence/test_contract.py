@@ -85,3 +85,13 @@ def test_the_combiner_weighs_a_kind_that_it_has_never_met(context, corpus):
     result = combine(context, evidence)
     assert result.weights["reversed"] < 0.8 < result.weights["neighbors"]
     assert accuracy(result.logits, result.rows, corpus) > 0.9
+
+
+@pytest.mark.parametrize("kind", [LabelledRowsEvidence, *KINDS.values()])
+def test_tag_scores_are_informative_and_held_out(kind, context, corpus):
+    evidence, given = gathered(kind, context), context.given
+    targets = np.eye(3)[given.codes] - 1 / 3
+    scores = evidence.tag_scores(given, targets)
+    assert accuracy(scores, np.r_[context.labelled, context.pool], corpus) > 0.7
+    targets[0] *= -1
+    assert_allclose(evidence.tag_scores(given, targets)[0], scores[0], atol=1e-6)
