@@ -53,6 +53,7 @@ def run(quick):
         "Test accuracy in % by number of labels, mean ± SD over draws",
         ["Method", *counts],
         rows,
+        name="peers_curve",
     )
     figure, ax = _setup.new_figure(figsize=(7, 4.2))
     QueryCurveDisplay.from_results(results, score_name="Test accuracy", ax=ax)

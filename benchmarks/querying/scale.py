@@ -50,4 +50,5 @@ def run(quick):
             ]
             for case, (fit, query, peak) in zip(cases, results, strict=True)
         ],
+        name="query_scale",
     )

@@ -21,7 +21,7 @@ from skhet.active._store import (
 )
 from skhet.active.strategies import find_strategy
 from skhet.active.strategies._base import in_batches
-from skhet.active.strategies._search import Search, is_wanted
+from skhet.active.strategies._search import Search, check_pos_label, is_wanted
 
 # Predictions have settled if doubling the labels moved them by less than this.
 _MAX_MOVEMENT = 0.1
@@ -140,6 +140,7 @@ class AssessmentMixin:
             if not session.store.pool.size:
                 return True
             if isinstance(find_strategy(self)[0], Search):
+                check_pos_label(self, session.current_model(self).classes)
                 return _has_found_enough(session.store, self.pos_label)
             return _has_settled(self, session.store, session.current_model(self))
 

@@ -138,7 +138,7 @@ class FeatureSpace:
                 self._prepared = prepare(classifier, self.cache)
         return self._prepared
 
-    def _read(self, selection: Selection) -> Any:
+    def read(self, selection: Selection) -> Any:
         """Return prepared rows, without vectorizing a held row again."""
         prepared = self.prepared()
         if selection.rows is self.rows:
@@ -150,11 +150,11 @@ class FeatureSpace:
 
     def features(self, selection: Selection) -> Matrix:
         """Return the input features, which are the x of Eq. 1."""
-        return self.prepared().features(self._read(selection))
+        return self.prepared().features(self.read(selection))
 
     def diffused(self, selection: Selection) -> np.ndarray:
         """Return unit-length features, smoothed over the neighbour graph."""
-        return self.prepared().diffused(self._read(selection))
+        return self.prepared().diffused(self.read(selection))
 
     def in_graph(self, selection: Selection) -> np.ndarray:
         """Return the mask of the rows whose diffused features are already known."""

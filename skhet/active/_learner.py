@@ -19,6 +19,7 @@ from skhet.active._assessment import AssessmentMixin
 from skhet.active._estimators import (
     check_classifier,
     check_readable,
+    is_frozen,
     or_default,
     setting,
 )
@@ -41,6 +42,17 @@ from skhet.data._tags import tag_accuracy
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
     return lambda learner: hasattr(or_default(learner.estimator), method)
+
+
+def _with_frozen_tags(store: LabelStore, frozen: Any) -> LabelStore:
+    """A frozen classifier predicts before any answer tells whether there are tags."""
+    predicted = frozen.predict(Selection.all_of(store.rows)[:1].take())
+    if predicted.ndim == 1:
+        return store
+    # Forests and k-NN list the classes 0 and 1 for each tag.
+    is_named = not isinstance(frozen.classes_, list)
+    tags = frozen.classes_.tolist() if is_named else range(predicted.shape[1])
+    return replace(store, multilabel=True, seed_classes=tuple(tags))
 
 
 @public("skhet")
@@ -317,6 +329,8 @@ class ProactiveLearner(
                 "A simulation requires y to be passed, but the target y is None or "
                 "has no label. Pass the labels to reveal, or set simulate=False."
             )
+        if is_frozen(estimator):
+            given = _with_frozen_tags(given, estimator)
         classes, _ = find_classes(self, given)
         store = given
         if hide:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -228,7 +228,7 @@ def test_a_few_added_rows_do_not_refit_the_features(
     learner.add_pool(texts[85:86]).add_pool(texts[86:]).label(89, "chess")
     assert {85, 88} < set(learner.query(n_instances=90)[0])
     assert calls["fit_transform"] == 1
-    assert learner.predict_proba(texts)[:, 1].argmax() == 89
+    assert learner.predict(texts[89:]) == "chess"
     loaded = pickle.loads(pickle.dumps(learner))
     assert_allclose(
         *(each.label(88, "sport").predict_proba(texts) for each in (loaded, learner)),
@@ -266,3 +266,27 @@ def test_label_spreading_has_no_opinion_of_a_far_row(blobs, few):
     rows = np.vstack([blobs[0][1:4], np.full(5, 1e4)])
     assert_allclose(learner.predict_proba(rows)[-1], 1 / 3)
     assert learner.query(rows)[0].tolist() == [3]
+
+
+class CountingEncoder:
+    def __init__(self):
+        self.counts = Counter()
+
+    def encode(self, texts, **options):
+        self.counts.update(texts)
+        return HashingVectorizer(n_features=32).transform(texts).toarray()
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_raw_rows_go_in_and_each_text_is_encoded_once(
+    as_table, texts, blobs, mixed_table
+):
+    X, y = mixed_table.assign(text=texts) if as_table else texts, blobs[1]
+    encoder = CountingEncoder()
+    classifier = HeteroEmbeddingClassifier(encoder=encoder)
+    learner = ProactiveLearner(classifier, budget=20, verbose=0, random_state=0)
+    learner.fit(X[:80]).run(y.__getitem__).add_pool(X[80:]).suspects(1)
+    audited, _ = learner.audit(10)
+    assert learner.label(audited, y[audited]).estimate_accuracy().estimate > 0.8
+    assert learner.score(X, y) > 0.9
+    assert {encoder.counts[text] for text in texts} == {1}

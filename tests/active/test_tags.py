@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
-from skhet import ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.model_selection import query_curve
 
 TAGS = np.array(["big", "hot", "red"])
@@ -18,6 +19,7 @@ INDICATORS = (X > 0).astype(int)
 LISTS = np.fromiter((TAGS[row].tolist() for row in X > 0), dtype=object)
 
 ESTIMATORS = {
+    "default": None,
     "logistic": OneVsRestClassifier(LogisticRegression()),
     "forest": RandomForestClassifier(10, max_features=None),
 }
@@ -79,3 +81,19 @@ def test_query_curve(learner):
 def test_a_classifier_of_single_labels_is_named():
     with pytest.raises(ValueError, match="OneVsRestClassifier"):
         ProactiveLearner(LogisticRegression()).fit(X, LISTS)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=list(ESTIMATORS))
+def test_a_frozen_classifier_of_tags(estimator):
+    fitted = clone(HeteroEmbeddingClassifier() if estimator is None else estimator)
+    fitted.fit(X[:40], INDICATORS[:40])
+    learner = ProactiveLearner(FrozenEstimator(fitted), "margin").fit(X)
+    assert_array_equal(learner.predict(X), fitted.predict(X))
+    assert len(learner.label([0, 1], INDICATORS[:2]).query()[0]) == 10
+
+
+def test_names_give_tags_before_any_answer():
+    texts = [" ".join([*tags, f"row{i}"]) for i, tags in enumerate(LISTS)]
+    learner = ProactiveLearner(HeteroEmbeddingClassifier(classes=TAGS[::-1]))
+    predicted = learner.fit(texts, np.full((150, 3), np.nan)).predict(texts)
+    assert (predicted[:, ::-1] <= INDICATORS).all() and predicted.any(axis=0).all()
