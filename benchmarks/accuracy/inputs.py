@@ -15,7 +15,7 @@ from sklearn.utils import Bunch
 
 from benchmarks.accuracy._tasks import airline_tweets
 from benchmarks.common import datasets
-from benchmarks.common.protocol import held_out_accuracy, keep_labels
+from benchmarks.common.protocol import cache_folder, held_out_accuracy, keep_labels
 from benchmarks.common.report import print_table, progress
 from skhet import HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
@@ -27,7 +27,9 @@ def mean_accuracy(data, n_per_class, draws, vectorizer=None):
     """`n_per_class=None` keeps every label, and so needs one draw."""
     scores = [
         held_out_accuracy(
-            HeteroEmbeddingClassifier(vectorizer=vectorizer, random_state=draw),
+            HeteroEmbeddingClassifier(
+                vectorizer=vectorizer, memory=cache_folder().name, random_state=draw
+            ),
             data,
             mask_labels(data.y, n_per_class, random_state=draw)
             if n_per_class
@@ -39,17 +41,25 @@ def mean_accuracy(data, n_per_class, draws, vectorizer=None):
 
 
 def whole_table(draws, quick):
-    data, scores = airline_tweets(0, quick), []
-    for columns in (data.X.columns, "text"):
-        scores.append([])
-        for draw in draws:
-            rows = np.random.RandomState(draw).permutation(len(data.y))[:30]
-            classifier = HeteroEmbeddingClassifier(random_state=draw)
-            classifier.fit(data.X[columns], keep_labels(data.y, rows))
-            predicted = classifier.predict(data.X_test[columns])
-            scores[-1].append(100 * f1_score(data.y_test, predicted, average="macro"))
-    whole, text = np.mean(scores, axis=1)
-    yield "Macro-F1 of the airline-tweets table, 30 labels", whole, "Its text", text
+    data = airline_tweets(0, quick)
+
+    def macro_f1(columns, class_weight, draw):
+        rows = np.random.RandomState(draw).permutation(len(data.y))[:30]
+        classifier = HeteroEmbeddingClassifier(
+            class_weight=class_weight, memory=cache_folder().name, random_state=draw
+        )
+        classifier.fit(data.X[columns], keep_labels(data.y, rows))
+        predicted = classifier.predict(data.X_test[columns])
+        return 100 * f1_score(data.y_test, predicted, average="macro")
+
+    # Unweighted, so few labels give nearly every row the commonest class.
+    for weight, note in {None: "", "balanced": ', `class_weight="balanced"`'}.items():
+        whole, text = (
+            np.mean([macro_f1(columns, weight, draw) for draw in draws])
+            for columns in (data.X.columns, "text")
+        )
+        case = f"Macro-F1 of the airline-tweets table, 30 random labels{note}"
+        yield case, whole, "Its text alone", text
 
 
 def chinese(draws, quick):
@@ -71,7 +81,9 @@ def empty_texts(draws, quick):
         padded = Bunch(**{**data, "X": np.append(data.X, [""] * n_empty)})
         scores = [
             held_out_accuracy(
-                HeteroEmbeddingClassifier(random_state=draw),
+                HeteroEmbeddingClassifier(
+                    memory=cache_folder().name, random_state=draw
+                ),
                 padded,
                 np.append(mask_labels(data.y, 5, random_state=draw), [None] * n_empty),
             )
@@ -104,8 +116,9 @@ def load_table(name, quick):
 
 
 def column_transformer(frame):
-    steps = [(datasets.text_vectorizer(), "text")] * ("text" in frame)
-    steps += [(OneHotEncoder(handle_unknown="ignore"), ["city"])] * ("city" in frame)
+    cities = ["city"] if "city" in frame else []
+    steps = [(datasets.text_vectorizer(), "text")] if "text" in frame else []
+    steps.append((OneHotEncoder(handle_unknown="ignore"), cities))
     return make_column_transformer(*steps, remainder="passthrough")
 
 

@@ -157,9 +157,12 @@ def apply_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> Matrix:
 
 
 def reads_texts(vectorizer: Any) -> bool:
-    """Tell whether `vectorizer` is, or starts with, a text vectorizer."""
-    first_step = vectorizer.steps[0][1] if hasattr(vectorizer, "steps") else vectorizer
-    return hasattr(first_step, "build_analyzer")
+    """Tell whether `vectorizer` is, starts with, or only joins text vectorizers."""
+    if hasattr(vectorizer, "steps"):
+        return reads_texts(vectorizer.steps[0][1])
+    if hasattr(vectorizer, "transformer_list"):
+        return all(reads_texts(step) for _, step in vectorizer.transformer_list)
+    return hasattr(vectorizer, "build_analyzer")
 
 
 def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:

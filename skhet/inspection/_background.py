@@ -1,7 +1,6 @@
 """Which columns of a table are texts, and what is typical of the others."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from skhet._pipelines import unwrap
 from skhet.data._rows import reads_texts
 from skhet.preparation._cells import read_texts
 from skhet.preparation._reference import N_REFERENCE_ROWS, reference_rows
+from skhet.preparation._steps import first_steps, is_dropped
 from skhet.preparation._table import as_table, infer_kinds, is_table
 
 
@@ -28,7 +28,7 @@ def describe_columns(
     names = table.columns.tolist()
     parts = unwrap(estimator)
     first = parts.steps[0] if parts.steps else parts.last_step
-    steps = _first_steps(getattr(first, "vectorizer_", None) or first, names)
+    steps = first_steps(getattr(first, "vectorizer_", None) or first, names)
     kinds = _column_kinds(first, steps, table)
     texts = [i for i, name in enumerate(names) if kinds[name] == "text"]
 
@@ -45,7 +45,7 @@ def describe_columns(
     for position, name in enumerate(names):
         if kinds[name] in ("text", "ignored"):
             continue
-        if (values := _learnt_values(*steps.get(name, (None, 0)))) is not None:
+        if (values := _learnt_values(*steps[name])) is not None:
             reference[:, position] = values
         elif len(table) < N_REFERENCE_ROWS:
             unknown.append(name)
@@ -71,30 +71,6 @@ def _with_columns(rows: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     return rows.set_axis(names, axis=1)
 
 
-def _first_steps(transformer: Any, names: list[Any]) -> dict[Any, tuple[Any, int]]:
-    """Map each column to the step that first reads it, and its position there."""
-    return {name: (step, i) for name, step, i in _walk(transformer, names)}
-
-
-def _walk(transformer: Any, names: list[Any]) -> Iterator[tuple[Any, Any, int]]:
-    if hasattr(transformer, "steps"):
-        yield from _walk(transformer.steps[0][1], names)
-    elif hasattr(transformer, "transformers_"):
-        fitted = pd.Index(getattr(transformer, "feature_names_in_", names))
-        positions = pd.Series(range(len(fitted)), index=fitted)
-        # In reverse, so that the first of two steps with one column has the last word.
-        for _, step, key in reversed(transformer.transformers_):
-            probe = (
-                key.start or key.stop if isinstance(key, slice) else np.ravel(key)[:1]
-            )
-            by_name = any(isinstance(item, str) for item in np.ravel(probe))
-            chosen = np.ravel((positions.loc if by_name else positions.iloc)[key])
-            labels = fitted if isinstance(names[0], str) else pd.Index(names)
-            yield from _walk(step, labels[chosen].tolist())
-    else:
-        yield from ((name, transformer, i) for i, name in enumerate(names))
-
-
 def _column_kinds(
     first: Any, steps: dict[Any, tuple[Any, int]], table: pd.DataFrame
 ) -> dict[Any, str]:
@@ -107,8 +83,8 @@ def _column_kinds(
     inferred = infer_kinds(table, {})
     kinds = {}
     for name in names:
-        step = steps.get(name, ("drop", 0))[0]
-        if isinstance(step, str) and step == "drop":
+        step = steps[name][0]
+        if is_dropped(step):
             kinds[name] = "ignored"
         elif reads_texts(step) or (
             not hasattr(step, "categories_")

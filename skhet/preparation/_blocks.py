@@ -1,13 +1,16 @@
 """Blocks: the groups of columns that are scaled, reduced and weighed together."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skhet.data._rows import Matrix
+from skhet.preparation._steps import text_steps
+from skhet.preparation._table import one_hot_runs
+from skhet.preparation._vectorizer import DefaultVectorizer
 
 WORDS, EMBEDDING, NUMBERS, CATEGORIES = "words", "embedding", "numbers", "categories"
 # A date has no units in common with anything, so it is always standardised.
@@ -39,7 +42,27 @@ class Block:
         return self.kind in (WORDS, EMBEDDING)
 
 
-def blocks_of_vectorizer(vectorizer: Any) -> list[Block]:
+def find_blocks(vectorizer: Any, sample: Matrix, max_dense_columns: int) -> list[Block]:
+    """Return the blocks of the output of a fitted vectorizer, which may be None."""
+    if isinstance(vectorizer, DefaultVectorizer):
+        known = _blocks_of_default(vectorizer)
+    else:
+        known = _blocks_of_text_steps(vectorizer, sample)
+    blocks = []
+    for block in known:
+        if block.kind != NUMBERS:
+            blocks.append(block)
+            continue
+        own = block.positions
+        numbers = sample if len(known) == 1 else sample[:, own]
+        blocks += [
+            replace(part, positions=own[part.positions])
+            for part in _blocks_by_values(numbers, max_dense_columns)
+        ]
+    return blocks
+
+
+def _blocks_of_default(vectorizer: DefaultVectorizer) -> list[Block]:
     """Return a DefaultVectorizer's blocks, with a text's words and n-grams as one."""
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     for name, read_as, columns in vectorizer.blocks_:
@@ -50,7 +73,21 @@ def blocks_of_vectorizer(vectorizer: Any) -> list[Block]:
     return [Block(name, kind, np.array(own)) for (name, kind), own in groups.items()]
 
 
-def find_blocks(sample: Matrix, max_dense_columns: int) -> list[Block]:
+def _blocks_of_text_steps(vectorizer: Any, sample: Matrix) -> list[Block]:
+    """Return a block for each of the user's text vectorizers, and one for the rest."""
+    blocks, positions = [], np.arange(sample.shape[1])
+    rest = np.ones(len(positions), dtype=bool)
+    for name, _, outputs in text_steps(vectorizer):
+        own = sample[:, outputs]
+        # Hashed words have signs, but are mostly zeros. LSA is neither.
+        is_bag = own.min() >= 0 or 2 * (own != 0).sum() < np.prod(own.shape)
+        kind = WORDS if is_bag else EMBEDDING
+        blocks.append(Block(f"{name}:{kind}", kind, positions[outputs]))
+        rest[outputs] = False
+    return blocks + [Block(NUMBERS, NUMBERS, positions[rest])] * bool(rest.any())
+
+
+def _blocks_by_values(sample: Matrix, max_dense_columns: int) -> list[Block]:
     """Tell one-hot groups, bags of words and numbers apart by their values alone.
 
     Names cannot do it, as `pd.get_dummies` and most Pipelines give none that say so.
@@ -96,25 +133,3 @@ def _column_statistics(sample: Matrix) -> tuple[np.ndarray, ...]:
         for values in (sample != 0, sample == 1, squares)
     )
     return low, high, n_nonzero, squares, n_ones == n_nonzero
-
-
-def one_hot_runs(indicators: Any) -> list[slice]:
-    """Return the runs of CSC columns that exclude each other and cover most rows."""
-    n_rows, n_columns = indicators.shape
-    indicators.eliminate_zeros()
-    ends, starts = indicators.indptr, [0]
-    run_of_row = np.full(n_rows, -1)
-    for column in range(n_columns):
-        rows = indicators.indices[ends[column] : ends[column + 1]]
-        if (run_of_row[rows] == starts[-1]).any():
-            starts.append(column)
-        run_of_row[rows] = starts[-1]
-    runs = [
-        slice(start, stop)
-        for start, stop in zip(starts, [*starts[1:], n_columns], strict=True)
-        if stop - start > 1 and 2 * (ends[stop] - ends[start]) > n_rows
-    ]
-    # In a few texts, some words exclude each other by chance, but most do not.
-    covered = sum(ends[run.stop] - ends[run.start] for run in runs)
-    complete = [run for run in runs if ends[run.stop] - ends[run.start] == n_rows]
-    return runs if n_rows >= 50 else complete if 2 * covered > ends[-1] else []

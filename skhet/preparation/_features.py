@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from skhet.data._encoders import encode
-from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
+from skhet.data._rows import Matrix, apply_vectorizer
 from skhet.preparation._blocks import EMBEDDING, WORDS, Block
 from skhet.preparation._cells import read_texts
 from skhet.preparation._matrix import MixedMatrix, places_in_parts, side_by_side
+from skhet.preparation._steps import phrase_matrix, text_steps
 from skhet.preparation._table import as_table
 from skhet.preparation._vectorizer import DefaultVectorizer
 
@@ -67,8 +67,9 @@ class FeatureMap:
     @property
     def takes_texts(self) -> bool:
         """Whether `vectorize_phrases` means anything."""
-        is_default = isinstance(self.vectorizer, DefaultVectorizer)
-        return is_default or reads_texts(self.vectorizer) or bool(self.encoded_columns)
+        if isinstance(self.vectorizer, DefaultVectorizer):
+            return "text" in self.vectorizer.column_kinds_.values()
+        return bool(text_steps(self.vectorizer) or self.encoded_columns)
 
     def vectorize(self, rows: Any, memory: Any = None, verbose: int = 0) -> Matrix:
         """Return the matrix of checked rows."""
@@ -88,10 +89,8 @@ class FeatureMap:
         ]
         if isinstance(self.vectorizer, DefaultVectorizer):
             words = self.vectorizer.from_texts(phrases)
-        elif reads_texts(self.vectorizer):
-            words = apply_vectorizer(self.vectorizer, np.array(phrases, dtype=object))
         else:
-            words = sparse.csr_matrix((len(phrases), self.n_vectorized))
+            words = phrase_matrix(self.vectorizer, phrases, self.n_vectorized)
         return side_by_side([words, *vectors])
 
     def columns(self, matrix: Matrix) -> MixedMatrix:

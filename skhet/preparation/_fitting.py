@@ -8,7 +8,13 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.extmath import randomized_svd, row_norms
 
-from skhet.data._rows import Matrix, as_matrix, fit_vectorizer, output_names
+from skhet.data._rows import (
+    Matrix,
+    as_matrix,
+    fit_vectorizer,
+    output_names,
+    reads_texts,
+)
 from skhet.preparation._blocks import (
     CATEGORIES,
     DATE,
@@ -16,11 +22,11 @@ from skhet.preparation._blocks import (
     NUMBERS,
     WORDS,
     Block,
-    blocks_of_vectorizer,
     find_blocks,
 )
 from skhet.preparation._features import FeatureMap, encode_columns
 from skhet.preparation._matrix import canonical_csr, side_by_side
+from skhet.preparation._steps import first_steps, is_dropped
 from skhet.preparation._table import as_table, infer_kinds, is_table
 from skhet.preparation._vectorizer import DefaultVectorizer
 
@@ -61,10 +67,8 @@ def fit_feature_map(
     sample = matrix[sample_rows(matrix.shape[0])]
     if is_embedding:
         blocks = [Block(EMBEDDING, EMBEDDING, np.arange(n_columns))]
-    elif isinstance(vectorizer, DefaultVectorizer):
-        blocks = blocks_of_vectorizer(vectorizer)
     else:
-        blocks = find_blocks(sample, n_components)
+        blocks = find_blocks(vectorizer, sample, n_components)
 
     offset, scales = np.zeros(n_columns), np.ones(n_columns)
     for index, block in enumerate(blocks):
@@ -145,9 +149,17 @@ def _text_columns(rows: Any, vectorizer: Any) -> dict[Any, int]:
         return {}
     if not is_table(rows):
         return {"text": 0}
-    kinds = getattr(vectorizer, "column_kinds_", None) or infer_kinds(
-        as_table(rows), {}
-    )
+    if isinstance(vectorizer, DefaultVectorizer):
+        kinds = vectorizer.column_kinds_
+    else:
+        table = as_table(rows)
+        # What the vectorizer leaves out, the encoder must not bring back in.
+        given = {
+            name: "text" if reads_texts(step) else "ignored"
+            for name, (step, _) in first_steps(vectorizer, list(table)).items()
+            if reads_texts(step) or is_dropped(step) or hasattr(step, "categories_")
+        }
+        kinds = infer_kinds(table, given)
     return {name: i for i, name in enumerate(kinds) if kinds[name] == "text"}
 
 
@@ -180,5 +192,11 @@ def has_mixed_units(table: np.ndarray) -> bool:
     # A low quantile, not the minimum: border pixels and dead units are not units.
     narrow = np.quantile(ranges, 0.2, method="lower")
     # LSA of tf-idf is uneven by nature, but stays inside the unit ball.
-    allowed = 30 if row_norms(table).max() <= 1.001 else 5 if table.shape[1] > _FEW_COLUMNS else 1
+    allowed = (
+        30
+        if row_norms(table).max() <= 1.001
+        else 5
+        if table.shape[1] > _FEW_COLUMNS
+        else 1
+    )
     return bool(ranges.max() > allowed * narrow)

@@ -199,3 +199,36 @@ def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
         are_codes = np.mean([_CODE.fullmatch(s) is not None for s in strings]) > 0.5
         return "ignored" if are_codes else "text"
     return "category" if len(counts) <= MAX_CATEGORIES else "text"
+
+
+def dummy_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> set[Any]:
+    """Return the booleans that together are one category, as from `pd.get_dummies`."""
+    names = [
+        name
+        for name, dtype in table.dtypes.items()
+        if dtype == np.bool_ and kinds[name] == "boolean"
+    ]
+    runs = one_hot_runs(sparse.csc_matrix(table[names].to_numpy(dtype=bool)))
+    return {name for run in runs if run.stop - run.start > 2 for name in names[run]}
+
+
+def one_hot_runs(indicators: Any) -> list[slice]:
+    """Return the runs of CSC columns that exclude each other and cover most rows."""
+    n_rows, n_columns = indicators.shape
+    indicators.eliminate_zeros()
+    ends, starts = indicators.indptr, [0]
+    run_of_row = np.full(n_rows, -1)
+    for column in range(n_columns):
+        rows = indicators.indices[ends[column] : ends[column + 1]]
+        if (run_of_row[rows] == starts[-1]).any():
+            starts.append(column)
+        run_of_row[rows] = starts[-1]
+    runs = [
+        slice(start, stop)
+        for start, stop in zip(starts, [*starts[1:], n_columns], strict=True)
+        if stop - start > 1 and 2 * (ends[stop] - ends[start]) > n_rows
+    ]
+    # In a few texts, some words exclude each other by chance, but most do not.
+    covered = sum(ends[run.stop] - ends[run.start] for run in runs)
+    complete = [run for run in runs if ends[run.stop] - ends[run.start] == n_rows]
+    return runs if n_rows >= 50 else complete if 2 * covered > ends[-1] else []

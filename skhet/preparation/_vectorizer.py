@@ -23,6 +23,7 @@ from skhet.preparation._table import (
     KINDS,
     TEXT_COLUMN,
     as_table,
+    dummy_columns,
     infer_kinds,
     is_table,
 )
@@ -79,14 +80,16 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         kinds = infer_kinds(table, given)
 
         fitted: list[tuple[Reader, list[Any]]] = []
-        if numbers := [column for column, kind in kinds.items() if kind == "number"]:
+        # Among the numbers they stay side by side, and are weighed as one block.
+        dummies = dummy_columns(table, kinds)
+        if numbers := [c for c in kinds if kinds[c] == "number" or c in dummies]:
             fitted.append(NumberReader.fit(table, numbers))
         for column, kind in kinds.items():
             if kind == "text":
                 fitted.append(TextReader.fit(table, column, self.characters))
             elif kind == "date":
                 fitted.append(DateReader.fit(table, column))
-            elif kind in ("category", "boolean"):
+            elif kind in ("category", "boolean") and column not in dummies:
                 fitted.append(CategoryReader.fit(table, column, kind == "boolean"))
         matrices = [matrix for _, matrices in fitted for matrix in matrices]
         if not any(matrix.shape[1] for matrix in matrices):
