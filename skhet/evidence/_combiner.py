@@ -51,13 +51,8 @@ def combine(
     has_pool = context.uses_graph or is_zero_shot or not given.codes.size
     pool = context.pool if has_pool else context.pool[:0]
     learns = np.array([part.needs_labels for part in parts])
-    weights = np.array([part.default_weight for part in parts])
-    if is_zero_shot:
-        # With few labels, evidence that learns does so mostly from the others' picks,
-        # and so repeats them.
-        n_labels = context.class_counts.mean()
-        worth = max(part.worth for part in parts if part.default_weight > 0)
-        weights[learns] *= (n_labels + 1) / (n_labels + worth)
+    choices = _default_weights(parts, context.class_counts.mean())
+    weights = choices[0]
     biases = np.log(context.class_counts + _PSEUDO_COUNT)
 
     def pool_logits(weights: np.ndarray, examples: Examples) -> np.ndarray:
@@ -76,7 +71,7 @@ def combine(
         first = prototypes(context, pool_logits(weights * ~learns, given))
         examples = given.extended(first._replace(weights=first.weights * FIRST))
     if pool.size or is_zero_shot:
-        weights, biases = _validated(context, parts, examples, weights, biases)
+        weights, biases = _validated(context, parts, examples, choices, biases)
     logits = np.empty((0, context.n_classes))
     if pool.size:
         examples = given.extended(prototypes(context, pool_logits(weights, examples)))
@@ -100,18 +95,33 @@ def has_zero_shot(parts: Sequence[Evidence]) -> bool:
     return any(not part.needs_labels and part.default_weight > 0 for part in parts)
 
 
+def _default_weights(parts: Sequence[Evidence], n_labels: float) -> np.ndarray:
+    """Return rows of weights for the labels to choose among, the likeliest first.
+
+    With few labels a class, evidence that learns does so mostly from the others' picks,
+    and so repeats them. But those others may be worth less here than they claim.
+    """
+    weights = np.array([part.default_weight for part in parts])
+    if not has_zero_shot(parts):
+        return weights[None]
+    claimed = max(part.worth for part in parts if part.default_weight > 0)
+    worths = np.geomspace(claimed, Evidence.worth, 3 if claimed > Evidence.worth else 1)
+    discounts = (n_labels + 1) / (n_labels + worths[:, None])
+    return weights * np.where([part.needs_labels for part in parts], discounts, 1)
+
+
 def _validated(
     context: Context,
     parts: Sequence[Evidence],
     examples: Examples,
-    weights: np.ndarray,
+    choices: np.ndarray,
     biases: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit the weights and biases among the classes that have labelled rows."""
     given = context.given
     seen, codes = np.unique(given.codes, return_inverse=True)
     if len(seen) < 2:
-        return weights, biases
+        return choices[0], biases
     # Every fold takes rows from all classes alike. Leaving out one row at a time would
     # weaken only the true class, which at two labels a class halves its score.
     folds = deal_folds(given.codes, _N_FOLDS, restart=True)
@@ -122,7 +132,7 @@ def _validated(
     row_weights = given.weights * (shares / shares.max())[codes]
     biases = biases.copy()
     weights, biases[seen] = fit_weights(
-        scores[:, :, seen], codes, row_weights, weights, biases[seen]
+        scores[:, :, seen], codes, row_weights, choices, biases[seen]
     )
     return weights, biases
 

@@ -15,7 +15,8 @@ from skhet.preparation._columns import ColumnMap
 from skhet.preparation._data import PreparedData
 
 _VOTES_WEIGHT = 1.5
-# On the target, expect the geometric mean of this and a source's skill on itself.
+PW = 1
+# Of a source on a target with the same classes.
 _TYPICAL_SKILL = 0.42
 # In labels a class, of a source that would never err.
 _MAX_WORTH = 100.0
@@ -28,6 +29,11 @@ class SourceModel(NamedTuple):
     skill: float  # see `self_test`
     n_rows: int  # that it learnt from
 
+    @property
+    def expected(self) -> float:
+        """The skill to expect on the target, which is another domain."""
+        return float(np.sqrt(self.skill * _TYPICAL_SKILL))
+
 
 class LinkEvidence(ZeroShotEvidence):
     """What a source says through one link. Subclasses supply `fit_model`."""
@@ -38,6 +44,7 @@ class LinkEvidence(ZeroShotEvidence):
         "link to X"
     )
     is_trained: ClassVar[bool] = True  # False if each column only votes by itself
+    expected: float  # the correlation of its scores with the target's classes
     is_contradicted = False
 
     @staticmethod
@@ -66,11 +73,11 @@ class LinkEvidence(ZeroShotEvidence):
         vectors = labels.source_vectors[index], labels.target_vectors
         mapping = same_classes(*vectors) if cls.is_trained else None
         if mapping is None:
-            link, skill = cls._as_votes(context, model, label_similarity(*vectors))
+            link = cls._as_votes(context, model, label_similarity(*vectors))
         else:
-            link, skill = cls._as_classifier(context, model, mapping), model.skill
+            link = cls._as_classifier(context, model, mapping)
         truth = labels.target.indicators(context.positions[context.labelled])
-        if skill > 0 and is_contradicted(link._scores[context.labelled], truth, skill):
+        if is_contradicted(link._scores[context.labelled], truth, link.expected):
             link.default_weight, link.is_contradicted = 0.0, True
         return [link]
 
@@ -83,31 +90,34 @@ class LinkEvidence(ZeroShotEvidence):
         on_sample = scores(context.data.sample_columns)
         # The mean scores tell how far the class sizes are from even.
         means = on_sample.mean(axis=0)
-        expected = np.sqrt(model.skill * _TYPICAL_SKILL)
         link = cls(
             context,
             scores.positions,
             scores.coef,
-            gaussian_slope(expected, context.n_classes),
+            gaussian_slope(model.expected, context.n_classes),
             means / spread(on_sample - means),
             smoothed=False,
         )
+        link.expected = model.expected
         n_per_class = model.n_rows / len(mapping)
-        link.worth = max(link.worth, min(n_per_class, _MAX_WORTH * expected))
+        link.worth = max(link.worth, min(n_per_class, _MAX_WORTH * model.skill))
         return link
 
     @classmethod
     def _as_votes(
         cls, context: Context, model: SourceModel, similarity: np.ndarray
-    ) -> tuple[Self, float]:
-        """Its classes vote for those that they resemble. Also return the skill left."""
+    ) -> Self:
+        """Its classes vote for those that they resemble."""
         scores = model.scores(context.data.sample_columns)
         mapping = _contrasts(context, similar_classes(scores, similarity))
         votes = model.scores.coef @ mapping
         relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
-        weight = _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness
+        weight = (
+            _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**PW
+        )
         link = cls(context, model.scores.positions, votes, weight)
-        return link, model.skill * relatedness
+        link.expected = model.expected * relatedness
+        return link
 
 
 def _contrasts(context: Context, mapping: np.ndarray) -> np.ndarray:

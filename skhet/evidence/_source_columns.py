@@ -45,7 +45,9 @@ class SharedColumnsEvidence(LinkEvidence):
         their_centre, their_scale, centre, scale = common_scale(theirs, ours)
         labelled, codes = targets.examples()
         rows = (theirs[labelled] - their_centre) / their_scale
-        coef, intercept, skill = fit_source_ridge(rows, codes, _PENALTY)
+        coef, intercept, skill = fit_source_ridge(
+            rows, codes, len(targets.classes), _PENALTY
+        )
         intercept = intercept + (origin - centre) / scale @ coef
         coef = coef * (units / scale)[:, None]
         return SourceModel(ColumnMap(positions, coef, intercept), skill, len(codes))

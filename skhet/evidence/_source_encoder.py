@@ -30,7 +30,9 @@ class EncoderEvidence(LinkEvidence):
         rows = np.mean(
             [normalize(columns.select(block.positions).dense) for block in theirs], 0
         )
-        coef, intercept, skill = fit_source_ridge(rows, codes, _PENALTY)
+        coef, intercept, skill = fit_source_ridge(
+            rows, codes, len(targets.classes), _PENALTY
+        )
         positions = np.concatenate([block.positions for block in ours])
         coef = np.vstack([coef / (block.weight * len(ours)) for block in ours])
         return SourceModel(ColumnMap(positions, coef, intercept), skill, len(codes))

@@ -32,7 +32,10 @@ class PairsEvidence(LinkEvidence):
         labelled, codes = targets.examples()
         features = source.feature_map.dense_features
         coef, intercept, source_skill = fit_source_ridge(
-            features(source.columns(labelled)), codes, _SOURCE_PENALTY
+            features(source.columns(labelled)),
+            codes,
+            len(targets.classes),
+            _SOURCE_PENALTY,
         )
         scores = features(theirs) @ coef + intercept
         coef, pairs_skill = regress_scores(ours.joined(), scores)

@@ -8,7 +8,7 @@ from skhet.evidence._source_tests import self_test
 
 
 def fit_source_ridge(
-    rows: np.ndarray, codes: np.ndarray, penalty: float
+    rows: np.ndarray, codes: np.ndarray, n_classes: int, penalty: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the coefficients, the intercept and the skill of ridge on the classes.
 
@@ -16,13 +16,15 @@ def fit_source_ridge(
     `penalty` is relative to the rows' total variance.
     """
     rows = rows.astype(float)
-    indicators = np.eye(codes.max() + 1)[codes]
+    indicators = np.eye(n_classes)[codes]
     alpha = penalty * (rows.var(axis=0).sum() or 1.0)
 
     def fit(train: np.ndarray | slice) -> Ridge:
         weights = balanced(codes[train], np.ones(len(codes))[train])
         return Ridge(alpha).fit(rows[train], indicators[train], weights)
 
-    skill = self_test(codes, lambda train, test: fit(train).predict(rows[test]))
+    skill = self_test(
+        codes, n_classes, lambda train, test: fit(train).predict(rows[test])
+    )
     ridge = fit(slice(None))
     return ridge.coef_.T, ridge.intercept_, skill

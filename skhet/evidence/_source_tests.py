@@ -13,10 +13,8 @@ _CRITICAL_VALUE = 1.645
 _UNTESTED_SKILL = 0.2
 # A tiny source that gets everything right must still pass.
 _MAX_DOUBT = 0.75
-# The share of its skill that a sound source keeps on the target,
-_KEPT_SKILL = 0.6
-# and the odds that it is sound, before any label is seen.
-_PRIOR_ODDS = 5.0
+# That a source is sound, before any label is seen.
+_PRIOR_ODDS = 4.0
 
 
 def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -41,31 +39,34 @@ def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
 
 
 def self_test(
-    codes: np.ndarray, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    codes: np.ndarray,
+    n_classes: int,
+    predict: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> float:
     """Return the `skill` of `predict(train, test)` on a source's own labels.
 
     Shuffled labels and noise seldom pass, and no label of the target is needed.
     """
-    counts = np.bincount(codes)
-    if counts.max() == 1:
+    if np.bincount(codes).max() == 1:
         return _UNTESTED_SKILL
     # A class's only row is tested too: nothing shows that its class can be found.
     folds = deal_folds(codes, _N_FOLDS, restart=True).clip(min=0)
-    scores = np.zeros((len(codes), len(counts)))
+    scores = np.zeros((len(codes), n_classes))
     for fold in np.unique(folds):
         scores[folds == fold] = predict(folds != fold, folds == fold)
-    return skill(scores, np.eye(len(counts))[codes])
+    return skill(scores, np.eye(n_classes)[codes])
 
 
-def is_contradicted(scores: np.ndarray, truth: np.ndarray, own_skill: float) -> bool:
+def is_contradicted(scores: np.ndarray, truth: np.ndarray, expected: float) -> bool:
     """Tell whether the labels make swapped classes likelier than sound ones."""
     seen = truth.any(axis=0)
-    if seen.sum() < 2:
+    if seen.sum() < 2 or expected == 0:
         return False
     among_seen = scores[:, seen] - scores[:, seen].mean(axis=1, keepdims=True)
     found, error = correlation(among_seen, 1.0 * truth[:, seen])
-    if_sound = _KEPT_SKILL * own_skill
+    # Labels that are nearly all of one class correlate less with anything.
+    evenness = truth[:, seen].var(axis=0).sum() / (1 - 1 / seen.sum())
+    if_sound = expected * np.sqrt(min(evenness, 1.0))
     if_swapped = -if_sound / (scores.shape[1] - 1)
     misfit = (found - if_sound) ** 2 - (found - if_swapped) ** 2
-    return bool(misfit > 2 * error**2 * np.log(_PRIOR_ODDS))
+    return bool(misfit > 2 * error**2 * (1 - if_sound**2) * np.log(_PRIOR_ODDS))

@@ -38,7 +38,7 @@ class SharedWordsEvidence(LinkEvidence):
         profiles = class_profiles(shared, codes, n_classes)
         # How often a word occurs differs too much between corpora to tell class sizes.
         scores = centred_map(data.sample_columns, positions, profiles)
-        return SourceModel(scores, self_test(codes, predict), len(codes))
+        return SourceModel(scores, self_test(codes, n_classes, predict), len(codes))
 
 
 def class_profiles(

@@ -10,6 +10,8 @@ _WEIGHT_SPREAD = 0.5
 _TEMPERATURE_SPREAD = 0.5
 # and of a class's bias.
 _BIAS_SPREAD = 0.3
+# The log odds of one choice of default weights against the next.
+_NEXT_CHOICE_COST = 2.0
 # 1 would be maximum likelihood, in which a small class can vanish by a few errors.
 _CLASS_SIZE_DAMPING = 0.3
 
@@ -63,20 +65,28 @@ def fit_weights(
     """Return the non-negative weights and the class biases that explain the labels.
 
     Both are shrunk toward their defaults. A default weight of zero stays zero: a few
-    lucky labels cannot redeem a source that failed on its own.
+    lucky labels cannot redeem a source that failed on its own. `default_weights` has
+    a row for each choice of defaults, the likeliest first.
     """
     n_kinds, _, n_classes = scores.shape
-    result = minimize(
-        penalised_log_loss,
-        np.zeros(n_kinds + 1 + n_classes),
-        args=(scores * default_weights[:, None, None], default_biases, codes, weights),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-1 / _WEIGHT_SPREAD, None)] * n_kinds + [(-20, 20)] * (1 + n_classes),
-        options={"ftol": 1e-6},
+    bounds = [(-1 / _WEIGHT_SPREAD, None)] * n_kinds + [(-20, 20)] * (1 + n_classes)
+    results = [
+        minimize(
+            penalised_log_loss,
+            np.zeros(len(bounds)),
+            args=(scores * defaults[:, None, None], default_biases, codes, weights),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"ftol": 1e-6},
+        )
+        for defaults in default_weights
+    ]
+    best = np.argmin(
+        [r.fun + rank * _NEXT_CHOICE_COST for rank, r in enumerate(results)]
     )
-    factors, common, shifts = _unpack(result.x, n_kinds)
-    return common * factors * default_weights, default_biases + shifts
+    factors, common, shifts = _unpack(results[best].x, n_kinds)
+    return common * factors * default_weights[best], default_biases + shifts
 
 
 def with_class_sizes(logits: np.ndarray) -> np.ndarray:
