@@ -15,7 +15,6 @@ from skhet.preparation._columns import ColumnMap
 from skhet.preparation._data import PreparedData
 
 _VOTES_WEIGHT = 1.5
-PW = 1
 # Of a source on a target with the same classes.
 _TYPICAL_SKILL = 0.42
 # In labels a class, of a source that would never err.
@@ -113,7 +112,7 @@ class LinkEvidence(ZeroShotEvidence):
         votes = model.scores.coef @ mapping
         relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
         weight = (
-            _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**PW
+            _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**2
         )
         link = cls(context, model.scores.positions, votes, weight)
         link.expected = model.expected * relatedness
@@ -152,4 +151,6 @@ def similar_classes(scores: np.ndarray, similarity: np.ndarray) -> np.ndarray:
     """Return the map by which source classes vote for those that they resemble."""
     # A class with five related source classes is no likelier than a class with one.
     spreads = (scores @ similarity).std(axis=0)
-    return similarity / np.maximum(spreads, 0.2 * spreads.max() + 1e-12)
+    evened = similarity / np.maximum(spreads, 0.2 * spreads.max() + 1e-12)
+    # Of a class that resembles none of them, the source has little to say.
+    return evened * similarity.max(axis=0).clip(min=0)
