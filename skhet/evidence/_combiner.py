@@ -66,8 +66,9 @@ def combine(
         return logits
 
     examples = given
-    if is_zero_shot and pool.size and FIRST:
+    if is_zero_shot and pool.size and len(choices) == 1:
         # The first labels then correct what the names found, instead of replacing it.
+        # Evidence whose worth is on trial must not teach its rivals.
         first = prototypes(context, pool_logits(weights * ~learns, given))
         examples = given.extended(first._replace(weights=first.weights * FIRST))
     if pool.size or is_zero_shot:

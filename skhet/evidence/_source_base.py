@@ -111,9 +111,7 @@ class LinkEvidence(ZeroShotEvidence):
         mapping = _contrasts(context, similar_classes(scores, similarity))
         votes = model.scores.coef @ mapping
         relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
-        weight = (
-            _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**2
-        )
+        weight = _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**2
         link = cls(context, model.scores.positions, votes, weight)
         link.expected = model.expected * relatedness
         return link

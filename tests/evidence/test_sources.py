@@ -15,7 +15,7 @@ from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.evidence._source_base import gaussian_slope
 from skhet.evidence._source_columns import in_other_units
 from skhet.evidence._source_tests import correlation, is_contradicted
-from skhet.evidence._weighting import spread
+from skhet.evidence._weighting import fit_weights, spread
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 
 CODES = np.arange(240) % 3
@@ -204,3 +204,22 @@ def test_the_gaussian_slope_is_calibrated():
     # With unit noise, the scores themselves are the true logits.
     found = softmax(slope * scores / spread(scores), axis=1)
     assert_allclose(found, softmax(scores, axis=1), atol=0.03)
+
+
+def test_the_labels_choose_among_default_weights():
+    rng, truth = np.random.default_rng(0), np.eye(3)[CODES[:60]]
+    scores = rng.normal(size=(2, 60, 3)) + np.array([0.3, 3])[:, None, None] * truth
+    choices = np.array([[1, 0.01], [1, 1]])
+    found = [
+        fit_weights(own, CODES[:60], np.ones(60), choices, np.zeros(3))[0][1]
+        for own in (scores, scores[::-1])
+    ]
+    assert found[0] > 0.5 > 0.05 > found[1]
+
+
+def test_a_source_may_have_a_tag_that_none_of_its_rows_has():
+    X = pd.DataFrame(readings(0), columns=[*"abcdefgh"])
+    tags = np.eye(3, 4, dtype=int)[CODES]
+    model = HeteroEmbeddingClassifier(source=Domain(X, tags), random_state=0)
+    model.fit(X, np.where(np.arange(240)[:, None] < 9, tags, -1))
+    assert model.evidence_weights_["source"] > 0
