@@ -15,6 +15,8 @@ from skhet.preparation._columns import ColumnMap
 from skhet.preparation._data import PreparedData
 
 _VOTES_WEIGHT = 1.5
+# The similarity of labels that mean the same.
+_SYNONYMS = 0.8
 # Of a source on a target with the same classes.
 _TYPICAL_SKILL = 0.42
 # In labels a class, of a source that would never err.
@@ -111,7 +113,9 @@ class LinkEvidence(ZeroShotEvidence):
         mapping = _contrasts(context, similar_classes(scores, similarity))
         votes = model.scores.coef @ mapping
         relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
-        weight = _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness**2
+        weight = _VOTES_WEIGHT * min(1.0, model.skill / _TYPICAL_SKILL) * relatedness
+        # Loose matches mislead as well as say less, so they are discounted twice.
+        weight *= min(1.0, relatedness / _SYNONYMS)
         link = cls(context, model.scores.positions, votes, weight)
         link.expected = model.expected * relatedness
         return link
