@@ -1,10 +1,13 @@
 """With the real model, which is downloaded on first use."""
 
 import copy
+import pickle
 
 import pytest
+import skops.io
 from numpy.testing import assert_allclose
 
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.data._encoders import encode, load_encoder, saved_encoder
 
 pytest.importorskip("sentence_transformers")
@@ -35,3 +38,38 @@ def test_an_object_is_saved_by_name_until_it_is_tuned():
 def test_a_folder_without_a_model(tmp_path):
     with pytest.raises(ValueError, match="encoder: cannot load"):
         encode(tmp_path, TEXTS)
+
+
+QUESTIONS = [
+    *(f"{s} my plastic {e}" for s in ["where is", "I await"] for e in ["now", "today"]),
+    *(f"{s} money back {e}" for s in ["I want my", "give"] for e in ["now", "today"]),
+]
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+@pytest.mark.parametrize("module", [pickle, skops.io])
+def test_a_classifier_knows_synonyms_and_saves_only_the_name(as_object, module):
+    classifier = HeteroEmbeddingClassifier(
+        classes=["card_delivery", "refund"],
+        encoder=load_encoder(NAME) if as_object else NAME,
+    ).fit(QUESTIONS)
+    assert (
+        classifier.predict(QUESTIONS).tolist() == ["card_delivery"] * 4 + ["refund"] * 4
+    )
+    saved = module.dumps(classifier)
+    assert len(saved) < 1e6
+    options = {}
+    if module is skops.io:
+        options["trusted"] = skops.io.get_untrusted_types(data=saved)
+    loaded = module.loads(saved, **options)
+    assert loaded.encoder == NAME
+    assert_allclose(loaded.predict_proba(TEXTS), classifier.predict_proba(TEXTS), 1e-5)
+
+
+def test_a_learner_saves_only_the_name():
+    classifier = HeteroEmbeddingClassifier(
+        classes=["card_delivery", "refund"], encoder=load_encoder(NAME)
+    )
+    learner = ProactiveLearner(classifier).fit(QUESTIONS).label([0], ["card_delivery"])
+    assert len(saved := pickle.dumps(learner)) < 1e6
+    assert pickle.loads(saved).predict(["reimburse me"]).tolist() == ["refund"]

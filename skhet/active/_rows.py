@@ -8,9 +8,8 @@ import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
-from skhet.data._rows import check_rows, count_rows, is_texts
+from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,7 @@ class Selection:
         return Selection(self.rows, self.positions[subset])
 
     def take(self) -> Any:
-        if is_frame(self.rows) and not isinstance(self.rows, pd.DataFrame):
-            return nw.from_native(self.rows)[self.positions.tolist(), :].to_native()
-        return _safe_indexing(self.rows, self.positions)
+        return take_rows(self.rows, self.positions)
 
 
 def is_frame(rows: Any) -> bool:

@@ -28,11 +28,11 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, positions: np.ndarray) -> Any:
+def take_rows(X: Any, positions: np.ndarray | slice) -> Any:
     """Return the rows at these positions, in the same kind of container."""
     # Older scikit-learn cannot index an Arrow table.
     if isinstance(frame := _wrap_frame(X), nw.DataFrame):
-        return frame[positions.tolist(), :].to_native()
+        return frame[np.arange(len(frame))[positions].tolist(), :].to_native()
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, positions)
 
 

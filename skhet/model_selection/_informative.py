@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from skhet._exceptions import NoEvidenceError
 from skhet._pipelines import last_step, unwrap
+from skhet.data._rows import take_rows
 from skhet.data._targets import UNLABELLED
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
 from skhet.model_selection._folds import Answers, group_codes
@@ -40,7 +40,7 @@ def informative_p_values(
     p_values = {}
     for kind in tested:
         if model := fit_without_labels(classifier, kind, X, answers):
-            proba = model.predict_proba(_safe_indexing(X, rows))
+            proba = model.predict_proba(take_rows(X, rows))
             p_value = permutation_p_value(proba, indicators, groups, random_state)
             p_values[kind] = p_value
         elif is_given[kind]:

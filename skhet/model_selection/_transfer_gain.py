@@ -11,13 +11,13 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state, gen_even_slices, indexable
+from sklearn.utils import check_random_state, gen_even_slices, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skhet._pipelines import last_step, unwrap
 from skhet._validation import check_number
 from skhet.data._domain import as_domains
-from skhet.data._rows import check_rows
+from skhet.data._rows import check_rows, take_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._inputs import check_parameters
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
@@ -238,7 +238,7 @@ def _score_variants(
                 if changes:
                     # Advice about a variant that was spoilt on purpose would mislead.
                     warnings.simplefilter("ignore", UserWarning)
-                model.fit(_safe_indexing(X, train), answers.y[train])
-            rows = _safe_indexing(X, test)
+                model.fit(take_rows(X, train), answers.y[train])
+            rows = take_rows(X, test)
             scores[variant, fold] = scorer(model, rows, answers.truth(test))
     return scores

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing
 
 from skhet.data._domain import Domain
-from skhet.data._rows import count_rows
+from skhet.data._rows import count_rows, take_rows
 from skhet.preparation._data import PreparedData, PreparedDomain
 from skhet.preparation._prepare import PreparationSettings, prepare_data
 
@@ -126,7 +125,7 @@ def _split(rows: Any, n_first: int) -> tuple[Any, Any]:
     if n_first >= n_rows:
         return rows, None
     first, later = slice(0, n_first), slice(n_first, n_rows)
-    return _safe_indexing(rows, first), _safe_indexing(rows, later)
+    return take_rows(rows, first), take_rows(rows, later)
 
 
 def _key(settings: PreparationSettings) -> _Key:

@@ -2,6 +2,7 @@ import pyarrow as pa
 import pytest
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.model_selection import mask_labels
 from skhet.plotting import (
     ExplanationDisplay,
     LabelSimilarityDisplay,
@@ -39,8 +40,9 @@ def test_every_display_takes_texts_and_tables(corpus, container):
     assert display.features[0] in corpus.X[1].split()[:7]
     display = LabelSimilarityDisplay.from_estimator(classifier)
     assert display.similarity.argmax(axis=1).tolist() == [0, 1, 2]
-    classifier.set_params(source=None, evidence="neighbors")  # for fewer, faster fits
-    display = TransferGainDisplay.from_estimator(classifier, X, y, cv=2)
+    classifier.set_params(source=None, evidence="auto")  # for fewer fits
+    few = mask_labels(y, 6, random_state=0)
+    display = TransferGainDisplay.from_estimator(classifier, X, few, cv=2)
     assert abs(display.gain).max() < 0.5
     learner = ProactiveLearner(classifier, budget=3, batch_size=3, random_state=0)
     display = QueryCurveDisplay.from_estimator(
