@@ -387,7 +387,10 @@ class ProactiveLearner(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inner = get_tags(or_default(self.estimator)).input_tags
+        found = get_tags(or_default(self.estimator))
+        if tags.classifier_tags and found.classifier_tags:
+            tags.classifier_tags.multi_label = found.classifier_tags.multi_label
+        inner = found.input_tags
         tags.input_tags.sparse = inner.sparse
         tags.input_tags.allow_nan = inner.allow_nan
         tags.input_tags.string = inner.string

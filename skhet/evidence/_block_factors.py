@@ -13,6 +13,9 @@ NOISE = 0.3
 _PRIOR_SPREAD = 0.5
 _COMMON_SPREAD = 1.0
 _MAX_BLOCKS = 50
+# Many sparse indicators say less than as many independent outputs. Counted in full,
+# they outweigh the prior, and a few queried labels can switch a good block off.
+_MAX_OUTPUTS = 10
 
 
 def fit_block_factors(
@@ -48,7 +51,7 @@ def negative_log_evidence(
     The columns of `targets` are centred class indicators, which sum to zero. Their
     common amplitude is maximised out.
     """
-    n_rows, n_outputs = targets.shape[0], targets.shape[1] - 1
+    n_rows, n_outputs = targets.shape[0], min(targets.shape[1] - 1, _MAX_OUTPUTS)
     variances = np.exp(2 * log_factors)
     covariance = np.tensordot(variances, kernels, axes=1) + 1 + NOISE * np.eye(n_rows)
     root = linalg.cho_factor(covariance)

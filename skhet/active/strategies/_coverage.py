@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 from skhet._persistence import public
 from skhet.active.strategies._base import Candidates, Picks, Strategy, in_batches
 
-_KERNEL_WIDTH = 0.5
+_KERNEL_WIDTH = 0.2
 _UNCERTAINTY_FLOOR = 0.05
 _MAX_CANDIDATES = 20_000
 _MAX_TARGETS = 3_000
