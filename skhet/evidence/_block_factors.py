@@ -13,9 +13,6 @@ NOISE = 0.3
 _PRIOR_SPREAD = 0.5
 _COMMON_SPREAD = 1.0
 _MAX_BLOCKS = 50
-# Many sparse indicators say less than as many independent outputs. Counted in full,
-# they outweigh the prior, and a few queried labels can switch a good block off.
-_MAX_OUTPUTS = 10
 
 
 def fit_block_factors(
@@ -38,7 +35,9 @@ def fit_block_factors(
         jac=True,
         method="L-BFGS-B",
         bounds=[(-5, 5)] * len(kernels),
-        options={"maxiter": 15, "ftol": 1e-5},
+        # The first step may land on the plateau where blocks are switched off, and
+        # the loss has a large constant, so a loose tolerance would stop there.
+        options={"maxiter": 50, "ftol": 1e-10, "gtol": 1e-2},
     )
     return np.exp(result.x)[groups]
 
@@ -51,7 +50,7 @@ def negative_log_evidence(
     The columns of `targets` are centred class indicators, which sum to zero. Their
     common amplitude is maximised out.
     """
-    n_rows, n_outputs = targets.shape[0], min(targets.shape[1] - 1, _MAX_OUTPUTS)
+    n_rows, n_outputs = targets.shape[0], targets.shape[1] - 1
     variances = np.exp(2 * log_factors)
     covariance = np.tensordot(variances, kernels, axes=1) + 1 + NOISE * np.eye(n_rows)
     root = linalg.cho_factor(covariance)

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.kernel_ridge import KernelRidge
 
-from skhet.evidence._block_factors import negative_log_evidence
+from skhet.evidence._block_factors import fit_block_factors, negative_log_evidence
 from skhet.evidence._ridge import held_out_ridge
 from skhet.evidence._weighting import penalised_log_loss
 from skhet.preparation._design import Design
@@ -53,3 +53,15 @@ def test_a_design_acts_as_its_matrix(rng):
     assert_allclose(design @ coef, matrix @ coef, atol=1e-5)
     assert_allclose(design.transposed_product(values), matrix.T @ values, atol=1e-5)
     assert_allclose(design.gram(), matrix @ matrix.T, atol=1e-5)
+
+
+def test_block_factors_are_a_maximum_even_with_many_classes_and_a_weak_signal():
+    rng, blocks = np.random.default_rng(0), np.repeat([0, 1], [400, 20])
+    indicators = np.arange(150)[:, None] % 75 == np.arange(75)
+    X = rng.normal(size=(150, 420)) + 0.3 * indicators @ rng.normal(size=(75, 420))
+    X = (X - X.mean(axis=0)) / np.sqrt(2 * np.bincount(blocks))[blocks]
+    design = Design(sparse.csr_matrix((150, 0)), np.empty(0), X)
+    factors = fit_block_factors(design, blocks, indicators)
+    kernels = np.array([design.select(blocks == block).gram() for block in (0, 1)])
+    _, gradient = negative_log_evidence(np.log(factors), kernels, indicators - 1 / 75)
+    assert abs(gradient).max() < 0.1
