@@ -59,7 +59,7 @@ def test_block_factors_are_a_maximum_even_with_many_classes_and_a_weak_signal():
     rng, blocks = np.random.default_rng(0), np.repeat([0, 1], [400, 20])
     indicators = np.arange(150)[:, None] % 75 == np.arange(75)
     X = rng.normal(size=(150, 420)) + 0.3 * indicators @ rng.normal(size=(75, 420))
-    X = (X - X.mean(axis=0)) / np.sqrt(2 * np.bincount(blocks))[blocks]
+    X /= np.sqrt(2 * np.bincount(blocks))[blocks]
     design = Design(sparse.csr_matrix((150, 0)), np.empty(0), X)
     factors = fit_block_factors(design, blocks, indicators)
     kernels = np.array([design.select(blocks == block).gram() for block in (0, 1)])
