@@ -43,23 +43,27 @@ def mean_accuracy(data, n_per_class, draws, vectorizer=None):
 def whole_table(draws, quick):
     data = airline_tweets(0, quick)
 
-    def macro_f1(columns, class_weight, draw):
+    def macro_f1(columns, draw):
         rows = np.random.RandomState(draw).permutation(len(data.y))[:30]
         classifier = HeteroEmbeddingClassifier(
-            class_weight=class_weight, memory=cache_folder().name, random_state=draw
-        )
-        classifier.fit(data.X[columns], keep_labels(data.y, rows))
-        predicted = classifier.predict(data.X_test[columns])
-        return 100 * f1_score(data.y_test, predicted, average="macro")
+            memory=cache_folder().name, random_state=draw
+        ).fit(data.X[columns], keep_labels(data.y, rows))
+        proba = classifier.predict_proba(data.X_test[columns])
+        shares = classifier.predict_proba(data.X[columns]).mean(axis=0)
+        return [
+            100 * f1_score(data.y_test, classifier.classes_[codes], average="macro")
+            for codes in (proba.argmax(axis=1), (proba / shares).argmax(axis=1))
+        ]
 
-    # Unweighted, so few labels give nearly every row the commonest class.
-    for weight, note in {None: "", "balanced": ', `class_weight="balanced"`'}.items():
-        whole, text = (
-            np.mean([macro_f1(columns, weight, draw) for draw in draws])
-            for columns in (data.X.columns, "text")
-        )
-        case = f"Macro-F1 of the airline-tweets table, 30 random labels{note}"
-        yield case, whole, "Its text alone", text
+    whole, text = (
+        np.mean([macro_f1(columns, draw) for draw in draws], axis=0)
+        for columns in (data.X.columns, "text")
+    )
+    cases = [
+        "Macro-F1 of the airline-tweets table, 30 random labels",
+        "The same, with each probability divided by its mean on the training rows",
+    ]
+    yield from zip(cases, whole, ["Its text alone"] * 2, text, strict=True)
 
 
 def chinese(draws, quick):
