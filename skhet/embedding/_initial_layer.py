@@ -12,7 +12,6 @@ from skhet.preparation._design import Design
 # A unit that starts this many standard deviations above zero is nearly linear.
 _LINEAR_SHIFT = 3.0
 _MAX_LINEAR_SHARE = 0.75
-RL = 1.0
 
 
 def linear_anchors(problems: Sequence[Problem], width: int) -> list[np.ndarray]:
@@ -64,7 +63,8 @@ def relu_anchors(
     centre, spreads = n_constant * hidden.mean(axis=0), hidden.std(axis=0)
     scales = 1 / (np.where(spreads > 1e-6, spreads, 1) * np.sqrt(len(spreads)))
     if n_linear:
-        scales[:n_linear] *= max(1, RL * np.sqrt(len(spreads) / n_linear / 4))
+        # However few they are, the linear units hold a fifth of the variance.
+        scales[:n_linear] *= max(1, np.sqrt(len(spreads) / n_linear / 4))
     no_sparse = sparse.csr_matrix((len(hidden), 0), dtype=np.float32)
     centred = ((hidden - centre) * scales).astype(np.float32)
     coef, intercept = fit_one_vs_rest(

@@ -65,8 +65,9 @@ class SecondStage:
             logits = self.pseudo_labels.logits[
                 self._kept(rows)[n_labelled:] - n_labelled
             ]
+            wanted = self.pseudo_labels.caution * confidence(self._contests(logits))
             factor = matching_inverse_temperature(
-                self._contests(scores[n_labelled:]), confidence(self._contests(logits))
+                self._contests(scores[n_labelled:]), wanted
             )
         else:
             scores = self._contests(scores)

@@ -26,8 +26,6 @@ _SHARPENING = 2
 # A one-against-the-rest score of 1 is about this many logits.
 _LOGITS_PER_SCORE = 6.0
 _SCORES_BLOCK_LENGTH = 0.3
-POOLW = 1.0
-POOLP = 1.0
 
 
 class Anchor(NamedTuple):
@@ -125,7 +123,7 @@ def training_rows(
     weights = targets.weights[positions]
     if pseudo_labels is not None:
         logits = pseudo_labels.logits.astype(np.float32)
-        sureness = POOLW * softmax(logits, axis=1).max(axis=1) ** POOLP
+        sureness = softmax(logits, axis=1).max(axis=1)
         positions = np.concatenate([positions, pseudo_labels.rows])
         proba = np.vstack([proba, softmax(_SHARPENING * logits, axis=1)])
         # Denormal numbers would slow every product down.

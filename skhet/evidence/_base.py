@@ -10,6 +10,9 @@ from skhet.evidence._context import Context, Examples
 from skhet.evidence._weighting import spread
 from skhet.preparation._columns import ColumnMap, centred_map
 
+_SCORE_DIFFUSION = 0.65
+_DIFFUSION_STEPS = 6
+
 
 class Evidence(ABC):
     """One way to score rows against the classes.
@@ -57,6 +60,10 @@ class Evidence(ABC):
     def pool_scores(self, examples: Examples) -> np.ndarray:
         """Learn from all the examples, and score the pool."""
 
+    def expected_accuracy(self) -> float:
+        """Return the most that it can expect to get right with no label."""
+        return 1.0
+
     def tag_scores(self, examples: Examples, targets: np.ndarray) -> np.ndarray | None:
         """Score the labelled rows, each held out, and then the pool, for every tag.
 
@@ -91,7 +98,10 @@ class ZeroShotEvidence(Evidence):
         self.column_map = ColumnMap(
             positions, centred.coef, centred.intercept + offsets
         )
-        scores = context.apply(centred, smoothed=smoothed)
+        scores = self._own_scores = context.apply(centred)
+        # Neighbours share their topic, but seldom all their tags.
+        if smoothed and context.uses_graph and not context.labels.target.are_tags:
+            scores = context.smoothed(scores, _SCORE_DIFFUSION, _DIFFUSION_STEPS)
         self._scores = scores / spread(scores) + offsets
 
     def held_out_scores(self, examples: Examples, folds: np.ndarray) -> np.ndarray:

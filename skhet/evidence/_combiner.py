@@ -13,7 +13,7 @@ from skhet.data._folds import deal_folds
 from skhet.data._targets import rank_within_class
 from skhet.evidence._base import Evidence
 from skhet.evidence._context import Context, Examples
-from skhet.evidence._weighting import fit_weights, with_class_sizes
+from skhet.evidence._weighting import confidence, fit_weights, with_class_sizes
 from skhet.preparation._columns import ColumnMap
 from skhet.preparation._space import FeatureSpace
 
@@ -24,7 +24,8 @@ _PROTOTYPE_WORTH = 2.5
 _N_FOLDS = 5
 # Added to each class's count of labels, to guess its share of the rows.
 _PSEUDO_COUNT = 2.0
-FIRST = 1.0
+# Once there are this many labels, they and `expected_accuracy` have an equal say.
+_LABELS_TO_JUDGE = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class PseudoLabels:
     prior: ColumnMap | None  # the weighted sum of the zero-shot evidence, as logits
     space: FeatureSpace  # in which the blocks are weighed by the labels
     weights: dict[str, float]  # of the evidence, by its key
+    caution: float = 1.0  # the share of the logits' confidence that is warranted
 
 
 def combine(
@@ -70,7 +72,7 @@ def combine(
         # The first labels then correct what the names found, instead of replacing it.
         # Evidence whose worth is on trial must not teach its rivals.
         first = prototypes(context, pool_logits(weights * ~learns, given))
-        examples = given.extended(first._replace(weights=first.weights * FIRST))
+        examples = given.extended(first)
     if pool.size or is_zero_shot:
         weights, biases = _validated(context, parts, examples, choices, biases)
     logits = np.empty((0, context.n_classes))
@@ -88,7 +90,21 @@ def combine(
         prior=reduce(operator.add, priors) if priors else None,
         space=context.space,
         weights={key: float(weights[keys == key].sum()) for key in evidence},
+        caution=_caution(parts, logits, len(given.codes)),
     )
+
+
+def _caution(parts: Sequence[Evidence], logits: np.ndarray, n_labels: int) -> float:
+    """With hardly a label to check on, be no surer than the evidence expects to be."""
+    expected = [
+        part.expected_accuracy()
+        for part in parts
+        if not part.needs_labels and part.default_weight > 0
+    ]
+    if not (expected and logits.size):
+        return 1.0
+    excess = max(0.0, 1 - max(expected) / confidence(logits))
+    return 1 - excess * _LABELS_TO_JUDGE / (_LABELS_TO_JUDGE + n_labels)
 
 
 def has_zero_shot(parts: Sequence[Evidence]) -> bool:

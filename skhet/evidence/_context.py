@@ -14,7 +14,6 @@ from skhet.preparation._data import PreparedData
 from skhet.preparation._design import Design
 from skhet.preparation._graph import NeighborGraph, diffuse, diffusion_step
 
-_SCORE_DIFFUSION = 0.65
 # Kernel methods cost the cube of this. The last stage trains on every label.
 _MAX_LABELLED = 2000
 _MAX_LABELLED_FOR_BLOCKS = 400
@@ -133,16 +132,12 @@ class Context:
         outside = diffusion_step(self._outside_links, inside, own, alpha)
         return np.vstack([inside, outside])
 
-    def apply(self, column_map: ColumnMap, *, smoothed: bool = True) -> np.ndarray:
-        """Return a map's output for the rows, which the graph may smooth."""
+    def apply(self, column_map: ColumnMap) -> np.ndarray:
+        """Return a map's output for the rows."""
         scores = column_map(self.data.sample_columns)
-        if self._outside.size:
-            outside = column_map(self.data.target.columns(self._outside))
-            scores = np.vstack([scores, outside])
-        # Neighbours share their topic, but seldom all their tags.
-        if self.labels.target.are_tags or not (smoothed and self.uses_graph):
+        if not self._outside.size:
             return scores
-        return self.smoothed(scores, _SCORE_DIFFUSION, 6)
+        return np.vstack([scores, column_map(self.data.target.columns(self._outside))])
 
 
 def first_of_each_class(codes: np.ndarray, n_rows: int) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Evidence from names: columns vote for the classes whose names they lie near."""
 
 import warnings
-from typing import Self
 
 import numpy as np
+from sklearn.metrics import cohen_kappa_score
 
 from skhet.data._phrases import is_catch_all
 from skhet.evidence._base import ZeroShotEvidence
@@ -28,35 +28,47 @@ class NamesEvidence(ZeroShotEvidence):
     )
 
     @classmethod
-    def gather(cls, context: Context) -> dict[str, list[Self]]:
+    def gather(cls, context: Context) -> dict[str, list["NamesEvidence"]]:
         data = context.data
         if data.feature_embeddings is None:
             return {}
         # Classes compete for a row, but tags do not.
         compete = not context.labels.target.are_tags
         catch_all = np.array(is_catch_all(context.labels.target_phrases)) & compete
-        found = [_votes_by_vectors(context, catch_all)]
+        found = {NamesEvidence: _votes_by_vectors(context, catch_all)}
         if data.embeddings is None or data.target.feature_map.encoded_columns:
-            found.append(_votes_by_texts(context, catch_all))
-        usable = [part for part in found if part is not None]
+            found[NamesAsTexts] = _votes_by_texts(context, catch_all)
+        usable = {kind: part for kind, part in found.items() if part is not None}
         if not usable:
             return {}
         is_blind = catch_all & (context.class_counts == 0)
         if is_blind.any():
             _warn_once(context, is_blind, _CATCH_ALL_WARNING)
         offsets, weight = _CATCH_ALL_OFFSET * is_blind, _WEIGHT / len(usable)
-        return {
-            cls.kind: [
-                cls(
-                    context,
-                    positions,
-                    _centred(votes) if compete else votes,
-                    weight * trust,
-                    offsets,
-                )
-                for positions, votes, trust in usable
-            ]
-        }
+        parts = []
+        for kind, (positions, votes, trust) in usable.items():
+            votes = _centred(votes) if compete else votes
+            parts.append(kind(context, positions, votes, weight * trust, offsets))
+        return {cls.kind: parts}
+
+
+class NamesAsTexts(NamesEvidence):
+    """Each row's likeness to the names, which may have little to do with the texts."""
+
+    def expected_accuracy(self) -> float:
+        """Names that suit the texts give a row and its neighbours the same class.
+
+        On the benchmarks, accuracy above chance is about the square of that kappa.
+        """
+        context = self.context
+        if not context.uses_graph:
+            return 1.0
+        own = self._own_scores[: len(context.data.sample)]
+        codes, nearby = own.argmax(axis=1), (context.graph.links @ own).argmax(axis=1)
+        if len(np.union1d(codes, nearby)) == 1:
+            return 1.0
+        chance, kappa = 1 / context.n_classes, cohen_kappa_score(codes, nearby)
+        return chance + (1 - chance) * max(kappa, 0) ** 2
 
 
 _Votes = tuple[np.ndarray, np.ndarray, float]  # positions, their votes, and the trust

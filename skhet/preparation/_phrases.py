@@ -14,7 +14,6 @@ from skhet.preparation._text import NGRAM_PREFIX
 
 # Any two words share shorter runs of characters by chance.
 _TELLING_NGRAM = 4
-MODE = 0
 
 
 def read_phrases(data: PreparedData, phrases: Sequence[str]) -> ColumnMap | None:
@@ -33,9 +32,8 @@ def read_phrases(data: PreparedData, phrases: Sequence[str]) -> ColumnMap | None
         own = own.toarray() if sparse.issparse(own) else own
         if block.kind == WORDS:
             own = own * _is_found(data, block, own, phrases)[:, None]
-            parts.append(_with_related_words(data, block, own))
-        else:
-            parts.append(_distinctive(data, block, own))
+            own = _with_related_words(data, block, own)
+        parts.append(own)
     positions = np.concatenate([block.positions for block in blocks])
     coef = np.hstack(parts).T.astype(np.float32)
     return ColumnMap(positions, np.ascontiguousarray(coef), np.zeros(len(phrases)))
@@ -71,15 +69,3 @@ def _with_related_words(
     kept = row_norms(rows @ basis).sum() / (row_norms(rows).sum() or 1.0)
     related = block.weight * normalize(own @ basis) @ basis.T / (kept or 1.0)
     return (own + related) / 2
-
-
-def _distinctive(data: PreparedData, block: Block, own: np.ndarray) -> np.ndarray:
-    """Remove from the phrases' embeddings what they share."""
-    is_read = own.any(axis=1, keepdims=True)
-    if MODE == 0:
-        return own
-    if MODE == 1:
-        centre = data.sample_columns.select(block.positions).dense.mean(axis=0)
-    else:
-        centre = own.mean(axis=0)
-    return block.weight * normalize((own - centre) * is_read)
