@@ -129,11 +129,13 @@ def training_rows(
         # Denormal numbers would slow every product down.
         proba[proba < 1e-6] = 0
         weights = np.append(weights, sureness * targets.weights[pseudo_labels.rows])
-    codes = proba.argmax(axis=1)
     if isinstance(class_weight, str):
-        totals = np.bincount(codes, weights, n_classes)
+        totals = weights @ proba
         class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)
-    weights = weights * class_weight[codes]
+    # Each class's part of a soft label is weighted, and not only its likeliest class.
+    proba = proba * class_weight.astype(np.float32)
+    sums = proba.sum(axis=1)
+    weights, proba = weights * sums, proba / np.where(sums > 0, sums, 1)[:, None]
     if not weights.any():
         raise ValueError("class_weight gives zero weight to every class that has rows.")
     return TrainingRows(positions, proba, weights)
