@@ -11,10 +11,12 @@ from scipy import linalg
 
 from skhet.preparation._design import Design
 
-_MAX_STEPS = 25
+# Further steps change few predictions, and small problems can afford more.
+_MIN_STEPS, _MAX_STEPS = 8, 30
+_AFFORDABLE_CELLS = 7_000_000
 _TOLERANCE = 2e-3
-# About this share of the rows is inside the margin, and so gives the loss curvature.
-_ACTIVE_SHARE = 0.1
+# Rows inside the margin give the loss its curvature: about this share of a class's own.
+_ACTIVE_SHARE = 0.4
 _MAX_GRAM_COLUMNS = 2000
 
 
@@ -50,10 +52,11 @@ def fit_one_vs_rest(
     coef = np.zeros((design.shape[1] + 1, proba.shape[1]), dtype=np.float32)
     coef[-1] = fit_intercept * (2 * positive.sum(axis=0) / weights.sum() - 1)
     scores = (np.zeros_like(positive) + offsets + coef[-1]).astype(np.float32)
-    precondition = _preconditioner(design, weights, penalty, fit_intercept)
+    active = weights * (_ACTIVE_SHARE / proba.shape[1])
+    precondition = _preconditioner(design, active, penalty, fit_intercept)
     direction, last_descent = np.zeros_like(coef), np.zeros_like(coef)
     last_slope = np.zeros_like(coef[0])
-    for _ in range(_MAX_STEPS):
+    for _ in range(np.clip(_AFFORDABLE_CELLS // scores.size, _MIN_STEPS, _MAX_STEPS)):
         residual, curvature = squared_hinge(scores, positive, negative)
         gradient = np.vstack(
             [design.transposed_product(residual), residual.sum(axis=0)]
@@ -86,7 +89,6 @@ def _preconditioner(
     design: Design, weights: np.ndarray, penalty: float, fit_intercept: bool
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return an approximate inverse Hessian: exact among the dense columns, if few."""
-    weights = _ACTIVE_SHARE * weights
     n_sparse, dense = design.sparse.shape[1], design.dense * np.sqrt(weights)
     squares = np.r_[design.sparse.power(2).T @ weights[:, 0], _dots(dense, dense)]
     # Without a floor, an unpenalised and constant column would divide by zero.
