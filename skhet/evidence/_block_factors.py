@@ -1,9 +1,18 @@
-"""Weighing the blocks of features by the labels, as a Gaussian process would."""
+"""Weighing the blocks of features by the labels.
+
+A Gaussian process's marginal likelihood gives the direction in which the factors should
+change. It judges a regression, and overrates words among many classes, so held-out
+classification decides how far to go.
+"""
 
 import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
+from skhet.data._folds import deal_folds
+from skhet.evidence._held_out import N_FOLDS, held_out_ridge
+from skhet.evidence._weighting import standardised
 from skhet.preparation._design import Design
 
 # The noise of a class indicator, against a signal of 1.
@@ -13,6 +22,10 @@ NOISE = 0.3
 _PRIOR_SPREAD = 0.5
 _COMMON_SPREAD = 1.0
 _MAX_BLOCKS = 50
+# Multiples of the likelihood's change to try, and the prior spread of the result.
+_STEPS = (0, 0.5, 1, 2, 3, 5, 8)
+_STEP_SPREAD = 1.0
+_INVERSE_TEMPERATURES = (0.5, 1, 1.5, 2)
 
 
 def fit_block_factors(
@@ -27,11 +40,13 @@ def fit_block_factors(
         return factors
     # Very many blocks would not fit in memory, so the last ones share a factor.
     groups = np.minimum(np.arange(len(factors)), _MAX_BLOCKS - 1)
-    kernels = [design.select(groups[blocks] == g).gram() for g in np.unique(groups)]
+    kernels = np.array(
+        [design.select(groups[blocks] == g).gram() for g in np.unique(groups)], float
+    )
     result = minimize(
         negative_log_evidence,
         np.zeros(len(kernels)),
-        args=(np.array(kernels, dtype=float), indicators - indicators.mean(axis=0)),
+        args=(kernels, indicators - indicators.mean(axis=0)),
         jac=True,
         method="L-BFGS-B",
         bounds=[(-5, 5)] * len(kernels),
@@ -39,7 +54,28 @@ def fit_block_factors(
         # the loss has a large constant, so a loose tolerance would stop there.
         options={"maxiter": 50, "ftol": 1e-10, "gtol": 1e-2},
     )
-    return np.exp(result.x)[groups]
+    candidates = np.outer(_STEPS, result.x - result.x.mean())
+    losses = [held_out_loss(own, kernels, indicators) for own in candidates]
+    return np.exp(candidates[np.argmin(losses)])[groups]
+
+
+def held_out_loss(
+    log_factors: np.ndarray, kernels: np.ndarray, indicators: np.ndarray
+) -> float:
+    """Return ridge's held-out log loss with these factors, plus their prior's."""
+    kernel = np.tensordot(np.exp(2 * log_factors), kernels, axes=1)
+    kernel /= kernel.diagonal().mean() or 1.0
+    scores = held_out_ridge(
+        kernel + 1 + NOISE * np.eye(len(kernel)),
+        indicators - indicators.mean(),
+        deal_folds(indicators.argmax(axis=1), N_FOLDS, restart=True),
+    )
+    scores = standardised(scores)
+    loss = min(
+        -np.vdot(indicators, log_softmax(factor * scores, axis=1))
+        for factor in _INVERSE_TEMPERATURES
+    )
+    return float(loss + log_factors @ log_factors / _STEP_SPREAD**2 / 2)
 
 
 def negative_log_evidence(

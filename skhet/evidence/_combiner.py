@@ -13,6 +13,7 @@ from skhet.data._folds import deal_folds
 from skhet.data._targets import rank_within_class
 from skhet.evidence._base import Evidence
 from skhet.evidence._context import Context, Examples
+from skhet.evidence._held_out import N_FOLDS
 from skhet.evidence._weighting import confidence, fit_weights, with_class_sizes
 from skhet.preparation._columns import ColumnMap
 from skhet.preparation._space import FeatureSpace
@@ -21,7 +22,6 @@ from skhet.preparation._space import FeatureSpace
 # is worth.
 _PROTOTYPE_SHARE = 0.2
 _PROTOTYPE_WORTH = 2.5
-_N_FOLDS = 5
 # Added to each class's count of labels, to guess its share of the rows.
 _PSEUDO_COUNT = 2.0
 # Once there are this many labels, they and `expected_accuracy` have an equal say.
@@ -141,7 +141,7 @@ def _validated(
         return choices[0], biases
     # Every fold takes rows from all classes alike. Leaving out one row at a time would
     # weaken only the true class, which at two labels a class halves its score.
-    folds = deal_folds(given.codes, _N_FOLDS, restart=True)
+    folds = deal_folds(given.codes, N_FOLDS, restart=True)
     folds[np.isin(given.codes, examples.codes[len(folds) :]) & (folds < 0)] = 0
     scores = np.stack([part.held_out_scores(examples, folds) for part in parts])
     # Where only the first labels of a class are in play, they stand for the rest.

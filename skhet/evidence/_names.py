@@ -22,9 +22,9 @@ class NamesEvidence(ZeroShotEvidence):
 
     kind = "names"
     requirement = (
-        "texts, and class names or label_terms that resemble them; or else "
-        "label_embeddings, and columns whose names they know (from a vectorizer or a "
-        "DataFrame) or feature_embeddings"
+        "texts (an earlier Pipeline step belongs in vectorizer=), and class names or "
+        "label_terms that resemble them; or else label_embeddings, and columns whose "
+        "names they know (from a vectorizer or a DataFrame) or feature_embeddings"
     )
 
     @classmethod

@@ -5,9 +5,9 @@ from abc import abstractmethod
 import numpy as np
 from scipy import linalg
 
-from skhet.data._folds import NEVER_TESTED
 from skhet.evidence._base import Evidence
 from skhet.evidence._context import Context, Examples
+from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._weighting import standardised
 
 
@@ -66,16 +66,3 @@ def balanced(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Rescale the weights so that every class has the same total."""
     totals = np.bincount(codes, weights)
     return weights * totals[totals > 0].mean() / totals[codes]
-
-
-def held_out_ridge(
-    covariance: np.ndarray, targets: np.ndarray, folds: np.ndarray
-) -> np.ndarray:
-    """Predict each of the first rows without its fold; NEVER_TESTED ones get 0."""
-    inverse = linalg.inv(covariance)
-    dual_coef, scores = inverse @ targets, np.zeros((len(folds), targets.shape[1]))
-    for fold in np.unique(folds[folds != NEVER_TESTED]):
-        test = np.flatnonzero(folds == fold)
-        residuals = np.linalg.solve(inverse[np.ix_(test, test)], dual_coef[test])
-        scores[test] = targets[test] - residuals
-    return scores

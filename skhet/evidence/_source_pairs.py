@@ -7,7 +7,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
-from skhet.evidence._ridge import held_out_ridge
+from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._source_base import LinkEvidence, SourceModel
 from skhet.evidence._source_ridge import fit_source_ridge
 from skhet.evidence._source_tests import skill

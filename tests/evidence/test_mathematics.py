@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from sklearn.kernel_ridge import KernelRidge
 
 from skhet.evidence._block_factors import fit_block_factors, negative_log_evidence
-from skhet.evidence._ridge import held_out_ridge
+from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._weighting import penalised_log_loss
 from skhet.preparation._design import Design
 
