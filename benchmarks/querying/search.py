@@ -53,7 +53,10 @@ def asreview(texts, y):
 
 def skhet(texts, y, model, seeds):
     """Also return how many rows had been read when `should_stop` first said so."""
-    classifier = HeteroEmbeddingClassifier(encoder=model, memory=cache_folder().name)
+    # The ranking is the same with any `evidence`, and this makes the refits cheaper.
+    classifier = HeteroEmbeddingClassifier(
+        encoder=model, evidence=None, memory=cache_folder().name
+    )
     learner = ProactiveLearner(classifier, "search", pos_label=1, random_state=0)
     learner.fit(texts).label(seeds, np.sign(y[seeds]))
     read, stop = list(seeds), None

@@ -24,9 +24,9 @@ from skhet.active.strategies._base import in_batches
 from skhet.active.strategies._search import Search, check_pos_label, is_wanted
 
 # Predictions have settled if doubling the labels moved them by less than this.
-_MAX_MOVEMENT = 0.1
+_MAX_MOVEMENT = 0.06
 # With fewer labels, predictions that stand still may only not have started to move.
-_MIN_LABELS, _MIN_LABELS_A_CLASS = 40, 4
+_MIN_LABELS, _MIN_LABELS_A_CLASS = 40, 5
 _MAX_STOP_ROWS = 5_000
 _RECALL, _SIGNIFICANCE = 0.95, 0.05
 _N_FOLDS = 10
