@@ -64,6 +64,16 @@ def other_units(draw, quick):
     return unnamed(*two_sites(draw))
 
 
+def webcam(draw, quick):
+    """Shop photographs and a webcam's differ far more than two hospitals do."""
+    shop, data = datasets.load_images("amazon"), datasets.load_images("webcam")
+    names = [f"visual word {i}." for i in range(data.X.shape[1])]
+    data.X, data.X_test = (
+        pd.DataFrame(X, columns=names) for X in (data.X, data.X_test)
+    )
+    return unnamed(Domain(shop.X, shop.y, feature_names=names), data)
+
+
 def newsgroups(draw, quick, evidence=("neighbors", "source")):
     classifier = text_classifier("masakhanews-fra", "20news", quick, evidence=evidence)
     return classifier, datasets.load_texts("masakhanews-fra", quick)
@@ -80,6 +90,12 @@ def some_classes(draw, quick):
     return named_classifier(data.y, MULTILINGUAL, quick, source=source), data
 
 
+def unrelated_classes(draw, quick):
+    tweets, data = (datasets.load_texts(n, quick) for n in ("tweet-emotion", "gnad"))
+    source = Domain(tweets.X[:300], tweets.y[:300])
+    return named_classifier(data.y, MULTILINGUAL, quick, source=source), data
+
+
 def reuters(language, draw, quick, **options):
     source, data = paired_reuters(language, draw, **options)
     return unnamed(source, data, **({"lsa_components": 20} if quick else {}))
@@ -89,13 +105,15 @@ SENTENCES = {"Spanish": "sib200-spa", "Chinese": "sib200-zho"}
 # The link, the task's name, the task, and whether the target's class names are used.
 TASKS = [
     ("Columns", "Breast cancer, other units", other_units, False),
+    ("Columns", "Webcam pictures from a shop's", webcam, False),
     ("Words", "French news from 20news", newsgroups, False),
     ("Words", "The same, with class names", partial(newsgroups, evidence="auto"), True),
     *(
         ("Encoder", f"{name} from English", partial(sentences, target), False)
         for name, target in SENTENCES.items()
     ),
-    ("Encoder", "gnad from French, with class names", some_classes, True),
+    ("Encoder", "gnad from French: some classes, with names", some_classes, True),
+    ("Encoder", "gnad from emotions: unrelated, with names", unrelated_classes, True),
     ("150 pairs", "Reuters French from English", partial(reuters, "fr"), False),
     ("150 pairs", "Reuters German from English", partial(reuters, "de"), False),
     (
@@ -123,13 +141,16 @@ def no_source(source, draw):
     return None
 
 
-def links(draws, quick):
+def links(all_draws, quick):
     for link, name, task, has_names in progress(
-        TASKS[::3] if quick else TASKS, "links"
+        TASKS[::4] if quick else TASKS, "links"
     ):
         is_linked = link not in ("None", "Shuffled pairs")
+        is_spoilt = is_linked and not has_names
+        # Each fit trains on all of 20news.
+        draws = all_draws[:3] if link == "Words" else all_draws
         # With no label, only the columns and the pairs are drawn.
-        few = draws if link in ("Columns", "150 pairs") else draws[:1]
+        few = draws if task is other_units or link == "150 pairs" else draws[:1]
         yield [
             link,
             name,
@@ -138,7 +159,7 @@ def links(draws, quick):
             mean_accuracy(task, 2, draws, quick, no_source),
             mean_accuracy(task, 2, draws, quick),
             *(
-                mean_accuracy(task, 2, draws, quick, spoil) if is_linked else ""
+                mean_accuracy(task, 2, draws, quick, spoil) if is_spoilt else ""
                 for spoil in (shuffled, misnamed)
             ),
         ]
