@@ -8,15 +8,14 @@ import importlib
 import inspect
 import re
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import LinearSVC
 
-from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold, mask_labels
 
 # Each module, and the words that say what it is about.
@@ -29,17 +28,6 @@ TARGET = {
     "scipy.optimize": "optimization",
     "scipy.signal": "signal filter",
     "scipy.stats": "statistics",
-}
-SOURCE = {
-    "numpy.fft": "fourier",
-    "numpy.linalg": "linear algebra",
-    "numpy.ma": "masked array",
-    "numpy.polynomial.polynomial": "polynomial",
-    "numpy.random": "random distribution",
-    "sklearn.cluster": "clustering",
-    "sklearn.feature_extraction.image": "image patches",
-    "sklearn.linear_model": "regression",
-    "sklearn.metrics": "score",
 }
 GIVEAWAYS = re.compile(
     r"^(Examples|See Also|References)\n-+\n.*?(?=^\w[\w ]*\n-{3,}\n|\Z)",
@@ -59,48 +47,40 @@ def docstrings(modules: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
     return np.array(list(found), dtype=object), np.array(list(found.values()))
 
 
-def train_word_vectors(texts: list[str]) -> Any:
-    """Return skip-gram vectors; with your own data, download good ones instead."""
-    try:
-        from gensim.models import Word2Vec
-    except ImportError:
-        raise SystemExit("The demo needs gensim, and so Python 3.11 to 3.13.") from None
-    sentences = [re.findall(r"[a-z]{2,}", text.lower()) for text in texts]
-    return Word2Vec(sentences, sg=1, window=10, min_count=3, epochs=8, workers=1).wv
-
-
 def main(plot: str | None, cache: str) -> None:
-    """Compare, explain, query and, if asked, draw."""
+    """Compare, search, explain, query and, if asked, draw."""
     X, X_test, y, y_test = train_test_split(*docstrings(TARGET), random_state=0)
-    source = Domain(*docstrings(SOURCE), label_terms=SOURCE)
     few = mask_labels(y, 3, random_state=0)
     known = np.flatnonzero(few)  # the others are None
     print(f"{len(X)} docstrings, {len(known)} of them labelled; {len(X_test)} to test")
 
-    vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5)
-    tfidf = clone(vectorizer).fit(X)
-    svm = LinearSVC().fit(tfidf.transform(X[known]), y[known])
-    print(f"\nLinearSVC  {svm.score(tfidf.transform(X_test), y_test):.1%}")
+    print("\nTest accuracy")
+    tfidf = TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5).fit(X)
+    rows = tfidf.transform([*X[known], *TARGET.values()])
+    svm = LinearSVC().fit(rows, [*y[known], *TARGET])
+    accuracy = svm.score(tfidf.transform(X_test), y_test)
+    print(f"  {accuracy:.1%}  LinearSVC, with the class names as rows")
 
     classifier = HeteroEmbeddingClassifier(
-        vectorizer=vectorizer,
-        source=source,
-        label_embeddings=train_word_vectors([*X, *source.X]),
-        label_terms=TARGET,
-        memory=cache,
-        random_state=0,
+        classes=list(TARGET), label_terms=TARGET, memory=cache, random_state=0
     )
-    grid = {"n_components": [320, 4], "margin": [0.1, 0.5]}
-    search = GridSearchCV(classifier, grid, cv=LabeledKFold(3, random_state=0))
-    best = search.fit(X, few).best_estimator_
-    print(f"skhet      {best.score(X_test, y_test):.1%}  with {search.best_params_}")
+    print(f"  {classifier.fit(X).score(X_test, y_test):.1%}  skhet, with no label")
+    print(f"  {classifier.fit(X, few).score(X_test, y_test):.1%}  skhet")
 
-    print("\nWhat each kind of evidence adds, at the default settings")
-    kinds = ["neighbors", "names", "source"]
-    for evidence in [[], *([kind] for kind in kinds), kinds]:
-        classifier.set_params(evidence=evidence).fit(X, few)
-        name = " + ".join(evidence) or "none"
-        print(f"  {classifier.score(X_test, y_test):.1%}  {name}")
+    print("\nCross-validated log loss on the labelled rows")
+    grid = {"n_components": [2, 4, "auto"], "margin": [0.1, 1]}
+    cv = LabeledKFold(3, random_state=0)
+    search = GridSearchCV(classifier, grid, scoring="neg_log_loss", cv=cv).fit(X, few)
+    results, best = search.cv_results_, search.best_estimator_
+    for score, cell in zip(results["mean_test_score"], results["params"], strict=True):
+        print(f"  {-score:.3f}  {cell}")
+
+    print("\nThe words behind three predictions")
+    for (row, label), words in explain(best, X_test[:3], n_features=3).groupby(
+        ["row", "label"]
+    ):
+        title = X_test[row].splitlines()[0][:50]
+        print(f"  {title:50}  {label}: {', '.join(words['feature'])}")
 
     print("\nAsking for the most useful labels")
     learner = ProactiveLearner(best, random_state=0).fit(X, few)

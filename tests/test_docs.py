@@ -18,8 +18,6 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    if re.search("gensim|skhet.demo", "".join(BLOCK.findall(text))):
-        pytest.importorskip("gensim")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("builtins.input", lambda prompt="": "sport")
     plt.switch_backend("Agg")

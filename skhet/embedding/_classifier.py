@@ -312,7 +312,7 @@ class HeteroEmbeddingClassifier(
         return self._network.target.decide(scores)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return calibrated probabilities, of shape (n_samples, n_classes)."""
+        """Return the probabilities, of shape (n_samples, n_classes)."""
         return self._on_rows(self._proba, X)
 
     def decision_function(self, X: Any) -> np.ndarray:
