@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 from skhet.data._domain import Domain
 from skhet.data._rows import Matrix
@@ -122,22 +123,20 @@ def training_rows(
     proba = (targets.codes[positions, None] == np.arange(n_classes)).astype(np.float32)
     weights = targets.weights[positions]
     if pseudo_labels is not None:
-        logits = pseudo_labels.logits.astype(np.float32)
-        sureness = softmax(logits, axis=1).max(axis=1)
         positions = np.concatenate([positions, pseudo_labels.rows])
-        proba = np.vstack([proba, softmax(_SHARPENING * logits, axis=1)])
-        # Denormal numbers would slow every product down.
-        proba[proba < 1e-6] = 0
-        weights = np.append(weights, sureness * targets.weights[pseudo_labels.rows])
+        proba = np.vstack([proba, softmax(pseudo_labels.logits, axis=1)], dtype="f4")
+        weights = np.append(weights, targets.weights[pseudo_labels.rows])
     if isinstance(class_weight, str):
         totals = weights @ proba
         class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)
     # Each class's part of a soft label is weighted, and not only its likeliest class.
     proba = proba * class_weight.astype(np.float32)
-    sums = proba.sum(axis=1)
-    weights, proba = weights * sums, proba / np.where(sums > 0, sums, 1)[:, None]
+    weights = weights * proba.max(axis=1)
     if not weights.any():
         raise ValueError("class_weight gives zero weight to every class that has rows.")
+    proba = normalize(normalize(proba, norm="max") ** _SHARPENING, norm="l1")
+    # Denormal numbers would slow every product down.
+    proba[proba < 1e-6] = 0
     return TrainingRows(positions, proba, weights)
 
 

@@ -43,20 +43,25 @@ def fit_block_factors(
     kernels = np.array(
         [design.select(groups[blocks] == g).gram() for g in np.unique(groups)], float
     )
-    result = minimize(
+    likeliest = likeliest_log_factors(kernels, indicators - indicators.mean(axis=0))
+    candidates = np.outer(_STEPS, likeliest - likeliest.mean())
+    losses = [held_out_loss(own, kernels, indicators) for own in candidates]
+    return np.exp(candidates[np.argmin(losses)])[groups]
+
+
+def likeliest_log_factors(kernels: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Minimise `negative_log_evidence`."""
+    return minimize(
         negative_log_evidence,
         np.zeros(len(kernels)),
-        args=(kernels, indicators - indicators.mean(axis=0)),
+        args=(kernels, targets),
         jac=True,
         method="L-BFGS-B",
         bounds=[(-5, 5)] * len(kernels),
         # The first step may land on the plateau where blocks are switched off, and
         # the loss has a large constant, so a loose tolerance would stop there.
         options={"maxiter": 50, "ftol": 1e-10, "gtol": 1e-2},
-    )
-    candidates = np.outer(_STEPS, result.x - result.x.mean())
-    losses = [held_out_loss(own, kernels, indicators) for own in candidates]
-    return np.exp(candidates[np.argmin(losses)])[groups]
+    ).x
 
 
 def held_out_loss(

@@ -22,8 +22,9 @@ from skhet.preparation._space import FeatureSpace
 # is worth.
 _PROTOTYPE_SHARE = 0.2
 _PROTOTYPE_WORTH = 2.5
-# Added to each class's count of labels, to guess its share of the rows.
-_PSEUDO_COUNT = 2.0
+# Added to each class's count of labels, to guess its share of the rows. It is high
+# because labels that a strategy chose are no random sample.
+_PSEUDO_COUNT = 5.0
 # Once there are this many labels, they and `expected_accuracy` have an equal say.
 _LABELS_TO_JUDGE = 3
 
@@ -74,6 +75,7 @@ def combine(
         first = prototypes(context, pool_logits(weights * ~learns, given))
         examples = given.extended(first)
     if pool.size or is_zero_shot:
+        choices = _or_without_graph(parts, choices)
         weights, biases = _validated(context, parts, examples, choices, biases)
     logits = np.empty((0, context.n_classes))
     if pool.size:
@@ -125,6 +127,20 @@ def _default_weights(parts: Sequence[Evidence], n_labels: float) -> np.ndarray:
     worths = np.geomspace(claimed, Evidence.worth, 3 if claimed > Evidence.worth else 1)
     discounts = (n_labels + 1) / (n_labels + worths[:, None])
     return weights * np.where([part.needs_labels for part in parts], discounts, 1)
+
+
+def _or_without_graph(parts: Sequence[Evidence], choices: np.ndarray) -> np.ndarray:
+    """Add a last choice, for classes that cut across the clusters.
+
+    In it, what learns from the labels alone takes over the weight of the graph.
+    """
+    by_graph = np.array([part.needs_graph for part in parts])
+    learns = np.array([part.needs_labels for part in parts])
+    weights = choices[-1] * ~by_graph
+    if not (by_graph.any() and weights[learns].any()):
+        return choices
+    weights[learns] *= choices[-1, learns].sum() / weights[learns].sum()
+    return np.vstack([choices, weights])
 
 
 def _validated(

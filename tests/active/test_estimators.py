@@ -209,9 +209,10 @@ def test_a_round_repeats_no_label_free_work(strategy, calls, texts, blobs, few):
     classifier = HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), source=source)
     learner = ProactiveLearner(classifier, strategy, budget=20, verbose=0)
     learner.fit(texts, few).run(y.__getitem__)
-    assert calls == {"fit_transform": 2, "neighbor_links": 1}
+    # One fit for each domain, and one transform that reads the names of the classes.
+    assert calls == {"fit_transform": 2, "transform": 1, "neighbor_links": 1}
     learner.add_pool(texts[:3])
-    assert calls == {"fit_transform": 3, "neighbor_links": 2}
+    assert calls == {"fit_transform": 3, "transform": 2, "neighbor_links": 2}
 
 
 def test_a_round_does_not_refit_a_pipelines_label_free_steps(calls, texts, blobs):

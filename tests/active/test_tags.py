@@ -21,7 +21,7 @@ LISTS = np.fromiter((TAGS[row].tolist() for row in X > 0), dtype=object)
 ESTIMATORS = {
     "default": None,
     "logistic": OneVsRestClassifier(LogisticRegression()),
-    "forest": RandomForestClassifier(10, max_features=None),
+    "forest": RandomForestClassifier(10, max_features=None, random_state=0),
 }
 
 

@@ -171,16 +171,17 @@ def test_empty_and_repeated_texts(text_classifier, corpus):
 @pytest.mark.parametrize("unit", [1e-15, 1e30, [1e-2, 1e-2, 1e-2, 1e-7, 1e-7, 1e-7]])
 def test_units_make_no_difference(blobs, unit):
     X = blobs.X * unit
-    expected = fit(blobs.X, blobs.few, scale=not np.isscalar(unit)).predict_proba(
-        blobs.X
-    )
+    expected = fit(blobs.X, blobs.few).predict_proba(blobs.X)
     assert_allclose(fit(X, blobs.few).predict_proba(X), expected, atol=1e-3)
 
 
 def test_zero_rows_and_constant_columns(blobs):
     X = np.column_stack([blobs.X, np.zeros(90), np.full(90, 1e6)])
     X[-3:, :6] = 0
-    assert fit(X, blobs.few).score(X[:-3], blobs.y[:-3]) > 0.9
+    model, without = fit(X, blobs.few), fit(X[:, :6], blobs.few)
+    assert_array_equal(model.predict(X), without.predict(X[:, :6]))
+    clean = fit(blobs.X, blobs.few).predict(blobs.X[:-3])
+    assert np.mean(model.predict(X[:-3]) == clean) > 0.95
 
 
 @pytest.mark.parametrize("X", [np.ones((6, 3)), sparse.csr_matrix((6, 300))])

@@ -5,7 +5,10 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.kernel_ridge import KernelRidge
 
-from skhet.evidence._block_factors import fit_block_factors, negative_log_evidence
+from skhet.evidence._block_factors import (
+    likeliest_log_factors,
+    negative_log_evidence,
+)
 from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._weighting import penalised_log_loss
 from skhet.preparation._design import Design
@@ -61,7 +64,7 @@ def test_block_factors_are_a_maximum_even_with_many_classes_and_a_weak_signal():
     X = rng.normal(size=(150, 420)) + 0.3 * indicators @ rng.normal(size=(75, 420))
     X /= np.sqrt(2 * np.bincount(blocks))[blocks]
     design = Design(sparse.csr_matrix((150, 0)), np.empty(0), X)
-    factors = fit_block_factors(design, blocks, indicators)
     kernels = np.array([design.select(blocks == block).gram() for block in (0, 1)])
-    _, gradient = negative_log_evidence(np.log(factors), kernels, indicators - 1 / 75)
+    log_factors = likeliest_log_factors(kernels, indicators - 1 / 75)
+    _, gradient = negative_log_evidence(log_factors, kernels, indicators - 1 / 75)
     assert abs(gradient).max() < 0.1
