@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _format1.register_moved_modules()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Domain",

@@ -149,16 +149,15 @@ def test_a_newer_format_is_refused(examples, corpus, name, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", [1])
 @pytest.mark.parametrize("suffix", ["joblib", "skops"])
-def test_files_of_every_format_version_still_open(version, suffix, monkeypatch):
+def test_the_first_files_of_format_1_still_open(suffix, monkeypatch):
     """Never regenerate these files: they stand for what users have saved."""
     if np.__version__ == "1.26.0":
         # NumPy 2 wrote them, and its module names are known only from 1.26.1 on.
         for name in ("", ".multiarray", ".numeric"):
             module = sys.modules[f"numpy.core{name}"]
             monkeypatch.setitem(sys.modules, f"numpy._core{name}", module)
-    path = SAVED / f"version{version}.{suffix}"
+    path = SAVED / f"version1.{suffix}"
     if suffix == "joblib":
         saved = joblib.load(path)
     else:
@@ -176,19 +175,6 @@ def test_files_of_every_format_version_still_open(version, suffix, monkeypatch):
         7,
         *indices,
     ]
-
-
-def write_files_of_this_version(corpus, blobs):
-    """Call this once, from a throwaway test, after raising FORMAT_VERSION."""
-    saved = {}
-    for name, (estimator, rows) in fitted_examples(corpus, blobs).items():
-        expected, columns = outputs(estimator, rows), None
-        if isinstance(rows, pd.DataFrame):
-            rows, columns = rows.to_numpy(), list(rows.columns)
-        saved[name] = [estimator, rows, columns, expected]
-    stem = SAVED / f"version{_persistence.FORMAT_VERSION}"
-    joblib.dump(saved, stem.with_suffix(".joblib"), compress=9)
-    skops.io.dump(saved, stem.with_suffix(".skops"), compression=8)
 
 
 @pytest.mark.parametrize("name", NAMES)

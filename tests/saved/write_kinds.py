@@ -2,10 +2,9 @@
 
 Run this once with the release that closes a format, and never again for that format:
 
-    python tests/saved/write_kinds.py tests/saved/kinds2
+    python -m tests.saved.write_kinds tests/saved/kinds3
 
-Run it on the lower bounds too, as `kinds2-oldest`, and of those keep the joblib file.
-It uses the public interface alone, so that it runs with any release.
+Run it on the lower bounds too, as `kinds3-oldest`, and of those keep the joblib file.
 """
 
 import gzip
@@ -31,6 +30,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import skhet
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
 from skhet.model_selection import LabeledKFold
+from tests.saved.encoder import LetterEncoder
 
 CLASSES = ["health", "money", "sport"]
 N_ROWS = 24
@@ -87,7 +87,21 @@ def make_estimators():
     augmenter = skhet.RBMFeatureAugmenter(source, vectorizer=TfidfVectorizer(), **rbm)
     pipeline = make_pipeline(TfidfVectorizer(), classifier())
     narrow = partial(active.density_overlap, bandwidth=0.5)
+    tags = [label and [label] + ["sport"] * (label == "health") for label in few]
+    gaps = mixed.assign(a=mixed["a"].mask(mixed.index == 9), day="2024-03-01")
+    gaps.loc[::5, "day"] = "2024-05-17"
+    paired = Domain(table, y, pairs=(table, texts))
+    encoded = classifier(encoder=LetterEncoder(), source=source, classes=CLASSES)
     cases = {
+        "raw texts": (classifier(classes=CLASSES), texts, few),
+        "raw table": (classifier(), gaps, few),
+        "encoder": (encoded, texts, few),
+        "pairs": (classifier(source=paired), texts, few),
+        "relu": (classifier(activation="relu", n_components=8), table, few),
+        "tags": (classifier(), texts, tags),
+        "raw augmenter": (skhet.RBMFeatureAugmenter(**rbm), gaps, y),
+        "audited learner": (learner(classifier()), gaps, few),
+        "search learner": (learner(None, "search", pos_label="sport"), texts, few),
         "word vectors": (on_texts(source=None), texts, few),
         "two sources": (on_texts(source=two_sources, evidence="names"), texts, few),
         "no label": (on_texts(), texts, [None] * N_ROWS),
@@ -117,6 +131,9 @@ def make_estimators():
     for name in ["text", "table", "function", "partial", "pipeline", "stock"]:
         working = fitted[f"{name} learner"][0]
         working.label([7, 9], ["sport", y[9]]).skip([8]).label([7], [y[7]])
+    audited = fitted["audited learner"][0]
+    indices, _ = audited.audit(4)
+    audited.label(indices[:3], y[indices[:3]])
     with suppress(ZeroDivisionError):
         fitted["interrupted learner"][0].run(lambda rows: fail_after(y[rows[0]]))
     return fitted
@@ -132,6 +149,7 @@ def record(name, estimator, X, y):
     expected = {}
     if name not in ("cold learner", "interrupted learner"):  # they have yet to fit
         methods = ["predict", "predict_proba", "decision_function", "transform"]
+        methods += ["score_samples"]
         methods += ["predict_source"] * bool(getattr(estimator, "source", None))
         for method in filter(partial(hasattr, estimator), methods):
             result = getattr(estimator, method)(X[:4])
