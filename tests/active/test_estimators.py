@@ -48,8 +48,8 @@ def test_it_is_modals_learner_and_a_scikit_learn_estimator():
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_any_classifier_learns(estimator, strategy, blobs):
-    learner = ProactiveLearner(estimator, strategy, budget=20, random_state=0)
-    assert learner.set_params(simulate=True).fit(*blobs).score(*blobs) > 0.8
+    learner = ProactiveLearner(estimator, strategy, budget=40, random_state=0)
+    assert learner.set_params(simulate=True).fit(*blobs).score(*blobs) > 0.85
     assert not hasattr(estimator, "classes_")
     for method in ("predict_proba", "decision_function"):
         assert hasattr(learner, method) == hasattr(estimator, method)
