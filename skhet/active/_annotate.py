@@ -12,7 +12,7 @@ import numpy as np
 from skhet.active._answers import as_class_type
 from skhet.active._display import printable, quoted, row_text
 from skhet.active._estimators import setting
-from skhet.active._model import find_classes
+from skhet.active._model import find_classes, typeable_classes
 from skhet.active._rounds import answers_left, next_batch
 from skhet.active._rows import Selection
 from skhet.active._store import Event, class_events, new_events
@@ -97,10 +97,11 @@ class Dialogue:
 
     def _obey(self, row: int, text: str) -> bool:
         """Act on one line, and tell whether it settled the question."""
-        classes, _ = find_classes(self.learner, self.session.store)
+        known, _ = find_classes(self.learner, self.session.store)
+        classes = typeable_classes(self.learner, known)
         names = list(map(str, classes.tolist()))
         has_tags = self.session.store.has_tags
-        if not text:
+        if not text or (has_tags and not text.replace(",", "").strip()):
             raise ValueError(f"Type an answer, or {_COMMANDS}.")
         if text in names or not text.startswith("/"):
             parts = text.split(",") if has_tags and text not in names else [text]
@@ -124,7 +125,7 @@ class Dialogue:
             case ["none"]:
                 return self._label(row, set())
             case ["add"]:
-                self._add_class(argument.strip(), len(classes))
+                self._add_class(argument.strip(), len(known))
             case ["classes"]:
                 _say(", ".join(names) or "There is no class yet.")
             case ["quit"]:
@@ -143,9 +144,8 @@ class Dialogue:
         return True
 
     def _record(self, events: list[Event]) -> bool:
-        for event in events:
-            self.done.append(event._replace(batch=self.batch, step=len(self.done)))
-            self.session.record(self.learner, self.done[-1:])
+        self.done += events
+        self.session.record(self.learner, events, self.batch)
         return True
 
     def _add_class(self, name: str, n_classes: int) -> None:

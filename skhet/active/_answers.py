@@ -61,12 +61,15 @@ def read_answers(
     y: Any,
     store: LabelStore,
     classes: np.ndarray,
+    *,
+    typeable: np.ndarray,
     is_closed: bool,
     missing_label: Any,
 ) -> list[Event]:
     """Return the events for the answers that are not blank.
 
-    `classes` are those known so far, and unless `is_closed`, others may come.
+    `classes` are those known so far, and unless `is_closed`, others may come. Texts
+    are read as the `typeable` classes that they spell.
     """
     y = as_batch(y, len(positions), store.has_tags)
     is_first = not (store.training or store.audit_answers)
@@ -80,8 +83,18 @@ def read_answers(
             tag for tag in _columns(y, labels, tags) if tag not in classes.tolist()
         ]
         events = class_events("add_class", added)
+    elif is_tags(y):
+        raise ValueError(
+            "These answers are tags, but this learner takes one label a row, as its "
+            'first label was a single one; label(0, ["a"]) counts as that. For tags, '
+            'unlabel the rows so far and answer as in label([0], [["a"]]), or start '
+            "with fit(X, np.full((len(X), len(classes)), np.nan))."
+        )
     else:
-        labels, given = _read_single_labels(y, classes, missing_label)
+        y = as_label_array(y)
+        is_typed = any(isinstance(answer, str) and answer.strip() for answer in y)
+        known = typeable if is_typed else classes
+        labels, given = _read_single_labels(y, known, missing_label)
     if len(given) != len(positions):
         raise ValueError(
             f"Got {len(given)} labels for {len(positions)} rows. Give one for each "

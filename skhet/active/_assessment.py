@@ -114,6 +114,14 @@ class AssessmentMixin:
                 f"stand for the {len(store) - n_held} that have been added since.",
                 stacklevel=2,
             )
+        if n_missing := len(store.status.audit) - len(answers):
+            n_open = len(store.open_audit)
+            warnings.warn(
+                f"{n_missing} of the audit's {len(store.status.audit)} rows have no "
+                f"answer ({n_missing - n_open} skipped, {n_open} still open). If they "
+                "are the hard ones, the estimate is too high. Answer them with label.",
+                stacklevel=2,
+            )
         model = self._predictor()
         predicted = model.predict(Selection(store.rows, as_positions(answers)).take())
         if model.has_tags:
@@ -126,8 +134,9 @@ class AssessmentMixin:
         """Tell whether more labels are unlikely to pay.
 
         With "search", it is a test at the 5% level that 95% of the wanted rows have
-        been found. Otherwise it tells whether the later half of the labels hardly
-        changed the predictions for the pool, which costs one fit.
+        been found, and never passes while rows of an audit are open. Otherwise it
+        tells whether the later half of the labels hardly changed the predictions for
+        the pool, which costs one fit.
 
         Returns
         -------
@@ -137,9 +146,12 @@ class AssessmentMixin:
         session = self._session
         with session.lock:
             session.sync(self)
+            if _is_search(self) and session.store.open_audit.size:
+                # The ranking never saw them, so no run of misses speaks for them.
+                return False
             if not session.store.pool.size:
                 return True
-            if isinstance(find_strategy(self)[0], Search):
+            if _is_search(self):
                 check_pos_label(self, session.current_model(self).classes)
                 return _has_found_enough(session.store, self.pos_label)
             return _has_settled(self, session.store, session.current_model(self))
@@ -166,7 +178,7 @@ class AssessmentMixin:
         session = self._session
         with session.lock:
             session.sync(self)
-            store, model = session.store, session.current_model(self)
+            store, model = session.store, session.current_model(self, strict=True)
         if len(set(store.training.values())) < 2:
             raise ValueError("suspects needs at least two different labels to compare.")
         given = as_target(store.training, model.classes, model.has_tags)
@@ -191,9 +203,23 @@ def _tag_sets(predicted: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:
     return [tuple(sorted(tags[row].tolist())) for row in predicted.astype(bool)]
 
 
+def _is_search(learner: Any) -> bool:
+    return isinstance(find_strategy(learner)[0], Search)
+
+
+def audit_left_by_search(learner: Any) -> np.ndarray:
+    """Return the audit's open rows, if nothing else keeps a search from stopping."""
+    store = learner._session.store
+    unread = store.open_audit
+    if not (unread.size and _is_search(learner)):
+        return unread[:0]
+    is_done = not store.pool.size or _has_found_enough(store, learner.pos_label)
+    return unread if is_done else unread[:0]
+
+
 def _has_found_enough(store: LabelStore, pos_label: Any) -> bool:
     answers = [store.training[row] for row in store.status.answered]
-    everything = [*store.training.values(), *store.audit_answers.values()]
+    everything = store.answers.values()
     in_order = is_wanted(answers, pos_label)
     n_known = int(is_wanted(everything, pos_label).sum() - in_order.sum())
     n_unread = len(pd.unique(store.keys[store.pool]))
@@ -214,7 +240,7 @@ def prediction_movement(learner: Any, store: LabelStore, model: Model) -> float:
     answered = store.status.answered
     seeds = random.permutation(np.setdiff1d(as_positions(store.training), answered))
     arrivals = [*seeds.tolist(), *answered]
-    earlier = model.without(learner, store, arrivals[len(arrivals) // 2 :])
+    earlier = model.without(learner.estimator, store, arrivals[len(arrivals) // 2 :])
     if not earlier.is_informed:
         return 1.0
     pool = Selection(
@@ -237,6 +263,7 @@ def _held_out_probabilities(
     chances = np.zeros((len(codes), len(model.classes)))
     for fold in range(min(_N_FOLDS, len(codes))):
         held_out = labelled[by_class[fold::_N_FOLDS]]
-        blind = model.without(learner, store, held_out.positions.tolist())
+        hidden = held_out.positions.tolist()
+        blind = model.without(learner.estimator, store, hidden).checked()
         chances[by_class[fold::_N_FOLDS]] = in_batches(blind.probabilities, held_out)
     return chances

@@ -19,6 +19,8 @@ from sklearn.semi_supervised import (
 from sklearn.utils import get_tags
 
 from skhet._pipelines import last_step, unwrap
+from skhet.data._domain import check_label_terms
+from skhet.data._embeddings import embed_labels, resolve_embeddings
 from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.preparation._table import needs_vectorizer
@@ -137,6 +139,16 @@ def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
             "as the learner's estimator."
         )
     as_matrix(rows, name)
+
+
+def check_new_classes(estimator: Any, labels: list[Any]) -> None:
+    """Refuse the classes that the classifier's `label_embeddings` cannot place."""
+    if not labels or not has_projection(estimator) or is_frozen(estimator):
+        return
+    classifier = last_step(estimator)
+    if (embeddings := resolve_embeddings(classifier.label_embeddings)) is not None:
+        terms = check_label_terms(classifier.label_terms) or {}
+        embed_labels(embeddings, labels, terms, "target")
 
 
 def class_scores(fitted: Any, X: Any) -> np.ndarray:

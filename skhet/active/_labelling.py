@@ -7,6 +7,7 @@ import numpy as np
 from skhet.active._annotate import Dialogue
 from skhet.active._answers import read_new_class
 from skhet.active._estimators import setting
+from skhet.active._model import typeable_classes
 from skhet.active._rounds import Oracle, follow, rounds
 from skhet.active._store import aligned, as_positions, class_events, new_events
 
@@ -21,7 +22,8 @@ class LabellingMixin:
     def label(self, indices: Any, y: Any) -> Self:
         """Record or correct the labels of held rows, and refit.
 
-        An invalid label changes nothing. Ctrl-C during the refit loses no answer.
+        An invalid label changes nothing. Valid ones are kept, even if the refit fails
+        or is interrupted.
 
         Parameters
         ----------
@@ -37,16 +39,20 @@ class LabellingMixin:
             The learner.
         """
         session = self._session
-        with session.change(self):
+        with session.lock:
+            session.sync(self)
             y = [y] if np.ndim(indices) == 0 and _are_several(y) else y
             session.record(self, session.read(self, session.positions(indices), y))
+            session.current_model(self)
         return self
 
     def unlabel(self, indices: Any) -> Self:
         """Take back the labels at these positions, refund the budget, and refit."""
         session = self._session
-        with session.change(self):
+        with session.lock:
+            session.sync(self)
             session.record(self, new_events("unlabel", session.positions(indices)))
+            session.current_model(self)
         return self
 
     def skip(self, indices: Any) -> Self:
@@ -64,8 +70,10 @@ class LabellingMixin:
         """Accept one more class or tag from now on, and refit."""
         session = self._session
         # The refit comes first, so a class that the classifier refuses leaves no trace.
-        with session.change(self, is_answer=False):
+        with session.trial(self):
             classes = session.model.classes
+            if isinstance(label, str):
+                classes = typeable_classes(self, classes)
             label = read_new_class(label, classes, setting(self, "missing_label"))
             session.store = session.store.with_events(
                 class_events("add_class", [label])
@@ -74,7 +82,7 @@ class LabellingMixin:
 
     def add_pool(self, X: Any) -> Self:
         """Append unlabelled rows. The rows held keep their positions."""
-        with self._session.change(self, is_answer=False):
+        with self._session.trial(self):
             self._session.append(self, X)
         return self
 

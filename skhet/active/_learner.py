@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_count, check_number, check_option, check_seed
 from skhet.active._answers import read_seeds
-from skhet.active._assessment import AssessmentMixin
+from skhet.active._assessment import AssessmentMixin, audit_left_by_search
 from skhet.active._estimators import (
     check_classifier,
     check_readable,
@@ -104,7 +104,7 @@ class ProactiveLearner(
     Attributes
     ----------
     estimator_ : classifier or None
-        The fitted clone: None while there is nothing to learn from, and a
+        The fitted clone: None while there is too little to learn from, and a
         ``DummyClassifier`` while there is only one class.
     classes_ : ndarray of shape (n_classes,)
         `classes`, or those seen so far, or in a simulation all those of `y`.
@@ -186,6 +186,7 @@ class ProactiveLearner(
             given = self._start(X, y, hide=self.simulate)
             if self.simulate:
                 follow(self, simulated_rounds(self, given), show=bool(self.verbose))
+                self._session.current_model(self, strict=True)
         return self
 
     def query(
@@ -224,6 +225,9 @@ class ProactiveLearner(
         if n_instances is None:
             n_instances = self.batch_size if X_pool is None else preset
         indices, metrics = strategy.query(candidates, n_instances)
+        if X_pool is None and (unread := audit_left_by_search(self)).size:
+            indices = unread[:n_instances]
+            metrics = np.full(len(indices), np.nan)
         rows = Selection(candidates.pool.rows, indices).take()
         if return_metrics and metrics is None:
             warnings.warn("The query strategy returns no scores.", stacklevel=2)
@@ -312,7 +316,7 @@ class ProactiveLearner(
                 "simulate=True needs a budget: the number of labels to reveal."
             )
 
-    def _start(self, X: Any, y: Any, *, hide: bool) -> Labels:
+    def _start(self, X: Any, y: Any, *, hide: bool, strict: bool = True) -> Labels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
         self._check_parameters()
         estimator, named = or_default(self.estimator), setting(self, "classes")
@@ -342,13 +346,16 @@ class ProactiveLearner(
             space.prepared()
         self._live = Session(store, Model(space, classes))
         if y is not None and hasattr(self, "_is_clone"):
-            self._live.current_model(self)
+            self._live.current_model(self, strict=strict)
         else:
-            self._live.resume(self)
+            self._live.resume(self, strict=strict)
+        if self._live.model.failure and not strict:
+            # Rows that the first steps refuse could never be taken back.
+            space.prepared()
         return given.seeds
 
     def _predictor(self) -> Model:
-        model = self._session.current_model(self)
+        model = self._session.current_model(self, strict=True)
         if model.fitted is None:
             raise NotFittedError(
                 "This ProactiveLearner cannot predict yet, as no row has a label. "

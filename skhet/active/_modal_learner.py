@@ -58,15 +58,17 @@ class ModALLearner(ActiveLearner):
                 with restored_on_error(self):
                     return self.fit(X).label(np.arange(n_rows), y)
             with restored_on_error(self):
-                self._start(X, y, hide=False)
+                self._start(X, y, hide=False, strict=False)
             return self
         session = self._session
-        with session.change(self):
+        with session.undone_on_error(self):
             before = session.store
             answers = session.read(self, session.append(self, X), y)
             taught = [e.position for e in answers if e.action == "label"]
             copies = before.copies_in_pool(session.store.keys[taught])
             session.record(self, answers + new_events("skip", copies))
+            session.learn_taught_rows(self)
+        session.current_model(self)
         return self
 
     def transform_without_estimating(self, X: Any) -> Any:

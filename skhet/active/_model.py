@@ -1,7 +1,6 @@
 """The model: the classifier as fitted on one set of labels, and its predictions."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from skhet.active._estimators import (
 from skhet.active._features import FeatureSpace
 from skhet.active._rows import Selection
 from skhet.active._store import Labels, LabelStore, indicators
-from skhet.active._training import train, train_tags
+from skhet.active._training import may_lack_labels, train, train_tags
 from skhet.data._labels import read_labels
 from skhet.data._rows import count_rows
 from skhet.data._tags import read_tags
@@ -54,6 +53,15 @@ def find_classes(learner: Any, store: LabelStore) -> tuple[np.ndarray, Any]:
     labels = read_labels(given)[0]
     classes = read_targets(labels, len(labels), classes=named).classes
     return classes, classes if named is None and known else named
+
+
+def typeable_classes(learner: Any, classes: np.ndarray) -> np.ndarray:
+    """Return what a typed answer may spell: `pos_label` too, before any row has it."""
+    wanted, known = learner.pos_label, classes.tolist()
+    if wanted is None or wanted in known or setting(learner, "classes") is not None:
+        return classes
+    is_alike = not known or isinstance(wanted, str) == isinstance(known[0], str)
+    return np.array([*known, wanted]) if is_alike else classes
 
 
 def _find_tags(store: LabelStore, known: list[Any], named: Any) -> np.ndarray:
@@ -88,6 +96,8 @@ class Model:
     has_tags : bool
     added_classes : tuple
         Those of the store, when it was fitted.
+    failure : Exception or None
+        Why there is no `fitted`, if more labels may cure it.
     """
 
     space: FeatureSpace
@@ -97,11 +107,16 @@ class Model:
     labels: Labels | None = None
     has_tags: bool = False
     added_classes: tuple[Any, ...] = ()
+    failure: Exception | None = None
 
     def refitted(self, learner: Any, store: LabelStore) -> "Model":
         """Return the model of the store's labels, with the learner's parameters."""
-        estimator = or_default(learner.estimator)
-        classes, named = find_classes(learner, store)
+        return self._trained(learner.estimator, store, *find_classes(learner, store))
+
+    def _trained(
+        self, estimator: Any, store: LabelStore, classes: np.ndarray, named: Any
+    ) -> "Model":
+        estimator = or_default(estimator)
         parameters = {"classes": classes.tolist() if store.has_tags else named}
         if (
             has_projection(estimator)
@@ -111,18 +126,32 @@ class Model:
             parameters["evidence"] = _without_neighbors(last_step(estimator).evidence)
         space = self.space.with_estimator(estimator)
         fit = train_tags if store.has_tags else train
-        fitted, columns = fit(space, store.training, classes, parameters, self.fitted)
+        labels, failure = store.training, None
+        try:
+            fitted, columns = fit(space, labels, classes, parameters, self.fitted)
+        except Exception as error:
+            if not may_lack_labels(error, space, labels):
+                raise
+            error.add_note(f"The classifier was given {len(labels)} labelled rows.")
+            fitted, columns, failure = None, np.empty(0, dtype=int), error
         return Model(
             space,
             classes,
             fitted,
             columns,
-            store.training,
+            labels,
             store.has_tags,
             store.added_classes,
+            failure,
         )
 
-    def without(self, learner: Any, store: LabelStore, hidden: Any) -> "Model":
+    def checked(self) -> "Model":
+        """Return the model, or raise the error that its fit ended in."""
+        if self.failure is not None:
+            raise self.failure
+        return self
+
+    def without(self, estimator: Any, store: LabelStore, hidden: Any) -> "Model":
         """Return the model that would be, had these rows never been labelled."""
         labels = dict(store.training)
         for row in hidden:
@@ -131,8 +160,7 @@ class Model:
         fewer = replace(fewer, multilabel=store.has_tags)
         # A warm start would remember the hidden labels.
         blank = Model(self.space, self.classes)
-        closed = SimpleNamespace(estimator=learner.estimator, classes=self.classes)
-        return blank.refitted(closed, fewer)
+        return blank._trained(estimator, fewer, self.classes, self.classes)
 
     def with_rows(self, rows: Any) -> "Model":
         """Return the model of more rows, which is current if they change nothing."""
@@ -222,7 +250,7 @@ class Model:
             "fitted": self.fitted,
             "classes": self.classes,
             "columns": self.columns,
-            "is_current": self.is_current(store),
+            "is_current": self.is_current(store) and self.failure is None,
             "seed": self.space.seed,
             "n_fitted": self.space.n_fitted,
         }

@@ -1,7 +1,6 @@
 """Algorithm 1: query, ask the oracle and refit, until the budget is spent."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
 from typing import Any
 from uuid import uuid4
 
@@ -87,14 +86,13 @@ def _ask(learner: Any, oracle: Oracle, positions: np.ndarray) -> None:
         else:
             session.record(learner, events)
             return
-    batch, steps, errors = uuid4().hex, count(), []
+    batch, errors = uuid4().hex, []
     for row, answer in zip(positions, reply, strict=False):
         try:
             events = session.read(learner, np.array([row]), [answer])
         except ValueError as error:
             errors.append(error)
         else:
-            events = [e._replace(batch=batch, step=next(steps)) for e in events]
-            session.record(learner, events)
+            session.record(learner, events, batch)
     if errors:
         raise errors[0]

@@ -21,7 +21,8 @@ Labels = dict[int, Any]
 class Event(NamedTuple):
     """One thing that happened to one row. `batch` and `step` identify it."""
 
-    action: str  # label, unlabel, skip, unskip, audit, add_class or remove_class
+    # label, unlabel, replace_seed, skip, unskip, audit, add_class or remove_class
+    action: str
     position: int | None
     label: Any  # for an audit, how many rows were held when it was drawn
     batch: str
@@ -43,6 +44,12 @@ def class_events(action: str, labels: Iterable[Any]) -> list[Event]:
     """Return one batch of events that concern classes, and no row."""
     batch = uuid4().hex
     return [Event(action, None, label, batch, i) for i, label in enumerate(labels)]
+
+
+def relabelled_rows(events: Iterable[Event]) -> set[int]:
+    """Return the rows whose label these events set or take back."""
+    changes = (event for event in events if event.action in ("label", "unlabel"))
+    return {event.position for event in changes if event.position is not None}
 
 
 class Status(NamedTuple):
@@ -95,6 +102,17 @@ class LabelStore:
         """The rows of the audit that still wait for an answer."""
         settled = self.status.skipped.union(self.audit_answers)
         return as_positions(row for row in self.status.audit if row not in settled)
+
+    @property
+    def answers(self) -> Labels:
+        """Every row's present label, whether it trains the model or tests it."""
+        return self.training | self.audit_answers
+
+    @cached_property
+    def replaced_seeds(self) -> Labels:
+        """The seeds that were corrected or taken back, as `fit` was given them."""
+        marks = (event for event in self.events if event.action == "replace_seed")
+        return {e.position: e.label for e in marks if e.position is not None}
 
     @property
     def labelled(self) -> Selection:

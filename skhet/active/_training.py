@@ -21,6 +21,8 @@ from skhet.embedding import HeteroEmbeddingClassifier
 
 # With this many labels in one class, a splitter that fails has another reason.
 _ENOUGH_TO_SPLIT = 20
+# With this many in every class, so has a classifier.
+_ENOUGH_TO_FIT = 20
 
 
 def train(
@@ -105,6 +107,20 @@ def train_tags(
             "HeteroEmbeddingClassifier or a OneVsRestClassifier around yours."
         )
         raise
+
+
+def may_lack_labels(error: Exception, space: FeatureSpace, labels: Labels) -> bool:
+    """Tell whether more labels may cure the error of a fit.
+
+    scikit-learn has no type for it. Its error for an invalid parameter is a TypeError
+    too, and a HeteroEmbeddingClassifier takes any number of labels.
+    """
+    if not isinstance(error, ValueError) or isinstance(error, TypeError):
+        return False
+    rows = (y if isinstance(y, tuple) else [y] for y in labels.values())
+    counts = Counter(label for row in rows for label in row)
+    is_scarce = bool(counts) and min(counts.values()) < _ENOUGH_TO_FIT
+    return is_scarce and not space.is_the_classifiers
 
 
 def _train_embedding(

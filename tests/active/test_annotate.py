@@ -148,3 +148,27 @@ def test_tags(learner, blobs, typing):
     learner.fit(blobs[0], np.full((90, 4), np.nan)).annotate()
     expected = [["art", "sport"], [], ["finance"], ["art", "polo"], ["sport"]]
     assert answers(learner) == expected
+
+
+def test_commas_alone_are_no_answer(learner, blobs, typing):
+    learner.set_params(estimator=OneVsRestClassifier(LogisticRegression()))
+    typing(",", " , ,", "art,")
+    assert answers(learner.fit(blobs[0], np.full((90, 4), np.nan)).annotate()) == [
+        ["art"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "lines", "expected"),
+    [
+        ("include", ["i", "out", "out", "I"], ["include", "out", "include"]),
+        (1, ["1", "0", "0", "1", "0"], [1, 0, 1, 0]),
+        (1, ["0", "0", "1"], [0, 1]),
+        (True, ["t", "false", "false"], [True, False]),
+    ],
+)
+def test_pos_label_is_a_class_from_the_start(wanted, lines, expected, blobs, typing):
+    typing(*lines)
+    learner = ProactiveLearner(None, "search", pos_label=wanted, batch_size=2)
+    given = answers(learner.fit(blobs[0]).annotate())
+    assert given == expected and type(given[0]) is type(wanted)

@@ -104,3 +104,12 @@ def test_suspects_are_the_flipped_labels(estimator):
     assert sorted(indices - 60) == flipped
     assert_array_equal(suggested, y[indices])
     assert_array_equal(learner.predict_proba(X), before)
+
+
+def test_an_audit_with_gaps_is_not_passed_off_as_whole(blobs, few):
+    X, y = blobs
+    learner = ProactiveLearner(LogisticRegression()).fit(X, few)
+    indices, _ = learner.audit(10)
+    learner.label(indices[:5], y[indices[:5]]).skip(indices[5:7])
+    with pytest.warns(UserWarning, match=r"5 of .* 10 rows .*2 skipped, 3 still open"):
+        assert learner.estimate_accuracy().n == 5

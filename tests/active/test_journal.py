@@ -88,11 +88,14 @@ def test_keys_do_not_depend_on_the_container(mixed_table):
 
 
 def test_an_answer_is_committed_before_the_refit(learner, blobs):
-    learner.set_params(estimator=LinearDiscriminantAnalysis()).fit(blobs[0])
+    learner.set_params(estimator=GaussianNB(var_smoothing=-1)).fit(blobs[0])
     with pytest.raises(ValueError, match="kept these answers"):
         learner.label([0, 30], ["art", "finance"])
     with pytest.warns(UserWarning, match="cannot be fitted on the journal"):
         resumed = clone(learner).fit(blobs[0])
+    resumed.set_params(estimator=LinearDiscriminantAnalysis())
+    with pytest.warns(UserWarning, match="cannot be fitted yet"):
+        assert len(clone(resumed).fit(blobs[0]).query()[0]) == 10
     assert resumed.label(1, "art").queried_indices_.tolist() == [0, 30, 1]
 
 
@@ -204,3 +207,51 @@ def test_two_processes_share_it(learner, blobs):
         assert process.exitcode == 0
     assert watcher.query(n_instances=90)[0].min() == 40
     assert_array_equal(watcher.y_training, np.arange(40) % 3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_exported_labels_still_count_as_answers(learner, blobs, few):
+    X, y = blobs
+    learner.set_params(budget=10, verbose=0).fit(X, few).label(0, "sport").unlabel(15)
+    queried = learner.run(y.__getitem__).queried_indices_
+    labels = learner.labels_
+    for seeds in (labels, few):
+        assert_array_equal(learner.fit(X, seeds).queried_indices_, queried)
+        assert_array_equal(learner.labels_, labels)
+
+
+def test_the_journal_wins_over_y_with_a_warning(learner, blobs):
+    X, y = blobs
+    edited = learner.fit(X).label([0, 1, 30], ["sport", "art", "finance"]).labels_
+    edited[0] = "art"
+    with pytest.warns(UserWarning, match=r"1 label.*\(row 0: 'art'\).*answers.db"):
+        learner.fit(X, edited)
+    assert learner.labels_[0] == "sport"
+    assert learner.queried_indices_.tolist() == [0, 1, 30]
+    assert learner.label(0, y[0]).labels_[0] == "art"
+
+
+def test_answers_outside_the_classes_wait_for_their_correction(learner, blobs):
+    X, y = blobs
+    rows, other = [0, 1, 2, 3, 30], clone(learner).fit(X)
+    learner.set_params(classes=["art", "finance"]).fit(X).label(0, "finance")
+    other.label(rows, ["atr", "rat", "chess", "art", "finance"])
+    message = r"3 answer.*answers.db.*row 0: 'atr', row 1: 'rat', row 2: 'chess'"
+    with pytest.warns(UserWarning, match=message):
+        assert len(learner.query()[0]) == 10
+    with pytest.warns(UserWarning, match=message):
+        learner.fit(X)
+    assert learner.labels_[rows].tolist() == [None, None, None, "art", "finance"]
+    assert len(read_answers(learner)) == 5
+    learner.label(0, y[0]).unlabel(1).add_class("chess")
+    for each in (learner, clone(learner).fit(X)):
+        assert each.labels_[rows].tolist() == ["art", None, "chess", "art", "finance"]
+
+
+def test_the_manuals_way_to_remove_an_added_class(learner, blobs):
+    learner.fit(blobs[0]).label(0, "art").add_class("sprot")
+    with closing(sqlite3.connect(learner.journal)) as connection, connection:
+        connection.execute(
+            """DELETE FROM events WHERE action = 'add_class' AND label = '"sprot"'"""
+        )
+    assert learner.fit(blobs[0]).classes_.tolist() == ["art"]

@@ -223,7 +223,7 @@ def test_ctrl_c_in_labels_refit_keeps_the_batch(learner, blobs, few, monkeypatch
 def test_sorting_the_frame_after_fit_moves_no_label(learner, blobs, few):
     frame = pd.DataFrame(blobs[0].copy())
     learner.fit(frame, few)
-    frame.sort_values(0, inplace=True)
+    frame.iloc[:] = frame.sort_values(0).to_numpy()
     assert_array_equal(learner.label(1, "art").X_training[:2], blobs[0][:2])
 
 

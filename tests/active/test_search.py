@@ -99,3 +99,24 @@ def test_it_stops_after_a_long_enough_run_without_a_find(n_after, expected):
     )
     learner.label(range(100 + n_after), y[: 100 + n_after])
     assert learner.should_stop() is expected
+
+
+@pytest.mark.parametrize("n_audited", [200, 600])
+def test_it_does_not_stop_before_the_audit_is_read(n_audited):
+    y = np.arange(600) < 90
+    learner = searcher(LogisticRegression(), pos_label=True, batch_size=50)
+    audited = learner.fit(np.arange(600)[:, None]).audit(n_audited)[0]
+    for _ in range(13):
+        if learner.should_stop():
+            break
+        indices = learner.query()[0]
+        learner.label(indices, y[indices])
+    assert learner.should_stop()
+    assert learner.audit_labels_[audited].tolist() == y[audited].tolist()
+    assert learner.pool_indices_.size or n_audited == 600
+
+
+def test_a_typed_answer_takes_the_type_of_pos_label(rare):
+    learner = searcher(pos_label=1).fit(rare[0])
+    assert learner.label([0, 69], ["0", "1"]).classes_.tolist() == [0, 1]
+    assert learner.fit(rare[0]).add_class("0").classes_.tolist() == [0]

@@ -97,3 +97,11 @@ def test_names_give_tags_before_any_answer():
     learner = ProactiveLearner(HeteroEmbeddingClassifier(classes=TAGS[::-1]))
     predicted = learner.fit(texts, np.full((150, 3), np.nan)).predict(texts)
     assert (predicted[:, ::-1] <= INDICATORS).all() and predicted.any(axis=0).all()
+
+
+def test_tags_after_a_single_label_name_the_cure(learner):
+    learner.fit(X).label(0, ["big"])
+    with pytest.raises(ValueError, match=r"unlabel the rows .* label\(\[0\], "):
+        learner.label(1, ["big", "hot"])
+    learner.unlabel(0).label([0], [["big"]]).label(1, ["big", "hot"])
+    assert learner.labels_[:2].tolist() == [["big"], ["big", "hot"]]

@@ -78,6 +78,8 @@ class Function(Strategy):
     options: dict[str, Any]
 
     def is_ready(self, candidates: Candidates) -> bool:
+        if candidates.model.failure is not None:
+            return False
         # modAL would offer the first rows, which in sorted data are of one class.
         return candidates.model.is_informed or not _is_modals(self.function)
 
