@@ -40,7 +40,7 @@ class Dialogue:
         _say(f"{what}; or {_COMMANDS}.")
         with suppress(EOFError, KeyboardInterrupt):
             while self.queue or self._next_round():
-                if self._is_open(self.queue[0]):
+                if self._needs_answer(self.queue[0]):
                     self._ask(self.queue[0])
                 else:
                     self.queue.popleft()
@@ -58,7 +58,7 @@ class Dialogue:
             _say("You could stop here: more labels are unlikely to pay.")
         return bool(self.queue)
 
-    def _is_open(self, row: int) -> bool:
+    def _needs_answer(self, row: int) -> bool:
         """Another process may have answered the row, or spent the budget."""
         self.session.sync(self.learner)
         store = self.session.store
@@ -106,11 +106,11 @@ class Dialogue:
         if text in names or not text.startswith("/"):
             parts = text.split(",") if has_tags and text not in names else [text]
             # Without `classes`, a name may be new. Typed twice, it is no slip.
-            is_open = setting(self.learner, "classes") is None
-            may_add = is_open and (text == self.unknown or not names)
+            takes_new = setting(self.learner, "classes") is None
+            may_add = takes_new and (text == self.unknown or not names)
             self.unknown = text
             labels = [
-                match_class(part.strip(), classes, may_add=may_add, is_open=is_open)
+                match_class(part.strip(), classes, may_add=may_add, takes_new=takes_new)
                 for part in parts
                 if part.strip()
             ]
@@ -168,7 +168,9 @@ class Dialogue:
         return True
 
 
-def match_class(text: str, classes: np.ndarray, *, may_add: bool, is_open: bool) -> Any:
+def match_class(
+    text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
+) -> Any:
     """Return the class that `text` spells: exactly, in any case, or by a prefix."""
     known, typed = classes.tolist(), as_class_type(text, classes)
     if typed in known:
@@ -187,7 +189,7 @@ def match_class(text: str, classes: np.ndarray, *, may_add: bool, is_open: bool)
     close = [c for name, c in names.items() if _folded(text) in name][:_N_SUGGESTIONS]
     close = close or [names[n] for n in difflib.get_close_matches(_folded(text), names)]
     hint = f" Did you mean {' or '.join(map(str, close))}?" if close else ""
-    cure = "type it again" if is_open else f"type /add {text}"
+    cure = "type it again" if takes_new else f"type /add {text}"
     raise ValueError(f"{text!r} is no class.{hint} To make it one, {cure}.")
 
 

@@ -46,7 +46,7 @@ def or_default(estimator: Any) -> Any:
 def setting(learner: Any, name: str) -> Any:
     """Return `classes` or `missing_label`: the learner's, else the classifier's."""
     value = getattr(learner, name)
-    if value is None and has_projection(learner.estimator):
+    if value is None and ends_in_embedding(learner.estimator):
         return getattr(last_step(learner.estimator), name)
     return value
 
@@ -63,7 +63,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     return fresh
 
 
-def has_projection(estimator: Any) -> bool:
+def ends_in_embedding(estimator: Any) -> bool:
     """Tell whether `estimator` is, or ends in, a HeteroEmbeddingClassifier."""
     return isinstance(last_step(estimator), HeteroEmbeddingClassifier)
 
@@ -143,7 +143,7 @@ def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
 
 def check_new_classes(estimator: Any, labels: list[Any]) -> None:
     """Refuse the classes that the classifier's `label_embeddings` cannot place."""
-    if not labels or not has_projection(estimator) or is_frozen(estimator):
+    if not labels or not ends_in_embedding(estimator) or is_frozen(estimator):
         return
     classifier = last_step(estimator)
     if (embeddings := resolve_embeddings(classifier.label_embeddings)) is not None:

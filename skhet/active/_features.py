@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skhet._pipelines import last_step, unwrap
-from skhet.active._estimators import has_projection, label_free_steps, seeded_clone
+from skhet.active._estimators import ends_in_embedding, label_free_steps, seeded_clone
 from skhet.active._rows import Selection, append_rows
 from skhet.data._rows import Matrix, check_rows, count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
@@ -83,9 +83,9 @@ class FeatureSpace:
         return space
 
     @property
-    def is_the_classifiers(self) -> bool:
+    def feeds_embedding(self) -> bool:
         """Whether a HeteroEmbeddingClassifier comes right after the steps."""
-        return has_projection(self.estimator) and not unwrap(self.rest).steps
+        return ends_in_embedding(self.estimator) and not unwrap(self.rest).steps
 
     @property
     def rest(self) -> Any:
@@ -129,7 +129,7 @@ class FeatureSpace:
 
     def prepared(self) -> Any:
         """Return the `PreparedData`, which also checks the parameters and the rows."""
-        if self._prepared is None and self.is_the_classifiers:
+        if self._prepared is None and self.feeds_embedding:
             self._prepared = prepare(last_step(self.estimator), self.cache)
         elif self._prepared is None:
             vectorizer = _default_vectorizer(check_rows(self.output))

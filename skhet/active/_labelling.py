@@ -103,7 +103,7 @@ class LabellingMixin:
         self : object
             The learner.
         """
-        is_open = np.ones(len(self._session.store), dtype=bool)
+        may_ask = np.ones(len(self._session.store), dtype=bool)
         self._check_parameters()
         if not callable(oracle):
             raise TypeError(
@@ -111,7 +111,7 @@ class LabellingMixin:
                 f"lambda indices: y[indices]; got {type(oracle).__name__}."
             )
         show = self.verbose is None or bool(self.verbose)
-        follow(self, rounds(self, oracle, is_open), show=show)
+        follow(self, rounds(self, oracle, may_ask), show=show)
         return self
 
     def annotate(self) -> Self:

@@ -341,7 +341,7 @@ class ProactiveLearner(
             known = tuple(classes.tolist())
             store = replace(given, seeds={}, seed_classes=known, is_simulated=True)
         space = FeatureSpace(estimator, given.rows, draw_seed(self.random_state))
-        if space.is_the_classifiers and store.pool.size:
+        if space.feeds_embedding and store.pool.size:
             # What is wrong with the rows must come out before anyone labels them.
             space.prepared()
         self._live = Session(store, Model(space, classes))

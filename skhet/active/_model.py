@@ -10,8 +10,8 @@ from skhet._pipelines import last_step, unwrap
 from skhet.active._estimators import (
     class_probabilities,
     class_scores,
+    ends_in_embedding,
     has_enough_rows,
-    has_projection,
     is_frozen,
     is_semi_supervised,
     or_default,
@@ -119,7 +119,7 @@ class Model:
         estimator = or_default(estimator)
         parameters = {"classes": classes.tolist() if store.has_tags else named}
         if (
-            has_projection(estimator)
+            ends_in_embedding(estimator)
             and store.events
             and len(store.training) == len(store)
         ):

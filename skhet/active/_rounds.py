@@ -24,24 +24,24 @@ def answers_left(learner: Any) -> int:
     return min(n_pool, max(learner.budget - len(store.status.answered), 0))
 
 
-def next_batch(learner: Any, is_open: np.ndarray | None = None) -> np.ndarray:
-    """Return the rows to ask for next, among those that `is_open`; none at the end."""
+def next_batch(learner: Any, may_ask: np.ndarray | None = None) -> np.ndarray:
+    """Return the rows to ask for next, among those in `may_ask`; none at the end."""
     with learner._session.lock:
-        candidates = held_candidates(learner, is_open)
+        candidates = held_candidates(learner, may_ask)
         n_instances = min(learner.batch_size, answers_left(learner))
         if n_instances == 0:
             return np.empty(0, dtype=int)
         return find_strategy(learner)[0].query(candidates, n_instances)[0]
 
 
-def rounds(learner: Any, oracle: Oracle, is_open: np.ndarray) -> Iterator[int]:
-    """Ask for the rows that `is_open`; after each round, yield the answers so far."""
+def rounds(learner: Any, oracle: Oracle, may_ask: np.ndarray) -> Iterator[int]:
+    """Ask for the rows in `may_ask`; after each round, yield the answers so far."""
     session = learner._session
-    while (positions := next_batch(learner, is_open)).size:
+    while (positions := next_batch(learner, may_ask)).size:
         # Asking again for a row that came back blank would never end.
         keys = session.store.keys
-        is_open = np.pad(is_open, (0, len(keys) - len(is_open)), constant_values=True)
-        is_open &= session.store.index.unlike(keys[positions])
+        may_ask = np.pad(may_ask, (0, len(keys) - len(may_ask)), constant_values=True)
+        may_ask &= session.store.index.unlike(keys[positions])
         _ask(learner, oracle, positions)
         session.current_model(learner)
         yield len(learner.queried_indices_)
@@ -49,10 +49,10 @@ def rounds(learner: Any, oracle: Oracle, is_open: np.ndarray) -> Iterator[int]:
 
 def simulated_rounds(learner: Any, hidden: Labels) -> Iterator[int]:
     """Run `rounds` with the hidden labels as the oracle."""
-    is_open = np.zeros(len(learner._session.store), dtype=bool)
-    is_open[as_positions(hidden)] = True
+    may_ask = np.zeros(len(learner._session.store), dtype=bool)
+    may_ask[as_positions(hidden)] = True
     return rounds(
-        learner, lambda rows: as_answers(hidden[row] for row in rows), is_open
+        learner, lambda rows: as_answers(hidden[row] for row in rows), may_ask
     )
 
 

@@ -187,11 +187,11 @@ class Session:
                 stacklevel=4,
             )
 
-    def on_offer(self, is_open: np.ndarray | None = None) -> Selection:
+    def on_offer(self, may_ask: np.ndarray | None = None) -> Selection:
         pool = self.store.pool
-        if is_open is not None:
-            # Rows that came since the mask was made are open.
-            pool = pool[~np.isin(pool, np.flatnonzero(~is_open))]
+        if may_ask is not None:
+            # Rows that came since the mask was made may be asked for.
+            pool = pool[~np.isin(pool, np.flatnonzero(~may_ask))]
         return Selection(self.store.rows, pool)
 
     @contextmanager

@@ -12,7 +12,7 @@ from sklearn.model_selection import check_cv
 
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
 from skhet._pipelines import is_search, last_step, unwrap
-from skhet.active._estimators import has_projection, is_frozen, is_semi_supervised
+from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_supervised
 from skhet.active._features import FeatureSpace
 from skhet.active._rows import Selection
 from skhet.active._store import Labels, aligned, as_positions, as_target, in_row_order
@@ -58,8 +58,8 @@ def train(
         return estimator, np.searchsorted(classes, estimator.classes_)
     codes = np.searchsorted(classes, y) if y.size else np.empty(0, dtype=int)
     seen = np.unique(codes)
-    n_teachable = len(classes) if space.is_the_classifiers else len(seen)
-    if has_projection(estimator) and n_teachable > 1:
+    n_teachable = len(classes) if space.feeds_embedding else len(seen)
+    if ends_in_embedding(estimator) and n_teachable > 1:
         n_rows = count_rows(space.rows)
         target = y if len(y) == n_rows else aligned(labels, n_rows)
         fitted = _train_embedding(space, labels, target, parameters, previous)
@@ -89,7 +89,7 @@ def train_tags(
         return estimator, every
     y = as_target(labels, classes, has_tags=True)
     labelled = Selection(space.rows, np.sort(as_positions(labels)))
-    if has_projection(estimator) and len(classes) > 1:
+    if ends_in_embedding(estimator) and len(classes) > 1:
         target = np.full((count_rows(space.rows), len(classes)), -1)
         target[labelled.positions] = y
         return _train_embedding(space, labels, target, parameters, previous), every
@@ -120,7 +120,7 @@ def may_lack_labels(error: Exception, space: FeatureSpace, labels: Labels) -> bo
     rows = (y if isinstance(y, tuple) else [y] for y in labels.values())
     counts = Counter(label for row in rows for label in row)
     is_scarce = bool(counts) and min(counts.values()) < _ENOUGH_TO_FIT
-    return is_scarce and not space.is_the_classifiers
+    return is_scarce and not space.feeds_embedding
 
 
 def _train_embedding(

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhet._pipelines import last_step
 from skhet._validation import check_count
-from skhet.active._estimators import check_readable, has_projection, or_default
+from skhet.active._estimators import check_readable, ends_in_embedding, or_default
 from skhet.active._features import FeatureSpace
 from skhet.active._keys import RowIndex, row_keys
 from skhet.active._model import Model
@@ -63,7 +63,7 @@ class Candidates:
         if count_rows(held.rows) >= len(self.pool):
             return held
         estimator = clone(held.estimator)
-        if has_projection(estimator) and estimator is not held.estimator:
+        if ends_in_embedding(estimator) and estimator is not held.estimator:
             last_step(estimator).set_params(source=None)
         return FeatureSpace(estimator, self.pool.rows, held.seed)
 
@@ -151,12 +151,12 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
-def held_candidates(learner: Any, is_open: np.ndarray | None = None) -> Candidates:
+def held_candidates(learner: Any, may_ask: np.ndarray | None = None) -> Candidates:
     """Offer the learner's own pool, less what others have answered meanwhile."""
     session = learner._session
     with session.lock:
         session.sync(learner)
-        model, pool = session.current_model(learner), session.on_offer(is_open)
+        model, pool = session.current_model(learner), session.on_offer(may_ask)
         return Candidates(learner, model, pool, session.store.keys[pool.positions])
 
 
@@ -175,9 +175,9 @@ def offer(learner: Any, X: Any) -> Candidates:
     index = RowIndex(rows)
     # modAL's loop runs until the caller's pool is empty, and needs a row each time.
     is_new = index.unlike(taken)
-    is_open = is_new if is_new.any() else ~index.is_empty
-    pool = Selection(rows, np.flatnonzero(is_open))
-    return Candidates(learner, model, pool, index.keys[is_open])
+    may_ask = is_new if is_new.any() else ~index.is_empty
+    pool = Selection(rows, np.flatnonzero(may_ask))
+    return Candidates(learner, model, pool, index.keys[may_ask])
 
 
 def _model_of_modal(learner: Any, estimator: Any, pool: Any) -> Model:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skhet._persistence import public
 from skhet._pipelines import last_step
-from skhet.active._estimators import has_projection, or_default
+from skhet.active._estimators import ends_in_embedding, or_default
 from skhet.active._rows import Selection
 from skhet.active.strategies._base import Candidates, Strategy, in_batches
 
@@ -82,7 +82,7 @@ def feature_entropy(
 
 def check_projection(learner: Any, strategy: str) -> None:
     """Refuse a classifier that has no label space."""
-    if not has_projection(or_default(learner.estimator)):
+    if not ends_in_embedding(or_default(learner.estimator)):
         raise ValueError(
             f"{strategy} needs a projection into label space, which "
             f"{type(last_step(learner.estimator)).__name__} does not have. Use a "
@@ -98,7 +98,9 @@ class ProjectionEntropy(Strategy):
 
     def is_ready(self, candidates: Candidates) -> bool:
         # `set_params` may have brought another kind of classifier since the last fit.
-        return candidates.model.is_informed and has_projection(candidates.model.fitted)
+        return candidates.model.is_informed and ends_in_embedding(
+            candidates.model.fitted
+        )
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
         label_vectors = last_step(candidates.model.fitted).label_vectors_

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skhet._pipelines import last_step
-from skhet.active._estimators import has_projection, is_frozen, or_default, setting
+from skhet.active._estimators import ends_in_embedding, is_frozen, or_default, setting
 from skhet.active.strategies._base import Candidates, Strategy, in_batches
 from skhet.active.strategies._relevance import (
     PoolStatistics,
@@ -38,7 +38,7 @@ class Search(Strategy):
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
         model, estimator = candidates.model, or_default(candidates.learner.estimator)
-        is_ours = has_projection(estimator) and not is_frozen(estimator)
+        is_ours = ends_in_embedding(estimator) and not is_frozen(estimator)
         if _has_example(candidates) and (is_ours or not _is_learnt(candidates)):
             return _relevance(candidates)
         column = model.classes.tolist().index(candidates.learner.pos_label)
