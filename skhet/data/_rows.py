@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_array
-from sklearn.utils.validation import validate_data
 
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
@@ -50,6 +49,11 @@ def check_rows(X: Any, name: str = "X") -> Any:
     """Return texts as a 1-d object array with "" for a gap, frames and sparse matrices
     as they are, and any other rows as an ndarray.
     """
+    if isinstance(_wrap_frame(X), nw.LazyFrame):
+        raise TypeError(
+            f"{name} is a lazy frame, whose rows are yet to be computed. Call its "
+            "collect(), or in Dask its compute(), and pass the result."
+        )
     if sparse.issparse(X) or hasattr(X, "columns"):
         return X
     if isinstance(X, str | bytes):
@@ -82,11 +86,17 @@ def _fill_texts(rows: np.ndarray, name: str) -> np.ndarray:
 
 def _check_texts(rows: np.ndarray, name: str) -> None:
     for position, row in enumerate(rows):
-        if not isinstance(row, str | bytes):
+        if isinstance(row, str | bytes):
+            continue
+        if pd.isna(row) is True:
             raise ValueError(
                 f"{name} has a missing text: row {position} is {row!r}. Drop the "
                 "row, or replace it with a string, which may be empty."
             )
+        raise ValueError(
+            f"{name} mixes texts with other values: row {position} is {row!r}, of "
+            f"type {type(row).__name__}. Convert it to a string, or drop the row."
+        )
 
 
 def check_numeric(rows: Any, name: str) -> None:
@@ -103,29 +113,6 @@ def check_numeric(rows: Any, name: str) -> None:
                     f"{name}'s column {column!r} holds texts where numbers are "
                     "expected, and there is no vectorizer to turn them into columns."
                 )
-
-
-def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """Validate `X` for an estimator that has a `vectorizer` parameter.
-
-    Records or checks `n_features_in_` and `feature_names_in_` where `X` has columns.
-    Returns a `Matrix`, or with a vectorizer the rows that it expects.
-    """
-    rows = check_rows(X)
-    if estimator.vectorizer is None:
-        check_numeric(rows, "X")
-        return validate_data(
-            estimator, frame_as_pandas(rows), reset=reset, **MATRIX_FORMAT
-        )
-    check_vectorizer_input(estimator.vectorizer, rows, "X")
-    if len(rows.shape) == 2:
-        validate_data(
-            estimator, frame_as_pandas(rows), reset=reset, skip_check_array=True
-        )
-    elif reset:
-        vars(estimator).pop("n_features_in_", None)
-        vars(estimator).pop("feature_names_in_", None)
-    return rows
 
 
 def as_matrix(rows: Any, name: str = "X") -> Matrix:
@@ -203,7 +190,7 @@ def _wrap_frame(X: Any) -> Any:
     """Leave pandas alone, as narwhals refuses its repeated column names."""
     if isinstance(X, pd.DataFrame):
         return X
-    return nw.from_native(X, eager_only=True, pass_through=True)
+    return nw.from_native(X, pass_through=True)
 
 
 def output_names(vectorizer: Any) -> np.ndarray | None:

@@ -214,7 +214,7 @@ def no_long_work(monkeypatch):
     ("X", "y", "parameters", "message"),
     [
         (X4 + np.inf, Y4, {}, "X contains infinity"),
-        (["aa", 3, "b", "c"], Y4, TFIDF, "missing text: row 1 is 3"),
+        (["aa", 3, "b", "c"], Y4, TFIDF, "other values: row 1 is 3, of type int"),
         (pd.DataFrame({"text": TEXTS}), Y4, TFIDF, "Pass the column of texts"),
         (
             pd.DataFrame({"body": [*"abc", None]}),

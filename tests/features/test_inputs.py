@@ -181,7 +181,7 @@ def test_only_the_augmenter_takes_texts_and_gaps(transformer, X, message):
     [
         (sparse.csr_array([[np.nan], [1]]), "NaN"),
         ([[np.inf], [1]], "infinity"),
-        (["a text", 3], "missing text"),
+        (["a text", 3], "mixes texts with other values"),
         ("a text", "one string"),
     ],
 )
