@@ -336,6 +336,7 @@ class HeteroEmbeddingClassifier(
         """Return how like the rows of `fit` each row is, of shape (n_samples,).
 
         It is minus the mean distance to the five nearest of them, labelled or not.
+        A text with no known feature, such as an empty one, gets the lowest score.
         """
         return self._on_rows(self._closeness, X)
 
@@ -389,7 +390,7 @@ class HeteroEmbeddingClassifier(
                 "training rows. Fit it again to use score_samples."
             )
         feature_map = self._network.target.feature_map
-        return self._seen_rows.closeness(feature_map.dense_features(columns))
+        return self._seen_rows.closeness(feature_map, columns)
 
     @property
     def column_kinds_(self) -> dict[Any, str]:

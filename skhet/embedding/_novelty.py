@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from skhet.preparation._data import PreparedData
+from skhet.preparation._features import FeatureMap
+from skhet.preparation._matrix import MixedMatrix
 
 _N_NEIGHBORS = 5
 # Wider rows are folded to this many columns, which about keeps their distances.
@@ -36,13 +38,26 @@ class SeenRows:
         steps = abs(points).max(axis=1, keepdims=True) / 127 + 1e-30
         return cls(centre, scales, np.rint(points / steps).astype(np.int8), steps)
 
-    def closeness(self, features: np.ndarray) -> np.ndarray:
+    def closeness(self, feature_map: FeatureMap, columns: MixedMatrix) -> np.ndarray:
         """Return minus the mean distance to the nearest rows of the sample."""
+        features = feature_map.dense_features(columns)
+        distances = self._distances(features)
+        if not all(block.has_unit_rows for block in feature_map.blocks):
+            return -distances
+        # Texts lie on a sphere. One with no known feature would lie at its centre,
+        # fairly near to all, so it gets the greatest distance that there can be.
+        blocks, first = np.unique(feature_map.block_of_feature, return_index=True)
+        radii = self.scales[first] * [feature_map.blocks[i].weight for i in blocks]
+        diameter = 2 * float(np.linalg.norm(radii))
+        is_known = features.any(axis=1)
+        return -np.where(is_known, np.minimum(distances, diameter), diameter)
+
+    def _distances(self, features: np.ndarray) -> np.ndarray:
         search = NearestNeighbors(
             n_neighbors=min(_N_NEIGHBORS, len(self.levels)), algorithm="brute"
         )
         points = _folded((features - self.centre) * self.scales)
-        return -search.fit(self.levels * self.steps).kneighbors(points)[0].mean(axis=1)
+        return search.fit(self.levels * self.steps).kneighbors(points)[0].mean(axis=1)
 
 
 def _folded(points: np.ndarray) -> np.ndarray:
