@@ -15,6 +15,7 @@ from skhet.evidence._context import LabelSpace
 from skhet.preparation._data import PreparedData
 from skhet.preparation._features import FeatureMap
 from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._reference import fill_gaps
 
 
 def source_sets(
@@ -81,4 +82,5 @@ def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> MixedMa
     is_table = isinstance(rows, np.ndarray) and rows.ndim == 2
     if is_table and expected is not None and feature_map.vectorizer is not None:
         rows = pd.DataFrame(rows, columns=expected).infer_objects()
+    rows = fill_gaps(rows, feature_map.vectorizer, domain.X)
     return feature_map.columns(feature_map.vectorize(rows))

@@ -3,6 +3,7 @@
 import datetime
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
 from numbers import Real
@@ -16,7 +17,19 @@ _GAP_MARKS = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat"
 _GAP_MARKS |= {"none", "null", "missing", "unknown"}
 _TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_UNIT = re.compile(r"(?<![^-+])[$€£¥]\s*|\s*[$€£¥%]$")
+_SYMBOL = re.compile(r"(?<![^-+(])[$€£¥]\s*|\s*[$€£¥%](?=\)?$)")
+# Any word may follow a number, but most words before one make a code, as in "INV 7".
+_UNIT = re.compile(
+    r"\(?[-+\u2212]?(?:"
+    r"(?P<before>USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|[A-Z]{1,2}\$|[₹₩₽₺₪])"
+    r"\s*[-+\u2212(]?[\d.,'\s]*\d\)?"
+    r"|[$€£¥]?[\d.,'\s]*\d\)?\s*(?P<after>(?:[^\W\d_]|[°‰₹₩₽₺₪])[\w/°]{0,11}\.?)"
+    r")\)?"
+)
+_TIME = re.compile(
+    r"([01]?\d|2[0-3]|\d+(?=:\d\d:)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?",
+    re.IGNORECASE,
+)
 _NUMBER = {
     decimal: re.compile(
         rf"[-+]?(?=[{decimal}]?\d)([1-9]\d{{0,2}}([{group}'\s]\d{{3}})+|\d*)"
@@ -95,7 +108,11 @@ def is_date(cell: Any) -> bool:
 def as_number(cell: Any, decimal: str = ".") -> float:
     """Return the number in a cell, or NaN. Durations and times are in seconds."""
     if isinstance(cell, str):
-        digits = _UNIT.sub("", cell.replace("\u2212", "-"))
+        if time := _TIME.fullmatch(cell):
+            return _seconds(*time.groups(""))
+        digits = _SYMBOL.sub("", cell.replace("\u2212", "-"))
+        if digits[:1] + digits[-1:] == "()":  # an accountant's minus
+            digits = "-" + digits[1:-1].removeprefix("-")
         if not _NUMBER[decimal].fullmatch(digits):
             return np.nan
         return float(re.sub(rf"[^-+\deE{decimal}]", "", digits).replace(",", "."))
@@ -104,6 +121,40 @@ def as_number(cell: Any, decimal: str = ".") -> float:
     if isinstance(cell, datetime.time):
         return 3600.0 * cell.hour + 60 * cell.minute + cell.second
     return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else np.nan
+
+
+def _seconds(hours: str, minutes: str, seconds: str, half: str) -> float:
+    hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
+    return 3600.0 * hour + 60 * int(minutes) + float(seconds or 0)
+
+
+def sample_positions(cells: list[Any]) -> list[int]:
+    """Return a bounded sample of the distinct cells, without marks of a gap."""
+    spread = range(0, len(cells), len(cells) // 1000 + 1)
+    return [i for i in spread if not is_gap_mark(cells[i])]
+
+
+def unit_of(cell: Any) -> str:
+    """Return the "kg" of "12.5kg" or the "EUR" of "EUR 3", and otherwise ""."""
+    match = _UNIT.fullmatch(cell) if isinstance(cell, str) else None
+    # "1e5" and "1:30pm" have none.
+    if match is None or not np.isnan(as_number(cell)):
+        return ""
+    return match["before"] or match["after"]
+
+
+def shared_unit(cells: list[Any]) -> str:
+    """Return the unit that all but stray ones of the distinct cells have, or ""."""
+    units = Counter(unit_of(cells[i]) for i in sample_positions(cells))
+    return next((unit for unit, n in units.items() if n >= 0.9 * units.total()), "")
+
+
+def without_unit(cells: list[Any], unit: str) -> list[Any]:
+    """Take off this unit alone, so that "3lb" among kilograms stays no number."""
+    if not unit:
+        return cells
+    pattern = re.compile(rf"\s*{re.escape(unit)}\s*")
+    return [pattern.sub("", cell) if unit_of(cell) == unit else cell for cell in cells]
 
 
 def decimal_mark(cells: list[Any]) -> str:
@@ -129,11 +180,11 @@ def is_day_first(cells: list[Any], name: Any) -> bool:
     return day_first and not month_first
 
 
-def read_numbers(column: pd.Series, name: Any, decimal: str) -> np.ndarray:
+def read_numbers(column: pd.Series, name: Any, decimal: str, unit: str) -> np.ndarray:
     """Return each row's number, or NaN."""
 
     def convert(cells: list[Any]) -> Any:
-        return [as_number(cell, decimal) for cell in cells]
+        return [as_number(cell, decimal) for cell in without_unit(cells, unit)]
 
     return _read(column, convert, name, "numbers")
 

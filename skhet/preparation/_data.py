@@ -22,6 +22,7 @@ from skhet.preparation._features import FeatureMap
 from skhet.preparation._fitting import sample_rows
 from skhet.preparation._graph import NeighborGraph
 from skhet.preparation._matrix import MixedMatrix, stack_rows
+from skhet.preparation._reference import fill_gaps
 from skhet.preparation._space import FeatureSpace
 
 _Result = TypeVar("_Result")
@@ -125,9 +126,9 @@ class PreparedData:
         """Return other rows, whose columns the caller has checked, prepared alike."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
-            return PreparedRows.read(
-                self.target.feature_map, check_rows(X), self.memory
-            )
+            steps = self.target.feature_map
+            rows = fill_gaps(check_rows(X), steps.vectorizer, self.reference_rows)
+            return PreparedRows.read(steps, rows, self.memory)
 
     def with_rows(self, X: Any) -> Self:
         """Return a copy with `X` appended, outside the sample. Nothing is refitted."""

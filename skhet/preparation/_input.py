@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skhet.data._rows import (
@@ -13,9 +11,8 @@ from skhet.data._rows import (
     check_vectorizer_input,
     frame_as_pandas,
 )
-from skhet.preparation._reference import N_REFERENCE_ROWS
-from skhet.preparation._table import needs_vectorizer
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet.preparation._reference import fill_gaps
+from skhet.preparation._vectorizer import choose_vectorizer
 
 
 def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -26,11 +23,10 @@ def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
     rows : what the vectorizer takes, or with none a `Matrix`
     vectorizer : transformer or None
         The estimator's parameter, or else an unfitted `DefaultVectorizer` unless `X`
-        holds only numbers and no gap.
+        holds only numbers, with no gap and no identifier.
     """
-    rows, vectorizer = check_rows(X), estimator.vectorizer
-    if vectorizer is None and needs_vectorizer(rows):
-        vectorizer = DefaultVectorizer()
+    rows = check_rows(X)
+    vectorizer = choose_vectorizer(estimator.vectorizer, rows)
     return _validate(estimator, rows, vectorizer, reset=True), vectorizer
 
 
@@ -40,12 +36,7 @@ def read_input(estimator: Any, X: Any, vectorizer: Any) -> Any:
     Where `fit` saw no gap, a gap takes the median of `estimator._reference_rows`.
     """
     rows = _validate(estimator, check_rows(X), vectorizer, reset=False)
-    reference = getattr(estimator, "_reference_rows", None)
-    if vectorizer is not None or reference is None or sparse.issparse(rows):
-        return rows
-    if not (gaps := np.isnan(rows)).any():
-        return rows
-    return np.where(gaps, np.array(reference[N_REFERENCE_ROWS // 2], rows.dtype), rows)
+    return fill_gaps(rows, vectorizer, getattr(estimator, "_reference_rows", None))
 
 
 def column_kinds(estimator: Any, vectorizer: Any) -> dict[Any, str]:

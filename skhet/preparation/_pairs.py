@@ -12,8 +12,8 @@ from skhet.data._domain import (
     domain_rows,
 )
 from skhet.preparation._data import PreparedDomain
-from skhet.preparation._features import FeatureMap
 from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._reference import fill_gaps
 
 # They cost the cube of their number.
 _MAX_PAIRS = 3000
@@ -38,14 +38,16 @@ def read_pairs(
     theirs, ours = domain.pairs
     kept = np.random.RandomState(0).permutation(ours.X.shape[0])[:_MAX_PAIRS]
 
-    def read(side: Domain, name: str, names: Any, steps: FeatureMap) -> MixedMatrix:
+    def read(side: Domain, name: str, names: Any, own: PreparedDomain) -> MixedMatrix:
+        steps = own.feature_map
         rows = side.X if steps.vectorizer is None else domain_rows(side, names)
         try:
+            rows = fill_gaps(rows, steps.vectorizer, own.matrix)
             return steps.columns(steps.vectorize(rows, memory)[np.sort(kept)])
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} cannot be read: {error}") from error
 
     return (
-        read(theirs, SOURCE_SIDE, domain.feature_names, source.feature_map),
-        read(ours, TARGET_SIDE, column_names, target.feature_map),
+        read(theirs, SOURCE_SIDE, domain.feature_names, source),
+        read(ours, TARGET_SIDE, column_names, target),
     )

@@ -13,8 +13,7 @@ from skhet.preparation._data import PreparedData, PreparedDomain
 from skhet.preparation._fitting import fit_feature_map, with_encoder
 from skhet.preparation._pairs import check_target_side, read_pairs
 from skhet.preparation._reference import reference_rows
-from skhet.preparation._table import needs_vectorizer
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet.preparation._vectorizer import choose_vectorizer
 
 _SOURCE_ROWS = "The source's X"
 
@@ -78,8 +77,7 @@ def prepare_data(
     # Every source is checked before the long work on any domain starts.
     domains = settings.sources if sources is None else []
     pending = [_source_input(vectorizer, domain) for domain in domains]
-    if vectorizer is None and needs_vectorizer(rows):
-        vectorizer = DefaultVectorizer()
+    vectorizer = choose_vectorizer(vectorizer, rows)
     target = prepare(rows, vectorizer, column_names, "X", is_identity(columns))
     if sources is None:
         sources = [prepare(*source, _SOURCE_ROWS) for source in pending]
@@ -115,8 +113,7 @@ def _source_input(vectorizer: Any, domain: Domain) -> tuple[Any, Any, Any]:
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
         vectorizer = None  # a numeric source for a text target
     rows = domain_rows(domain)
-    if vectorizer is None and needs_vectorizer(rows):
-        vectorizer = DefaultVectorizer()
+    vectorizer = choose_vectorizer(vectorizer, rows)
     if vectorizer is None:
         return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)

@@ -3,6 +3,7 @@
 `fit` returns the reader and its matrices for that table, one for each of `blocks()`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -51,11 +52,9 @@ class TextReader(Reader):
     vocabularies: list[Vocabulary]
 
     @classmethod
-    def fit(
-        cls, table: pd.DataFrame, column: Any, characters: bool | str
-    ) -> tuple[Self, list[Any]]:
+    def fit(cls, table: pd.DataFrame, column: Any) -> tuple[Self, list[Any]]:
         texts = _cells.read_texts(table[column])
-        vocabularies, matrices = fit_vocabularies(texts, characters)
+        vocabularies, matrices = fit_vocabularies(texts)
         return cls(column, vocabularies), matrices
 
     def blocks(self) -> list[BlockNames]:
@@ -115,17 +114,21 @@ class NumberReader(Reader):
     decimal_commas: list[Any]  # the columns that write a half as "0,5"
     means: np.ndarray
     has_gaps: np.ndarray
+    units: Sequence[tuple[Any, str]] = ()  # the columns that write one, as in "3kg"
 
     @classmethod
     def fit(cls, table: pd.DataFrame, columns: list[Any]) -> tuple[Self, list[Any]]:
         table = table[columns]
-        commas = [
-            name
-            for name in table.columns[~has_numeric_dtype(table)].tolist()
-            if _cells.decimal_mark(_cells.distinct_cells(table[name])[1]) == ","
-        ]
-        values = _numbers(table, commas)
-        reader = cls(columns, commas, _means(values), np.isnan(values).any(axis=0))
+        commas, units = [], []
+        for name in table.columns[~has_numeric_dtype(table)].tolist():
+            cells = _cells.distinct_cells(table[name])[1]
+            if unit := _cells.shared_unit(cells):
+                units.append((name, unit))
+            if _cells.decimal_mark(_cells.without_unit(cells, unit)) == ",":
+                commas.append(name)
+        values = _numbers(table, commas, dict(units))
+        has_gaps = np.isnan(values).any(axis=0)
+        reader = cls(columns, commas, _means(values), has_gaps, units)
         return reader, reader._impute(values)
 
     def blocks(self) -> list[BlockNames]:
@@ -137,7 +140,8 @@ class NumberReader(Reader):
         ]
 
     def transform(self, table: pd.DataFrame) -> list[Any]:
-        return self._impute(_numbers(table[self.columns], self.decimal_commas))
+        values = _numbers(table[self.columns], self.decimal_commas, dict(self.units))
+        return self._impute(values)
 
     def _impute(self, values: np.ndarray) -> list[Any]:
         gaps = np.isnan(values)
@@ -194,14 +198,17 @@ READERS: dict[str, type[Reader]] = {
 }
 
 
-def _numbers(table: pd.DataFrame, decimal_commas: list[Any]) -> np.ndarray:
+def _numbers(
+    table: pd.DataFrame, decimal_commas: list[Any], units: dict[Any, str]
+) -> np.ndarray:
     values = np.empty(table.shape)
     is_numeric = has_numeric_dtype(table, "biuf")
     values[:, is_numeric] = table.iloc[:, is_numeric].to_numpy(float, na_value=np.nan)
     names = table.columns.tolist()
     for i in np.flatnonzero(~is_numeric):
         decimal = "," if names[i] in decimal_commas else "."
-        values[:, i] = _cells.read_numbers(table.iloc[:, i], names[i], decimal)
+        unit = units.get(names[i], "")
+        values[:, i] = _cells.read_numbers(table.iloc[:, i], names[i], decimal, unit)
     if (infinite := np.isinf(values).any(axis=0)).any():
         raise ValueError(
             f"Column {names[infinite.argmax()]!r} contains infinity. Replace it with a "

@@ -1,12 +1,15 @@
-"""Typical values of each column, with which an explanation replaces a row's own."""
+"""Typical values of each column, which fill gaps and serve explanations."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import check_array
 
+from skhet.data._rows import MATRIX_FORMAT, as_matrix, check_numeric
 from skhet.preparation._cells import distinct_cells, is_date
 from skhet.preparation._table import (
     as_table,
@@ -53,6 +56,23 @@ def reference_rows(rows: Any, kinds: Mapping[Any, str] | None = None) -> Any:
     return reference.tolist()
 
 
+def fill_gaps(rows: Any, vectorizer: Any, seen: Any) -> Any:
+    """Return new `rows` of a domain, with a column's median where it has a gap.
+
+    Only a domain with no `vectorizer` needs this. `seen` holds the rows that it was
+    fitted on, or their reference rows, and is None if neither was kept.
+    """
+    is_sparse = sparse.issparse(rows) or sparse.issparse(seen)
+    if vectorizer is not None or seen is None or is_sparse:
+        return rows
+    check_numeric(rows, "X")
+    matrix = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
+    if not (gaps := np.isnan(matrix)).any():
+        return matrix
+    medians = reference_rows(as_matrix(seen))[N_REFERENCE_ROWS // 2]
+    return np.where(gaps, medians.astype(matrix.dtype), matrix)
+
+
 def _typical_numbers(values: np.ndarray) -> np.ndarray:
     n_known = np.count_nonzero(~np.isnan(values), axis=0)
     positions = np.outer(_QUANTILES, n_known).astype(int)
@@ -73,7 +93,7 @@ def _typical_cells(column: pd.Series) -> list[Any]:
 
 def _as_builtin(cell: Any) -> Any:
     """Return what any saving format takes, and a vectorizer reads as the same."""
-    if isinstance(cell, pd.Timedelta):
+    if isinstance(cell, timedelta):
         return cell.total_seconds()
     if isinstance(cell, pd.Period):
         cell = cell.to_timestamp()

@@ -1,6 +1,7 @@
 """Rows of any container as one table, and the kind of each of its columns."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,12 +17,14 @@ from skhet.preparation._cells import (
     decimal_mark,
     distinct_cells,
     is_date,
-    is_gap_mark,
     is_truth_value,
+    sample_positions,
+    shared_unit,
+    unit_of,
+    without_unit,
 )
 from skhet.preparation._text import UNSPACED_LETTER
 
-KINDS = ("text", "category", "number", "boolean", "date", "ignored")
 # The name of the one column of a plain list of texts.
 TEXT_COLUMN = "text"
 # More values than this are read as texts, whose matrix is sparse.
@@ -29,12 +32,18 @@ MAX_CATEGORIES = 500
 
 _NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|key)|index|unnamed: 0)|.*[a-z]I[dD]")
+# These may also name a quantity, so they only spare a column of codes its warning.
+_CODE_NAME = re.compile(
+    r"(.*[\W_])?(ref(erence)?|[ug]uid|code|number|no|nr|sku|isbn|iban|serial|hash"
+    r"|e?mail|phone|ur[il]|link|path|(file|user)(name)?)",
+    re.IGNORECASE,
+)
 _CODE = re.compile(r"\S*[\d@]\S*")
 _LEADING_ZERO = re.compile(r"0\d+")
 
 
 def needs_vectorizer(rows: Any) -> bool:
-    """Tell whether `rows` hold anything but numbers, or have gaps."""
+    """Tell whether `rows` hold anything but numbers, or have gaps or identifiers."""
     if sparse.issparse(rows):
         return False
     if not _is_frame(rows):
@@ -48,6 +57,9 @@ def needs_vectorizer(rows: Any) -> bool:
         has_gaps = cells.dtype.kind in "fO" and pd.isna(cells)
         return bool(np.any(has_gaps) if cells.ndim == 2 else np.all(has_gaps))
     table = as_table(rows)
+    named = [name for name in table.columns if _names_identifier(name)]
+    if named and len(table) and "ignored" in infer_kinds(table[named], {}).values():
+        return True
     others = table.iloc[:, ~has_numeric_dtype(table, "biufc")]
     return bool(table.isna().to_numpy().any()) or any(
         column.dtype != object or needs_vectorizer(column.to_numpy()[:, None])
@@ -148,11 +160,19 @@ def _are_measures(values: np.ndarray, names: Any) -> np.ndarray:
     varies = (values != values[0]).any(axis=0) & ~np.isnan(values).all(axis=0)
     for i, name in enumerate(names):
         # Only the name tells a row number from a year or a rank.
-        if isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name):
-            column = values[:, i]
-            is_whole = (column == column.round()).all()
-            varies[i] &= not (is_whole and len(set(column)) >= 0.9 * len(column))
+        if _names_identifier(name):
+            known = values[~np.isnan(values[:, i]), i]
+            is_whole = (known == known.round()).all()
+            varies[i] &= not (is_whole and _seldom_repeat(len(set(known)), len(known)))
     return varies
+
+
+def _names_identifier(name: Any) -> bool:
+    return isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
+def _seldom_repeat(n_distinct: int, n_known: int) -> bool:
+    return n_distinct >= 0.9 * n_known
 
 
 def _infer_kind(column: pd.Series, name: Any) -> str:
@@ -162,25 +182,28 @@ def _infer_kind(column: pd.Series, name: Any) -> str:
     if (codes == codes[0]).all():
         return "ignored"
     counts = np.bincount(codes[codes >= 0], minlength=len(cells))
-    # A bounded sample of the distinct cells decides, weighted by their rows.
-    sample = [
-        i for i in range(0, len(cells), len(cells) // 1000 + 1)
-        if not is_gap_mark(cells[i])
-    ]  # fmt: skip
-    if not sample:
-        return "ignored"
+    # A sample of the distinct cells decides, weighted by their rows.
+    sample = sample_positions(cells)
     seen, weights = [cells[i] for i in sample], counts[sample]
-    if all(map(is_truth_value, seen)):
+    if seen and all(map(is_truth_value, seen)):
         return "boolean"
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    are_distinct = len(cells) > 1 and _seldom_repeat(len(cells), counts.sum())
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    # Files store any strings so, and a category that never recurs teaches nothing.
+    if is_categorical and len(cells) <= MAX_CATEGORIES and not are_distinct:
+        return "category"
+    if not seen:
+        return "ignored"
+    if not is_categorical:
         if np.average([is_date(cell) for cell in seen], weights=weights) >= 0.9:
             return "date"
-        decimal = decimal_mark(seen)
-        numbers = np.array([as_number(cell, decimal) for cell in seen])
+        bare = without_unit(seen, shared_unit(cells))
+        decimal = decimal_mark(bare)
+        numbers = np.array([as_number(cell, decimal) for cell in bare])
         # A postcode is not a quantity.
-        is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in seen)
+        is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in bare)
         if np.average(~np.isnan(numbers), weights=weights) >= 0.9 and not is_code:
-            is_identifier = len(cells) >= 0.9 * len(codes) and len(seen) > 1
+            is_identifier = are_distinct and len(seen) > 1
             if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
                 return "ignored"
             return "number"
@@ -199,6 +222,37 @@ def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
         are_codes = np.mean([_CODE.fullmatch(s) is not None for s in strings]) > 0.5
         return "ignored" if are_codes else "text"
     return "category" if len(counts) <= MAX_CATEGORIES else "text"
+
+
+def warn_of_lost_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> None:
+    """Name the columns that may say more than their kinds let them."""
+    for name in table.columns[~has_numeric_dtype(table)].tolist():
+        is_code = _names_identifier(name) or _CODE_NAME.fullmatch(str(name))
+        if is_code or kinds[name] not in ("ignored", "text"):
+            continue
+        column = table[name]
+        if kinds[name] == "ignored":
+            cells = distinct_cells(column)[1]
+            if len(cells) < 2:
+                continue
+            if sample_positions(cells):
+                fault = "is ignored, as its cells look like identifiers"
+                cure = (
+                    "If they are quantities or dates, convert them, as with "
+                    "pandas.to_numeric or to_datetime. If not, drop the column, or "
+                    "end its name with '_id'."
+                )
+            else:
+                fault = "is ignored, as all its cells look like gaps"
+                cure = "Give it a categorical dtype, or drop it."
+        else:
+            cells = distinct_cells(column.iloc[:: len(column) // 1000 + 1])[1]
+            units = [unit_of(cells[i]) for i in sample_positions(cells)]
+            if not units or np.mean(np.array(units) != "") < 0.9:
+                continue
+            fault = "is read as text, as its numbers have different units"
+            cure = "Convert them to one unit."
+        warnings.warn(f"Column {name!r} {fault}: {cells[:3]}. {cure}", stacklevel=2)
 
 
 def dummy_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> set[Any]:

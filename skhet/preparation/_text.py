@@ -88,7 +88,7 @@ class Vocabulary:
 
 
 def fit_vocabularies(
-    texts: Sequence[str], characters: bool | str = "auto"
+    texts: Sequence[str],
 ) -> tuple[list[Vocabulary], list[sparse.csr_matrix]]:
     """Return the vocabularies that suit `texts`, and the tf-idf matrix of each."""
     token_counts, tokens = _count_tokens(texts)
@@ -97,7 +97,7 @@ def fit_vocabularies(
     is_long = lengths.size > 0 and np.median(lengths) > SHORT_TEXT_WORDS
     unspaced = is_unspaced(texts)
     ngram_ranges: list[tuple[int, int] | None] = [None]
-    if (unspaced or not is_long) if characters == "auto" else characters:
+    if unspaced or not is_long:
         ngram_ranges.append((1, 3) if unspaced else (2, 4))
 
     vocabularies, matrices = [], []

@@ -1,6 +1,6 @@
 """The vectorizer for texts, mixed tables and gaps, when the user gives none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._validation import check_option
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import (
     READERS,
@@ -20,12 +19,13 @@ from skhet.preparation._readers import (
     TextReader,
 )
 from skhet.preparation._table import (
-    KINDS,
     TEXT_COLUMN,
     as_table,
     dummy_columns,
     infer_kinds,
     is_table,
+    needs_vectorizer,
+    warn_of_lost_columns,
 )
 from skhet.preparation._text import vectorize_texts
 
@@ -34,15 +34,6 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
     """Turn texts, or a table of mixed columns with gaps, into blocks of one matrix.
 
     The matrix is CSR if a column is read as text, and dense otherwise.
-
-    Parameters
-    ----------
-    column_kinds : mapping, default=None
-        How to read some of the columns, as in `column_kinds_`. The others are
-        inferred, and columns that the table lacks are passed over.
-    characters : bool or "auto", default="auto"
-        Whether texts get character n-grams beside their words. "auto" adds them
-        where the texts are short, or their script has no spaces.
 
     Attributes
     ----------
@@ -56,15 +47,6 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         of the gaps in numbers).
     """
 
-    def __init__(
-        self,
-        *,
-        column_kinds: Mapping[Any, str] | None = None,
-        characters: bool | str = "auto",
-    ) -> None:
-        self.column_kinds = column_kinds
-        self.characters = characters
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Infer the kind of each column, and learn its terms, categories or mean."""
         self.fit_transform(X)
@@ -72,12 +54,11 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the matrix of `X`."""
-        check_option(self.characters, "characters", ["auto", True, False])
-        for kind in (self.column_kinds or {}).values():
-            check_option(kind, "Each of column_kinds", KINDS)
         table = _nonempty_table(X)
-        given = (self.column_kinds or {}) if is_table(X) else {TEXT_COLUMN: "text"}
-        kinds = infer_kinds(table, given)
+        kinds = {TEXT_COLUMN: "text"}
+        if is_table(X):
+            kinds = infer_kinds(table, {})
+            warn_of_lost_columns(table, kinds)
 
         fitted: list[tuple[Reader, list[Any]]] = []
         # Among the numbers they stay side by side, and are weighed as one block.
@@ -86,7 +67,7 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
             fitted.append(NumberReader.fit(table, numbers))
         for column, kind in kinds.items():
             if kind == "text":
-                fitted.append(TextReader.fit(table, column, self.characters))
+                fitted.append(TextReader.fit(table, column))
             elif kind == "date":
                 fitted.append(DateReader.fit(table, column))
             elif kind in ("category", "boolean") and column not in dummies:
@@ -141,11 +122,10 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         return np.array([name for b in blocks for name in b.features], dtype=object)
 
     def to_state(self) -> dict[str, Any]:
-        """Return the parameters and all that was learnt, in containers and arrays."""
+        """Return all that was learnt, in containers and arrays."""
         check_is_fitted(self)
         keys = {reader: key for key, reader in READERS.items()}
         return {
-            "parameters": self.get_params(),
             "columns": list(self.column_kinds_),
             "kinds": list(self.column_kinds_.values()),
             "readers": [(keys[type(r)], r.to_state()) for r in self._readers],
@@ -154,7 +134,7 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Return the fitted vectorizer that `to_state` described."""
-        vectorizer = cls(**state["parameters"])
+        vectorizer = cls()
         vectorizer._set_fitted(
             dict(zip(state["columns"], state["kinds"], strict=True)),
             [READERS[key].from_state(fields) for key, fields in state["readers"]],
@@ -197,6 +177,11 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.input_tags.categorical = True
         return tags
+
+
+def choose_vectorizer(given: Any, rows: Any) -> Any:
+    """Return the user's vectorizer, the default one, or None for plain numbers."""
+    return DefaultVectorizer() if given is None and needs_vectorizer(rows) else given
 
 
 def _nonempty_table(X: Any) -> pd.DataFrame:

@@ -102,6 +102,10 @@ FORMS = {
     "polars decimals": lambda t: pl.from_pandas(prices(Decimal)(t)),
     "currency": prices("${:,.2f}".format),
     "decimal comma": prices(lambda p: f"{p:_}".replace(".", ",").replace("_", ".")),
+    "unit": prices("{}kg".format),
+    "currency code": prices("{:,.2f} EUR".format),
+    "code first": prices("USD {:,.2f}".format),
+    "unit and comma": prices(lambda p: f"{p} m²".replace(".", ",")),
     "gap marks": lambda t: t.assign(price=t.price.astype(object).fillna("N/A")),
     "yes and no": lambda t: t.assign(urgent=t.urgent.map({True: "Yes", False: "no"})),
     "padded": lambda t: t.assign(city=t.city + " "),
@@ -124,7 +128,8 @@ def test_storage_does_not_matter(table, form):
 @pytest.mark.parametrize("form", [lambda t: t.to_numpy(), lambda t: t.values.tolist()])
 def test_columns_without_names(table, form):
     table = table.drop(columns="id")
-    assert_allclose(read(form(table)), read(table))
+    with pytest.warns(UserWarning, match="Column 0 is ignored"):
+        assert_allclose(read(form(table)), read(table))
     assert_allclose(read(form(table), fitted_on=table), read(table))
 
 
@@ -165,7 +170,14 @@ def test_new_rows_with_other_dtypes_and_values(table):
         (["我的卡什么时候能到", "我想关闭我的银行账户"] * 10, "text"),
         ([["red", f"shade {i}"] for i in range(20)], "text"),
         ([f"city{i % 600}" for i in range(1800)], "text"),
-        ([f"user{i}@example.org" for i in range(20)], "ignored"),
+        (
+            pd.Categorical(["where is my new card", "I want a new account"] * 9),
+            "category",
+        ),
+        (pd.Categorical(["none", "unknown"] * 10), "category"),
+        (pd.Categorical([f"my card number {i} is lost" for i in range(20)]), "text"),
+        (["1st", "2nd", "3rd"] * 7, "category"),
+        (["A1", "A2", "A3"] * 7, "category"),
         (range(2000, 2020), "number"),
         (pd.to_timedelta(range(20), unit="h"), "number"),
         (pd.period_range("2020-01", periods=20, freq="M"), "date"),
@@ -178,10 +190,45 @@ def test_inferred_kind(values, kind):
     assert DefaultVectorizer().fit(table).column_kinds_["column"] == kind
 
 
-def test_given_kinds(table):
-    given = {"price": "category", "site": "category", "absent": "text"}
-    names = DefaultVectorizer(column_kinds=given).fit(table).get_feature_names_out()
-    assert {"price=1000.5", "site=here"} <= set(names)
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["12.34kg", "-1 kg", "n/a", "3.66kg"], [12.34, -1, 5, 3.66]),
+        (["(12.50)", "3", "($1,200)", "$(4)", "(-2)"], [-12.5, 3, -1200, -4, -2]),
+        (["(12.50) EUR", "(3 EUR)", "EUR 4", "EUR (5)"], [-12.5, -3, 4, -5]),
+        (["13:45", "00:01:30", "1:45 PM", "12:00am"], [49500, 90, 49500, 0]),
+        (["1e3", "2e3"], [1000, 2000]),
+    ],
+)
+def test_written_numbers(cells, numbers):
+    assert_allclose(read(pd.DataFrame({"c": cells}))["c"], numbers)
+
+
+def test_a_unit_is_saved_and_another_is_not_taken_for_it():
+    fitted = DefaultVectorizer().fit(pd.DataFrame({"c": ["1kg", "3kg"]}))
+    state = skops.io.loads(skops.io.dumps(fitted.to_state()))
+    new = pd.DataFrame({"c": ["5 kg", "7", "9lb"]})
+    with pytest.warns(UserWarning, match=r"\['9lb'\] count as gaps"):
+        assert_allclose(
+            DefaultVectorizer.from_state(state).transform(new).T, [[5, 7, 2]]
+        )
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "message"),
+    [
+        ([f"user{i}@example.org" for i in range(20)], "ignored", "drop the column"),
+        ([f"{i}{'kg' if i % 2 else 'lb'}" for i in range(20)], "ignored", "to_numeric"),
+        ([f"{i} {'kg' if i % 2 else 'lb'}" for i in range(20)], "text", "one unit"),
+        (["none", "unknown"] * 10, "ignored", "categorical dtype"),
+    ],
+)
+def test_a_lost_column_is_named_unless_its_name_explains_it(values, kind, message):
+    table = pd.DataFrame({"column": values, "other": np.arange(20) % 2})
+    with pytest.warns(UserWarning, match=f"Column 'column' is .*{message}"):
+        assert DefaultVectorizer().fit(table).column_kinds_["column"] == kind
+    for name in ("column_id", "Email", "order number"):
+        DefaultVectorizer().fit(table.rename(columns={"column": name}))
 
 
 def test_doubtful_cells_are_named():
@@ -243,6 +290,9 @@ def test_state_is_plain(table):
         ([None], True),
         (pd.DataFrame({"a": pd.Categorical([1])}), True),
         (pa.table({"a": [1, None]}), True),
+        (pl.DataFrame({"id": [1, 2, 3]}), True),
+        (pd.DataFrame({"key": [1, 2, 1]}), False),
+        (pd.DataFrame({"id": [0.5, 2, 3]}), False),
     ],
 )
 def test_needs_vectorizer(rows, expected):

@@ -55,7 +55,6 @@ def test_words(text, words):
 def test_ngrams_suit_the_length_and_the_script():
     long = [" ".join(f"w{i * j}" for j in range(80)) for i in range(10)]
     assert [kind for _, kind, _ in DefaultVectorizer().fit(long).blocks_] == ["words"]
-    assert len(DefaultVectorizer(characters=True).fit(long).blocks_) == 2
     chinese = DefaultVectorizer().fit(["今天天气很好 " * 80, "我的卡到了吗 " * 80])
     sizes = {len(name) - len("chars:") for name in names_of(chinese, "characters")}
     assert sizes == {1, 2, 3}
