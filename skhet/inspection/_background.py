@@ -8,7 +8,7 @@ import pandas as pd
 
 from skhet._pipelines import unwrap
 from skhet.data._rows import reads_texts
-from skhet.preparation._cells import read_texts
+from skhet.preparation._cells import as_number, is_date, read_texts
 from skhet.preparation._reference import N_REFERENCE_ROWS, reference_rows
 from skhet.preparation._steps import first_steps, is_dropped
 from skhet.preparation._table import as_table, infer_kinds, is_table
@@ -99,7 +99,9 @@ def _column_kinds(
 
 def _looks_like_text(column: pd.Series, inferred: str) -> bool:
     if inferred == "ignored":  # as every column of a single row is
-        return len(read_texts(column[:1])[0].split()) >= 3
+        cell = column.iloc[0]
+        is_value = is_date(cell) or not np.isnan(as_number(cell))
+        return not is_value and len(read_texts(column[:1])[0].split()) >= 3
     return inferred == "text"
 
 

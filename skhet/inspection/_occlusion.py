@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet.inspection._frames import like_frame
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import feature_name
 from skhet.preparation._table import as_table, has_numeric_dtype, is_table
@@ -94,6 +95,8 @@ class TableOccluder:
         has_names = isinstance(self.table.columns[0], str)
         if not (has_names or isinstance(self.X, pd.DataFrame)):
             return cells
+        if hasattr(self.X, "columns") and not isinstance(self.X, pd.DataFrame):
+            return like_frame(cells, self.X)
         columns = self.X.columns if isinstance(self.X, pd.DataFrame) else None
         frame = pd.DataFrame(cells, columns=self.table.columns).infer_objects()
         for name, dtype in self.table.dtypes.items():

@@ -1,3 +1,6 @@
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,10 +13,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from skhet import ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.inspection import _explain, explain
 
 TEXTS = ["my card is lost", "lost my card", "my refund is late", "late refund again"]
@@ -141,3 +144,36 @@ def test_errors():
         explain(model, TEXTS, n_features=0)
     with pytest.raises(TypeError, match="takes a classifier"):
         explain(LinearRegression().fit(np.eye(2), [0, 1]), np.eye(2))
+
+
+@pytest.mark.parametrize("container", [pl.DataFrame, pl.DataFrame.to_arrow])
+def test_steps_get_the_callers_own_kind_of_frame(container):
+    sizes = [1, 2, 8, 9] * 5
+    table = pl.DataFrame(
+        {
+            "body": TEXTS * 5,
+            "count": pl.Series([None, *sizes[1:]], dtype=pl.Int32),
+            "price": pl.Series(sizes, dtype=pl.Float32),
+            "exact": [Decimal(size) for size in sizes],
+            "paid": [size > 5 for size in sizes],
+            "city": pl.Series(list("aabb" * 5), dtype=pl.Categorical),
+            "day": [date(2024, 1, size) for size in sizes],
+            "sent": [datetime(2024, 1, size, tzinfo=UTC) for size in sizes],
+            "hour": [time(size) for size in sizes],
+            "wait": [timedelta(days=size) for size in sizes],
+        }
+    )
+    X = container(table)
+
+    def check(rows):
+        assert type(rows) is type(X)
+        assert pl.DataFrame(rows).schema == table.schema
+        return rows
+
+    classifier = HeteroEmbeddingClassifier(random_state=0)
+    model = make_pipeline(FunctionTransformer(check), classifier).fit(X, LABELS * 5)
+    found = contributions(model, X[1:2], background=X, n_features=20)
+    assert set(table.columns) - set(found) == {"body"}
+    model[0].func, rows = None, table.to_pandas()
+    as_pandas = contributions(model, rows[1:2], background=rows, n_features=20)
+    assert found == pytest.approx(as_pandas, abs=1e-4)
