@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from benchmarks.common import datasets, features
@@ -124,6 +124,7 @@ TASKS = {
         airline_tweets, named, features.table_views, _SOME, has_names=True
     ),
     "heart-disease": Task(heart_disease, plain, features.table_views),
+    "iris": arrays(partial(bundled, load_iris), StandardScaler()),
     "wine": arrays(partial(bundled, load_wine), StandardScaler()),
     "breast-cancer": arrays(partial(bundled, load_breast_cancer), StandardScaler()),
     "amazon": arrays(partial(images, "amazon"), Normalizer(), draws=_MANY),

@@ -103,6 +103,9 @@ def noise(kind, size, n_rows):
     if kind == "category":
         codes = random.permutation(n_rows) % size
         return pd.DataFrame({"city": pd.Categorical(f"city{code}" for code in codes)})
+    if kind == "text":
+        texts = datasets.load_texts("banking77", False).X
+        return pd.DataFrame({"text": random.choice(texts, n_rows)})
     values = random.normal(size=(n_rows, size)) * (kind == "number")
     return pd.DataFrame(values).add_prefix("extra")
 
@@ -152,6 +155,7 @@ def table_row(case, pairs):
     added = {
         "category": f"A random category of {size} values",
         "number": "A random number",
+        "text": "An unrelated short text",
         "zero": f"{size} columns of zeros",
     }
     cells = [f"{before:.1f} → {after:.1f}" for before, after in pairs]
@@ -164,6 +168,7 @@ CASES = [
     ("Breast cancer", 5, "category", 430),
     ("Breast cancer", None, "category", 430),
     ("Wine", 5, "zero", 250),
+    ("Wine", 2, "text", 1),
     ("Digits", 5, "category", 100),
 ]
 

@@ -197,7 +197,7 @@ def anchored(
         space.design(all_columns.sparse, dense),
         rows.proba,
         rows.weights,
-        alpha * PENALTY_PER_ALPHA,
+        alpha * PENALTY_PER_ALPHA * space.penalty_factor,
         0.0 if prior is None else prior(all_columns),
         fit_intercept=fit_intercept,
     )

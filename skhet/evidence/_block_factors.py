@@ -30,23 +30,28 @@ _INVERSE_TEMPERATURES = (0.5, 1, 1.5, 2)
 
 def fit_block_factors(
     design: Design, blocks: np.ndarray, indicators: np.ndarray
-) -> np.ndarray:
-    """Return the factor on each block that makes these rows' labels likeliest."""
+) -> tuple[np.ndarray, float]:
+    """Return the factor on each block that makes these rows' labels likeliest.
+
+    Also return minus the log evidence, by which designs can be compared.
+    """
     factors = np.ones(blocks.max() + 1)
     indicators = indicators[:, indicators.any(axis=0) & ~indicators.all(axis=0)]
     counts = indicators.sum(axis=0)
     # Without two rows of one class, nothing shows what makes rows alike.
     if len(factors) == 1 or len(counts) < 2 or counts.max() < 2:
-        return factors
+        return factors, 0.0
     # Very many blocks would not fit in memory, so the last ones share a factor.
     groups = np.minimum(np.arange(len(factors)), _MAX_BLOCKS - 1)
     kernels = np.array(
         [design.select(groups[blocks] == g).gram() for g in np.unique(groups)], float
     )
-    likeliest = likeliest_log_factors(kernels, indicators - indicators.mean(axis=0))
+    targets = indicators - indicators.mean(axis=0)
+    likeliest = likeliest_log_factors(kernels, targets)
     candidates = np.outer(_STEPS, likeliest - likeliest.mean())
     losses = [held_out_loss(own, kernels, indicators) for own in candidates]
-    return np.exp(candidates[np.argmin(losses)])[groups]
+    factors = np.exp(candidates[np.argmin(losses)])[groups]
+    return factors, negative_log_evidence(likeliest, kernels, targets)[0]
 
 
 def likeliest_log_factors(kernels: np.ndarray, targets: np.ndarray) -> np.ndarray:

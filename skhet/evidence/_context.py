@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from skhet.preparation._graph import NeighborGraph, diffuse, diffusion_step
 # Kernel methods cost the cube of this. The last stage trains on every label.
 _MAX_LABELLED = 2000
 _MAX_LABELLED_FOR_BLOCKS = 400
+# The log odds of one guess at the blocks' factors against the next.
+_NEXT_GUESS_COST = 1.0
 
 
 @dataclass(frozen=True)
@@ -94,11 +97,13 @@ class Context:
         rows = rows[first_of_each_class(codes[rows], _MAX_LABELLED_FOR_BLOCKS)]
         positions = self.positions[self.labelled[rows]]
         columns, dense = self.data.columns_and_dense(positions)
-        return fit_block_factors(
-            space.design(columns.sparse, dense),
-            space.block_of_design,
-            self.labels.target.indicators(positions),
-        )
+        indicators = self.labels.target.indicators(positions)
+        fits = []
+        for rank, guess in enumerate(space.factor_guesses()):
+            design = space.with_factors(guess).design(columns.sparse, dense)
+            factors, loss = fit_block_factors(design, space.block_of_design, indicators)
+            fits.append((loss + rank * _NEXT_GUESS_COST, guess * factors))
+        return min(fits, key=itemgetter(0))[1]
 
     @cached_property
     def design(self) -> Design:

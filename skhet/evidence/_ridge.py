@@ -15,7 +15,8 @@ class RidgeEvidence(Evidence):
     """Subclasses supply the kernel. `noise` is the penalty at a weight of 1."""
 
     def __init__(self, context: Context, default_weight: float, noise: float) -> None:
-        self.context, self.default_weight, self.noise = context, default_weight, noise
+        self.context, self.default_weight = context, default_weight
+        self.noise = noise * context.space.penalty_factor
 
     @abstractmethod
     def kernel(self, examples: Examples) -> np.ndarray:

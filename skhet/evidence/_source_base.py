@@ -8,7 +8,7 @@ import numpy as np
 from skhet.data._targets import Targets
 from skhet.evidence._base import ZeroShotEvidence
 from skhet.evidence._context import Context
-from skhet.evidence._source_tests import is_contradicted
+from skhet.evidence._source_tests import has_swapped_pair, is_contradicted
 from skhet.evidence._weighting import spread
 from skhet.preparation._column_vectors import centre_vectors
 from skhet.preparation._columns import ColumnMap
@@ -78,7 +78,12 @@ class LinkEvidence(ZeroShotEvidence):
         else:
             link = cls._as_classifier(context, model, mapping)
         truth = labels.target.indicators(context.positions[context.labelled])
-        if is_contradicted(link._scores[context.labelled], truth, link.expected):
+        scores = link._scores[context.labelled]
+        # Only a classifier's scores are logits, and only among classes that compete.
+        are_logits = mapping is not None and not labels.target.are_tags
+        if is_contradicted(scores, truth, link.expected) or (
+            are_logits and has_swapped_pair(link.default_weight * scores, truth)
+        ):
             link.default_weight, link.is_contradicted = 0.0, True
         return [link]
 

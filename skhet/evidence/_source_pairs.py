@@ -1,5 +1,7 @@
 """A source that some unlabelled things, given in both forms, tie to the target."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 from sklearn.preprocessing import KernelCenterer
@@ -9,7 +11,7 @@ from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
 from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._source_base import LinkEvidence, SourceModel
-from skhet.evidence._source_ridge import fit_source_ridge
+from skhet.evidence._source_ridge import fit_source_ridge, nearest_mean_offsets
 from skhet.evidence._source_tests import skill
 from skhet.preparation._columns import centred_map
 from skhet.preparation._data import PreparedData
@@ -41,6 +43,8 @@ class PairsEvidence(LinkEvidence):
         coef, pairs_skill = regress_scores(ours.joined(), scores)
         # The pairs need not be a fair sample, so they say nothing of class sizes.
         column_map = centred_map(data.sample_columns, np.arange(len(coef)), coef)
+        offsets = nearest_mean_offsets(column_map(ours), scores.argmax(axis=1))
+        column_map = replace(column_map, intercept=column_map.intercept + offsets)
         n_rows = min(len(scores), len(codes))
         return SourceModel(column_map, min(source_skill, pairs_skill), n_rows)
 

@@ -27,4 +27,17 @@ def fit_source_ridge(
         codes, n_classes, lambda train, test: fit(train).predict(rows[test])
     )
     ridge = fit(slice(None))
-    return ridge.coef_.T, ridge.intercept_, skill
+    offsets = nearest_mean_offsets(ridge.predict(rows), codes)
+    return ridge.coef_.T, ridge.intercept_ + offsets, skill
+
+
+def nearest_mean_offsets(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return what moves the borders to halfway between the classes' means.
+
+    Least squares gives a class that lies between two others a nearly flat score, which
+    seldom wins. This is the term that discriminant analysis adds.
+    """
+    counts = np.bincount(codes, minlength=scores.shape[1])
+    totals = np.bincount(codes, scores[np.arange(len(codes)), codes], len(counts))
+    means = totals / counts.clip(min=1)
+    return np.where(counts > 0, means[counts > 0].mean() - means, 0) / 2

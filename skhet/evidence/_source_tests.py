@@ -15,6 +15,8 @@ _UNTESTED_SKILL = 0.2
 _MAX_DOUBT = 0.75
 # That a source is sound, before any label is seen.
 _PRIOR_ODDS = 4.0
+# The same, against a swap of just two of its classes.
+_PRIOR_ODDS_OF_ONE_SWAP = 10.0
 
 
 def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -70,3 +72,16 @@ def is_contradicted(scores: np.ndarray, truth: np.ndarray, expected: float) -> b
     if_swapped = -if_sound / (scores.shape[1] - 1)
     misfit = (found - if_sound) ** 2 - (found - if_swapped) ** 2
     return bool(misfit > 2 * error**2 * (1 - if_sound**2) * np.log(_PRIOR_ODDS))
+
+
+def has_swapped_pair(logits: np.ndarray, truth: np.ndarray) -> bool:
+    """Tell whether the labels are far likelier if some two classes trade names.
+
+    The other classes are then sound, and hide the fault from `is_contradicted`.
+    """
+    totals = truth.T @ logits
+    gains = totals - totals.diagonal()[:, None]
+    # Each side must bear it out: a class that only leaks into another is no swap.
+    both_sides = np.where((gains > 0) & (gains.T > 0), gains + gains.T, 0)
+    n_pairs = len(totals) * (len(totals) - 1) / 2
+    return bool(both_sides.max() > np.log(_PRIOR_ODDS_OF_ONE_SWAP * max(n_pairs, 1)))

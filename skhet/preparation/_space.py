@@ -9,6 +9,10 @@ from skhet.preparation._design import Design
 from skhet.preparation._features import FeatureMap
 from skhet.preparation._matrix import MixedMatrix
 
+# A model of fewer columns than this can hardly overfit.
+_FEW_COLUMNS = 10
+_PENALTY_OF_FEW_COLUMNS = 0.15
+
 
 @dataclass(frozen=True)
 class FeatureSpace:
@@ -47,6 +51,25 @@ class FeatureSpace:
     def with_factors(self, factors: np.ndarray) -> Self:
         """Return the space in which each block is multiplied by its factor."""
         return replace(self, factors=factors)
+
+    def factor_guesses(self) -> list[np.ndarray]:
+        """Return factors for the labels to choose among, the likeliest first.
+
+        A text usually leads its table, but it may be a mere name or note. In the second
+        guess it counts as one column.
+        """
+        own = np.ones(len(self.variances))
+        is_text = self.feature_map.in_texts(np.arange(len(own)))
+        if not (self.variances[is_text].any() and self.variances[~is_text].any()):
+            return [own]
+        ratio = min(1.0, self.variances[~is_text].sum()) / self.variances[is_text].max()
+        return [own, np.where(is_text, np.sqrt(min(ratio, 1.0)), own)]
+
+    @property
+    def penalty_factor(self) -> float:
+        """Below 1 for few columns, where a penalty would hide a narrow direction."""
+        n_columns = len(self.sparse_centre) + len(self.dense_centre)
+        return _PENALTY_OF_FEW_COLUMNS if n_columns < _FEW_COLUMNS else 1.0
 
     def uncentred(self) -> Self:
         """Return the space that only scales, for a model with no intercept."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.datasets import load_digits, make_blobs, make_circles
+from sklearn.datasets import load_digits, load_wine, make_blobs, make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
 from sklearn.pipeline import make_pipeline
@@ -42,6 +42,26 @@ def test_every_label_gives_as_much_as_a_stock_model(digits):
     X, y = digits
     stock = LinearSVC().fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2])
     assert classifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > stock - 0.01
+
+
+def test_an_unrelated_text_does_not_drown_the_numbers():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X = X[["flavanoids", "color_intensity", "proline"]]
+    words = np.random.default_rng(0).integers(300, size=(len(y), 8))
+    noted = X.assign(note=[" ".join(f"w{word}" for word in row) for row in words])
+    few = mask_labels(y, 2, random_state=0)
+    plain, model = (classifier().fit(table, few) for table in (X, noted))
+    assert model.column_kinds_["note"] == "text"
+    assert model.score(noted, y) > plain.score(X, y) - 0.02
+
+
+def test_few_columns_keep_a_narrow_direction():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = 5 * rng.normal(size=(300, 1)) + 0.2 * rng.normal(size=(300, 2))
+    X[:, 0] += y
+    few = mask_labels(y, 10, random_state=0)
+    assert classifier().fit(X, few).score(X, y) > 0.9
 
 
 def test_relu_separates_rings_from_ten_labels():
@@ -111,13 +131,16 @@ def test_classes_that_cut_across_the_clusters():
 
 
 def test_balanced_weights_reach_the_pseudo_labels():
-    X, y = make_blobs([900, 100], centers=[[0, 0], [1, 1]], random_state=0)
-    few = np.where(np.arange(1000) < 60, y, None)
+    def recall(weight, draw):
+        X, y = make_blobs([900, 100], centers=[[0, 0], [1, 1]], random_state=draw)
+        few = np.where(np.arange(1000) < 60, y, None)
+        return recall_score(y, classifier(class_weight=weight).fit(X, few).predict(X))
+
     plain, balanced = (
-        recall_score(y, classifier(class_weight=weight).fit(X, few).predict(X))
+        np.mean([recall(weight, draw) for draw in range(8)])
         for weight in (None, "balanced")
     )
-    assert balanced > max(0.6, plain + 0.2)
+    assert balanced > max(0.65, plain + 0.2)
 
 
 def test_a_catch_all_class_gets_most_rows_and_a_warning():

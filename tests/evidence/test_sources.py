@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_blobs
 from sklearn.model_selection import cross_val_score
 
 from benchmarks.transfer.sources import misnamed, shuffled, two_sites
@@ -176,6 +176,25 @@ def test_two_labels_a_class_expose_swapped_names():
         model = classifier(source).fit(X, few)
     assert model.evidence_weights_["source"] == 0
     assert model.score(X, y) >= classifier(None).fit(X, few).score(X, y) - 0.01
+
+
+def test_two_labels_a_class_expose_one_swapped_pair():
+    X, y = make_blobs(400, 12, centers=5, random_state=0)
+    X, swapped = pd.DataFrame(X).add_prefix("gene"), np.array([1, 0, 2, 3, 4])[y]
+    source, X, y = Domain(X[::2], swapped[::2]), X[1::2], y[1::2]
+    few = mask_labels(y, 2, random_state=0)
+    with pytest.warns(UserWarning, match="do not bear out the source"):
+        model = classifier(source, range(5)).fit(X, few)
+    assert model.evidence_weights_["source"] == 0
+
+
+def test_a_source_finds_a_class_that_lies_between_two_others():
+    rng = np.random.default_rng(0)
+    theirs, ours = (
+        pd.DataFrame({"size": 4 * CODES + rng.normal(size=240)}) for _ in range(2)
+    )
+    predicted = classifier(Domain(theirs, CODES)).fit(ours).predict(ours)
+    assert np.mean(predicted[CODES == 1] == 1) > 0.6
 
 
 def test_labels_of_one_class_cannot_contradict():
