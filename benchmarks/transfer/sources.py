@@ -133,6 +133,8 @@ def mean_accuracy(task, n_per_class, draws, quick, change=None):
         classifier, data = task(draw, quick)
         if change:
             classifier.set_params(source=change(classifier.source, draw))
+        if classifier.source is None and classifier.evidence != "auto":
+            classifier.set_params(evidence="neighbors")
         scores.append(accuracy(classifier, data, n_per_class, [draw]))
     return f"{np.mean(scores):.1f}"
 

@@ -180,7 +180,8 @@ def test_two_labels_a_class_expose_swapped_names():
 
 def test_two_labels_a_class_expose_one_swapped_pair():
     X, y = make_blobs(400, 12, centers=5, random_state=0)
-    X, swapped = pd.DataFrame(X).add_prefix("gene"), np.array([1, 0, 2, 3, 4])[y]
+    X = pd.DataFrame(X, columns=list("abcdefghijkl"))
+    swapped = np.array([1, 0, 2, 3, 4])[y]
     source, X, y = Domain(X[::2], swapped[::2]), X[1::2], y[1::2]
     few = mask_labels(y, 2, random_state=0)
     with pytest.warns(UserWarning, match="do not bear out the source"):
