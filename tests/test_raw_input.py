@@ -123,11 +123,10 @@ def test_empty_texts_are_no_evidence(corpus, vectorizer):
     assert classifier.predict_proba([""]).max() < 0.5
 
 
-@pytest.fixture(scope="module")
-def shop():
+def make_shop(seed):
     """Each column but the first and the last tells one class from the others."""
     y = np.arange(120) % 6
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(seed)
     words = np.where(y == 1, "it is broken", "all is well")
     table = pd.DataFrame(
         {
@@ -141,6 +140,11 @@ def shop():
         }
     )
     return table, y
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return make_shop(0)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -158,14 +162,16 @@ def test_every_kind_of_column_is_used(shop, container):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_a_table_in_a_learner_and_a_domain(shop, container):
-    table, y = shop
-    source = Domain(container(table[:60]), y[:60])
-    classifier = HeteroEmbeddingClassifier(source=source, classes=range(6))
-    learner = ProactiveLearner(classifier, random_state=0).fit(container(table[60:]))
-    assert learner.score(container(table[60:]), y[60:]) > 0.8
-    rows, _ = learner.query(n_instances=12)
-    assert learner.label(rows, y[60:][rows]).score(container(table), y) > 0.8
+def test_a_table_in_a_learner_and_a_domain(container):
+    first_scores = []
+    for table, y in map(make_shop, range(6)):
+        source, X = Domain(container(table[:60]), y[:60]), container(table[60:])
+        classifier = HeteroEmbeddingClassifier(source=source, classes=range(6))
+        learner = ProactiveLearner(classifier, random_state=0).fit(X)
+        first_scores.append(learner.score(X, y[60:]))
+        rows, _ = learner.query(n_instances=12)
+        assert learner.label(rows, y[60:][rows]).score(container(table), y) > 0.8
+    assert np.mean(first_scores) > 0.8
 
 
 @pytest.mark.parametrize("gaps_in_fit", [True, False])
