@@ -168,6 +168,7 @@ CASES = [
     ("Breast cancer", 5, "category", 430),
     ("Breast cancer", None, "category", 430),
     ("Wine", 5, "zero", 250),
+    ("Wine", 5, "text", 1),
     ("Wine", 2, "text", 1),
     ("Digits", 5, "category", 100),
 ]

@@ -22,6 +22,9 @@ from skhet.preparation._space import FeatureSpace
 # is worth.
 _PROTOTYPE_SHARE = 0.2
 _PROTOTYPE_WORTH = 2.5
+# The weight of sound names. What weaker zero-shot evidence picks is worth far less, or
+# a source that barely counts would still overrule the labels through its prototypes.
+_TRUSTED_WEIGHT = 1.5
 # Added to each class's count of labels, to guess its share of the rows. It is high
 # because labels that a strategy chose are no random sample.
 _PSEUDO_COUNT = 5.0
@@ -73,7 +76,8 @@ def combine(
         # The first labels then correct what the names found, instead of replacing it.
         # Evidence whose worth is on trial must not teach its rivals.
         first = prototypes(context, pool_logits(weights * ~learns, given))
-        examples = given.extended(first)
+        trust = min(1.0, weights[~learns].sum() / _TRUSTED_WEIGHT) ** 2
+        examples = given.extended(first._replace(weights=trust * first.weights))
     if pool.size or is_zero_shot:
         choices = _or_without_graph(parts, choices)
         weights, biases = _validated(context, parts, examples, choices, biases)

@@ -11,8 +11,9 @@ _N_FOLDS = 5
 _CRITICAL_VALUE = 1.645
 # For a source with one row a class, such as a description of each.
 _UNTESTED_SKILL = 0.2
-# A tiny source that gets everything right must still pass.
-_MAX_DOUBT = 0.75
+# The least correlation that counts. A huge source would otherwise pass on a trace of
+# one, and a tiny source that gets everything right must still pass.
+_MIN_DOUBT, _MAX_DOUBT = 0.05, 0.75
 # That a source is sound, before any label is seen.
 _PRIOR_ODDS = 4.0
 # The same, against a swap of just two of its classes.
@@ -36,7 +37,7 @@ def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
     """Return the correlation of cross-validated scores, or 0 if chance explains it."""
     found, error = correlation(held_out, truth)
     # Each row both trains and tests, which doubles the variance.
-    doubt = min(_CRITICAL_VALUE * np.sqrt(2) * error, _MAX_DOUBT)
+    doubt = np.clip(_CRITICAL_VALUE * np.sqrt(2) * error, _MIN_DOUBT, _MAX_DOUBT)
     return found if found > doubt else 0.0
 
 

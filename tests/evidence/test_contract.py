@@ -95,3 +95,17 @@ def test_tag_scores_are_informative_and_held_out(kind, context, corpus):
     assert accuracy(scores, np.r_[context.labelled, context.pool], corpus) > 0.7
     targets[0] *= -1
     assert_allclose(evidence.tag_scores(given, targets)[0], scores[0], atol=1e-6)
+
+
+def test_evidence_that_barely_counts_does_not_overrule_the_labels(corpus, context):
+    names = gathered(KINDS["names"], context).column_map
+    wrong = np.roll(names.coef, 1, axis=1)
+    # Light labels, which the first prototypes could outweigh.
+    context.given = context.given._replace(weights=context.given.weights / 10)
+    learnt = {"rows": [gathered(LabelledRowsEvidence, context)]}
+    faint = {"faint": [KINDS["names"](context, names.positions, wrong, 0.01)]}
+    without, with_it = (
+        accuracy(combine(context, evidence).logits, context.pool, corpus)
+        for evidence in (learnt, learnt | faint)
+    )
+    assert with_it > without - 0.02 > 0.7

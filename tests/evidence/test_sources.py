@@ -14,7 +14,7 @@ from benchmarks.transfer.sources import misnamed, shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.evidence._source_base import gaussian_slope
 from skhet.evidence._source_columns import in_other_units
-from skhet.evidence._source_tests import correlation, is_contradicted
+from skhet.evidence._source_tests import correlation, is_contradicted, skill
 from skhet.evidence._weighting import fit_weights, spread
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 
@@ -214,6 +214,13 @@ def test_the_error_of_a_correlation_is_that_of_permutations():
     scores, truth = rng.normal(size=(30, 3)) * [1, 2, 5], np.eye(3)[CODES[:30]]
     found = [correlation(scores, rng.permutation(truth))[0] for _ in range(2000)]
     assert correlation(scores, truth)[1] == pytest.approx(np.std(found), rel=0.05)
+
+
+def test_a_huge_source_does_not_pass_on_a_trace_of_skill():
+    truth = np.eye(2)[np.arange(200_000) % 2]
+    noise = np.random.RandomState(0).normal(size=truth.shape)
+    assert skill(noise + 0.04 * truth, truth) == 0
+    assert skill(noise + 0.4 * truth, truth) > 0.15
 
 
 def test_the_gaussian_slope_is_calibrated():
