@@ -18,6 +18,7 @@ import skops.io
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from skhet import ProactiveLearner
 
@@ -49,6 +50,19 @@ def cases(path):
         yield name, case["estimator"], X, case
 
 
+def renew_stock_classifier(name, estimator):
+    """scikit-learn cannot clone an older estimator that lacks a new parameter."""
+    new = LogisticRegression()
+
+    def is_outdated(old):
+        return not vars(new).keys() <= vars(old).keys()
+
+    if name == "stock learner" and is_outdated(estimator.estimator):
+        estimator.estimator = new
+    if name == "augmenter" and is_outdated(estimator[-1]):
+        estimator.steps[-1] = ("logisticregression", new)
+
+
 def assert_as_saved(name, estimator, X, case):
     for method, expected in case["methods"].items():
         result = getattr(estimator, method)(X[:4])
@@ -72,6 +86,7 @@ def test_they_predict_the_same_even_when_saved_again(path):
 def test_they_go_on(path):
     truth = np.resize(["health", "money", "sport"], 24)
     for name, estimator, X, case in cases(path):
+        renew_stock_classifier(name, estimator)
         assert repr(estimator).startswith(type(estimator).__name__)
         parameters = inspect.signature(type(estimator)).parameters
         assert clone(estimator).get_params(deep=False).keys() == parameters.keys()
@@ -89,4 +104,14 @@ def test_they_go_on(path):
         elif hasattr(estimator, "predict"):
             assert estimator.score(X, truth) > 0.6, name
         else:
-            assert np.isfinite(estimator.transform(X)).all(), name
+            assert np.isfinite(estimator.transform(X).sum()), name
+
+
+def test_answers_outlive_a_stock_classifier_that_cannot_be_cloned(blobs):
+    learner = ProactiveLearner(LogisticRegression()).fit(blobs.X)
+    learner.label(range(6), blobs.y[:6])
+    del learner.estimator.warm_start  # as if it came with a later scikit-learn
+    loaded = pickle.loads(pickle.dumps(learner))
+    assert loaded.score(blobs.X, blobs.y) == learner.score(blobs.X, blobs.y)
+    loaded.estimator = LogisticRegression()
+    assert loaded.label(6, blobs.y[6]).queried_indices_.tolist() == list(range(7))

@@ -1,6 +1,7 @@
 """The work on the held rows that no label changes, kept from round to round."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,20 +46,33 @@ class FeatureSpace:
     def __init__(
         self, estimator: Any, rows: Any, seed: int, n_fitted: int | None = None
     ) -> None:
-        self.estimator = seeded_clone(estimator, seed)
+        self._given = estimator
         self.rows, self.seed, self.n_fitted = rows, seed, n_fitted
         self.n_steps = len(label_free_steps(estimator))
-        self._step_settings = _settings(label_free_steps(estimator))
         self._steps: Pipeline | None = None
         self._cache: PreparationCache | None = None
         self._prepared: Any = None
         self._output = rows
 
+    @cached_property
+    def _snapshot(self) -> tuple[Any, list[Any]]:
+        """The estimator's clone and its steps' settings, as of their first use.
+
+        Not before, or a saved learner would fail to open, answers and all, once a new
+        scikit-learn cannot clone the old one's estimator.
+        """
+        settings = _settings(label_free_steps(self._given))
+        return seeded_clone(self._given, self.seed), settings
+
+    @property
+    def estimator(self) -> Any:
+        return self._snapshot[0]
+
     def with_estimator(self, estimator: Any) -> "FeatureSpace":
         """Follow the learner's parameter, and keep the work that it leaves valid."""
         space = FeatureSpace(estimator, self.rows, self.seed, self.n_fitted)
-        ours, theirs = self._step_settings, space._step_settings
-        if list(map(id, ours)) == list(map(id, theirs)):
+        ours = [] if self._steps is None else self._snapshot[1]
+        if list(map(id, ours)) == list(map(id, space._snapshot[1])):
             space._steps, space._output = self._steps, self._output
             space._cache = self._cache
         return space
