@@ -150,7 +150,8 @@ def record(name, estimator, X, y):
     if name not in ("cold learner", "interrupted learner"):  # they have yet to fit
         methods = ["predict", "predict_proba", "decision_function", "transform"]
         methods += ["score_samples"]
-        methods += ["predict_source"] * bool(getattr(estimator, "source", None))
+        has_source = getattr(estimator, "source", None) and name != "pairs"
+        methods += ["predict_source"] * bool(has_source)  # whose rows are like X's
         for method in filter(partial(hasattr, estimator), methods):
             result = getattr(estimator, method)(X[:4])
             result = result.toarray() if sparse.issparse(result) else result
