@@ -80,7 +80,7 @@ class Journal:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(
-                sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
+                sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)
             ) as connection:
                 self._check(connection)
                 yield connection

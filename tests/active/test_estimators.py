@@ -135,7 +135,8 @@ def test_scores_cover_the_classes_not_yet_learnt(n_classes, blobs, few):
 
 def test_new_parameters_apply_from_the_next_round(blobs, few):
     learner = ProactiveLearner(LogisticRegression()).fit(blobs[0], few)
-    assert learner.set_params(estimator__C=5).label(1, "art").estimator_.C == 5
+    learner.set_params(estimator__max_iter=50)
+    assert learner.label(1, "art").estimator_.max_iter == 50
     learner.set_params(estimator=None, query_strategy="projection_entropy")
     learner.label(learner.query(n_instances=1)[0], ["art"])
     assert isinstance(learner.estimator_, HeteroEmbeddingClassifier)

@@ -15,7 +15,7 @@ from skhet import ProactiveLearner
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The classifier cannot be fitted yet", "ignore:The least populated class"
 )
-SEARCH = GridSearchCV(LogisticRegression(), {"C": [1]})
+SEARCH = GridSearchCV(LogisticRegression(), {"tol": [1e-4]})
 
 
 @pytest.fixture(params=["label", "teach", "run", "annotate"])
@@ -58,9 +58,9 @@ def test_labelling_goes_on_until_there_are_enough(estimator, learner, answer, bl
 
 def test_another_error_is_raised_and_costs_no_answer(learner, answer, blobs):
     with pytest.raises(ValueError, match="kept these answers"):
-        answer(learner.set_params(estimator=LogisticRegression(C=-1)).fit(blobs[0]))
+        answer(learner.set_params(estimator=LogisticRegression(tol=-1)).fit(blobs[0]))
     assert len(learner.queried_indices_) == 6
-    assert learner.set_params(estimator__C=1).score(*blobs) > 0.5
+    assert learner.set_params(estimator__tol=1e-4).score(*blobs) > 0.5
 
 
 def test_with_labels_enough_any_error_is_raised(blobs):

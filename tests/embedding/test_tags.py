@@ -67,6 +67,7 @@ def fitted():
     return classifier().fit(TRAIN.X, first(20))
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # 1.6 lacks its successor
 def test_it_beats_one_against_the_rest(fitted):
     words = TfidfVectorizer().fit(TRAIN.X)
     stock = OneVsRestClassifier(LogisticRegression(C=10, class_weight="balanced"))

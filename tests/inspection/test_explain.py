@@ -109,7 +109,7 @@ def test_one_row_of_a_table_in_a_pipeline(tickets, container):
 
 def test_background(blobs):
     X, y = blobs.X, blobs.codes == 0
-    model = LogisticRegression(C=0.01).fit(X, y)
+    model = LogisticRegression().fit(X, y)
     sign = 1 if model.predict(X[:1])[0] else -1
     expected = {f"x{i}": sign * model.coef_[0, i] * X[0, i] for i in X[0].nonzero()[0]}
     assert contributions(model, X[:1], background=0 * X) == pytest.approx(expected)
@@ -122,6 +122,7 @@ def test_background(blobs):
         explain(model, X, background=X[:, :2])
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # 1.6 lacks its successor
 @pytest.mark.parametrize("wrapper", [OneVsRestClassifier, MultiOutputClassifier])
 def test_each_predicted_tag_is_explained(wrapper):
     model = make_pipeline(CountVectorizer(), wrapper(LogisticRegression(C=100)))
