@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from skhet.data._folds import NEVER_TESTED
 from skhet.evidence._context import Context, Examples
-from skhet.evidence._weighting import spread
+from skhet.evidence._weighting import spread, standardised
 from skhet.preparation._columns import ColumnMap, centred_map
 
 _SCORE_DIFFUSION = 0.65
@@ -71,6 +72,29 @@ class Evidence(ABC):
         within a column count. None means that this evidence has no use for tags.
         """
         return None
+
+
+class RefittedEvidence(Evidence):
+    """Evidence with no closed form for held-out scores, so it learns once a fold."""
+
+    def __init__(self, context: Context, default_weight: float) -> None:
+        self.context, self.default_weight = context, default_weight
+
+    @abstractmethod
+    def scores(self, examples: Examples) -> np.ndarray:
+        """Learn from the examples, and score all of the context's rows."""
+
+    def held_out_scores(self, examples: Examples, folds: np.ndarray) -> np.ndarray:
+        scores = np.zeros((len(folds), self.context.n_classes))
+        for fold in np.unique(folds[folds != NEVER_TESTED]):
+            test = np.flatnonzero(folds == fold)
+            kept = np.setdiff1d(np.arange(len(examples.codes)), test)
+            learnt = self.scores(Examples(*(field[kept] for field in examples)))
+            scores[test] = learnt[self.context.labelled[test]]
+        return standardised(scores)
+
+    def pool_scores(self, examples: Examples) -> np.ndarray:
+        return standardised(self.scores(examples)[self.context.pool])
 
 
 class ZeroShotEvidence(Evidence):

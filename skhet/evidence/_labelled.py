@@ -1,11 +1,11 @@
 """Evidence from the labelled rows: ridge regression on their features."""
 
-from typing import Self
-
 import numpy as np
 
+from skhet.evidence._base import Evidence
 from skhet.evidence._block_factors import NOISE
 from skhet.evidence._context import Context, Examples
+from skhet.evidence._discriminant import DiscriminantEvidence
 from skhet.evidence._ridge import RidgeEvidence
 
 _WEIGHT = 1.2
@@ -20,9 +20,10 @@ class LabelledRowsEvidence(RidgeEvidence):
     requirement = "nothing"
 
     @classmethod
-    def gather(cls, context: Context) -> dict[str, list[Self]]:
+    def gather(cls, context: Context) -> dict[str, list[Evidence]]:
         weight = _WEIGHT_BESIDE_THE_GRAPH if context.uses_graph else _WEIGHT
-        return {cls.kind: [cls(context, weight, NOISE)]}
+        others = DiscriminantEvidence.gather(context)[cls.kind]
+        return {cls.kind: [cls(context, weight, NOISE), *others]}
 
     def kernel(self, examples: Examples) -> np.ndarray:
         return self.context.design.averaged(examples.mixing).gram()

@@ -66,10 +66,14 @@ class FeatureSpace:
         return [own, np.where(is_text, np.sqrt(min(ratio, 1.0)), own)]
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether the columns are so few that some labels show their correlations."""
+        return len(self.sparse_centre) + len(self.dense_centre) < _FEW_COLUMNS
+
+    @property
     def penalty_factor(self) -> float:
         """Below 1 for few columns, where a penalty would hide a narrow direction."""
-        n_columns = len(self.sparse_centre) + len(self.dense_centre)
-        return _PENALTY_OF_FEW_COLUMNS if n_columns < _FEW_COLUMNS else 1.0
+        return _PENALTY_OF_FEW_COLUMNS if self.is_narrow else 1.0
 
     def uncentred(self) -> Self:
         """Return the space that only scales, for a model with no intercept."""

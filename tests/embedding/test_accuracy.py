@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.datasets import load_digits, load_wine, make_blobs, make_circles
+from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs, make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
 from sklearn.pipeline import make_pipeline
@@ -53,6 +53,19 @@ def test_an_unrelated_text_does_not_drown_the_numbers():
     plain, model = (classifier().fit(table, few) for table in (X, noted))
     assert model.column_kinds_["note"] == "text"
     assert model.score(noted, y) > plain.score(X, y) - 0.02
+
+
+@pytest.mark.parametrize("n_per_class", [2, 5])
+def test_a_class_between_two_others_is_not_masked(n_per_class):
+    X, y = load_iris(return_X_y=True)
+    stock, scores = make_pipeline(StandardScaler(), LogisticRegression()), []
+    for draw in range(8):
+        few = mask_labels(y, n_per_class, missing_label=-1, random_state=draw)
+        ours = classifier(missing_label=-1).fit(X, few)
+        stock.fit(X[few >= 0], y[few >= 0])
+        scores.append([model.score(X[few < 0], y[few < 0]) for model in (ours, stock)])
+    ours, theirs = np.mean(scores, axis=0)
+    assert ours > theirs - 0.01
 
 
 def test_few_columns_keep_a_narrow_direction():

@@ -10,6 +10,7 @@ from skhet.embedding._protocol import prepare
 from skhet.evidence._base import ZeroShotEvidence
 from skhet.evidence._combiner import combine
 from skhet.evidence._context import Context
+from skhet.evidence._discriminant import DiscriminantEvidence
 from skhet.evidence._kinds import KINDS
 from skhet.evidence._labelled import LabelledRowsEvidence
 from skhet.evidence._propagation import LabelPropagation
@@ -17,7 +18,12 @@ from skhet.evidence._weighting import spread
 from skhet.model_selection import mask_labels
 from skhet.preparation._cache import PreparationCache
 
-ALL_KINDS = [LabelledRowsEvidence, LabelPropagation, *KINDS.values()]
+ALL_KINDS = [
+    LabelledRowsEvidence,
+    DiscriminantEvidence,
+    LabelPropagation,
+    *KINDS.values(),
+]
 
 
 @pytest.fixture
@@ -30,6 +36,8 @@ def context(text_classifier, corpus, monkeypatch):
 
 
 def gathered(kind, context):
+    if kind is DiscriminantEvidence:  # which would wait for a narrow table
+        return kind(context, 1.0)
     (found,) = kind.gather(context).values()
     return found[0]
 

@@ -3,12 +3,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
+from scipy.special import softmax
+from sklearn.datasets import make_blobs
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 
 from skhet.evidence._block_factors import (
     likeliest_log_factors,
     negative_log_evidence,
 )
+from skhet.evidence._discriminant import fit_discriminant
 from skhet.evidence._held_out import held_out_ridge
 from skhet.evidence._weighting import penalised_log_loss
 from skhet.preparation._design import Design
@@ -68,3 +72,11 @@ def test_block_factors_are_a_maximum_even_with_many_classes_and_a_weak_signal():
     log_factors = likeliest_log_factors(kernels, indicators - 1 / 75)
     _, gradient = negative_log_evidence(log_factors, kernels, indicators - 1 / 75)
     assert abs(gradient).max() < 0.1
+
+
+def test_with_many_rows_the_discriminant_is_scikit_learns():
+    X, y = make_blobs(6000, 3, random_state=0)
+    X = X @ np.triu(np.ones((3, 3))) / 10
+    coef, intercept = fit_discriminant(X, y, np.ones(len(y)))
+    expected = LinearDiscriminantAnalysis().fit(X, y).predict_proba(X)
+    assert_allclose(softmax(X @ coef + intercept, axis=1), expected, atol=0.01)
