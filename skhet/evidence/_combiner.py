@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from skhet.data._folds import deal_folds
 from skhet.data._targets import rank_within_class
@@ -60,6 +60,7 @@ def combine(
     choices = _default_weights(parts, context.class_counts.mean())
     weights = choices[0]
     biases = np.log(context.class_counts + _PSEUDO_COUNT)
+    assumed_shares = softmax(biases)
 
     def pool_logits(weights: np.ndarray, examples: Examples) -> np.ndarray:
         logits = np.tile(biases, (len(pool), 1))
@@ -84,7 +85,7 @@ def combine(
     logits = np.empty((0, context.n_classes))
     if pool.size:
         examples = given.extended(prototypes(context, pool_logits(weights, examples)))
-        logits = with_class_sizes(pool_logits(weights, examples))
+        logits = with_class_sizes(pool_logits(weights, examples), assumed_shares)
     priors = [
         part.column_map * weight
         for weight, part in zip(weights, parts, strict=True)

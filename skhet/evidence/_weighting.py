@@ -89,12 +89,15 @@ def fit_weights(
     return common * factors * default_weights[best], default_biases + shifts
 
 
-def with_class_sizes(logits: np.ndarray) -> np.ndarray:
-    """Shift the pool's logits toward the class sizes that they themselves imply."""
+def with_class_sizes(logits: np.ndarray, assumed: np.ndarray) -> np.ndarray:
+    """Shift the pool's logits toward the class sizes that they themselves imply.
+
+    They already hold the `assumed` shares, which must not count twice.
+    """
     proba, shifts = softmax(logits, axis=1), np.ones(logits.shape[1])
     for _ in range(5):
         sizes = shifts * ((1 / (proba @ shifts)) @ proba) / len(proba)
-        shifts = (sizes + 1e-3) ** _CLASS_SIZE_DAMPING
+        shifts = ((sizes + 1e-3) / (assumed + 1e-3)) ** _CLASS_SIZE_DAMPING
     return logits + np.log(shifts)
 
 

@@ -14,7 +14,7 @@ from skhet.evidence._block_factors import (
 )
 from skhet.evidence._discriminant import fit_discriminant
 from skhet.evidence._held_out import held_out_ridge
-from skhet.evidence._weighting import penalised_log_loss
+from skhet.evidence._weighting import penalised_log_loss, with_class_sizes
 from skhet.preparation._design import Design
 
 
@@ -80,3 +80,13 @@ def test_with_many_rows_the_discriminant_is_scikit_learns():
     coef, intercept = fit_discriminant(X, y, np.ones(len(y)))
     expected = LinearDiscriminantAnalysis().fit(X, y).predict_proba(X)
     assert_allclose(softmax(X @ coef + intercept, axis=1), expected, atol=0.01)
+
+
+def test_class_sizes_that_the_logits_already_hold_do_not_count_twice(rng):
+    shares = np.array([0.95, 0.05])
+    x = rng.normal(size=20_000) + 2 * (rng.random(20_000) < shares[1])
+    likelihoods = np.column_stack([0 * x, 2 * x - 2])
+    exact = likelihoods + np.log(shares)
+    assert_allclose(with_class_sizes(exact, shares), exact, atol=0.03)
+    shifts = with_class_sizes(likelihoods, np.array([0.5, 0.5])) - likelihoods
+    assert shifts[0, 0] - shifts[0, 1] > 0.3
