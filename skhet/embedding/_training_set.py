@@ -125,7 +125,8 @@ def training_rows(
     if pseudo_labels is not None:
         positions = np.concatenate([positions, pseudo_labels.rows])
         proba = np.vstack([proba, softmax(pseudo_labels.logits, axis=1)], dtype="f4")
-        weights = np.append(weights, targets.weights[pseudo_labels.rows])
+        inferred = pseudo_labels.weight * targets.weights[pseudo_labels.rows]
+        weights = np.append(weights, inferred)
     if isinstance(class_weight, str):
         totals = weights @ proba
         class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)

@@ -42,6 +42,7 @@ class PseudoLabels:
     space: FeatureSpace  # in which the blocks are weighed by the labels
     weights: dict[str, float]  # of the evidence, by its key
     caution: float = 1.0  # the share of the logits' confidence that is warranted
+    weight: float = 1.0  # of each row, against a labelled one
 
 
 def combine(
@@ -98,6 +99,8 @@ def combine(
         space=context.space,
         weights={key: float(weights[keys == key].sum()) for key in evidence},
         caution=_caution(parts, logits, len(given.codes)),
+        # Guesses from a part of the labels must not outvote a model of them all.
+        weight=context.share_of_labels**2,
     )
 
 

@@ -64,6 +64,8 @@ class Context:
         The rows of `labelled`.
     class_counts : ndarray of shape (n_classes,)
         The summed weights of all of X's labelled rows.
+    share_of_labels : float
+        The share of them that is in `labelled`.
     uses_graph : bool
         Whether scores are smoothed over the neighbour graph, which needs a pool.
     """
@@ -76,6 +78,7 @@ class Context:
         self.n_classes = len(targets.classes)
         labelled = targets.labelled[~data.target.is_empty[targets.labelled]]
         self.class_counts = targets.counts(labelled)
+        self.share_of_labels = _MAX_LABELLED / max(len(labelled), _MAX_LABELLED)
         labelled = labelled[first_of_each_class(targets.codes[labelled], _MAX_LABELLED)]
         self._outside = np.setdiff1d(labelled, data.sample)
         self.positions = np.concatenate([data.sample, self._outside])

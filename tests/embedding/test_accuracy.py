@@ -182,3 +182,12 @@ def test_rows_of_no_class_score_below_ordinary_ones(digits):
     )
     ordinary, strays = (model.score_samples(X[rows]) for rows in (known[1::2], y >= 5))
     assert np.mean(strays < np.quantile(ordinary, 0.1)) > 0.9
+
+
+def test_guesses_from_some_of_the_labels_do_not_outvote_them_all(monkeypatch, digits):
+    monkeypatch.setattr("skhet.evidence._context._MAX_LABELLED", 20)
+    X, y = digits
+    is_known = np.arange(len(y)) % 3 == 0
+    with_pool = classifier().fit(X, np.where(is_known, y, None))
+    without = classifier().fit(X[is_known], y[is_known])
+    assert with_pool.score(X, y) > without.score(X, y) - 0.01
