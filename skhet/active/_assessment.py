@@ -187,8 +187,8 @@ class AssessmentMixin:
             doubt = abs(chances - given).max(axis=1)
             suggested = label_array(_tag_sets(chances > 0.5, model.classes))
         else:
-            is_given = given[:, None] == model.classes
-            doubt = np.where(is_given, 0, chances).max(axis=1) - chances[is_given]
+            # Not the best class's lead, which is also large for merely hard rows.
+            doubt = -chances[given[:, None] == model.classes]
             suggested = model.classes[chances.argmax(axis=1)]
         worst = np.argsort(-doubt, kind="stable")[:n]
         return store.labelled.positions[worst], suggested[worst]
