@@ -6,7 +6,7 @@ import io
 import lzma
 import os
 import pickle
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 import pytest
@@ -92,10 +92,11 @@ def binary(n_words, extra=b"", end=b"\n"):
 
 
 def zipped(*contents):
+    # A ZipInfo has a fixed date, so parallel workers give a test the same name.
     with ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr("__MACOSX/._v0.txt", "")
+        archive.writestr(ZipInfo("__MACOSX/._v0.txt"), "")
         for number, content in enumerate(contents):
-            archive.writestr(f"v{number}.txt", content)
+            archive.writestr(ZipInfo(f"v{number}.txt"), content)
     return buffer.getvalue()
 
 
@@ -171,7 +172,7 @@ def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
         ("short.txt", "\n".join(["9 3", *LINES]).encode()),
         ("cut.txt", "\n".join(["5 3", *LINES, "odd 1"]).encode()),
         ("cut.bin", b"2 3\na " + np.ones(3, np.float32).tobytes() + b"b \x00"),
-        ("cut.txt.gz", gzip.compress(TEXT_FILES["header"].encode())[:-20]),
+        ("cut.txt.gz", gzip.compress(TEXT_FILES["header"].encode(), mtime=0)[:-20]),
         ("cut.kv", b"\x80\x04\x95"),
     ],
 )
