@@ -36,10 +36,15 @@ def excused_checks(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("routing", [False, True])
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused_checks)
-def test_estimator_checks(estimator, check, routing):
-    with sklearn.config_context(enable_metadata_routing=routing):
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused_checks)
+def test_routing_keeps_the_contract(estimator, check):
+    with sklearn.config_context(enable_metadata_routing=True):
         check(estimator)
 
 
