@@ -60,7 +60,7 @@ def combine(
     learns = np.array([part.needs_labels for part in parts])
     choices = _default_weights(parts, context.class_counts.mean())
     weights = choices[0]
-    biases = np.log(context.class_counts + _PSEUDO_COUNT)
+    biases = _default_biases(context.class_counts)
     assumed_shares = softmax(biases)
 
     def pool_logits(weights: np.ndarray, examples: Examples) -> np.ndarray:
@@ -120,6 +120,16 @@ def _caution(parts: Sequence[Evidence], logits: np.ndarray, n_labels: int) -> fl
 def has_zero_shot(parts: Sequence[Evidence]) -> bool:
     """Tell whether any of it can be trusted to find a class that has no label."""
     return any(not part.needs_labels and part.default_weight > 0 for part in parts)
+
+
+def _default_biases(class_counts: np.ndarray) -> np.ndarray:
+    """Return the logarithms of the class sizes that the labels suggest.
+
+    A class with no label is taken to be as common as the rarest labelled one. It may
+    have been added by name, and must not fade as the others gain labels.
+    """
+    rarest = min(class_counts[class_counts > 0], default=0)
+    return np.log(np.maximum(class_counts, rarest) + _PSEUDO_COUNT)
 
 
 def _default_weights(parts: Sequence[Evidence], n_labels: float) -> np.ndarray:
@@ -182,7 +192,7 @@ def prototypes(context: Context, logits: np.ndarray) -> Examples:
     """Self-training: return each class's mean of the surest pool rows predicted for it.
 
     It fills out a class that has two labels or none. The number of rows follows the
-    predictions, so nothing assumes balanced classes.
+    predictions, so a small class is not padded with rows of the others.
     """
     order = np.argsort(-log_softmax(logits, axis=1).max(axis=1), kind="stable")
     order = order[np.ptp(logits, axis=1)[order] > 1e-3]  # a tie is no prediction

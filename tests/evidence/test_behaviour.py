@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from benchmarks.accuracy._tasks import TASKS
 from benchmarks.common.protocol import calibration_error
 from benchmarks.transfer.sources import shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
@@ -63,6 +64,16 @@ def test_a_class_with_no_label_is_found(text_classifier, corpus, with_pool):
     predicted = text_classifier.predict(corpus.X_test)
     assert np.mean(predicted[corpus.y_test == "sport"] == "sport") > 0.7
     assert np.mean(predicted == corpus.y_test) > 0.8
+
+
+@pytest.mark.usefixtures("real_data")
+def test_a_class_with_no_label_survives_many_labels_of_the_others():
+    task = TASKS["masakhanews-fra"]
+    data = task.load(0, False)
+    labels, is_health = mask_labels(data.y, 30, random_state=0), data.y == "health"
+    labels[is_health] = None
+    model = task.classifier(data, False).set_params(random_state=0).fit(data.X, labels)
+    assert np.mean(model.predict(data.X)[is_health] == "health") > 0.45
 
 
 @pytest.mark.parametrize("n_rows", [2, 4])
