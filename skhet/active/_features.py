@@ -27,7 +27,7 @@ _MIN_ROWS_TO_KEEP = 1_000
 _MAX_GROWTH = 0.1
 
 
-class FeatureSpace:
+class PoolFeatures:
     """A Pipeline's label-free steps, then the classifier's preparation, on demand.
 
     A HeteroEmbeddingClassifier trains on this work. With any other classifier it only
@@ -68,16 +68,16 @@ class FeatureSpace:
     def estimator(self) -> Any:
         return self._snapshot[0]
 
-    def with_estimator(self, estimator: Any) -> "FeatureSpace":
+    def with_estimator(self, estimator: Any) -> "PoolFeatures":
         """Follow the learner's parameter, and keep the work that it leaves valid."""
-        space = FeatureSpace(estimator, self.rows, self.seed, self.n_fitted)
+        space = PoolFeatures(estimator, self.rows, self.seed, self.n_fitted)
         ours = [] if self._steps is None else self._snapshot[1]
         if list(map(id, ours)) == list(map(id, space._snapshot[1])):
             space._steps, space._output = self._steps, self._output
             space._cache = self._cache
         return space
 
-    def with_rows(self, rows: Any) -> "FeatureSpace":
+    def with_rows(self, rows: Any) -> "PoolFeatures":
         """Return the space of `rows`, which begin with the present ones."""
         n_held = count_rows(self.rows)
         n_fitted = self.n_fitted or n_held

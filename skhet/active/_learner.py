@@ -23,7 +23,7 @@ from skhet.active._estimators import (
     or_default,
     setting,
 )
-from skhet.active._features import FeatureSpace
+from skhet.active._features import PoolFeatures
 from skhet.active._files import dump_atomically
 from skhet.active._journal import check_journal
 from skhet.active._labelling import LabellingMixin
@@ -340,7 +340,7 @@ class ProactiveLearner(
         if hide:
             known = tuple(classes.tolist())
             store = replace(given, seeds={}, seed_classes=known, is_simulated=True)
-        space = FeatureSpace(estimator, given.rows, draw_seed(self.random_state))
+        space = PoolFeatures(estimator, given.rows, draw_seed(self.random_state))
         if space.feeds_embedding and store.pool.size:
             # What is wrong with the rows must come out before anyone labels them.
             space.prepared()

@@ -18,7 +18,7 @@ from skhet.active._estimators import (
     setting,
     tag_probabilities,
 )
-from skhet.active._features import FeatureSpace
+from skhet.active._features import PoolFeatures
 from skhet.active._rows import Selection
 from skhet.active._store import Labels, LabelStore, indicators
 from skhet.active._training import may_lack_labels, train, train_tags
@@ -85,7 +85,7 @@ class Model:
 
     Attributes
     ----------
-    space : FeatureSpace
+    space : PoolFeatures
     classes : ndarray of shape (n_classes,)
     fitted : classifier or None
         None while there is nothing to learn from.
@@ -100,7 +100,7 @@ class Model:
         Why there is no `fitted`, if more labels may cure it.
     """
 
-    space: FeatureSpace
+    space: PoolFeatures
     classes: np.ndarray
     fitted: Any = None
     columns: Any = None
@@ -260,7 +260,7 @@ class Model:
         cls, state: dict[str, Any], estimator: Any, store: LabelStore
     ) -> "Model":
         return cls(
-            FeatureSpace(estimator, store.rows, state["seed"], state["n_fitted"]),
+            PoolFeatures(estimator, store.rows, state["seed"], state["n_fitted"]),
             state["classes"],
             state["fitted"],
             state["columns"],

@@ -13,7 +13,7 @@ from sklearn.model_selection import check_cv
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
 from skhet._pipelines import is_search, last_step, unwrap
 from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_supervised
-from skhet.active._features import FeatureSpace
+from skhet.active._features import PoolFeatures
 from skhet.active._rows import Selection
 from skhet.active._store import Labels, aligned, as_positions, as_target, in_row_order
 from skhet.data._rows import count_rows
@@ -26,7 +26,7 @@ _ENOUGH_TO_FIT = 20
 
 
 def train(
-    space: FeatureSpace,
+    space: PoolFeatures,
     labels: Labels,
     classes: np.ndarray,
     parameters: dict[str, Any],
@@ -36,7 +36,7 @@ def train(
 
     Parameters
     ----------
-    space : FeatureSpace
+    space : PoolFeatures
         Holds the estimator and the rows.
     labels : dict
         Positions to labels.
@@ -77,7 +77,7 @@ def train(
 
 
 def train_tags(
-    space: FeatureSpace,
+    space: PoolFeatures,
     labels: Labels,
     classes: np.ndarray,
     parameters: dict[str, Any],
@@ -109,7 +109,7 @@ def train_tags(
         raise
 
 
-def may_lack_labels(error: Exception, space: FeatureSpace, labels: Labels) -> bool:
+def may_lack_labels(error: Exception, space: PoolFeatures, labels: Labels) -> bool:
     """Tell whether more labels may cure the error of a fit.
 
     scikit-learn has no type for it. Its error for an invalid parameter is a TypeError
@@ -124,7 +124,7 @@ def may_lack_labels(error: Exception, space: FeatureSpace, labels: Labels) -> bo
 
 
 def _train_embedding(
-    space: FeatureSpace,
+    space: PoolFeatures,
     labels: Labels,
     y: Any,
     parameters: dict[str, Any],

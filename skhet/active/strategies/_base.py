@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._pipelines import last_step
 from skhet._validation import check_count
 from skhet.active._estimators import check_readable, ends_in_embedding, or_default
-from skhet.active._features import FeatureSpace
+from skhet.active._features import PoolFeatures
 from skhet.active._keys import RowIndex, row_keys
 from skhet.active._model import Model
 from skhet.active._rows import Selection, check_alike, hold_rows
@@ -57,7 +57,7 @@ class Candidates:
         return replace(self, pool=self.pool[is_first], keys=self.keys[is_first])
 
     @cached_property
-    def space(self) -> FeatureSpace:
+    def space(self) -> PoolFeatures:
         """The features of the held rows or of an outside pool, whichever has more."""
         held = self.model.space
         if count_rows(held.rows) >= len(self.pool):
@@ -65,7 +65,7 @@ class Candidates:
         estimator = clone(held.estimator)
         if ends_in_embedding(estimator) and estimator is not held.estimator:
             last_step(estimator).set_params(source=None)
-        return FeatureSpace(estimator, self.pool.rows, held.seed)
+        return PoolFeatures(estimator, self.pool.rows, held.seed)
 
     def random_scores(self) -> np.ndarray:
         """Draw a number for each candidate, the same until the next answer."""
@@ -187,7 +187,7 @@ def _model_of_modal(learner: Any, estimator: Any, pool: Any) -> Model:
         rows = hold_rows(learner.X_training)
         labels = dict(enumerate(np.ravel(learner.y_training).tolist()))
     seed = draw_seed(getattr(learner, "random_state", None))
-    model = Model(FeatureSpace(estimator, rows, seed), np.empty(0), labels=labels)
+    model = Model(PoolFeatures(estimator, rows, seed), np.empty(0), labels=labels)
     try:
         check_is_fitted(estimator)
     except NotFittedError:
