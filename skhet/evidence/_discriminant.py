@@ -1,5 +1,6 @@
 """Evidence from the labelled rows of a narrow table: linear discriminant analysis."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -26,9 +27,15 @@ class DiscriminantEvidence(RefittedEvidence):
     def gather(cls, context: Context) -> dict[str, list[Self]]:
         return {cls.kind: [cls(context, _WEIGHT)] if context.space.is_narrow else []}
 
-    def scores(self, examples: Examples) -> np.ndarray:
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """The design's columns, bar constant ones, which would thin out the sphere."""
         design = self.context.design
-        rows = design @ np.eye(design.shape[1])
+        rows = np.hstack([design.sparse.toarray(), design.dense])
+        return rows[:, np.ptp(rows, axis=0) > 0]
+
+    def scores(self, examples: Examples) -> np.ndarray:
+        rows = self._rows
         seen, codes = np.unique(examples.codes, return_inverse=True)
         coef, intercept = fit_discriminant(
             examples.mixing @ rows, codes, examples.weights

@@ -22,7 +22,7 @@ class LabelledRowsEvidence(RidgeEvidence):
     @classmethod
     def gather(cls, context: Context) -> dict[str, list[Evidence]]:
         weight = _WEIGHT_BESIDE_THE_GRAPH if context.uses_graph else _WEIGHT
-        others = DiscriminantEvidence.gather(context)[cls.kind]
+        (others,) = DiscriminantEvidence.gather(context).values()
         return {cls.kind: [cls(context, weight, NOISE), *others]}
 
     def kernel(self, examples: Examples) -> np.ndarray:

@@ -191,7 +191,7 @@ def has_mixed_units(table: np.ndarray) -> bool:
         return False
     # A low quantile, not the minimum: border pixels and dead units are not units.
     narrow = np.quantile(ranges, 0.2, method="lower")
-    allowed = 5 if table.shape[1] > _FEW_COLUMNS else 1
+    allowed = 5 if ranges.size > _FEW_COLUMNS else 1
     # LSA of tf-idf is uneven by nature, but fills the unit ball and stays inside it.
     if 0.1 < row_norms(table).max() <= 1.001:
         allowed = 30

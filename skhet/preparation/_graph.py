@@ -28,12 +28,16 @@ class NeighborGraph:
         memory: Any,
     ) -> None:
         self._centre, self.n_neighbors = centre, n_neighbors
-        self.nodes = on_sphere(centre(dense))
+        self._n_varying = int(np.count_nonzero(np.ptp(dense, axis=0)))
+        self.nodes = self._place(dense)
         self.links = cached_call(memory, neighbor_links, self.nodes, n_neighbors)
+
+    def _place(self, dense: np.ndarray) -> np.ndarray:
+        return on_sphere(self._centre(dense), self._n_varying)
 
     def attach(self, dense: np.ndarray) -> Any:
         """Return the weights from other rows to their nearest nodes."""
-        rows = on_sphere(self._centre(dense))
+        rows = self._place(dense)
         return neighbor_links(self.nodes, self.n_neighbors, rows)
 
     @cached_property
@@ -52,7 +56,7 @@ class NeighborGraph:
 
     def diffused(self, dense: np.ndarray, links: Any) -> np.ndarray:
         """Return the same for other rows, given their links from `attach`."""
-        own = on_sphere(self._centre(dense))
+        own = self._place(dense)
         averaged = diffusion_step(links, self._averaged, own, _FEATURE_DIFFUSION)
         return self._directions(averaged)
 
@@ -61,13 +65,14 @@ class NeighborGraph:
         return normalize(averaged - self._averaged.mean(axis=0))
 
 
-def on_sphere(centred: np.ndarray) -> np.ndarray:
+def on_sphere(centred: np.ndarray, n_varying: int) -> np.ndarray:
     """Scale rows of mean squared length 1 to unit length.
 
     An extra coordinate keeps the distance from the centre, which matters with few
-    columns: without it, one column would collapse to two points.
+    columns: without it, one column would collapse to two points. It is as long as
+    the mean column that varies.
     """
-    lift = np.full((len(centred), 1), 1 / np.sqrt(centred.shape[1]))
+    lift = np.full((len(centred), 1), 1 / np.sqrt(n_varying or 1))
     return normalize(np.hstack([centred, lift]).astype(np.float32))
 
 

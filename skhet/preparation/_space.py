@@ -27,6 +27,7 @@ class FeatureSpace:
     sparse_centre: np.ndarray
     variances: np.ndarray  # of each block
     factors: np.ndarray
+    n_varying: int  # of the dense features
 
     @classmethod
     def fit(
@@ -46,6 +47,7 @@ class FeatureSpace:
             np.asarray(columns.sparse.mean(axis=0)).ravel(),
             np.bincount(block_of_dense, variances, n_blocks),
             np.ones(n_blocks),
+            int(np.count_nonzero(variances)),
         )
 
     def with_factors(self, factors: np.ndarray) -> Self:
@@ -68,7 +70,7 @@ class FeatureSpace:
     @property
     def is_narrow(self) -> bool:
         """Whether the columns are so few that some labels show their correlations."""
-        return len(self.sparse_centre) + len(self.dense_centre) < _FEW_COLUMNS
+        return 0 < len(self.sparse_centre) + self.n_varying < _FEW_COLUMNS
 
     @property
     def penalty_factor(self) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris
 
 from benchmarks.accuracy.inputs import (
     CASES,
@@ -12,6 +14,8 @@ from benchmarks.accuracy.inputs import (
     useless_columns,
 )
 from benchmarks.common.datasets import split
+from skhet import HeteroEmbeddingClassifier
+from skhet.model_selection import mask_labels
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -19,7 +23,7 @@ def test_useless_columns_cost_under_two_points(case, request):
     if case[0] == "masakhanews-fra" or case[2] == "text":
         request.getfixturevalue("real_data")
     if case == ("Wine", 2, "text", 1):
-        reason = "In one draw of five, six labels do not show that the text is noise"
+        reason = "Six labels do not always show that the text is noise"
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     for without, with_them in useless_columns(case, draws=range(2), quick=True):
         assert with_them > without - 2
@@ -34,3 +38,15 @@ def test_dummies_beside_a_gap(dtype):
         mean_accuracy(split(X, y, is_test), 5, range(3)) for X in (frame, dummies)
     )
     assert with_them > without - 2
+
+
+@pytest.mark.parametrize(("n_columns", "value"), [(1, 0), (6, 7), (50, 0)])
+def test_constant_columns_change_nothing(n_columns, value):
+    X, y = load_iris(return_X_y=True)
+    padded = np.hstack([X, np.full((len(X), n_columns), value)])
+    few = mask_labels(y, 2, random_state=2)
+    without, with_them = (
+        HeteroEmbeddingClassifier(random_state=0).fit(rows, few).predict_proba(rows)
+        for rows in (X, padded)
+    )
+    assert_allclose(with_them, without, atol=0.01)
