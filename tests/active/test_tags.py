@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
+from skhet.active.strategies._coverage import tag_uncertainty
 from skhet.model_selection import query_curve
 
 TAGS = np.array(["big", "hot", "red"])
@@ -105,3 +106,9 @@ def test_tags_after_a_single_label_name_the_cure(learner):
         learner.label(1, ["big", "hot"])
     learner.unlabel(0).label([0], [["big"]]).label(1, ["big", "hot"])
     assert learner.labels_[:2].tolist() == [["big"], ["big", "hot"]]
+
+
+def test_coverage_prefers_a_row_with_several_doubtful_tags():
+    proba = np.array([[0.4, 0.6, 0.4], [0.5, 1.0, 0.0], [1.0, 0.0, 0.0]])
+    several, one, none = tag_uncertainty(proba)
+    assert several > one > none > 0

@@ -74,12 +74,16 @@ class Candidates:
         scores = np.random.RandomState(seed).rand(count_rows(self.pool.rows))
         return scores[self.pool.positions]
 
+    def probabilities(self, selection: Selection) -> np.ndarray:
+        """Return each row's probability of each learnt class or tag."""
+        return in_batches(self.model.probabilities, selection)[:, self.model.columns]
+
     def distributions(self, selection: Selection) -> np.ndarray:
         """Return the distribution of each row over the learnt classes.
 
         With tags, it is that of the row's least certain tag: without it, and with it.
         """
-        found = in_batches(self.model.probabilities, selection)[:, self.model.columns]
+        found = self.probabilities(selection)
         if not self.model.has_tags:
             return found
         doubtful = found[np.arange(len(found)), abs(found - 0.5).argmin(axis=1)]

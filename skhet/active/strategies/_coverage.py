@@ -10,6 +10,8 @@ from skhet.active.strategies._base import Candidates, Picks, Strategy, in_batche
 
 _KERNEL_WIDTH = 0.2
 _UNCERTAINTY_FLOOR = 0.05
+# Nearly every row has some doubtful tag, so their plain sums would differ too little.
+_TAG_POWER = 4
 _MAX_CANDIDATES = 20_000
 _MAX_TARGETS = 3_000
 _BLOCK_ROWS = 128
@@ -94,11 +96,22 @@ def _targets(
     targets = candidates.space.diffused(rows)
     weights, covered = np.ones(len(rows)), np.zeros(len(rows), dtype=np.float32)
     if candidates.model.is_informed:
-        distributions = np.partition(candidates.distributions(rows), -2, axis=1)
-        weights = _UNCERTAINTY_FLOOR + 1 - (distributions[:, -1] - distributions[:, -2])
+        doubt = tag_uncertainty if candidates.model.has_tags else class_uncertainty
+        weights = doubt(candidates.probabilities(rows))
     if candidates.labels:
         covered = covered_by(candidates.space.diffused(candidates.labelled), targets)
     return targets, (weights / weights.sum()).astype(np.float32), covered
+
+
+def class_uncertainty(proba: np.ndarray) -> np.ndarray:
+    """Return one minus each row's margin between its two likeliest classes."""
+    proba = np.partition(proba, -2, axis=1)
+    return _UNCERTAINTY_FLOOR + 1 - (proba[:, -1] - proba[:, -2])
+
+
+def tag_uncertainty(proba: np.ndarray) -> np.ndarray:
+    """Return a weight that grows with the summed variance of each row's tags."""
+    return (_UNCERTAINTY_FLOOR + (proba * (1 - proba)).sum(axis=1)) ** _TAG_POWER
 
 
 def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
