@@ -126,10 +126,12 @@ def _default_biases(class_counts: np.ndarray) -> np.ndarray:
     """Return the logarithms of the class sizes that the labels suggest.
 
     A class with no label is taken to be as common as the rarest labelled one. It may
-    have been added by name, and must not fade as the others gain labels.
+    have been added by name, and must not fade as the others gain labels. Neither of
+    two classes was added, so there the lack of labels shows that a class is rare.
     """
     rarest = min(class_counts[class_counts > 0], default=0)
-    return np.log(np.maximum(class_counts, rarest) + _PSEUDO_COUNT)
+    floor = rarest if len(class_counts) > 2 else 0
+    return np.log(np.maximum(class_counts, floor) + _PSEUDO_COUNT)
 
 
 def _default_weights(parts: Sequence[Evidence], n_labels: float) -> np.ndarray:

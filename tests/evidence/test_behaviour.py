@@ -76,6 +76,22 @@ def test_a_class_with_no_label_survives_many_labels_of_the_others():
     assert np.mean(model.predict(data.X)[is_health] == "health") > 0.45
 
 
+def test_labels_of_only_one_of_two_classes_show_that_it_is_common():
+    rng = np.random.RandomState(0)
+    y_source, y = np.arange(200) % 2, (np.arange(200) < 186).astype(int)
+    X_source, X = (rng.randn(200, 4) + 0.6 * codes[:, None] for codes in (y_source, y))
+    labels = np.where(np.arange(200) < 8, y, -1)
+    model = HeteroEmbeddingClassifier(
+        source=Domain(pd.DataFrame(X_source, columns=list("abcd")), y_source),
+        classes=[0, 1],
+        missing_label=-1,
+        random_state=0,
+    )
+    table = pd.DataFrame(X, columns=list("abcd"))
+    score = model.fit(table, labels).score(table[8:], y[8:])
+    assert score > 0.87  # 0.85 when the classes start out equal
+
+
 @pytest.mark.parametrize("n_rows", [2, 4])
 def test_a_tiny_source_is_enough(n_rows):
     texts = ["goal team", "bank shares", "team wins", "bank loss"]
