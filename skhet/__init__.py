@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from skhet import _format1, active
+from skhet._exceptions import SkhetWarning
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import (
@@ -25,6 +26,7 @@ __all__ = [
     "KernelAlignmentSelector",
     "ProactiveLearner",
     "RBMFeatureAugmenter",
+    "SkhetWarning",
     "StackedRBM",
     "kernel_alignment",
 ]
