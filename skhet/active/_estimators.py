@@ -23,7 +23,6 @@ from skhet.data._domain import check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
 from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.preparation._table import needs_vectorizer
 
 
 def check_classifier(estimator: Any) -> None:
@@ -119,16 +118,12 @@ def _reads_labels(step: Any) -> bool:
 
 def check_readable(estimator: Any, rows: Any, name: str = "X") -> None:
     """Refuse rows now that the classifier is sure to refuse once they are labelled."""
-    if isinstance(estimator, HeteroEmbeddingClassifier):
-        is_raw = estimator.vectorizer is None
-        needs_numbers = is_raw and not needs_vectorizer(check_rows(rows))
-    else:
-        tags = get_tags(estimator)
-        needs_numbers = (
-            type(estimator).__module__.startswith("sklearn.")
-            and len(_with_parts(estimator)) == 1
-            and not (tags.input_tags.allow_nan or tags.no_validation)
-        )
+    tags = get_tags(estimator)
+    needs_numbers = (
+        type(estimator).__module__.startswith("sklearn.")
+        and len(_with_parts(estimator)) == 1
+        and not (tags.input_tags.allow_nan or tags.no_validation)
+    )
     if not needs_numbers:
         return
     rows = check_rows(rows)

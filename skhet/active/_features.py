@@ -1,6 +1,7 @@
 """The work on the held rows that no label changes, kept from round to round."""
 
 import copy
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +12,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skhet._pipelines import last_step, unwrap
-from skhet.active._estimators import ends_in_embedding, label_free_steps, seeded_clone
+from skhet.active._estimators import label_free_steps, seeded_clone
 from skhet.active._rows import Selection, append_rows
-from skhet.data._rows import Matrix, check_rows, count_rows
+from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._protocol import prepare
-from skhet.preparation._cache import PreparationCache
-from skhet.preparation._table import needs_vectorizer
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet.embedding._protocol import Pool
 
 # Rows that are added to this many, up to this share of them, are read with the steps
 # and the graph as they stand. Preparing all rows anew would cost many rounds.
@@ -50,8 +47,8 @@ class PoolFeatures:
         self.rows, self.seed, self.n_fitted = rows, seed, n_fitted
         self.n_steps = len(label_free_steps(estimator))
         self._steps: Pipeline | None = None
-        self._cache: PreparationCache | None = None
-        self._prepared: Any = None
+        self._pool: Pool | None = None
+        self._earlier_pool: Pool | None = None  # of other parameters, or fewer rows
         self._output = rows
 
     @cached_property
@@ -74,7 +71,7 @@ class PoolFeatures:
         ours = [] if self._steps is None else self._snapshot[1]
         if list(map(id, ours)) == list(map(id, space._snapshot[1])):
             space._steps, space._output = self._steps, self._output
-            space._cache = self._cache
+            space._earlier_pool = self._pool or self._earlier_pool
         return space
 
     def with_rows(self, rows: Any) -> "PoolFeatures":
@@ -85,21 +82,28 @@ class PoolFeatures:
         is_kept = is_slight and n_fitted >= _MIN_ROWS_TO_KEEP
         space = copy.copy(self)
         space.rows, space.n_fitted = rows, n_fitted if is_kept else None
-        space._prepared, space._output = None, rows
-        if self._cache is None or (self.n_steps and not is_kept):
-            space._steps = space._cache = None
+        space._pool, space._output = None, rows
+        space._earlier_pool = self._pool or self._earlier_pool
+        if self.n_steps and not (is_kept and self._steps):
+            space._steps = space._earlier_pool = None
             return space
         new = Selection.all_of(rows)[n_held:].take()
         if self._steps is not None:
             new = self._steps.transform(new)
             space._output = append_rows(self._output, new)
-        space._cache = self._cache.extended(space._output, new, n_fitted=space.n_fitted)
+        if is_kept and self._pool is not None:
+            space._pool = self._pool.with_rows(new)
         return space
 
     @property
     def feeds_embedding(self) -> bool:
         """Whether a HeteroEmbeddingClassifier comes right after the steps."""
-        return ends_in_embedding(self.estimator) and not unwrap(self.rest).steps
+        return isinstance(self.rest, HeteroEmbeddingClassifier)
+
+    @property
+    def trains_on_pool(self) -> bool:
+        """A subclass gets the rows themselves, as its own methods may expect them."""
+        return type(self.rest) is HeteroEmbeddingClassifier
 
     @property
     def rest(self) -> Any:
@@ -120,18 +124,10 @@ class PoolFeatures:
         return whole
 
     @property
-    def cache(self) -> PreparationCache:
-        """The cache that is tied to the output of the steps."""
-        if self._cache is None:
-            if self.n_steps:
-                self._steps, self._output = self._fit_steps()
-            self._cache = PreparationCache(self._output, n_fitted=self.n_fitted)
-        return self._cache
-
-    @property
     def output(self) -> Any:
         """The rows after the steps."""
-        _ = self.cache
+        if self.n_steps and self._steps is None:
+            self._steps, self._output = self._fit_steps()
         return self._output
 
     def _fit_steps(self) -> tuple[Pipeline, Any]:
@@ -141,40 +137,43 @@ class PoolFeatures:
         first = steps.fit_transform(rows[: self.n_fitted].take())
         return steps, append_rows(first, steps.transform(rows[self.n_fitted :].take()))
 
-    def prepared(self) -> Any:
-        """Return the `PreparedData`, which also checks the parameters and the rows."""
-        if self._prepared is None and self.feeds_embedding:
-            self._prepared = prepare(last_step(self.estimator), self.cache)
-        elif self._prepared is None:
-            vectorizer = _default_vectorizer(check_rows(self.output))
-            classifier = HeteroEmbeddingClassifier(vectorizer=vectorizer)
-            with config_context(transform_output="default"):
-                self._prepared = prepare(classifier, self.cache)
-        return self._prepared
+    @property
+    def pool(self) -> Pool:
+        """The prepared rows. Making them checks the parameters and the rows."""
+        if self._pool is None:
+            classifier = self.rest
+            context: Any = nullcontext()
+            if not self.feeds_embedding:
+                classifier = _reader_of(self.output)
+                context = config_context(transform_output="default")
+            with context:
+                self._pool = Pool.prepare(
+                    classifier, self.output, self._earlier_pool, self.n_fitted
+                )
+            self._earlier_pool = None
+        return self._pool
 
-    def read(self, selection: Selection) -> Any:
+    def read(self, selection: Selection) -> Pool:
         """Return prepared rows, without vectorizing a held row again."""
-        prepared = self.prepared()
+        pool = self.pool
         if selection.rows is self.rows:
-            return prepared.take(selection.positions)
+            return pool[selection.positions]
         rows = selection.take()
-        return prepared.read(
-            rows if self._steps is None else self._steps.transform(rows)
-        )
+        return pool.read(rows if self._steps is None else self._steps.transform(rows))
 
-    def features(self, selection: Selection) -> Matrix:
+    def features(self, selection: Selection) -> Any:
         """Return the input features, which are the x of Eq. 1."""
-        return self.prepared().features(self.read(selection))
+        return self.read(selection).features()
 
     def diffused(self, selection: Selection) -> np.ndarray:
         """Return unit-length features, smoothed over the neighbour graph."""
-        return self.prepared().diffused(self.read(selection))
+        return self.read(selection).diffused()
 
     def in_graph(self, selection: Selection) -> np.ndarray:
         """Return the mask of the rows whose diffused features are already known."""
         if selection.rows is not self.rows:
             return np.zeros(len(selection), dtype=bool)
-        return np.isin(selection.positions, self.prepared().sample)
+        return self.read(selection).in_graph
 
 
 def _settings(steps: list[tuple[str, Any]]) -> list[Any]:
@@ -186,11 +185,12 @@ def _settings(steps: list[tuple[str, Any]]) -> list[Any]:
     ]
 
 
-def _default_vectorizer(rows: Any) -> Any:
-    """Return what makes finite numbers of rows that the classifier reads by itself."""
-    if len(rows.shape) > 2:
-        return make_pipeline(FunctionTransformer(_flattened), SimpleImputer())
-    return DefaultVectorizer() if needs_vectorizer(rows) else None
+def _reader_of(rows: Any) -> HeteroEmbeddingClassifier:
+    """Return a classifier that can prepare any rows, images included."""
+    if len(getattr(rows, "shape", ())) <= 2:
+        return HeteroEmbeddingClassifier()
+    flatten = make_pipeline(FunctionTransformer(_flattened), SimpleImputer())
+    return HeteroEmbeddingClassifier(vectorizer=flatten)
 
 
 def _flattened(rows: Any) -> np.ndarray:

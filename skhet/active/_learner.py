@@ -343,7 +343,7 @@ class ProactiveLearner(
         space = PoolFeatures(estimator, given.rows, draw_seed(self.random_state))
         if space.feeds_embedding and store.pool.size:
             # What is wrong with the rows must come out before anyone labels them.
-            space.prepared()
+            _ = space.pool
         self._live = Session(store, Model(space, classes))
         if y is not None and hasattr(self, "_is_clone"):
             self._live.current_model(self, strict=strict)
@@ -351,7 +351,7 @@ class ProactiveLearner(
             self._live.resume(self, strict=strict)
         if self._live.model.failure and not strict:
             # Rows that the first steps refuse could never be taken back.
-            space.prepared()
+            _ = space.pool
         return given.seeds
 
     def _predictor(self) -> Model:

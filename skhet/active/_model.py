@@ -26,7 +26,6 @@ from skhet.data._labels import read_labels
 from skhet.data._rows import count_rows
 from skhet.data._tags import read_tags
 from skhet.data._targets import read_classes, read_targets
-from skhet.embedding._protocol import prepared_rows
 
 
 def find_classes(learner: Any, store: LabelStore) -> tuple[np.ndarray, Any]:
@@ -98,6 +97,8 @@ class Model:
         Those of the store, when it was fitted.
     failure : Exception or None
         Why there is no `fitted`, if more labels may cure it.
+    is_pooled : bool
+        Whether it was fitted through `space.pool`, and so can read that.
     """
 
     space: PoolFeatures
@@ -108,6 +109,7 @@ class Model:
     has_tags: bool = False
     added_classes: tuple[Any, ...] = ()
     failure: Exception | None = None
+    is_pooled: bool = False
 
     def refitted(self, learner: Any, store: LabelStore) -> "Model":
         """Return the model of the store's labels, with the learner's parameters."""
@@ -143,6 +145,7 @@ class Model:
             store.has_tags,
             store.added_classes,
             failure,
+            space.trains_on_pool and fitted is not None and ends_in_embedding(fitted),
         )
 
     def checked(self) -> "Model":
@@ -166,7 +169,9 @@ class Model:
         """Return the model of more rows, which is current if they change nothing."""
         space = self.space.with_rows(rows)
         ignores_them = space.n_fitted and not is_semi_supervised(space.estimator)
-        return replace(self, space=space, labels=self.labels if ignores_them else None)
+        if ignores_them:
+            return replace(self, space=space)
+        return replace(self, space=space, labels=None, is_pooled=False)
 
     def is_current(self, store: LabelStore) -> bool:
         """Tell whether it has seen all of the store's labels and classes."""
@@ -204,7 +209,10 @@ class Model:
 
     def probabilities(self, selection: Selection) -> np.ndarray:
         """Return `predict_proba` of held or outside rows."""
-        return self._probabilities(*self._shortcut(selection))
+        if self.is_pooled and selection.rows is self.space.rows:
+            final = last_step(self.fitted)
+            return self.space.read(selection).call(final, "predict_proba")
+        return self.predict_proba(selection.take())
 
     def _probabilities(self, fitted: Any, X: Any) -> np.ndarray:
         if self.has_tags:
@@ -213,18 +221,12 @@ class Model:
 
     def projection(self, selection: Selection) -> np.ndarray:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""
-        fitted, rows = self._shortcut(selection)
-        parts = unwrap(fitted)
-        return np.asarray(parts.last_step.transform(parts.transform(rows)))
-
-    def _shortcut(self, selection: Selection) -> tuple[Any, Any]:
-        """Return a classifier and its input, which for held rows is ready made."""
-        final = last_step(self.fitted)
-        if selection.rows is self.space.rows:
-            rows = prepared_rows(final, self.space.cache, selection.positions)
-            if rows is not None:
-                return final, rows
-        return self.fitted, selection.take()
+        parts = unwrap(self.fitted)
+        if self.is_pooled and selection.rows is self.space.rows:
+            found = self.space.read(selection).call(parts.last_step, "transform")
+        else:
+            found = parts.last_step.transform(parts.transform(selection.take()))
+        return np.asarray(found)
 
     def _widen(self, values: np.ndarray, fill: Any) -> np.ndarray:
         widened = np.full((len(values), len(self.classes)), fill, dtype=values.dtype)

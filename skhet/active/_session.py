@@ -175,7 +175,7 @@ class Session:
             if (model := self.model.refitted(learner, self.store)).failure is None:
                 self.model = model
                 return
-        self.model.space.with_estimator(or_default(learner.estimator)).prepared()
+        _ = self.model.space.with_estimator(or_default(learner.estimator)).pool
 
     def _warn_of_failure(self) -> None:
         if (failure := self.model.failure) is not None:

@@ -150,11 +150,14 @@ def _train_embedding(
         last = last_step(previous)
         if isinstance(last, HeteroEmbeddingClassifier):
             estimator = copy.copy(last).set_params(**estimator.get_params(deep=False))
-    with warnings.catch_warnings(), space.cache.active():
+    with warnings.catch_warnings():
         # Classes that still lack a label are what the next query is for.
         warnings.simplefilter("ignore", UnlabelledClassWarning)
         try:
-            estimator.fit(space.output, y)
+            if space.trains_on_pool:
+                space.pool.fit(estimator, y)
+            else:
+                estimator.fit(space.output, y)
         except NoEvidenceError:
             return None
     if search is not None:

@@ -7,11 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import GridSearchCV
 
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.embedding._protocol import prepare, prepared_rows, source_projection
-from skhet.model_selection import LabeledKFold
+from skhet.embedding._protocol import prepare
 from skhet.preparation._cache import PreparationCache
 
 
@@ -41,13 +39,6 @@ def test_clones_reuse_the_work_on_these_very_rows(text_classifier, corpus, vecto
     assert len(vectorized) == 6
 
 
-def test_a_searchs_refit_uses_the_cache(text_classifier, corpus):
-    search = GridSearchCV(text_classifier, {}, cv=LabeledKFold(2, random_state=0))
-    with PreparationCache(corpus.X).active() as cache:
-        best = search.fit(corpus.X, corpus.few).best_estimator_
-    assert len(prepared_rows(best, cache, [3, 1])) == 2
-
-
 def test_changed_parameters_are_honoured(text_classifier, corpus):
     def proba():
         return text_classifier.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
@@ -66,26 +57,6 @@ def test_changed_parameters_are_honoured(text_classifier, corpus):
         with cache.active():
             cached = proba()
         assert_array_equal(cached, proba())
-
-
-def test_prepared_rows_stand_for_the_real_ones(text_classifier, corpus):
-    class Shouting(HeteroEmbeddingClassifier):
-        def predict_proba(self, X):
-            return super().predict_proba([text.upper() for text in X])
-
-    with PreparationCache(corpus.X).active() as cache:
-        model = clone(text_classifier).fit(corpus.X, corpus.few)
-        subclass = Shouting(**model.get_params(deep=False)).fit(corpus.X, corpus.few)
-    rows = prepared_rows(model, cache, [5, 2])
-    for method in (model.predict_proba, model.decision_function, model.transform):
-        assert_allclose(method(rows), method([corpus.X[5], corpus.X[2]]), atol=1e-6)
-    assert_allclose(
-        source_projection(model, 0, [4, 1], cache),
-        source_projection(model, 0, [4, 1]),
-        atol=1e-6,
-    )
-    assert prepared_rows(subclass, cache, [0]) is None
-    assert prepared_rows(text_classifier.fit(corpus.X, corpus.few), cache, [0]) is None
 
 
 def test_appending_rows_keeps_what_it_can(text_classifier, corpus, vectorized):

@@ -95,9 +95,10 @@ class DensityOverlap(Strategy):
         parts = _thin(parts, n_most, model.space.seed)
         target = np.vstack([model.projection(part) for part in parts if len(part)])
         parts = [Selection.all_of(d.X) for d in as_domains(classifier.source, "source")]
+        pool = model.space.pool if model.is_pooled else None
         source = np.vstack(
             [
-                source_projection(classifier, index, part.positions, model.space.cache)
+                source_projection(classifier, index, part.positions, pool)
                 for index, part in enumerate(_thin(parts, n_most, model.space.seed))
                 if len(part)
             ]

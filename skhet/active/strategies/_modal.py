@@ -15,8 +15,7 @@ from scipy import sparse
 from skhet.active._answers import read_positions
 from skhet.active._rows import Selection
 from skhet.active.strategies._base import Candidates, Picks, Strategy
-from skhet.data._rows import count_rows
-from skhet.preparation._table import needs_vectorizer
+from skhet.data._rows import as_matrix, check_rows, count_rows
 
 MODAL_NAMES = {
     "entropy": uncertainty.entropy_sampling,
@@ -159,8 +158,8 @@ class RankedBatch(Function):
 
     def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
         pool = candidates.pool
-        are_numbers = not any(
-            needs_vectorizer(rows)
+        are_numbers = all(
+            _are_numbers(rows)
             for rows in (pool.rows, candidates.labelled.take())
             if count_rows(rows)
         )
@@ -178,6 +177,14 @@ class RankedBatch(Function):
             # modAL's own cold start builds a pool x pool matrix, and may repeat a row.
             classifier.X_training = rows[[candidates.random_scores().argmax()]]
         return classifier, rows
+
+
+def _are_numbers(rows: Any) -> bool:
+    try:
+        as_matrix(check_rows(rows))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _classifier_of(candidates: Candidates) -> SimpleNamespace:

@@ -9,7 +9,6 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils.extmath import safe_sparse_dot
 
 from skhet.data._rows import Matrix
-from skhet.preparation._matrix import stack_rows
 
 # For each example, the weight that all wanted ones share, and that all others share.
 # Most of the others were offered as near misses, so they must not push too hard.
@@ -64,7 +63,7 @@ def relevance_weights(
     n_wanted, n_others = wanted.sum(), max((~wanted).sum(), 1)
     weights = np.where(wanted, _WANTED_WEIGHT / n_wanted, _OTHERS_WEIGHT / n_others)
     ridge = Ridge(solver="sparse_cg").fit(
-        stack_rows([examples, centre[None]]),
+        sparse.vstack([sparse.csr_matrix(examples), centre[None]], format="csr"),
         np.append(np.where(wanted, 1.0, -1.0), 0),
         sample_weight=np.append(len(wanted) * weights, 1),
     )

@@ -15,12 +15,6 @@ from skhet.active.strategies._relevance import (
     relevance_weights,
 )
 from skhet.data._domain import check_label_terms
-from skhet.data._rows import Matrix
-from skhet.preparation._data import PreparedData
-from skhet.preparation._graph import NeighborGraph
-from skhet.preparation._matrix import stack_rows
-
-_NEIGHBORS_SHARE = 0.5
 
 
 class Search(Strategy):
@@ -69,67 +63,39 @@ def _has_example(candidates: Candidates) -> bool:
     return bool(found.any() or _description(candidates))
 
 
-def _description(candidates: Candidates) -> list[Matrix]:
+def _description(candidates: Candidates) -> list[Any]:
     """Return the `label_terms` of the wanted class as a row, if they match anything."""
     learner = candidates.learner
     terms = getattr(last_step(learner.estimator), "label_terms", None)
     if not (text := (check_label_terms(terms) or {}).get(learner.pos_label)):
         return []
-    data = candidates.space.prepared()
-    feature_map = data.target.feature_map
-    if not feature_map.takes_texts:
-        return []
-    matrix = data.once(
-        ("description", text),
-        lambda: feature_map.vectorize_phrases([text], data.memory),
-    )
-    in_texts = feature_map.in_texts(feature_map.block_of_column)
-    row = sparse.csr_matrix(feature_map.columns(matrix).joined()).multiply(in_texts)
-    return [row.tocsr()] if row.count_nonzero() else []
+    found = candidates.space.pool.read_phrase(text)
+    return [] if found is None else [_joined(*found)]
+
+
+def _joined(words: Any, dense: np.ndarray) -> Any:
+    parts = [dense] if words is None else [words, dense]
+    return sparse.hstack(list(map(sparse.csr_matrix, parts)), format="csr")
 
 
 def _relevance(candidates: Candidates) -> np.ndarray:
-    """Score each row by its columns, and mix in the scores of its neighbours."""
+    """Score each row by a ridge model of its words and its dense features."""
     space, labels = candidates.space, candidates.labels
-    data, examples = space.prepared(), _description(candidates)
+    examples = _description(candidates)
     wanted = is_wanted(map(labels.get, sorted(labels)), candidates.learner.pos_label)
     wanted = np.append(np.ones(len(examples), dtype=bool), wanted)
     if labels:
-        examples.append(space.read(candidates.labelled).columns().joined())
-    rows, blocks = stack_rows(examples), data.target.feature_map.block_of_column
-    pool = data.once(
-        "pool statistics",
-        lambda: PoolStatistics.of(data.sample_columns.joined(), blocks),
-    )
+        examples.append(_joined(*space.read(candidates.labelled).words_and_dense()))
+    rows = sparse.vstack(examples, format="csr")
+    words, dense = space.pool[:: len(space.pool) // 2000 + 1].words_and_dense()
+    n_words = 0 if words is None else words.shape[1]
+    blocks = np.repeat([int(n_words > 0), 0], [n_words, dense.shape[1]])
+    pool = PoolStatistics.of(_joined(words, dense), blocks)
     scales = column_scales(rows[wanted], pool)
     rows = rows @ sparse.diags(scales)
     weights = scales * relevance_weights(rows, wanted, pool.centre * scales)
-
-    in_graph = space.in_graph(candidates.pool)
-    scores = np.empty(len(candidates))
-    nodes = np.searchsorted(data.sample, candidates.pool.positions[in_graph])
-    scores[in_graph] = _smoothed(data, pool, weights)[nodes]
-    if not in_graph.all():
-        scores[~in_graph] = in_batches(
-            lambda part: space.read(part).columns() @ weights,
-            candidates.pool[~in_graph],
-        )
-    return scores - pool.centre @ weights
-
-
-def _smoothed(
-    data: PreparedData, pool: PoolStatistics, weights: np.ndarray
-) -> np.ndarray:
-    """Score the sample, whose neighbours are found with every block at equal spread."""
-    factors = pool.spreads**-0.5
-    centre = data.space.with_factors(factors).centred
-    links = data.once(
-        "search links",
-        lambda: (
-            NeighborGraph(
-                data.sample_dense, centre, data.n_neighbors, data.memory
-            ).links
-        ),
+    scores = in_batches(
+        lambda part: _joined(*space.read(part).words_and_dense()) @ weights,
+        candidates.pool,
     )
-    own = data.sample_columns @ weights
-    return own + _NEIGHBORS_SHARE * (links @ own - own)
+    return scores - pool.centre @ weights
