@@ -1,8 +1,7 @@
 """Reading `y`: which rows have a label, and what it is."""
 
-import unicodedata
-import warnings
-from collections import defaultdict
+import re
+from collections import Counter
 from numbers import Real
 from typing import Any
 
@@ -14,9 +13,21 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skhet._exceptions import warn
+from skhet.data._spelling import (
+    is_gap_mark,
+    is_gap_word,
+    likely_slips,
+    respell,
+    spelling,
+    usual_spellings,
+)
+
+MAX_CLASSES = 10_000
 # What can hold the tags of one row.
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
+_INTEGER = re.compile(r"0|-?[1-9]\d*")
 _ONE_LABEL_A_ROW = (
     "y must hold one label a row, but {}. Multilabel (tags) and multi-output targets "
     "are not supported here."
@@ -45,9 +56,7 @@ def as_label_array(y: Any) -> np.ndarray:
         raise ValueError(_ONE_LABEL_A_ROW.format(f"it has shape {array.shape}"))
     array = column_or_1d(array, warn=True) if array.ndim == 2 else array
     if array.dtype.kind in "US":
-        # Here "nan" is all that is left of a NaN.
         array = array.astype(str).astype(object)
-        array[array == "nan"] = None
     elif array.dtype.kind in "OT":
         array = array.astype(object)
         if any(isinstance(label, COLLECTIONS) for label in array):
@@ -65,8 +74,19 @@ def check_missing_label(missing_label: Any) -> None:
         )
 
 
-def read_labels(y: Any, missing_label: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """Split `y` into its labels and the rows that have one.
+def read_labels(
+    y: Any, missing_label: Any = None, known: Any = (), *, is_closed: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split `y` into its labels, each in one spelling, and the rows that have one.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+    missing_label : number, str or None
+    known : array-like
+        Classes. They keep their spelling, and are classes even if they look like gaps.
+    is_closed : bool
+        Whether `known` are all the classes, so that any other "none" or -1 is a gap.
 
     Returns
     -------
@@ -75,50 +95,97 @@ def read_labels(y: Any, missing_label: Any = None) -> tuple[np.ndarray, np.ndarr
     labelled : ndarray of bool of shape (n_samples,)
     """
     check_missing_label(missing_label)
-    array = as_label_array(y)
-    nan_is_missing = missing_label is not None and pd.isna(missing_label)
-    if array.dtype == object:
-        labelled = ~_missing_objects(array, missing_label)
-        labels = _typed(array[labelled].tolist())
-    else:
-        labelled = ~pd.isna(array) if nan_is_missing else array != missing_label
-        labels = array[labelled]
+    array, known = as_label_array(y), np.asarray(known, dtype=object).tolist()
+    # Every null gets the code -1, and all else works on the distinct values.
+    codes, distinct = pd.factorize(array)
+    is_all_nan = array.dtype.kind == "f" and array.size and not distinct.size
+    if is_all_nan and missing_label is None and not known:
+        raise ValueError(
+            "Input y contains NaN in every row. If no row has a label, set "
+            "missing_label=np.nan, or name the classes in classes=."
+        )
+    values = respell(distinct.tolist(), known)
+    counts: Counter[Any] = Counter()
+    for value, n in zip(values, np.bincount(codes + 1)[1:].tolist(), strict=True):
+        counts[value] += n
+    gaps = _gap_values(counts, len(array), missing_label, known, is_closed)
+    is_label = np.array([value not in gaps for value in values] + [False])
+    others = {value: counts[value] for value in set(counts).difference(gaps, known)}
+    spellings = [*known, *usual_spellings(others)]
+    labels = typed_labels(respell([v for v in values if v not in gaps], spellings))
+    labelled = is_label[codes]
+    if array.dtype.kind in "iuf" and labels.dtype.kind == array.dtype.kind:
+        labels = labels.astype(array.dtype)
     if labels.dtype.kind == "f" and labels.size:
-        if np.isnan(labels).any():
-            raise ValueError(
-                "Input y contains NaN. If those rows have no label, set "
-                "missing_label=np.nan."
-            )
         assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
-        if nan_is_missing or array.dtype == object:
+        check_classification_targets(labels[labels != labels.round()][:1])
+        if codes.min() < 0 or array.dtype == object or missing_label != missing_label:
             # Only the empty cells made these integers floats.
             labels = labels.astype(int)
-    return labels, labelled
+    return labels[(np.cumsum(is_label) - 1)[codes[labelled]]], labelled
 
 
-def read_row_labels(
-    y: Any, n_rows: int, missing_label: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `read_labels`, for the `n_rows` rows of X. None means no label at all."""
-    labels, labelled = read_labels([None] * n_rows if y is None else y, missing_label)
-    if len(labelled) != n_rows:
-        raise ValueError(
-            "Found input variables with inconsistent numbers of samples: X has "
-            f"{n_rows} rows and y has {len(labelled)} labels."
-        )
-    return labels, labelled
+def _gap_values(
+    counts: Counter[Any],
+    n_rows: int,
+    missing_label: Any,
+    known: list[Any],
+    closed: bool,
+) -> set[Any]:
+    """Return the values of `y` that mean "no label", or refuse one that may."""
+    keys = {value: spelling(value) for value in counts}
+    given = "" if missing_label is None else spelling(missing_label)
+    gaps = {v for v in counts if v == missing_label or not keys[v]}
+    new = set(counts).difference(known, gaps)
+    gaps |= {v for v in new if keys[v] == given}
+    marks = {v for v in new - gaps if is_gap_mark(v)}
+    words = {keys[v] for v in new - gaps - marks} | set(map(spelling, known))
+    if "+" in words:
+        marks = {v for v in marks if keys[v] not in ("-", "\u2212")}
+    are_strings = any(isinstance(value, str) for value in counts)
+    if are_strings and not all(_INTEGER.fullmatch(w) or is_gap_word(w) for w in words):
+        marks |= {v for v in new if keys[v] == "-1"}
+    gaps |= marks
+
+    sizes: Counter[str] = Counter()
+    for value in counts.keys() - gaps:
+        sizes[keys[value]] += counts[value]
+    negatives = {word for word in words if word[:1] == "-" and _INTEGER.fullmatch(word)}
+    for value in sorted(new - gaps, key=counts.__getitem__, reverse=True):
+        key = keys[value]
+        is_negative = negatives == {key}
+        if not (is_negative or is_gap_word(value) or re.fullmatch("99+", key)):
+            continue
+        rest = [n for other, n in sizes.items() if other != key]
+        # Names do not show which numbers stand for them, unless all are in use.
+        are_codes = bool(known) and isinstance(known[0], str) > isinstance(value, str)
+        if closed and not (are_codes and 0 < len(rest) < len(known)):
+            gaps.add(value)
+            continue
+        is_usual = missing_label is not None or sizes[key] < n_rows - sizes.total()
+        if is_negative:
+            is_usual |= sizes.keys() == {"-1", "1"}
+        else:
+            is_usual |= len(rest) < 2 or sizes[key] < 2 * max(rest)
+        if not is_usual:
+            raise ValueError(
+                f"{value!r} stands in {sizes[key]} of the {n_rows} labels, and could "
+                f"be a class or a mark for no label. If it is a mark, set "
+                f"missing_label={value!r}. If it is a class, list all the classes in "
+                "classes=, or set missing_label=np.nan."
+            )
+    return gaps
 
 
-def _missing_objects(array: np.ndarray, missing_label: Any) -> np.ndarray:
-    markers = {None, missing_label}
-    if any(isinstance(label, str) for label in array):
-        markers |= {-1, "-1", ""}
-    stripped = (label.strip() if isinstance(label, str) else label for label in array)
-    return np.fromiter((label in markers for label in stripped), bool, len(array))
-
-
-def _typed(labels: list[Any]) -> np.ndarray:
+def typed_labels(labels: list[Any]) -> np.ndarray:
+    """Return an array of strings or of numbers. Among numbers, "3" is the number."""
+    if not all(isinstance(label, str) for label in labels):
+        labels = [
+            int(spelling(x))
+            if isinstance(x, str) and _INTEGER.fullmatch(spelling(x))
+            else x
+            for x in labels
+        ]
     examples = {type(label): label for label in labels}
     if not any(
         all(isinstance(label, kind) for label in examples.values())
@@ -131,33 +198,61 @@ def _typed(labels: list[Any]) -> np.ndarray:
     return np.array(labels)
 
 
-def warn_about_labels(labels: np.ndarray, missing_label: Any) -> None:
-    """Warn of labels that are legal but most likely a slip."""
-    if labels.dtype.kind == "U":
-        spellings = defaultdict(list)
-        for label in np.unique(labels).tolist():
-            key = unicodedata.normalize("NFKC", label).strip().casefold()
-            spellings[key].append(label)
-        if alike := [group for group in spellings.values() if len(group) > 1]:
-            warnings.warn(
-                "These labels differ only in case, surrounding spaces or Unicode form, "
-                f"and count as different classes: {alike}. Spell them alike if they "
-                "are one class.",
-                stacklevel=3,
-            )
-    elif missing_label is None and 2 * np.sum(labels == -1) > labels.size:
-        warnings.warn(
-            "y is mostly -1, which counts as a class. If it marks the rows with no "
-            "label, set missing_label=-1.",
-            stacklevel=3,
+def read_row_labels(
+    y: Any, n_rows: int, missing_label: Any, known: Any = (), *, is_closed: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_labels`, for the `n_rows` rows of X, with checks of `y` as a whole.
+
+    None means no label at all.
+    """
+    y = [None] * n_rows if y is None else y
+    labels, labelled = read_labels(y, missing_label, known, is_closed=is_closed)
+    if len(labelled) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: X has "
+            f"{n_rows} rows and y has {len(labelled)} labels."
+        )
+    if not is_closed:
+        _check_not_identifiers(set(labels.tolist()).difference(known), n_rows)
+        warn_of_slips(labels, known)
+    return labels, labelled
+
+
+def _check_not_identifiers(classes: set[Any], n_rows: int) -> None:
+    are_serials = all(isinstance(c, str) and re.search(r"[\d@]", c) for c in classes)
+    # One example for each of a hundred or two named classes is a real task.
+    if len(classes) > max(n_rows / 2, 50 if are_serials else 200):
+        raise ValueError(
+            f"y has {len(classes):,} different labels in {n_rows:,} rows, such as "
+            f"{min(classes)!r}, so it looks like a column of identifiers, texts or "
+            "quantities. Pass the column of classes. If these are the classes, list "
+            "them in classes=."
+        )
+
+
+def warn_of_slips(labels: np.ndarray, known: Any = ()) -> None:
+    """Point out rare labels that look like typing errors, unless they are `known`."""
+    slips = likely_slips(Counter(labels.tolist())) if labels.dtype.kind == "U" else {}
+    if found := [f"{a!r} for {b!r}" for a, b in slips.items() if a not in list(known)]:
+        warn(
+            f"Some rare labels look like typing errors: {', '.join(found[:10])}. Each "
+            "counts as a class. Correct them, or list all the classes in classes=."
         )
 
 
 def labelled_accuracy(
-    y: Any, predicted: np.ndarray, missing_label: Any, sample_weight: Any = None
+    y: Any,
+    predicted: np.ndarray,
+    missing_label: Any,
+    sample_weight: Any = None,
+    classes: Any = (),
 ) -> float:
-    """Return the accuracy on the rows of `y` that have a label."""
-    return accuracy_on(*read_labels(y, missing_label), predicted, sample_weight)
+    """Return the accuracy on the rows of `y` that have a label, of these `classes`."""
+    # Where the model has no class -1, that marks the rows with no label.
+    if missing_label is None and len(classes) and "-1" not in map(spelling, classes):
+        missing_label = -1
+    labels, labelled = read_labels(y, missing_label, classes)
+    return accuracy_on(labels, labelled, predicted, sample_weight)
 
 
 def accuracy_on(

@@ -1,9 +1,10 @@
 """Reading a class's name, or its description, as a short text."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from skhet.data._spelling import respell_keys
 
 _JOINTS = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[a-z])[.-](?=[a-z])")
 # "c3" and "B" are codes, while one Chinese character can be a word.
@@ -18,7 +19,7 @@ _CATCH_ALL_PHRASES = {
 
 def class_phrases(labels: Sequence[Any], terms: Mapping[Any, str]) -> list[str]:
     """Return each class's words, or "" for a code such as 3, "B" or "class_2"."""
-    _warn_of_near_misses(labels, terms)
+    terms = respell_keys(terms, labels)
     given = (terms.get(label, label) for label in labels)
     phrases = [_JOINTS.sub(" ", p).strip() if isinstance(p, str) else "" for p in given]
     words = [frozenset(_WORD.findall(phrase.lower())) for phrase in phrases]
@@ -26,23 +27,6 @@ def class_phrases(labels: Sequence[Any], terms: Mapping[Any, str]) -> list[str]:
     if len(set(words)) == 1:
         return [""] * len(phrases)
     return [phrase if own else "" for phrase, own in zip(phrases, words, strict=True)]
-
-
-def _warn_of_near_misses(labels: Sequence[Any], terms: Mapping[Any, str]) -> None:
-    """Other keys pass, as they may name the classes of a source or of another fold."""
-
-    def spelling(label: Any) -> str:
-        return re.sub(r"[\s_]", "", str(label)).casefold()
-
-    known = set(labels)
-    unused = {spelling(key): key for key in terms if key not in known}
-    for label in labels:
-        if label not in terms and spelling(label) in unused:
-            warnings.warn(
-                f"label_terms has the key {unused[spelling(label)]!r}, which does not "
-                f"describe the class {label!r}. Write the key exactly as the class is.",
-                stacklevel=2,
-            )
 
 
 def is_catch_all(phrases: Sequence[str]) -> list[bool]:

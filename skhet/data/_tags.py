@@ -1,6 +1,7 @@
 """Reading a `y` that gives each row any number of tags."""
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -14,19 +15,32 @@ from skhet.data._labels import (
     accuracy_on,
     check_missing_label,
     read_labels,
-    warn_about_labels,
+    typed_labels,
+    warn_of_slips,
 )
 from skhet.data._rows import frame_as_pandas
-from skhet.data._targets import UNLABELLED, Targets, read_classes, read_weights
+from skhet.data._spelling import is_gap_mark, respell, spelling
+from skhet.data._targets import (
+    UNLABELLED,
+    Targets,
+    check_class_count,
+    check_in_classes,
+    read_classes,
+    read_targets,
+    read_weights,
+)
 
 _OR_SETS = "If the rows are lists of numbered tags, pass each as a set."
 
 
-def is_tags(y: Any) -> bool:
+def is_tags(y: Any, multilabel: Any = "auto") -> bool:
     """Tell whether `y` is an indicator matrix, or holds a collection of tags a row.
 
     As in scikit-learn, ``[["a"], ["b"]]`` is a column with one label a row.
+    The parameter `multilabel`, unless it is "auto", decides instead.
     """
+    if multilabel != "auto":
+        return bool(multilabel)
     if isinstance(y, list | tuple) and all(_is_one_cell(row) for row in y):
         return False
     cells = y if sparse.issparse(y) else _as_cells(y)
@@ -36,13 +50,19 @@ def is_tags(y: Any) -> bool:
 
 
 def read_tags(
-    y: Any, classes: Any = None, missing_label: Any = None, *, extend: bool = False
+    y: Any,
+    classes: Any = None,
+    missing_label: Any = None,
+    *,
+    extend: bool = False,
+    multilabel: Any = "auto",
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn lists of tags, or an indicator matrix, into indicators.
 
-    A row has no label if None, NaN, -1 or `missing_label` stands in place of its
-    list, or in all of its columns. A listed tag that is not in `classes` is an error,
-    or with `extend` comes after them.
+    A row has no label if a gap, -1 or `missing_label` stands in place of its list, or
+    in all of its columns. A listed tag that is not in `classes` is an error, or with
+    `extend` comes after them. With ``multilabel=True``, rows that hold anything but
+    indicators are lists of tags even if they are all of one length.
 
     Returns
     -------
@@ -60,19 +80,24 @@ def read_tags(
             "y must hold a list of tags for each row, or be an indicator matrix; it "
             f"has shape {cells.shape}."
         )
+    is_declared = multilabel != "auto"
+    if cells.ndim == 2 and is_declared and cells.dtype.kind in "UT":
+        cells = _as_cells(cells.tolist())
     if cells.ndim == 2:
         indicators, labelled = _read_matrix(cells, missing_label)
         return indicators, _name_columns(y, cells.shape[1], tags), labelled
 
     labelled = _rows_with_a_list(cells, missing_label)
     rows = cells[labelled]
-    if _are_indicator_rows(rows, bool(labelled.all())):
+    if _are_indicator_rows(rows, bool(labelled.all()) and not is_declared):
         found, complete = _read_matrix(np.array(list(rows), object), missing_label)
         tags = _name_columns(None, found.shape[1], tags)
     else:
-        owners, given = _flatten(rows, np.flatnonzero(labelled), missing_label)
+        owners, given = _flatten(rows, np.flatnonzero(labelled), missing_label, tags)
+        if tags is None:
+            warn_of_slips(given)
         tags = _with_given(tags, given, extend)
-        warn_about_labels(tags, missing_label)
+        check_class_count(len(tags))
         found = np.zeros((len(rows), len(tags)), dtype=bool)
         found[owners, pd.Index(tags, dtype=object).get_indexer(given.tolist())] = True
         complete = np.ones(len(rows), dtype=bool)
@@ -89,15 +114,32 @@ def read_tag_targets(
     classes: Any = None,
     missing_label: Any = None,
     sample_weight: Any = None,
+    multilabel: Any = "auto",
 ) -> Targets:
-    """As `read_targets`, for a `y` that holds tags."""
-    indicators, tags, labelled = read_tags(y, classes, missing_label)
+    """As `read_targets`, for a `y` that holds tags, or is None."""
+    y = [None] * n_rows if y is None else y
+    indicators, tags, labelled = read_tags(
+        y, classes, missing_label, multilabel=multilabel
+    )
     check_consistent_length(range(n_rows), indicators)
     sizes = np.where(indicators, indicators.sum(axis=0), np.inf)
     rarest = np.column_stack([sizes, np.full(n_rows, n_rows + 1)]).argmin(axis=1)
     codes = np.where(labelled, rarest, UNLABELLED)
     weights = read_weights(sample_weight, n_rows)
     return Targets(tags, tags.tolist(), codes, weights, indicators)
+
+
+def read_source_targets(
+    y: Any, n_rows: int, missing_label: Any, known: Sequence[Any]
+) -> Targets:
+    """Read a source's classes or tags. Its `names` are spelt as the `known` ones."""
+    if is_tags(y):
+        source = read_tag_targets(y, n_rows, missing_label=missing_label)
+    else:
+        present = set() if y is None else set(y)
+        shared = [name for name in known if name in present]
+        source = read_targets(y, n_rows, missing_label=missing_label, known=shared)
+    return replace(source, names=respell(source.names, known))
 
 
 def as_tag_sets(y: Any) -> np.ndarray:
@@ -116,7 +158,9 @@ def tag_accuracy(
 ) -> float:
     """Return the share of the labelled rows whose tags are all predicted exactly."""
     # A fold may list a tag that no training row had, and then its row is wrong.
-    indicators, _, labelled = read_tags(y, tags, missing_label, extend=True)
+    indicators, _, labelled = read_tags(
+        y, tags, missing_label, extend=True, multilabel=True
+    )
     unknown = indicators.shape[1] - len(tags)
     predicted = np.pad(predicted, [(0, 0), (0, unknown)])
     return accuracy_on(indicators[labelled], labelled, predicted, sample_weight)
@@ -158,12 +202,8 @@ def _as_cells(y: Any) -> np.ndarray:
 
 def _read_names(classes: Any) -> np.ndarray:
     """Keep the given order, as MultiLabelBinarizer does: it is that of y's columns."""
-    in_order = read_classes(classes)
-    if isinstance(classes, Set):
-        return in_order
-    names = read_labels(list(classes))[0]
-    if len(names) > len(in_order):
-        repeated = sorted(set(names[pd.Index(names).duplicated()].tolist()))
+    names = read_classes(classes, sort=False)
+    if repeated := sorted(set(names[pd.Index(names).duplicated()].tolist())):
         raise ValueError(f"Each tag must be named once, but these repeat: {repeated}.")
     return names
 
@@ -173,7 +213,7 @@ def _name_columns(y: Any, n_columns: int, tags: np.ndarray | None) -> np.ndarray
     is_named = columns != list(range(n_columns))
     if tags is None:
         return _read_names(columns)
-    if is_named and columns != tags.tolist():
+    if is_named and respell(columns, tags.tolist()) != tags.tolist():
         raise ValueError(
             f"y's columns must be the tags {tags.tolist()}, in that order, which is "
             f"the order of the predictions; got {columns}."
@@ -217,8 +257,10 @@ def _rows_with_a_list(cells: np.ndarray, missing_label: Any) -> np.ndarray:
     others = pd.Series(cells[~labelled], np.flatnonzero(~labelled), dtype=object)
     others = others[others.notna()]
     for row, cell in others.items():
-        mark = cell.strip() if isinstance(cell, str) else cell
-        if mark not in (-1, "-1", "", missing_label):
+        if not is_gap_mark(cell) and spelling(cell) not in (
+            "-1",
+            spelling(missing_label),
+        ):
             raise ValueError(
                 f"y must hold a list of tags for each row, but row {row} is {cell!r}. "
                 "Write one tag as [tag], no tag as [] and an unlabelled row as None."
@@ -240,14 +282,19 @@ def _are_indicator_rows(rows: np.ndarray, is_whole: bool) -> bool:
 
 
 def _flatten(
-    rows: np.ndarray, positions: np.ndarray, missing_label: Any
+    rows: np.ndarray, positions: np.ndarray, missing_label: Any, tags: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every listed tag, after the number of the row that lists it."""
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     flat = np.fromiter((tag for row in rows for tag in row), object, len(owners))
     if any(isinstance(tag, (*COLLECTIONS, dict)) for tag in flat):
         raise ValueError("A tag must be a string or a number, but y nests collections.")
-    given, is_tag = read_labels(flat, missing_label)
+    given, is_tag = read_labels(
+        flat,
+        # In a list, "none" and the like can only be tags.
+        np.nan if missing_label is None else missing_label,
+        () if tags is None else tags,
+    )
     if not is_tag.all():
         row = owners[~is_tag][0]
         raise ValueError(
@@ -265,13 +312,10 @@ def _flatten(
 def _with_given(tags: np.ndarray | None, given: np.ndarray, extend: bool) -> np.ndarray:
     if tags is None:
         return np.unique(given)
+    if not extend:
+        check_in_classes(given, tags, "tags")
     outside = sorted(set(given.tolist()) - set(tags.tolist()))
-    if outside and not extend:
-        raise ValueError(
-            f"y holds tags that are not in classes: {outside}. Correct them, or add "
-            "them to classes."
-        )
-    return read_labels(tags.tolist() + outside)[0]
+    return typed_labels(tags.tolist() + outside)
 
 
 def _repeats_an_indicator(rows: np.ndarray) -> bool:

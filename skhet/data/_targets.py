@@ -1,13 +1,19 @@
 """A domain's classes, and each row's class and weight."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
 
-from skhet.data._labels import read_labels, read_row_labels, warn_about_labels
+from skhet.data._labels import (
+    MAX_CLASSES,
+    as_label_array,
+    read_row_labels,
+    typed_labels,
+)
+from skhet.data._spelling import did_you_mean, respell_keys, spelling
 
 UNLABELLED = -1
 
@@ -68,33 +74,75 @@ def read_targets(
     classes: Any = None,
     missing_label: Any = None,
     sample_weight: Any = None,
+    known: Any = (),
 ) -> Targets:
-    """Encode `y`, which is None if no row has a label."""
-    labels, labelled = read_row_labels(y, n_rows, missing_label)
-    names = np.unique(labels) if classes is None else read_classes(classes)
-    warn_about_labels(names if names.dtype.kind == "U" else labels, missing_label)
+    """Encode `y`, which is None if no row has a label.
+
+    Without `classes`, the `known` ones are read as in `read_labels`.
+    """
+    is_closed = classes is not None
+    known = read_classes(classes) if is_closed else known
+    labels, labelled = read_row_labels(
+        y, n_rows, missing_label, known, is_closed=is_closed
+    )
+    names = predicted = known if is_closed else np.unique(labels)
+    check_class_count(len(names))
     # cross_val_predict and the ensembles replace labels by their sorted positions.
-    recoded = names.dtype.kind == "U" and labels.dtype.kind in "iuf" and labels.size > 0
-    known = np.arange(len(names)) if recoded else names
-    if outside := sorted(set(np.unique(labels).tolist()) - set(known.tolist())):
-        raise ValueError(
-            f"y holds labels that are not in classes: {outside}. Correct them, add "
-            "them to classes, or mark unlabelled rows with missing_label."
-        )
+    if names.dtype.kind == "U" and labels.dtype.kind in "iuf" and labels.size:
+        predicted = np.arange(len(names))
+    check_in_classes(labels, predicted)
+    if predicted is not names:
+        _check_order_of_codes(classes)
     codes = np.full(n_rows, UNLABELLED)
     if labels.size:
-        codes[labelled] = np.searchsorted(known, labels)
-    return Targets(known, names.tolist(), codes, read_weights(sample_weight, n_rows))
+        codes[labelled] = np.searchsorted(predicted, labels)
+    weights = read_weights(sample_weight, n_rows)
+    return Targets(predicted, names.tolist(), codes, weights)
 
 
-def read_classes(classes: Any) -> np.ndarray:
-    """Return the `classes` parameter as a sorted array."""
+def check_class_count(n_classes: int) -> None:
+    """Refuse more classes, or tags, than the stated limit."""
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"There are {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. Check "
+            "that y holds classes rather than identifiers, or merge the rare ones."
+        )
+
+
+def check_in_classes(labels: Any, classes: Any, what: str = "labels") -> None:
+    """Refuse the labels that are not in `classes`, and offer the nearest that are."""
+    known = np.asarray(classes).tolist()
+    if outside := sorted(set(np.asarray(labels).tolist()).difference(known)):
+        raise ValueError(
+            f"y holds {what} that are not in classes: {outside[:20]}."
+            f"{did_you_mean(outside, known)} Correct them, add them to classes, or "
+            "mark unlabelled rows with missing_label."
+        )
+
+
+def _check_order_of_codes(classes: Any) -> None:
+    """Refuse names whose own order, and sorted order, give a code different names."""
+    listed = list(dict.fromkeys(map(str, classes)))
+    if not isinstance(classes, Set) and listed != sorted(listed):
+        raise ValueError(
+            f"y holds integer codes, and classes is not sorted, so it is unclear "
+            f"whether code 0, 1, ... means {listed[:3]} or {sorted(listed)[:3]}. If "
+            "the codes follow the order of classes, as those of pandas.factorize do, "
+            "pass the names in y, or as label_terms=dict(enumerate(names)). If they "
+            "come from LabelEncoder, cross_val_predict or an ensemble, pass "
+            "classes=sorted(names)."
+        )
+
+
+def read_classes(classes: Any, *, sort: bool = True) -> np.ndarray:
+    """Return the `classes` parameter as an array, each class as it is spelt there."""
     if isinstance(classes, str) or not np.iterable(classes):
         raise TypeError(f"classes must be a list of labels or None; got {classes!r}.")
-    labels, labelled = read_labels(list(classes))
-    if not labelled.all():
+    labels = as_label_array(list(classes)).tolist()
+    if any(c is None or c != c or not spelling(c) for c in labels):
         raise ValueError(f"classes holds a value that means 'no label': {classes!r}.")
-    return np.unique(labels)
+    names = typed_labels(labels)
+    return np.unique(names) if sort or isinstance(classes, Set) else names
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -123,7 +171,9 @@ def read_class_weight(class_weight: Any, targets: Targets) -> np.ndarray | str:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
         )
-    given = class_weight or {}
+    given = respell_keys(
+        class_weight or {}, [*targets.names, *targets.classes.tolist()]
+    )
     pairs = list(zip(targets.classes.tolist(), targets.names, strict=True))
     # As in scikit-learn, a fold may lack a class if all that it has are weighted.
     strangers = set(given).difference(*pairs)

@@ -72,11 +72,16 @@ class HeteroEmbeddingClassifier(
     label_terms : mapping, default=None
         Label to words, such as ``{"sci.med": "medicine"}``.
     classes : array-like, default=None
-        All target classes, including those with no labelled row. If these are
-        strings and `y` holds integers, code ``i`` is named ``sorted(classes)[i]``.
+        All target classes, including those with no labelled row, spelt as `predict`
+        returns them. If `y` holds integer codes for these names, they must be sorted.
     missing_label : int, float or str, default=None
-        What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``. None
-        always does, and so do NaN, -1 and a blank among strings.
+        What marks an unlabelled row, such as -1. None, NaN and a blank always do, and
+        so do "?", "-", "N/A" and the like, unless they are in `classes`.
+    multilabel : "auto" or bool, default="auto"
+        Whether a row has any number of tags. "auto" tells by the form of `y`.
+    column_kinds : mapping, default=None
+        Column to "text", "category", "number", "boolean", "date", "vector" or
+        "ignored", in place of the inferred kind. It applies to sources too.
     encoder : str, path or object with ``encode(texts)``, default=None
         A sentence-transformers name or folder. Its vectors stand beside the words.
     n_components : int, "auto" or None, default="auto"
@@ -183,6 +188,8 @@ class HeteroEmbeddingClassifier(
         label_terms: Mapping[Any, Any] | None = None,
         classes: Any = None,
         missing_label: Any = None,
+        multilabel: str | bool = "auto",
+        column_kinds: Mapping[Any, str] | None = None,
         encoder: Any = None,
         n_components: int | str | None = "auto",
         activation: str = "identity",
@@ -211,6 +218,8 @@ class HeteroEmbeddingClassifier(
         self.label_terms = label_terms
         self.classes = classes
         self.missing_label = missing_label
+        self.multilabel = multilabel
+        self.column_kinds = column_kinds
         self.encoder = encoder
         self.n_components = n_components
         self.activation = activation
@@ -330,7 +339,7 @@ class HeteroEmbeddingClassifier(
         predicted, missing = self.predict(X), self.missing_label
         if predicted.ndim == 2:
             return tag_accuracy(y, predicted, self.classes_, missing, sample_weight)
-        return labelled_accuracy(y, predicted, missing, sample_weight)
+        return labelled_accuracy(y, predicted, missing, sample_weight, self.classes_)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return how like the rows of `fit` each row is, of shape (n_samples,).

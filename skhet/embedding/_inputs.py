@@ -1,10 +1,10 @@
 """Reading the classifier's parameters, before any long work starts."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from skhet._exceptions import warn
 from skhet._validation import (
     check_count,
     check_fits_in_memory,
@@ -51,6 +51,7 @@ def check_parameters(classifier: Any) -> None:
     check_number(classifier.verbose, "verbose", closed="left")
     check_option(classifier.head, "head", ["nearest", "softmax"])
     check_option(classifier.scale, "scale", ["auto", True, False])
+    check_option(classifier.multilabel, "multilabel", ["auto", True, False])
     for name in ("fit_intercept", "warm_start"):
         check_option(getattr(classifier, name), name, [True, False])
     check_seed(classifier.random_state)
@@ -142,10 +143,9 @@ def check_column_vectors(
 
 
 def _warn_of_nameless_columns() -> None:
-    warnings.warn(
+    warn(
         "The columns of X have no names that label_embeddings could look up, so the "
         "class names add nothing. If an earlier Pipeline step makes these columns, "
         "pass it as the classifier's vectorizer= instead. If they are the encoder's "
         "vectors, set feature_embeddings='identity'. To silence this, set it to None.",
-        stacklevel=2,
     )

@@ -1,5 +1,6 @@
 """Reading the labels of every domain, and giving each class its vector."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from skhet.data._domain import Domain, as_domains, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
 from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
-from skhet.data._tags import is_tags, read_tag_targets
+from skhet.data._spelling import respell_keys
+from skhet.data._tags import is_tags, read_source_targets, read_tag_targets
 from skhet.data._targets import Targets, read_targets
 from skhet.embedding._tags import check_tag_parameters, check_tag_vectors
 from skhet.evidence._context import LabelSpace
@@ -26,14 +28,19 @@ def read_label_space(
     domains = as_domains(classifier.source, "source")
     keys = source_keys(domains)
     owners = [describe_source(key) for key in keys]
-    sources = [
-        _read_source(domain, owner, classifier.missing_label)
-        for domain, owner in zip(domains, owners, strict=True)
-    ]
+    sources: list[Targets] = []
+    for domain, owner in zip(domains, owners, strict=True):
+        known = [name for labels in (target, *sources) for name in labels.names]
+        sources.append(_read_source(domain, owner, classifier.missing_label, known))
     check_tag_parameters(classifier, target, sources)
     shared_terms = check_label_terms(classifier.label_terms) or {}
-    terms = [shared_terms, *(shared_terms | dict(d.label_terms or {}) for d in domains)]
     names = [labels.names for labels in (target, *sources)]
+    terms = [
+        respell_keys(shared_terms, own) | respell_keys(given or {}, own)
+        for own, given in zip(
+            names, [{}, *(d.label_terms for d in domains)], strict=True
+        )
+    ]
     phrases = [class_phrases(*pair) for pair in zip(names, terms, strict=True)]
     if (embeddings := resolve_embeddings(classifier.label_embeddings)) is not None:
         vectors = [
@@ -53,7 +60,10 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
             f"{type(classifier).__name__} requires y to be passed, but the target y "
             "is None. To learn with no label, name the classes in classes=."
         )
-    target = (read_tag_targets if is_tags(y) else read_targets)(
+    read: Any = read_targets
+    if is_tags(y, classifier.multilabel):
+        read = partial(read_tag_targets, multilabel=classifier.multilabel)
+    target = read(
         y,
         n_rows,
         classes=classifier.classes,
@@ -66,7 +76,8 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
     if not target.are_tags and n_classes < 2:
         raise ValueError(
             f"A classifier needs at least two classes, but got {n_classes} "
-            "class(es). Label more rows, or name all the classes in classes=."
+            "class(es). Label more rows, or name all the classes in classes=. Marks "
+            "such as '-' and 'N/A' mean no label unless they are named there."
         )
     check_fits_in_memory(
         8 * n_classes * (n_classes + 4 * len(target.labelled)),
@@ -76,9 +87,13 @@ def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Ta
     return target
 
 
-def _read_source(domain: Domain, owner: str, missing_label: Any) -> Targets:
-    read = read_tag_targets if is_tags(domain.y) else read_targets
-    source = read(domain.y, domain.X.shape[0], missing_label=missing_label)
+def _read_source(
+    domain: Domain, owner: str, missing_label: Any, known: list[Any]
+) -> Targets:
+    try:
+        source = read_source_targets(domain.y, domain.X.shape[0], missing_label, known)
+    except ValueError as error:
+        raise ValueError(f"In the {owner}: {error}") from error
     if len(source.classes) < 2:
         raise ValueError(
             f"The {owner} needs labels of at least two classes, but has "

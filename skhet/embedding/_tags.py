@@ -4,12 +4,12 @@ A tag is ranked against a threshold instead of against the other classes. The th
 is the origin of label space, so a row has the tags whose scores are positive.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
+from skhet._exceptions import warn
 from skhet.data._targets import Targets
 from skhet.embedding._training_set import TrainingRows
 from skhet.evidence._combiner import PseudoLabels
@@ -40,11 +40,10 @@ def check_tag_vectors(vectors: np.ndarray) -> None:
     """Warn if some tags' scores would be sums of the others'."""
     rank = np.linalg.matrix_rank(vectors, tol=1e-3)
     if rank < len(vectors):
-        warnings.warn(
+        warn(
             f"The vectors of the {len(vectors)} tags span only {rank} dimensions, so "
             "some tags cannot be predicted apart from the others. Give each tag words "
             "of its own in label_terms, or leave out label_embeddings.",
-            stacklevel=2,
         )
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skhet.data._domain import Domain
-from skhet.data._labels import read_labels, warn_about_labels
+from skhet.data._labels import read_row_labels
 from skhet.data._rows import Matrix, check_rows, frame_as_pandas, is_texts
 from skhet.features._visible import canonical
 from skhet.preparation._input import read_fit_input
@@ -105,12 +105,7 @@ def read_classes(
         raise ValueError(
             "Kernel alignment requires y to be passed, but the target y is None."
         )
-    labels, labelled = read_labels(y, missing_label)
-    if len(labelled) != n_samples:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_samples} rows, but y "
-            f"has {len(labelled)} labels."
-        )
+    labels, labelled = read_row_labels(y, n_samples, missing_label)
     # Numbered as they appear, so that their names cannot affect any result.
     codes, classes = pd.factorize(labels)
     if len(classes) < 2:
@@ -119,5 +114,4 @@ def read_classes(
             f"Kernel alignment needs labelled rows of at least two classes, but y has "
             f"{found}. Label more rows."
         )
-    warn_about_labels(labels, missing_label)
     return codes, np.flatnonzero(labelled)

@@ -26,7 +26,9 @@ def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
         holds only numbers, with no gap and no identifier.
     """
     rows = check_rows(X)
-    vectorizer = choose_vectorizer(estimator.vectorizer, rows)
+    vectorizer = choose_vectorizer(
+        estimator.vectorizer, rows, getattr(estimator, "column_kinds", None)
+    )
     return _validate(estimator, rows, vectorizer, reset=True), vectorizer
 
 

@@ -13,7 +13,7 @@ from skhet.preparation._data import PreparedData, PreparedDomain
 from skhet.preparation._fitting import fit_feature_map, with_encoder
 from skhet.preparation._pairs import check_target_side, read_pairs
 from skhet.preparation._reference import reference_rows
-from skhet.preparation._vectorizer import choose_vectorizer
+from skhet.preparation._vectorizer import choose_vectorizer, shared_kinds
 
 _SOURCE_ROWS = "The source's X"
 
@@ -25,6 +25,7 @@ class DomainSettings(NamedTuple):
     lsa_components: int | None
     scale: str | bool
     encoder: Any
+    column_kinds: Any
 
 
 class PreparationSettings(NamedTuple):
@@ -74,10 +75,11 @@ def prepare_data(
     for domain in settings.sources:
         check_target_side(domain, rows, column_names)
     vectorizer, columns = settings.domains.vectorizer, settings.feature_embeddings
+    kinds = settings.domains.column_kinds
     # Every source is checked before the long work on any domain starts.
     domains = settings.sources if sources is None else []
-    pending = [_source_input(vectorizer, domain) for domain in domains]
-    vectorizer = choose_vectorizer(vectorizer, rows)
+    pending = [_source_input(vectorizer, kinds, domain) for domain in domains]
+    vectorizer = choose_vectorizer(vectorizer, rows, kinds)
     target = prepare(rows, vectorizer, column_names, "X", is_identity(columns))
     if sources is None:
         sources = [prepare(*source, _SOURCE_ROWS) for source in pending]
@@ -106,14 +108,15 @@ def prepare_data(
     )
 
 
-def _source_input(vectorizer: Any, domain: Domain) -> tuple[Any, Any, Any]:
+def _source_input(vectorizer: Any, kinds: Any, domain: Domain) -> tuple[Any, Any, Any]:
     """Return a source's checked rows, the vectorizer that applies, and their names."""
     if domain.vectorizer is not None:
         vectorizer = domain.vectorizer
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
         vectorizer = None  # a numeric source for a text target
     rows = domain_rows(domain)
-    vectorizer = choose_vectorizer(vectorizer, rows)
+    if vectorizer is None:
+        vectorizer = choose_vectorizer(None, rows, shared_kinds(kinds, rows))
     if vectorizer is None:
         return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)

@@ -1,6 +1,6 @@
 """The vectorizer for texts, mixed tables and gaps, when the user gives none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skhet._validation import check_option
+from skhet.data._spelling import did_you_mean
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import (
     READERS,
@@ -29,11 +31,18 @@ from skhet.preparation._table import (
 )
 from skhet.preparation._text import vectorize_texts
 
+KINDS = ("text", "category", "number", "boolean", "date", "ignored")
+
 
 class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn texts, or a table of mixed columns with gaps, into blocks of one matrix.
 
     The matrix is CSR if a column is read as text, and dense otherwise.
+
+    Parameters
+    ----------
+    column_kinds : mapping, default=None
+        The kinds of some columns. The others' are inferred.
 
     Attributes
     ----------
@@ -47,6 +56,9 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         of the gaps in numbers).
     """
 
+    def __init__(self, column_kinds: Mapping[Any, str] | None = None) -> None:
+        self.column_kinds = column_kinds
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Infer the kind of each column, and learn its terms, categories or mean."""
         self.fit_transform(X)
@@ -55,10 +67,18 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the matrix of `X`."""
         table = _nonempty_table(X)
-        kinds = {TEXT_COLUMN: "text"}
-        if is_table(X):
-            kinds = infer_kinds(table, {})
-            warn_of_lost_columns(table, kinds)
+        given = dict(self.column_kinds or {})
+        if absent := [column for column in given if column not in table.columns]:
+            raise ValueError(
+                f"column_kinds names columns that X lacks: {absent}."
+                + did_you_mean(absent, table.columns)
+            )
+        kinds = infer_kinds(
+            table, given if is_table(X) else {TEXT_COLUMN: "text"} | given
+        )
+        warn_of_lost_columns(
+            table.drop(columns=list(given)) if is_table(X) else table[[]], kinds
+        )
 
         fitted: list[tuple[Reader, list[Any]]] = []
         # Among the numbers they stay side by side, and are weighed as one block.
@@ -179,9 +199,31 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         return tags
 
 
-def choose_vectorizer(given: Any, rows: Any) -> Any:
+def choose_vectorizer(given: Any, rows: Any, column_kinds: Any = None) -> Any:
     """Return the user's vectorizer, the default one, or None for plain numbers."""
-    return DefaultVectorizer() if given is None and needs_vectorizer(rows) else given
+    if not isinstance(column_kinds, Mapping | None):
+        raise TypeError(
+            "column_kinds must be None or a dict such as {'postcode': 'category'}; "
+            f"got {column_kinds!r}."
+        )
+    if not column_kinds:
+        return (
+            DefaultVectorizer() if given is None and needs_vectorizer(rows) else given
+        )
+    for column, kind in column_kinds.items():
+        check_option(kind, f"column_kinds[{column!r}]", KINDS)
+    if given is not None or sparse.issparse(rows):
+        raise ValueError(
+            "column_kinds applies to a table that skhet reads by itself, and not to a "
+            "sparse matrix or beside a vectorizer. Leave it out."
+        )
+    return DefaultVectorizer(dict(column_kinds))
+
+
+def shared_kinds(column_kinds: Any, rows: Any) -> dict[Any, str]:
+    """Return the target's `column_kinds` for the named columns that `rows` have too."""
+    names = {name for name in getattr(rows, "columns", []) if isinstance(name, str)}
+    return {name: kind for name, kind in (column_kinds or {}).items() if name in names}
 
 
 def _nonempty_table(X: Any) -> pd.DataFrame:

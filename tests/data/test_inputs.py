@@ -228,7 +228,7 @@ def no_long_work(monkeypatch):
         (X4, 2 * np.eye(4), {}, "Multi-output"),
         (X4, [["a", "b"], ["a"], "b", []], {}, "a list of tags for each row"),
         (X4, ["a", 1, "a", 1], {}, "all strings or all numbers"),
-        (X4, [0, 1, np.nan, 1], {}, "missing_label=np.nan"),
+        (X4, [np.nan] * 4, {}, "missing_label=np.nan"),
         (X4, [0.5, 1.5, 2.5, 1], {}, "continuous"),
         (X4, list("aaaa"), {}, "at least two classes"),
         (X4, None, {}, "name the classes"),
@@ -277,19 +277,6 @@ def test_every_parameter_is_checked(name):
 def test_invalid_values(name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         HeteroEmbeddingClassifier(**{name: value}).fit(X4, Y4)
-
-
-@pytest.mark.parametrize(
-    ("y", "message"),
-    [
-        (["Sport", "sport ", "a", "a"], r"differ only in case.*'Sport', 'sport '"),
-        (["caf\u00e9", "cafe\u0301", "a", "a"], "Unicode form"),
-        ([-1, -1, -1, 0], "mostly -1.*missing_label=-1"),
-    ],
-)
-def test_likely_slips_are_warned_of(y, message):
-    with pytest.warns(UserWarning, match=message):
-        fit(X4, y)
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was(blobs):

@@ -142,11 +142,6 @@ def test_ambiguous_input_is_refused(y, arguments, message):
         read_tags(y, **arguments)
 
 
-def test_tags_that_are_spelt_alike_are_pointed_out():
-    with pytest.warns(UserWarning, match="differ only in case"):
-        read_tags([["card", " card"], []])
-
-
 def test_accuracy_skips_unlabelled_rows_and_misses_an_unknown_tag():
     tags, predicted = np.array(NAMES), matrix(1)
     assert tag_accuracy(LISTS, predicted, tags, None) == 1

@@ -243,7 +243,7 @@ def test_tools_that_recode_the_labels(text_classifier, corpus):
     X, y = np.array(corpus.X[:60]), corpus.y[:60]
     with pytest.raises(ValueError, match="integer labels that nothing names"):
         cross_val_predict(text_classifier, X, y, method="predict_proba", cv=2)
-    text_classifier.set_params(classes=corpus.classes[::-1])
+    text_classifier.set_params(classes=corpus.classes)
     proba = cross_val_predict(text_classifier, X, y, method="predict_proba", cv=2)
     assert np.mean(np.array(corpus.classes)[proba.argmax(axis=1)] == y) > 0.95
     members = [("skhet", text_classifier)]

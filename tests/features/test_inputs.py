@@ -201,7 +201,7 @@ def test_bad_rows_are_refused_and_the_fit_is_kept(transformer, topics, X, messag
         (None, "requires y"),
         (["a", "a", None], "only one class"),
         ([None] * 3, "no labelled row"),
-        ([0, 1], "3 rows, but y has 2"),
+        ([0, 1], "3 rows and y has 2"),
         (np.eye(3), "Multilabel"),
         ([0.1, 0.2, 0.3], "continuous"),
     ],
@@ -214,13 +214,6 @@ def test_bad_labels_are_refused(transformer, y, message):
 
 
 @each(SELECTOR, AUGMENTER)
-def test_suspicious_labels_warn_once(transformer, topics):
-    for y, message in [([-1, -1, -1, 0, 1], "mostly -1"), ([*"aaAbb"], "only in case")]:
-        with pytest.warns(UserWarning, match=message) as caught:
-            clone(transformer).fit(topics.X[:5], y)
-        assert len(caught) == 1
-
-
 @each(RBM, SELECTOR, AUGMENTER)
 def test_saved_models_give_identical_output(transformer, topics, tmp_path):
     X, fitted = topics.X[:20], clone(transformer)

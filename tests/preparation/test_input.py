@@ -83,9 +83,8 @@ def test_a_text_with_no_known_feature_gets_the_lowest_score(vectorizer):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_key_of_label_terms_that_just_misses_a_class():
+def test_a_key_of_label_terms_in_another_spelling():
     classes = ["lost_card", "refund"]
-    for key in ("Lost_card", "lost card", " refund"):
-        with pytest.warns(UserWarning, match=f"key '{key}', which does not describe"):
-            fit(TEXTS, classes=classes, label_terms={key: "money"})
-    fit(TEXTS, classes=classes, label_terms={"refund": "late", "fees": "money"})
+    for key in ("Lost_card", "lost card"):
+        model = fit(TEXTS, classes=classes, label_terms={key: "late", "Refund": "card"})
+        assert model.predict(TEXTS[:1]) == "refund"

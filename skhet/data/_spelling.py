@@ -1,0 +1,109 @@
+"""How people type labels and cells: other spellings, slips, and marks for a gap."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+# What is typed, or exported, in place of a value, and seldom means anything else.
+_GAP_MARK = re.compile(
+    r"[-?.\u2010-\u2015\u2212]*|n[/.]a\.?|<na>|nan|nat|null|\\n|tb[acd]|todo"
+    r"|(un|not(yet)?)label+ed|nolabel|\((blank|empty|null)\)"
+    r"|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!)"
+)
+# These may as well be a class or a category.
+_GAP_WORDS = {"na", "none", "nil", "unknown", "missing", "blank", "empty", "pending"}
+_GAP_WORDS |= {"unclassified", "uncategorized", "uncategorised", "unassigned"}
+_GAP_WORDS |= {"notapplicable", "notavailable", "undefined"}
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufe0f\ufeff]")
+# "1 12" and "11 2" stay apart.
+_SPACING = re.compile(r"(?<=\d)([\s_])+(?=\d)|[\s_]+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+def spelling(value: Any) -> str:
+    """Return what is left of a value without its case, spacing and Unicode form.
+
+    >>> spelling(" Credit  card") == spelling("credit_card"), spelling(3.0)
+    (True, '3')
+    """
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))
+    text = unicodedata.normalize("NFKC", text.casefold()).replace("\u2019", "'")
+    text = _SPACING.sub(lambda match: " " if match[1] else "", text)
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def is_gap_mark(value: Any) -> bool:
+    """Tell whether this is a string such as "?", "N/A", "tbd" or "#DIV/0!"."""
+    return isinstance(value, str) and _GAP_MARK.fullmatch(spelling(value)) is not None
+
+
+def is_gap_word(value: Any) -> bool:
+    """Tell whether this is a word such as "none", which may or may not mark a gap."""
+    return isinstance(value, str) and spelling(value) in _GAP_WORDS
+
+
+def respell(values: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """Replace each value by the one `known` value that it spells, if there is one."""
+    exact = {value: value for value in known}
+    alike = defaultdict(list)
+    for value in exact:
+        alike[spelling(value)].append(value)
+
+    def find(value: Any) -> Any:
+        found = alike.get(spelling(value), [])
+        if len(found) > 1:  # told apart by case, say, so only spaces are forgiven
+            found = [other for other in found if _tidy(other) == _tidy(value)]
+        return found[0] if len(found) == 1 else value
+
+    return [exact[value] if value in exact else find(value) for value in values]
+
+
+def respell_keys(mapping: Mapping[Any, Any], known: Iterable[Any]) -> dict[Any, Any]:
+    """Return `mapping` with keys spelt as the `known` values. An exact key wins."""
+    pairs = zip(respell(mapping, known), mapping, strict=True)
+    return {new: mapping.get(new, mapping[old]) for new, old in pairs}
+
+
+def usual_spellings(counts: Mapping[Any, int]) -> list[Any]:
+    """Return one spelling of each value: a number, or the commonest tidy string."""
+    order = sorted(
+        counts, key=lambda v: (not isinstance(v, str), _tidy(v) == v, counts[v], str(v))
+    )
+    return list({spelling(value): value for value in order}.values())
+
+
+def _tidy(value: Any) -> str:
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value)))
+    return " ".join(text.split())
+
+
+def did_you_mean(values: Iterable[Any], known: Iterable[Any]) -> str:
+    """Return a sentence that offers the nearest `known` strings, or ""."""
+    options = {spelling(option): option for option in known if isinstance(option, str)}
+    offers = [
+        f"{options[match]!r} for {value!r}"
+        for value in list(values)[:5]
+        for match in difflib.get_close_matches(spelling(value), options, n=1)
+    ]
+    return f" Did you mean {', '.join(offers)}?" if offers else ""
+
+
+def likely_slips(counts: Counter[str]) -> dict[str, str]:
+    """Map rare labels to a much commoner one that is one keystroke away.
+
+    The word that differs has at least four letters, which spares "type A" and "type B".
+    """
+    commonest: dict[str, str] = {}
+    slips = {}
+    for label, count in counts.most_common():
+        text = label.casefold()
+        words = re.finditer(r"[^\W\d_]{4,}", text)
+        shorter = (text[:i] + text[i + 1 :] for w in words for i in range(*w.span()))
+        for variant in (text, *shorter):
+            usual = commonest.setdefault(variant, label)
+            if counts[usual] >= (3 if count <= 2 else 10) * count:
+                slips[label] = usual
+    return slips
