@@ -1,83 +1,97 @@
 """Asking a person for labels, at the terminal or in a notebook."""
 
 import difflib
+import sys
+import textwrap
 import unicodedata
 from collections import deque
 from contextlib import suppress
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
 from skhet.active._answers import as_class_type
-from skhet.active._display import printable, quoted, row_text
 from skhet.active._estimators import setting
-from skhet.active._model import find_classes, typeable_classes
-from skhet.active._rounds import answers_left, next_batch
-from skhet.active._rows import Selection
-from skhet.active._store import Event, class_events, new_events
+from skhet.active._log import Event, new_batch
+from skhet.active._rounds import answers_left, next_batch, unclaimed
+from skhet.active._rows import row_text
+from skhet.active._session import by
+from skhet.active._task import find_task, typeable_classes
 
 _N_SUGGESTIONS = 5
 _COMMANDS = "/skip, /undo, /add NAME, /classes or /quit"
-_OPPOSITES = {"label": "unlabel", "skip": "unskip", "add_class": "remove_class"}
+_WIDTH = 88
+# They reverse the text that follows, beyond the row's own end.
+_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 class Dialogue:
     """One call of `annotate`. An answer is recorded at once; a refit ends a round."""
 
-    def __init__(self, learner: Any) -> None:
+    def __init__(self, learner: Any, annotator: Any) -> None:
         self.learner, self.session = learner, learner._session
+        self.who = self.session.person(annotator)
         self.queue: deque[int] = deque()
-        self.done: list[Event] = []  # what /undo can take back
-        self.batch = uuid4().hex
+        self.undoings: list[Event] = []  # the opposite of each step taken here
+        self.batch = new_batch()
         self.unknown: str | None = None  # the last answer, if it named no class
+        self.again: int | None = None  # the row of the step that was last undone
+        self.by_digit: dict[str, Any] = {}  # the suggestions for the present row
+        self.on_enter: list[Any] = []
 
     def run(self) -> None:
-        self.session.sync(self.learner)
-        what = "Type a class or its first letters"
-        if self.session.store.has_tags:
-            what = "Type tags or their first letters, with commas between, or /none"
-        _say(f"{what}; or {_COMMANDS}.")
+        self.session.record(self.learner, [])
+        what = "a class or a part of its name"
+        if self.session.log.has_tags:
+            what = "tags or parts of their names, with commas between, or /none"
+        _say(f"Type {what}; or {_COMMANDS}.")
         with suppress(EOFError, KeyboardInterrupt):
             while self.queue or self._next_round():
                 if self._needs_answer(self.queue[0]):
                     self._ask(self.queue[0])
                 else:
                     self.queue.popleft()
+        self.session.release(self.who)
         self.session.current_model(self.learner)
-        _say(f"{len(self.session.store.status.answered)} answers so far.")
+        _say(f"{len(self.session.log.answered)} answers so far.")
 
     def _next_round(self) -> bool:
-        self.batch = uuid4().hex
-        if (audit := self.session.store.open_audit).size:
-            self.queue.extend(audit.tolist())
-            return True
-        self.queue.extend(next_batch(self.learner).tolist())
-        if self.queue and self.learner.should_stop():
-            print()
-            _say("You could stop here: more labels are unlikely to pay.")
+        self.batch, session = new_batch(), self.session
+
+        def open_audit(claimed: list[int]) -> np.ndarray:
+            with session.synced(self.learner) as log:
+                waiting = unclaimed(session, log.open_audit, claimed)
+            return waiting[: self.learner.batch_size]
+
+        self.queue.extend(session.reserve(self.who, open_audit).tolist())
+        if not self.queue:
+            self.queue.extend(next_batch(self.learner, self.who).tolist())
+            if self.queue and self.learner.should_stop():
+                print()
+                _say("You could stop here: more labels are unlikely to pay.")
         return bool(self.queue)
 
     def _needs_answer(self, row: int) -> bool:
-        """Another process may have answered the row, or spent the budget."""
-        self.session.sync(self.learner)
-        store = self.session.store
-        in_pool = row in store.pool and answers_left(self.learner) > 0
-        return in_pool or row in store.open_audit
+        """Someone else may have answered the row, or spent the budget."""
+        is_allowed, log = answers_left(self.learner) > 0, self.session.log
+        is_open = (is_allowed and row in log.pool) or row in log.open_audit
+        return is_open or row == self.again
 
     def _ask(self, row: int) -> None:
-        store, self.unknown = self.session.store, None
-        if row in store.status.audit:
+        log, self.unknown, self.again = self.session.log, None, None
+        self.by_digit, self.on_enter = {}, []
+        if row in log.audit:
             # A suggestion would sway the very answer that tests the model.
-            progress = f"Audit {len(store.audit_answers) + 1}/{len(store.status.audit)}"
+            n_done = len(log.audit_answers)
+            progress = f"Audit {n_done + 1}/{n_done + len(log.open_audit)}"
             suggestions = ""
         else:
-            n_done = len(store.status.answered)
+            n_done = len(log.answered)
             progress = f"{n_done + 1}/{n_done + answers_left(self.learner)}"
-            suggestions = self._suggestions(row)
-        print(f"\n[{progress}] Row {row}\n{quoted(row_text(store.rows, row))}")
+            suggestions = self._suggest(row)
+        print(f"\n[{progress}] Row {row}\n{quoted(row_text(log.rows, row))}")
         if suggestions:
-            _say(f"Likeliest: {suggestions}")
+            _say(suggestions)
         while True:
             try:
                 if self._obey(row, input("> ").strip()):
@@ -85,22 +99,31 @@ class Dialogue:
             except ValueError as error:
                 _say(str(error))
 
-    def _suggestions(self, row: int) -> str:
+    def _suggest(self, row: int) -> str:
         """Use the model as it was when the round began."""
-        model = self.session.model
-        if not model.is_informed:
+        chances = self.learner.suggestions(row).iloc[0]
+        best = chances.sort_values(ascending=False, kind="stable")[:_N_SUGGESTIONS]
+        if (best := best[best >= 0.005]).empty:
             return ""
-        chances = model.probabilities(Selection(model.space.rows, np.array([row])))[0]
-        best = np.argsort(-chances, kind="stable")[:_N_SUGGESTIONS]
-        likely = [i for i in best if chances[i] >= 0.005]
-        return ", ".join(f"{model.classes[i]} {chances[i]:.0%}" for i in likely)
+        shown = [f"{label} {chance:.0%}" for label, chance in best.items()]
+        # Where a class is itself a number, a digit must mean that class.
+        if not any(str(label).lstrip("-")[:1].isdigit() for label in chances.index):
+            self.by_digit = {str(i + 1): label for i, label in enumerate(best.index)}
+            shown = [f"[{i + 1}] {text}" for i, text in enumerate(shown)]
+        self.on_enter = best.index[:1].tolist()
+        if self.session.log.has_tags:
+            self.on_enter = chances.index[chances > 0.5].tolist() or self.on_enter
+        accepted = ", ".join(map(str, self.on_enter))
+        return f"Likeliest: {', '.join(shown)}. Enter accepts {accepted}."
 
     def _obey(self, row: int, text: str) -> bool:
         """Act on one line, and tell whether it settled the question."""
-        known, _ = find_classes(self.learner, self.session.store)
+        known = find_task(self.learner, self.session.log).classes
         classes = typeable_classes(self.learner, known)
         names = list(map(str, classes.tolist()))
-        has_tags = self.session.store.has_tags
+        has_tags = self.session.log.has_tags
+        if not text and self.on_enter:
+            return self._label(row, self.on_enter)
         if not text or (has_tags and not text.replace(",", "").strip()):
             raise ValueError(f"Type an answer, or {_COMMANDS}.")
         if text in names or not text.startswith("/"):
@@ -110,22 +133,25 @@ class Dialogue:
             may_add = takes_new and (text == self.unknown or not names)
             self.unknown = text
             labels = [
-                match_class(part.strip(), classes, may_add=may_add, takes_new=takes_new)
-                for part in parts
-                if part.strip()
+                self.by_digit[part]
+                if part in self.by_digit and part not in names
+                else match_class(part, classes, may_add=may_add, takes_new=takes_new)
+                for part in filter(None, map(str.strip, parts))
             ]
-            return self._label(row, set(labels) if has_tags else labels[0])
+            return self._label(row, labels)
         command, _, argument = text[1:].partition(" ")
         commands = ["skip", "undo", "add", "classes", "quit", *["none"] * has_tags]
         match [name for name in commands if name.startswith(command.casefold())]:
             case ["skip"]:
-                return self._record(new_events("skip", [row]))
+                self.session.record(self.learner, by(self.who, [Event("skip", row)]))
+                self.undoings.append(Event("unskip", row))
+                return True
             case ["undo"]:
                 return self._undo()
             case ["none"]:
-                return self._label(row, set())
+                return self._label(row, [])
             case ["add"]:
-                self._add_class(argument.strip(), len(known))
+                self._add_class(argument.strip(), known.tolist())
             case ["classes"]:
                 _say(", ".join(names) or "There is no class yet.")
             case ["quit"]:
@@ -134,60 +160,57 @@ class Dialogue:
                 raise ValueError(f"The commands are {_COMMANDS}.")
         return False
 
-    def _label(self, row: int, label: Any) -> bool:
-        events = self.session.read(self.learner, np.array([row]), [label])
-        if not events:
-            raise ValueError(f"{label!r} means 'no label'. Type a class, or /skip.")
-        shown = sorted(label) if isinstance(label, set) else [label]
-        self._record(events)
-        _say(f"Recorded: {', '.join(map(str, shown)) or 'no tag'}")
+    def _label(self, row: int, labels: list[Any]) -> bool:
+        y = [set(labels)] if self.session.log.has_tags else labels
+        if not self.session.answer(self.learner, [row], y, self.who, batch=self.batch):
+            raise ValueError(f"{labels[0]!r} means 'no label'. Type a class, or /skip.")
+        self.undoings.append(Event("unlabel", row))
+        _say(f"Recorded: {', '.join(map(str, sorted(labels))) or 'no tag'}")
         return True
 
-    def _record(self, events: list[Event]) -> bool:
-        self.done += events
-        self.session.record(self.learner, events, self.batch)
-        return True
-
-    def _add_class(self, name: str, n_classes: int) -> None:
+    def _add_class(self, name: str, known: list[Any]) -> None:
         if not name:
             raise ValueError("Write the name after it, as in /add refund.")
-        if len(self.learner.add_class(name).classes_) == n_classes:
+        self.learner.add_class(name, annotator=self.who.name)
+        if not (new := set(self.learner.classes_.tolist()).difference(known)):
             raise ValueError(f"{name!r} is a class already.")
-        self.done += class_events("add_class", self.session.store.added_classes[-1:])
+        self.undoings.append(Event("remove_class", None, new.pop()))
         _say(f"Added {name}. Now answer for this row.")
 
     def _undo(self) -> bool:
-        if not self.done:
+        if not self.undoings:
             raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
-        last, self.batch = self.done.pop(), uuid4().hex
-        label = last.label if last.position is None else None
-        undo = Event(_OPPOSITES[last.action], last.position, label, uuid4().hex, 0)
-        self.session.record(self.learner, [undo])
-        if last.position is not None:
-            self.queue.appendleft(last.position)
+        undoing, self.batch = self.undoings.pop(), new_batch()
+        with self.session.synced(self.learner) as log:
+            if undoing.position is None and any(c[undoing.label] for c in log.counts):
+                raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
+            self.session.record(self.learner, by(self.who, [undoing]))
+        if undoing.position is not None:
+            self.queue.appendleft(undoing.position)
+            self.again = undoing.position
         return True
 
 
 def match_class(
     text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
 ) -> Any:
-    """Return the class that `text` spells: exactly, in any case, or by a prefix."""
+    """Return the class that `text` is, in any case, or else begins or is a part of."""
     known, typed = classes.tolist(), as_class_type(text, classes)
     if typed in known:
         return known[known.index(typed)]
-    names = {_folded(str(label)): label for label in known}
-    found = [label for label in known if _folded(str(label)) == _folded(text)]
+    part, names = _folded(text), [_folded(str(label)) for label in known]
     # The first digit of a number does not stand for it.
-    if not found and classes.dtype.kind not in "iuf":
-        found = [c for c in known if _folded(str(c)).startswith(_folded(text))]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise ValueError(f"{text!r} could be {', '.join(map(str, found))}. Which one?")
+    tests: list[Any] = [str.__eq__, str.startswith, str.__contains__]
+    for test in tests[: 1 if classes.dtype.kind in "iuf" else None]:
+        found = [c for c, name in zip(known, names, strict=True) if test(name, part)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            shown = ", ".join(map(str, found))
+            raise ValueError(f"{text!r} could be {shown}. Which one?")
     if may_add:
         return typed
-    close = [c for name, c in names.items() if _folded(text) in name][:_N_SUGGESTIONS]
-    close = close or [names[n] for n in difflib.get_close_matches(_folded(text), names)]
+    close = [known[names.index(n)] for n in difflib.get_close_matches(part, names)]
     hint = f" Did you mean {' or '.join(map(str, close))}?" if close else ""
     cure = "type it again" if takes_new else f"type /add {text}"
     raise ValueError(f"{text!r} is no class.{hint} To make it one, {cure}.")
@@ -200,3 +223,29 @@ def _folded(name: str) -> str:
 
 def _say(line: str) -> None:
     print(printable(line), flush=True)
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey, or could not encode."""
+    spelled = "".join(
+        character.encode("unicode_escape").decode()
+        if unicodedata.category(character) in ("Cc", "Cs")
+        or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS
+        else character
+        for character in text
+    )
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return spelled.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def quoted(text: str) -> str:
+    """Wrap and indent a row's text, so that no line of it passes for a prompt."""
+    return "\n".join(
+        textwrap.fill(
+            printable(line.expandtabs()),
+            _WIDTH,
+            initial_indent="  ",
+            subsequent_indent="  ",
+        )
+        for line in text.splitlines()
+    )

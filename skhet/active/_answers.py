@@ -1,18 +1,24 @@
 """Reading what a person or an oracle gives: positions, labels and tags."""
 
-import warnings
 from collections.abc import Set
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_consistent_length
 
-from skhet.active._keys import RowIndex
-from skhet.active._rows import is_table
-from skhet.active._store import Event, LabelStore, class_events, new_events
+from skhet._exceptions import warn
+from skhet._pipelines import last_step
+from skhet.active._estimators import (
+    check_new_classes,
+    ends_in_embedding,
+    is_frozen,
+    setting,
+)
+from skhet.active._log import LabelLog, Labels, Seeds
+from skhet.active._rows import Selection, is_table
+from skhet.active._task import find_task, typeable_classes
 from skhet.data._labels import (
     COLLECTIONS,
     as_label_array,
@@ -20,7 +26,9 @@ from skhet.data._labels import (
     read_row_labels,
 )
 from skhet.data._rows import count_rows
+from skhet.data._spelling import respell
 from skhet.data._tags import is_tags, read_tags
+from skhet.data._targets import read_classes
 
 
 def read_positions(indices: Any, n_rows: int, name: str = "indices") -> np.ndarray:
@@ -40,49 +48,55 @@ def read_positions(indices: Any, n_rows: int, name: str = "indices") -> np.ndarr
     return positions.astype(int)
 
 
-def read_seeds(rows: Any, y: Any, classes: Any, missing_label: Any) -> LabelStore:
-    """Return the store of the rows and labels that `fit` is given."""
-    if count_rows(rows) == 0:
+def read_seeds(learner: Any, rows: Any, y: Any) -> Seeds:
+    """Return the labels that `fit` is given."""
+    if (n_rows := count_rows(rows)) == 0:
         raise ValueError("X has no rows, and at least one is required.")
-    store = LabelStore(rows, RowIndex(rows), {})
-    if y is not None and is_tags(y):
-        labels, tags, given = _read_tag_sets(y, classes, missing_label)
-        check_consistent_length(np.empty(len(store)), given)
-        store = replace(store, seed_classes=_columns(y, labels, tags), multilabel=True)
+    classes, missing_label = (setting(learner, n) for n in ("classes", "missing_label"))
+    multilabel = _multilabel(learner)
+    labels: list[Any]
+    if y is None and multilabel is True:
+        labels, given, seeds = [], np.zeros(n_rows), Seeds({}, multilabel=True)
+    elif y is not None and is_tags(y, multilabel):
+        labels, tags, given = _read_tag_sets(learner, y, classes)
+        check_consistent_length(np.empty(n_rows), given)
+        seeds = Seeds({}, _columns(y, labels, tags), multilabel=True)
     else:
-        array, given = read_row_labels(y, len(store), missing_label)
-        labels = array.tolist()
-    seeds = zip(np.flatnonzero(given).tolist(), labels, strict=True)
-    return replace(store, seeds=dict(seeds))
+        known = () if classes is None else read_classes(classes)
+        array, given = read_row_labels(
+            y, n_rows, missing_label, known, is_closed=classes is not None
+        )
+        labels, seeds = array.tolist(), Seeds({})
+    if is_frozen(frozen := learner.estimator):
+        # It predicts before any answer tells whether there are tags.
+        predicted = frozen.predict(Selection.all_of(rows)[:1].take())
+        # Forests and k-NN list the classes 0 and 1 for each tag.
+        if predicted.ndim == 2 and isinstance(frozen.classes_, list):
+            seeds = Seeds({}, tuple(range(predicted.shape[1])), multilabel=True)
+        elif predicted.ndim == 2:
+            seeds = Seeds({}, tuple(frozen.classes_.tolist()), multilabel=True)
+    seeds.labels.update(zip(np.flatnonzero(given).tolist(), labels, strict=True))
+    return seeds
 
 
 def read_answers(
-    positions: np.ndarray,
-    y: Any,
-    store: LabelStore,
-    classes: np.ndarray,
-    *,
-    typeable: np.ndarray,
-    is_closed: bool,
-    missing_label: Any,
-) -> list[Event]:
-    """Return the events for the answers that are not blank.
+    learner: Any, log: LabelLog, positions: Any, y: Any
+) -> tuple[Labels, list[Any]]:
+    """Return the answers that are not blank, and any new columns of a matrix of tags.
 
-    `classes` are those known so far, and unless `is_closed`, others may come. Texts
-    are read as the `typeable` classes that they spell.
+    If one is invalid, it raises. Texts are read as the classes that they spell.
     """
-    y = as_batch(y, len(positions), store.has_tags)
-    is_first = not (store.training or store.audit_answers)
-    events = []
-    if store.has_tags or (is_first and (is_tags(y) or _are_lists_of_words(y))):
+    positions, classes = np.asarray(positions, int), find_task(learner, log).classes
+    is_closed = setting(learner, "classes") is not None
+    y, added = as_batch(y, len(positions), log.has_tags), []
+    is_first = not (log.training or log.audit_answers or _multilabel(learner) is False)
+    if log.has_tags or (is_first and (is_tags(y) or _are_lists_of_words(y))):
         # A matrix has the columns of `predict`, and lists may bring new tags.
         is_fixed = is_closed or (classes.size and not _are_lists_of_words(y))
-        known = classes if is_fixed else None
-        labels, tags, given = _read_tag_sets(y, known, missing_label)
-        added = [
-            tag for tag in _columns(y, labels, tags) if tag not in classes.tolist()
-        ]
-        events = class_events("add_class", added)
+        known = classes if classes.size else None
+        labels, tags, given = _read_tag_sets(learner, y, known, extend=not is_fixed)
+        if not classes.size:
+            added = list(_columns(y, labels, tags))
     elif is_tags(y):
         raise ValueError(
             "These answers are tags, but this learner takes one label a row, as its "
@@ -93,8 +107,8 @@ def read_answers(
     else:
         y = as_label_array(y)
         is_typed = any(isinstance(answer, str) and answer.strip() for answer in y)
-        known = typeable if is_typed else classes
-        labels, given = _read_single_labels(y, known, missing_label)
+        known = typeable_classes(learner, classes) if is_typed else classes
+        labels, given = _read_single_labels(learner, y, known)
     if len(given) != len(positions):
         raise ValueError(
             f"Got {len(given)} labels for {len(positions)} rows. Give one for each "
@@ -107,7 +121,15 @@ def read_answers(
             f"Rows {clashes} are listed twice, with different labels. Give each row "
             "one label."
         )
-    return events + new_events("label", found, found)
+    _check_classes(learner, log, classes, list(found.values()))
+    return found, added
+
+
+def _check_classes(
+    learner: Any, log: LabelLog, old: np.ndarray, new: list[Any]
+) -> None:
+    after, known = find_task(learner, log, new).classes.tolist(), set(old.tolist())
+    check_new_classes(learner.estimator, [c for c in after if c not in known])
 
 
 def as_batch(y: Any, n_rows: int, has_tags: bool) -> Any:
@@ -131,10 +153,18 @@ def _are_lists_of_words(y: Any) -> bool:
     return bool(lists) and all(isinstance(tag, str) for row in lists for tag in row)
 
 
+def _multilabel(learner: Any) -> Any:
+    final = last_step(learner.estimator)
+    return final.multilabel if ends_in_embedding(final) else "auto"
+
+
 def _read_tag_sets(
-    y: Any, classes: Any, missing_label: Any
+    learner: Any, y: Any, classes: Any, extend: bool = False
 ) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    indicators, tags, given = read_tags(y, classes, missing_label)
+    missing_label, multilabel = setting(learner, "missing_label"), _multilabel(learner)
+    indicators, tags, given = read_tags(
+        y, classes, missing_label, extend=extend, multilabel=multilabel
+    )
     return [tuple(sorted(tags[row].tolist())) for row in indicators[given]], tags, given
 
 
@@ -145,23 +175,25 @@ def _columns(y: Any, labels: list[Any], tags: np.ndarray) -> tuple[Any, ...]:
 
 
 def _read_single_labels(
-    y: Any, classes: np.ndarray, missing_label: Any
+    learner: Any, y: Any, classes: np.ndarray
 ) -> tuple[list[Any], np.ndarray]:
-    answers = as_label_array(y).astype(object)
-    answers[:] = [as_class_type(answer, classes) for answer in answers]
-    if missing_label not in (-1, "-1") and "-1" in answers.tolist():
-        warnings.warn(
-            'The answer "-1" was not recorded: among strings, it means "no label". If '
-            "it is a class, name the classes as numbers, as in classes=[-1, 1].",
-            stacklevel=5,
-        )
+    answers = [as_class_type(answer, classes) for answer in as_label_array(y).tolist()]
     # Beside a known class, a batch that is all blank is read as the labels were.
-    known = classes[:1].astype(object)
-    labels, given = read_labels(np.concatenate([known, answers]), missing_label)
-    labels = labels[len(known) :]
-    if classes.dtype.kind == "b" and known.size and np.isin(labels, [0, 1]).all():
-        labels = labels.astype(bool)
-    return labels.tolist(), given[len(known) :]
+    known, mark = classes[:1].tolist(), setting(learner, "missing_label")
+    labels, given = read_labels(
+        np.array([*known, *answers], dtype=object),
+        # Any mark says that other numbers are classes, however common in one batch.
+        np.nan if mark is None else mark,
+        classes,
+        is_closed=setting(learner, "classes") is not None,
+    )
+    labels, given = labels[given[: len(known)].sum() :], given[len(known) :]
+    if mark not in (-1, "-1") and "-1" in np.array(answers, dtype=object)[~given]:
+        warn(
+            'The answer "-1" was not recorded: among strings, it means "no label". If '
+            "it is a class, name the classes as numbers, as in classes=[-1, 1]."
+        )
+    return labels.tolist(), given
 
 
 def as_class_type(answer: Any, classes: np.ndarray) -> Any:
@@ -179,9 +211,16 @@ def as_class_type(answer: Any, classes: np.ndarray) -> Any:
     return answer
 
 
-def read_new_class(label: Any, classes: np.ndarray, missing_label: Any) -> Any:
-    """Return the label of a class to add, in the type of the others."""
-    labels = _read_single_labels([label], classes, missing_label)[0]
-    if not labels:
+def read_class(learner: Any, log: LabelLog, label: Any) -> Any:
+    """Return a known or a new class, in the type of the others."""
+    classes = find_task(learner, log).classes
+    known = typeable_classes(learner, classes) if isinstance(label, str) else classes
+    label = as_class_type(label, known)
+    if label in (None, setting(learner, "missing_label")):
         raise ValueError(f"{label!r} means 'no label', so it cannot be a class.")
-    return labels[0]
+    label = respell([label], known.tolist())[0]
+    label = label.strip() if isinstance(label, str) and label not in known else label
+    label = read_classes([*classes[:1].tolist(), label], sort=False).tolist()[-1]
+    if label not in classes.tolist():
+        check_new_classes(learner.estimator, [label])
+    return label

@@ -2,11 +2,14 @@
 
 import copy
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,13 +19,15 @@ from sklearn.semi_supervised import (
     LabelSpreading,
     SelfTrainingClassifier,
 )
-from sklearn.utils import get_tags
+from sklearn.utils import check_random_state, get_tags
 
 from skhet._pipelines import last_step, unwrap
+from skhet.active._rows import cell_columns, column_names, is_frame
 from skhet.data._domain import check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
 from skhet.data._rows import as_matrix, check_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.embedding._protocol import column_kinds
 
 
 def check_classifier(estimator: Any) -> None:
@@ -42,12 +47,99 @@ def or_default(estimator: Any) -> Any:
     return HeteroEmbeddingClassifier() if estimator is None else estimator
 
 
+def classifier_of(learner: Any) -> Any:
+    """Return the classifier to fit, which is told to ignore the `id_column`."""
+    estimator = or_default(learner.estimator)
+    is_ours = isinstance(estimator, HeteroEmbeddingClassifier)
+    if learner.id_column is None or not is_ours or estimator.vectorizer is not None:
+        return estimator
+    kinds = {**(estimator.column_kinds or {}), learner.id_column: "ignored"}
+    return copy.copy(estimator).set_params(column_kinds=kinds)
+
+
 def setting(learner: Any, name: str) -> Any:
     """Return `classes` or `missing_label`: the learner's, else the classifier's."""
     value = getattr(learner, name)
     if value is None and ends_in_embedding(learner.estimator):
         return getattr(last_step(learner.estimator), name)
     return value
+
+
+def id_position(learner: Any, rows: Any) -> int | None:
+    """Return where `id_column` stands among the columns, if there is one."""
+    if learner.id_column is None:
+        return None
+    names = column_names(rows) if is_frame(rows) else []
+    if names.count(learner.id_column) != 1:
+        raise ValueError(
+            f"id_column must name one column of a frame; got {learner.id_column!r}, "
+            f"and the columns of X are {names[:20]}."
+        )
+    return names.index(learner.id_column)
+
+
+def check_ids(learner: Any, rows: Any) -> None:
+    """Refuse an `id_column` that does not tell all rows apart."""
+    if (position := id_position(learner, rows)) is not None:
+        ids = pd.Series(cell_columns(rows)[position])
+        is_gap = ids.isna() | (ids.astype(str).str.strip() == "")
+        if (faulty := np.flatnonzero(is_gap | ids.duplicated(keep=False))).size:
+            raise ValueError(
+                f"The id_column {learner.id_column!r} is empty or repeats a value in "
+                f"the rows {faulty[:10].tolist()}. Give each row its own id."
+            )
+
+
+def column_kinds_of(learner: Any, rows: Any) -> dict[Any, str]:
+    """Return how a frame's columns are read, or "used" where that is not known.
+
+    Another classifier or vectorizer may read what looks like an identifier.
+    """
+    if not is_frame(rows):
+        return {"text": "text"} if is_texts(check_rows(rows)) else {}
+    estimator = or_default(learner.estimator)
+    is_ours = isinstance(estimator, HeteroEmbeddingClassifier)
+    names = column_names(rows)
+    if len(set(map(str, names))) < len(names):
+        return dict.fromkeys(names, "used")
+    kinds = column_kinds(estimator if is_ours else HeteroEmbeddingClassifier(), rows)
+    if is_ours and isinstance(given := estimator.column_kinds, Mapping):
+        kinds = [given.get(name, kind) for name, kind in zip(names, kinds, strict=True)]
+    reader = estimator.vectorizer if is_ours else estimator
+    if reader is not None:
+        kinds = [
+            "ignored" if kind == "ignored" and _drops(reader, name) else "used"
+            for name, kind in zip(names, kinds, strict=True)
+        ]
+    if (position := id_position(learner, rows)) is not None:
+        kinds[position] = "ignored"
+    return dict(zip(names, kinds, strict=True))
+
+
+def ignored_columns(learner: Any, rows: Any) -> tuple[int, ...]:
+    """Return the positions of the columns that make no row differ from another."""
+    check_ids(learner, rows)
+    kinds = column_kinds_of(learner, rows) if is_frame(rows) and len(rows) else {}
+    ignored = tuple(i for i, kind in enumerate(kinds.values()) if kind == "ignored")
+    # Of a single row, every column is constant.
+    return ignored if len(ignored) < len(kinds) else ()
+
+
+def _drops(reader: Any, name: Any) -> bool:
+    """Tell whether `reader` starts with a ColumnTransformer that omits a column."""
+    while isinstance(reader, Pipeline):
+        reader = reader[0]
+    if not (isinstance(reader, ColumnTransformer) and reader.remainder == "drop"):
+        return False
+    read = [np.ravel(own) for _, step, own in reader.transformers if step != "drop"]
+    return all(
+        isinstance(other, str) and other != name for own in read for other in own
+    )
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return the one integer from which all of a learner's chance follows."""
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:

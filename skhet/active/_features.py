@@ -153,6 +153,10 @@ class PoolFeatures:
             self._earlier_pool = None
         return self._pool
 
+    def check_rows(self) -> None:
+        """Refuse what is wrong with the rows, before anyone labels them."""
+        _ = self.pool if self.feeds_embedding else self.output
+
     def read(self, selection: Selection) -> Pool:
         """Return prepared rows, without vectorizing a held row again."""
         pool = self.pool

@@ -1,119 +1,300 @@
-"""The journal: a SQLite file of events, which name their rows by content."""
+"""The journal: a SQLite file of events, which several processes can share."""
 
 import json
 import os
 import sqlite3
+import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from skhet.active._display import row_text
-from skhet.active._store import Event, LabelStore
+from skhet._legacy.journal import find_version_1_rows, upgrade_version_1
+from skhet.active._identity import RowFinder, RowRecord
+from skhet.active._log import Event, all_members
+from skhet.active._rows import row_text
+from skhet.active._team import Claim
 
-# Raise this whenever the tables or the rows' keys change, and migrate in `_check`.
-JOURNAL_VERSION = 1
+# Raise this whenever the tables or the loose codes change, and migrate in `_set_up`.
+JOURNAL_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"skht")
 _WAIT_SECONDS = 60
+_PAGE_BYTES = 4096
 _SCHEMA = [
+    "CREATE TABLE layouts (id INTEGER PRIMARY KEY, columns TEXT NOT NULL UNIQUE)",
+    """CREATE TABLE rows (
+        id INTEGER PRIMARY KEY, content TEXT, layout INTEGER REFERENCES layouts,
+        cells BLOB, row_key TEXT, position INTEGER, copy INTEGER, n_copies INTEGER)""",
     """CREATE TABLE events (
-        id INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL,
-        label TEXT NOT NULL, position INTEGER, content TEXT, row_key TEXT, copy INTEGER,
-        batch TEXT NOT NULL, step INTEGER NOT NULL, UNIQUE (batch, step))""",
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, action TEXT NOT NULL,
+        position INTEGER, label TEXT NOT NULL, batch TEXT NOT NULL,
+        step INTEGER NOT NULL, annotator TEXT, owner TEXT NOT NULL,
+        row INTEGER REFERENCES rows, UNIQUE (batch, step))""",
+    "CREATE TABLE claims (owner TEXT PRIMARY KEY, row_keys TEXT, until REAL)",
+    "CREATE TABLE task (class TEXT PRIMARY KEY)",
     """CREATE VIEW answers AS
-        SELECT time, position, content, json_extract(label, '$') AS label, row_key, copy
-        FROM events WHERE action = 'label' AND id IN (
+        SELECT time, events.position, content, json_extract(label, '$') AS label,
+            row_key, copy, annotator
+        FROM events JOIN rows ON row = rows.id WHERE action = 'label' AND events.id IN (
             SELECT max(id) FROM events WHERE action IN ('label', 'unlabel')
-            GROUP BY row_key, copy)
-        ORDER BY id""",
+            GROUP BY row, owner)
+        ORDER BY events.id""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {JOURNAL_VERSION}",
 ]
-_INSERT = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_SELECT = "SELECT batch, step, action, label, row_key, copy FROM events ORDER BY id"
 
 
 class Journal:
-    """Events are only ever added, so any number of learners can share the file.
+    """One learner's place in the file.
 
-    No connection stays open, which suits threads, forks and pickles alike.
+    Events are only ever added, and each call reads only those that are new. No
+    connection stays open, which suits threads, forks and pickles alike.
+
+    Attributes
+    ----------
+    finder : RowFinder or None
+        Of the rows for which the file was last read in full.
+    unmatched : dict
+        The standing answers whose rows are not held.
+    later_batches : set of str
+        The batches that were written after this learner first read the file.
     """
 
-    def __init__(self, given: Any) -> None:
-        # The file must stay the same when the working directory changes.
-        self.given, self.path = given, Path(given).expanduser().absolute()
-
-    def merged(self, store: LabelStore) -> tuple[LabelStore, int]:
-        """Commit the store's new events, and take up those of others.
-
-        Returns
-        -------
-        store : LabelStore
-            With the events in the journal's order.
-        n_unmatched : int
-            The number of answers whose rows the store does not hold.
-        """
-        own = {(event.batch, event.step): event for event in store.events}
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.finder: RowFinder | None = None
+        self.unmatched: dict[tuple[int, str], Any] = {}
+        self.later_batches: set[str] = set()
+        self._n_at_opening: int | None = None
+        self._last_event = self._last_row = 0
+        self._positions: dict[int, int] = {}  # of the rows in the file, by their id
+        self._ids: dict[int, int] = {}
+        with suppress(FileExistsError), self._errors():
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
         with self._connection() as connection:
-            records = connection.execute(_SELECT).fetchall()
-            written = {record[:2] for record in records}
-            if new := [_record(e, store) for k, e in own.items() if k not in written]:
-                with _transaction(connection):
-                    connection.executemany(_INSERT, new)
-                records = connection.execute(_SELECT).fetchall()
-        events, unmatched = [], {}
-        for batch, step, action, label, key, copy in records:
-            if (event := own.get((batch, step))) is None:
-                row = None if key is None else store.index.find(int(key, 16), copy)
-                event = Event(action, row, _decoded(label), batch, step)
-            if key is None or event.position is not None:
+            self._set_up(connection)
+
+    def read_all(self, finder: RowFinder, own: list[Event]) -> list[Event]:
+        """Add the `own` events that the file lacks, and return all in order."""
+        self.finder, self.unmatched, self._positions, self._ids = finder, {}, {}, {}
+        self._last_event = self._last_row = 0
+        by_name = {(event.batch, event.step): event for event in own}
+        with self._connection() as connection, _transaction(connection):
+            events = self._read(connection, by_name)
+            if self._n_at_opening is None:
+                self._n_at_opening = self._last_event
+            self._renew_rows(connection)
+            written = {(event.batch, event.step) for event in events}
+            new = [event for name, event in by_name.items() if name not in written]
+            self._write(connection, new)
+        return events + new
+
+    def exchange(self, new: list[Event], until: float) -> list[Event]:
+        """Commit `new` events, and return those that others wrote before them.
+
+        The claims of their owners last `until` then.
+        """
+        with self._connection() as connection, _transaction(connection, bool(new)):
+            earlier = self._read(connection, {})
+            self._write(connection, new)
+            renewed = [(until, owner) for owner in {event.owner for event in new}]
+            connection.executemany(
+                "UPDATE claims SET until = ?1 WHERE owner = ?2 AND until > "
+                f"{time.time()}",
+                renewed,
+            )
+        return earlier
+
+    @contextmanager
+    def claims(self) -> Iterator[dict[str, Claim]]:
+        """Lend a block everyone's claims, which nobody else can change meanwhile."""
+        with self._connection() as connection, _transaction(connection):
+            found = {
+                owner: Claim(json.loads(keys), until)
+                for owner, keys, until in connection.execute(
+                    "SELECT * FROM claims ORDER BY rowid"
+                )
+            }
+            yield (claims := dict(found))
+            if claims != found:
+                connection.execute("DELETE FROM claims")
+                connection.executemany(
+                    "INSERT INTO claims VALUES (?, ?, ?)",
+                    [(o, json.dumps(c.keys), c.until) for o, c in claims.items()],
+                )
+
+    def check_task(self, classes: set[Any], is_closed: bool, has_tags: bool) -> None:
+        """Refuse a learner whose classes are mostly not the file's, or record them."""
+        with self._connection() as connection, _transaction(connection):
+            named, answers = (
+                {_decoded(text) for (text,) in connection.execute(query)}
+                for query in (
+                    "SELECT class FROM task",
+                    "SELECT DISTINCT label FROM events WHERE action = 'label'",
+                )
+            )
+            theirs = named.union(all_members(answers))
+            # A few seeds and a few answers may well be of different classes.
+            is_telling = is_closed or bool(named)
+            n_fewer = min(len(classes), len(theirs))
+            differs = is_telling and n_fewer > 1 and 2 * len(classes & theirs) < n_fewer
+            are_tags = [isinstance(answer, tuple) for answer in answers]
+            if classes and answers and (differs or has_tags > any(are_tags)):
+                raise ValueError(
+                    f"The journal {self.path} belongs to another task, with the "
+                    f"{'tags' if any(are_tags) else 'classes'} "
+                    f"{sorted(theirs, key=str)[:10]}, but this learner has the "
+                    f"{'tags' if has_tags else 'classes'} "
+                    f"{sorted(classes, key=str)[:10]}. Give each task a journal of its "
+                    "own. To rename a class, open the journal with its own classes, "
+                    "and call remove_class(old, merge_into=new)."
+                )
+            if classes and not answers:
+                connection.execute("DELETE FROM task")
+            connection.executemany(
+                "INSERT OR IGNORE INTO task VALUES (?)",
+                [(json.dumps(label),) for label in classes],
+            )
+
+    def _read(self, connection: Any, own: dict[Any, Event]) -> list[Event]:
+        self._find_new_rows(connection)
+        events = []
+        for number, action, label, *rest, row in connection.execute(
+            "SELECT id, action, label, batch, step, annotator, owner, row FROM events "
+            "WHERE id > ? ORDER BY id",
+            [self._last_event],
+        ):
+            event = Event(action, self._positions.get(row), _decoded(label), *rest)
+            event, self._last_event = own.get((event.batch, event.step), event), number
+            if self._n_at_opening is not None and number > self._n_at_opening:
+                self.later_batches.add(event.batch)
+            if row is None or event.position is not None:
                 events.append(event)
-            elif action in ("label", "unlabel"):
-                unmatched[key, copy] = action == "label"
-        if tuple(events) != store.events:
-            store = replace(store, events=tuple(events))
-        return store, sum(unmatched.values())
+            elif action == "label":
+                self.unmatched[row, event.owner] = event.label
+            elif action == "unlabel":
+                self.unmatched.pop((row, event.owner), None)
+        return events
+
+    def _find_new_rows(self, connection: Any) -> None:
+        assert self.finder is not None
+        layouts = dict(connection.execute("SELECT * FROM layouts"))
+        records = {
+            row: RowRecord(layouts.get(layout, ""), *rest)
+            for row, layout, *rest in connection.execute(
+                "SELECT id, layout, cells, row_key, position, copy, n_copies FROM rows "
+                "WHERE id > ? ORDER BY id",
+                [self._last_row],
+            )
+        }
+        old = {row: record for row, record in records.items() if not record.columns}
+        new = {row: record for row, record in records.items() if record.columns}
+        found = self.finder.find(list(new.values()))
+        if old:
+            found += find_version_1_rows(self.finder.index.rows, list(old.values()))
+        for row, position in zip([*new, *old], found, strict=True):
+            if position is not None:
+                self._positions[row] = position
+                self._ids.setdefault(position, row)
+        self._last_row = max(records, default=self._last_row)
+
+    def _renew_rows(self, connection: Any) -> None:
+        """Describe anew the rows of version 1, and those that lack the present id."""
+        assert self.finder is not None
+        has_id = self.finder.id_position is not None
+        # Records that share a row for now may each have their own again later.
+        n_records = Counter(self._positions.values())
+        for row, columns in connection.execute(
+            "SELECT rows.id, columns FROM rows LEFT JOIN layouts ON layout = layouts.id"
+        ).fetchall():
+            is_outdated = not columns or (has_id and columns != self.finder.columns)
+            if is_outdated and n_records[self._positions.get(row, -1)] == 1:
+                self._write_row(connection, self._positions[row], row)
+
+    def _write(self, connection: Any, events: list[Event]) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        for event in events:
+            if (position := event.position) is not None and position not in self._ids:
+                self._last_row = self._write_row(connection, position)
+                self._ids[position] = self._last_row
+                self._positions[self._last_row] = position
+            self._last_event = connection.execute(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    now,
+                    *event._replace(label=json.dumps(event.label)),
+                    None if position is None else self._ids[position],
+                ],
+            ).lastrowid
+
+    def _write_row(self, connection: Any, position: int, row: int | None = None) -> int:
+        assert self.finder is not None
+        index, record = self.finder.index, self.finder.describe(position)
+        content = row_text(index.rows, position, index.ignored)
+        connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])
+        return connection.execute(
+            "INSERT OR REPLACE INTO rows VALUES "
+            "(?, ?, (SELECT id FROM layouts WHERE columns = ?), ?, ?, ?, ?, ?)",
+            [row, content.encode(errors="replace").decode(), *record],
+        ).lastrowid
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        try:
+        # A file that has gone must not be created anew.
+        uri = f"{self.path.as_uri()}?mode=rw"
+        with self._errors():
+            if self.path.is_file() and self.path.stat().st_size % _PAGE_BYTES:
+                raise sqlite3.DatabaseError("its length is that of no whole database")
             with closing(
-                sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)
+                sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
             ) as connection:
-                self._check(connection)
+                connection.execute("PRAGMA secure_delete = ON")
                 yield connection
-        except sqlite3.OperationalError as error:
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FileExistsError:
+            raise
+        except (sqlite3.OperationalError, OSError) as error:
             raise OSError(
                 f"Cannot use the journal {self.path}: {error}. Check that its folder "
-                "exists, can be written to and has room."
+                "exists, can be written to and has room, and that it was not moved."
             ) from error
         except sqlite3.DatabaseError as error:
             raise ValueError(
                 f"{self.path} is no journal, or is damaged: {error}. It was left as it "
-                "is. Give journal= another path."
+                "is. Restore it from a backup, or give journal= another path."
             ) from error
 
-    def _check(self, connection: sqlite3.Connection) -> None:
-        """Create the tables in an empty file, and refuse a file that is not ours."""
+    def _set_up(self, connection: sqlite3.Connection) -> None:
+        """Create or migrate the tables, in one step, or refuse the file."""
 
-        def value(query: str) -> int:
+        def value(query: str) -> Any:
             return connection.execute(query).fetchall()[0][0]
 
-        if not value("SELECT count(*) FROM sqlite_master"):
-            with _transaction(connection):
-                # Another process may have come first.
-                if not value("SELECT count(*) FROM sqlite_master"):
-                    for statement in _SCHEMA:
-                        connection.execute(statement)
-        if value("PRAGMA application_id") != _APPLICATION_ID:
-            raise sqlite3.DatabaseError("it is another program's database")
-        if (version := value("PRAGMA user_version")) > JOURNAL_VERSION:
-            raise ValueError(
-                f"The journal {self.path} has format version {version}, from a newer "
-                f"skhet; this one reads up to version {JOURNAL_VERSION}. Upgrade skhet."
-            )
+        with _transaction(connection):
+            version = value("PRAGMA user_version")
+            if not value("SELECT count(*) FROM sqlite_master"):
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+            elif value("PRAGMA application_id") != _APPLICATION_ID:
+                raise sqlite3.DatabaseError("it is another program's database")
+            elif version > JOURNAL_VERSION:
+                raise ValueError(
+                    f"The journal {self.path} has format version {version}, from a "
+                    f"newer skhet; this one reads up to version {JOURNAL_VERSION}. "
+                    "Upgrade skhet."
+                )
+            elif version == 1:
+                upgrade_version_1(connection, _SCHEMA, self.path)
+        # With a write-ahead log, no reader blocks a writer. SQLite does not wait for
+        # the lock that this takes, so a learner that fails leaves it to the next.
+        with suppress(sqlite3.OperationalError):
+            value("PRAGMA journal_mode = WAL")
 
 
 def check_journal(journal: Any) -> None:
@@ -126,22 +307,11 @@ def check_journal(journal: Any) -> None:
 
 
 @contextmanager
-def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
+def _transaction(connection: sqlite3.Connection, writes: bool = True) -> Iterator[None]:
     with connection:
         # Taking the lock first makes a second writer wait, where it would fail.
-        connection.execute("BEGIN IMMEDIATE")
+        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
         yield
-
-
-def _record(event: Event, store: LabelStore) -> tuple[Any, ...]:
-    action, row, label, batch, step = event
-    key = copy = content = None
-    if row is not None:
-        key, copy = f"{store.keys[row]:016x}", int(store.index.copies[row])
-        if action == "label":
-            content = row_text(store.rows, row).encode(errors="replace").decode()
-    time = datetime.now(UTC).isoformat(timespec="seconds")
-    return time, action, json.dumps(label), row, content, key, copy, batch, step
 
 
 def _decoded(text: str) -> Any:

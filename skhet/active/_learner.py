@@ -1,40 +1,41 @@
-"""ProactiveLearner: a label store, and a model that is kept in step with it."""
+"""ProactiveLearner: a log of answers, and a model that is kept in step with it."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skhet._exceptions import warn
+from skhet._legacy.learner import migrate
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_count, check_number, check_option, check_seed
-from skhet.active._answers import read_seeds
-from skhet.active._assessment import AssessmentMixin, audit_left_by_search
+from skhet.active import _assessment as assessment
+from skhet.active import _results as tables
+from skhet.active._annotate import Dialogue
 from skhet.active._estimators import (
     check_classifier,
-    check_readable,
-    is_frozen,
+    column_kinds_of,
     or_default,
     setting,
 )
-from skhet.active._features import PoolFeatures
 from skhet.active._files import dump_atomically
 from skhet.active._journal import check_journal
-from skhet.active._labelling import LabellingMixin
-from skhet.active._modal_learner import ModALLearner, refuse_options
-from skhet.active._model import Model, find_classes
-from skhet.active._rounds import follow, simulated_rounds
-from skhet.active._rows import Selection, hold_rows, is_table, own_copy
-from skhet.active._session import Session
-from skhet.active._store import Labels, LabelStore
+from skhet.active._log import Event, Labels, aligned, as_positions
+from skhet.active._modal import ModALLearner, refuse_options
+from skhet.active._model import Model
+from skhet.active._rounds import Oracle, choose_rows, follow, rounds, simulated_rounds
+from skhet.active._rows import Selection, is_table
+from skhet.active._session import Session, by
+from skhet.active._task import find_task
 from skhet.active.strategies import find_strategy
-from skhet.active.strategies._base import Candidates, draw_seed, held_candidates, offer
+from skhet.active.strategies._base import held_candidates, offer
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import count_rows
 from skhet.data._tags import tag_accuracy
@@ -44,25 +45,9 @@ def _classifier_has(method: str) -> Callable[[Any], bool]:
     return lambda learner: hasattr(or_default(learner.estimator), method)
 
 
-def _with_frozen_tags(store: LabelStore, frozen: Any) -> LabelStore:
-    """A frozen classifier predicts before any answer tells whether there are tags."""
-    predicted = frozen.predict(Selection.all_of(store.rows)[:1].take())
-    if predicted.ndim == 1:
-        return store
-    # Forests and k-NN list the classes 0 and 1 for each tag.
-    is_named = not isinstance(frozen.classes_, list)
-    tags = frozen.classes_.tolist() if is_named else range(predicted.shape[1])
-    return replace(store, multilabel=True, seed_classes=tuple(tags))
-
-
 @public("skhet")
 class ProactiveLearner(
-    LabellingMixin,
-    AssessmentMixin,
-    ClassifierMixin,
-    MetaEstimatorMixin,
-    VersionedStateMixin,
-    ModALLearner,
+    ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, ModALLearner
 ):
     """Choose the rows to label next, and learn from the answers.
 
@@ -96,6 +81,9 @@ class ProactiveLearner(
     journal : str or path, default=None
         A SQLite file to which every answer is committed, and from which `fit` resumes.
         Simulations and cross-validation leave it alone.
+    id_column : str, default=None
+        The column by which the journal knows a row, whatever else is edited. None
+        knows it by its content.
     verbose : int, default=None
         Whether to show a progress bar. None does in `run`, but not in a simulation.
     random_state : int, RandomState or None, default=None
@@ -111,9 +99,17 @@ class ProactiveLearner(
     labels_, audit_labels_ : ndarray of shape (n_rows,)
         Each held row's label to train on, and its answer in the audit, or else
         `missing_label`.
-    pool_indices_, skipped_indices_ : ndarray
-        Positions of the rows that are still on offer, and of those skipped. An empty
-        row is never on offer, nor is a copy of a labelled or skipped one.
+    class_descriptions_ : dict
+        Those that `add_class` was given.
+    multilabel_ : bool
+        Whether a row has a list of tags.
+    rows_ : array-like, sparse matrix, DataFrame or list of str
+        The rows held.
+    column_kinds_ : dict
+        How each column of a frame is read; "used" if that is up to your own steps.
+    pool_indices_, skipped_indices_, audit_indices_ : ndarray
+        Positions of the rows that are still on offer, skipped, or drawn for the audit.
+        An empty row is never on offer, nor is a copy of a labelled or skipped one.
     queried_indices_ : ndarray of shape (n_answers,)
         Positions of the rows answered since `fit`, in order.
     history_ : list of dict
@@ -149,6 +145,7 @@ class ProactiveLearner(
         missing_label: Any = None,
         pos_label: Any = None,
         journal: Any = None,
+        id_column: Any = None,
         verbose: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -161,6 +158,7 @@ class ProactiveLearner(
         self.missing_label = missing_label
         self.pos_label = pos_label
         self.journal = journal
+        self.id_column = id_column
         self.verbose = verbose
         self.random_state = random_state
 
@@ -194,6 +192,8 @@ class ProactiveLearner(
         X_pool: Any = None,
         n_instances: int | None = None,
         return_metrics: bool = False,
+        *,
+        annotator: str | None = None,
         **query_kwargs: Any,
     ) -> tuple[Any, ...]:
         """Return the rows most worth labelling; the same until one is answered.
@@ -207,6 +207,9 @@ class ProactiveLearner(
             the strategy's own default, as in modAL.
         return_metrics : bool, default=False
             Whether to return the strategy's scores too.
+        annotator : str, default=None
+            Who asks. Held rows are reserved for them, until they ask again or have
+            given no answer for 15 minutes.
         **query_kwargs : dict
             Passed to the strategy.
 
@@ -221,16 +224,18 @@ class ProactiveLearner(
         """
         self._check_parameters()
         strategy, preset = find_strategy(self, **query_kwargs)
-        candidates = self._candidates(X_pool)
-        if n_instances is None:
-            n_instances = self.batch_size if X_pool is None else preset
-        indices, metrics = strategy.query(candidates, n_instances)
-        if X_pool is None and (unread := audit_left_by_search(self)).size:
-            indices = unread[:n_instances]
-            metrics = np.full(len(indices), np.nan)
-        rows = Selection(candidates.pool.rows, indices).take()
+        count: Any = self.batch_size if X_pool is None else preset
+        count = count if n_instances is None else n_instances
+        if X_pool is None:
+            who = self._session.person(annotator)
+            indices, metrics = choose_rows(self, strategy, count, who)
+            rows = Selection(self.rows_, indices).take()
+        else:
+            candidates = offer(self, X_pool)
+            indices, metrics = strategy.query(candidates, count)
+            rows = Selection(candidates.pool.rows, indices).take()
         if return_metrics and metrics is None:
-            warnings.warn("The query strategy returns no scores.", stacklevel=2)
+            warn("The query strategy returns no scores.")
         return (indices, rows, metrics) if return_metrics else (indices, rows)
 
     def utilities(self, X_pool: Any = None, **query_kwargs: Any) -> np.ndarray:
@@ -250,10 +255,303 @@ class ProactiveLearner(
         """
         self._check_parameters()
         strategy, _ = find_strategy(self, **query_kwargs)
-        candidates = self._candidates(X_pool)
+        if X_pool is None:
+            self._session.record(self, [])
+        candidates = held_candidates(self) if X_pool is None else offer(self, X_pool)
         utilities = np.full(count_rows(candidates.pool.rows), np.nan)
         utilities[candidates.pool.positions] = strategy.score(candidates)
         return utilities
+
+    def suggestions(self, indices: Any) -> pd.DataFrame:
+        """Return the last model's probabilities for held rows, a column for each class.
+
+        It never refits, nor waits for a refit. Without a model it has no columns.
+        """
+        model, positions = self._session.model, self._session.positions(indices)
+        if not (model.is_informed and positions):
+            return pd.DataFrame(index=positions)
+        rows = Selection(model.space.rows, np.array(positions))
+        return pd.DataFrame(model.probabilities(rows), positions, model.classes)
+
+    def label(
+        self,
+        indices: Any,
+        y: Any,
+        *,
+        annotator: str | None = None,
+        settle: bool = False,
+        refit: bool = True,
+    ) -> Self:
+        """Record answers for held rows, or correct one's own, and refit.
+
+        An invalid label changes nothing. Valid ones are kept, even if the refit fails
+        or is interrupted.
+
+        Parameters
+        ----------
+        indices : int or array-like of int
+            Positions among the rows held, as `query` or `audit` returns them.
+        y : label or array-like
+            A label, a list of tags or a row of indicators for each. None, NaN or a
+            blank leaves that row as it is. A typed "3" is the class 3.
+        annotator : str, default=None
+            Who answers. Other people's answers stay beside these.
+        settle : bool, default=False
+            Whether these answers replace everyone's, which ends a disagreement.
+        refit : bool, default=True
+            False returns at once, and leaves the refit to the next call that needs it.
+
+        Returns
+        -------
+        self : object
+            The learner.
+        """
+        session = self._session
+        # For a single position, anything but one label is that row's tags.
+        are_tags = isinstance(y, list | tuple | np.ndarray) and len(y) != 1
+        y = [y] if np.ndim(indices) == 0 and are_tags else y
+        who = session.person(annotator)
+        session.answer(self, session.positions(indices), y, who, settle=settle)
+        return self._refitted(refit)
+
+    def unlabel(
+        self, indices: Any, *, annotator: str | None = None, refit: bool = True
+    ) -> Self:
+        """Take back one's own answers for these rows, and without a name the seeds."""
+        self._session.take_back(self, "unlabel", indices, annotator)
+        return self._refitted(refit)
+
+    def skip(self, indices: Any, *, annotator: str | None = None) -> Self:
+        """Never offer the rows at these positions again. They can still be labelled."""
+        session = self._session
+        skips = [Event("skip", row) for row in session.positions(indices)]
+        session.record(self, by(session.person(annotator), skips))
+        return self
+
+    def unskip(self, indices: Any, *, annotator: str | None = None) -> Self:
+        """Take back one's own skips of the rows at these positions."""
+        self._session.take_back(self, "unskip", indices, annotator)
+        return self
+
+    def add_class(
+        self,
+        label: Any,
+        *,
+        description: str | None = None,
+        annotator: str | None = None,
+        refit: bool = True,
+    ) -> Self:
+        """Accept one more class or tag. A `description` serves as its `label_terms`."""
+        self._session.add_class(self, label, description, annotator)
+        return self._refitted(refit)
+
+    def remove_class(
+        self, label: Any, *, merge_into: Any = None, annotator: str | None = None
+    ) -> Self:
+        """Take a class or tag from all rows, whoever gave it, and refit.
+
+        Its rows get the class `merge_into`, which may be new, or else are asked again.
+        """
+        self._session.remove_class(self, label, merge_into, annotator)
+        return self._refitted(True)
+
+    def add_pool(self, X: Any) -> Self:
+        """Append unlabelled rows. The rows held keep their positions."""
+        self._session.append(self, X)
+        self._session.record(self, [])
+        return self._refitted(True)
+
+    def run(self, oracle: Oracle) -> Self:
+        """Query, ask and refit until the budget is spent or the pool is empty.
+
+        If the oracle raises or is interrupted, the answers so far are kept, and
+        calling `run` again goes on from there.
+
+        Parameters
+        ----------
+        oracle : callable
+            ``oracle(indices)`` returns the labels of those rows, or yields them one
+            by one. A row left blank stays in the pool, for a later `run`.
+
+        Returns
+        -------
+        self : object
+            The learner.
+        """
+        check_is_fitted(self)
+        self._check_parameters()
+        if not callable(oracle):
+            raise TypeError(
+                "oracle must be a function from positions to labels, such as "
+                f"lambda indices: y[indices]; got {type(oracle).__name__}."
+            )
+        show = self.verbose is None or bool(self.verbose)
+        follow(self, rounds(self, oracle), show=show)
+        return self
+
+    def annotate(self, *, annotator: str | None = None) -> Self:
+        """Ask for labels through `input`, until the budget is spent or you quit.
+
+        Rows of an audit that still lack an answer come first. Press Enter for the
+        first suggestion, or type another's digit, any unique part of a class's name,
+        /skip, /undo, /add NAME, /classes or /quit. Ctrl-C quits, and loses nothing.
+        """
+        dialogue = Dialogue(self, annotator)
+        self._check_parameters()
+        dialogue.run()
+        return self
+
+    def serve(self, host: str = "127.0.0.1", port: int = 0) -> Any:
+        """Open the labelling page in a browser. It needs the ``app`` extra.
+
+        In a script it returns after Ctrl-C. In a notebook or at the Python prompt it
+        returns at once, and the page is served until `close`.
+
+        Parameters
+        ----------
+        host : str, default="127.0.0.1"
+            The address to listen on. The default admits this machine only.
+        port : int, default=0
+            0 takes a free one.
+
+        Returns
+        -------
+        server : object
+            Its `url` is the link, and `close()` stops it.
+        """
+        from skhet.app._server import serve
+
+        return serve(self, host, port)
+
+    def audit(self, n: int, *, annotator: str | None = None) -> tuple[np.ndarray, Any]:
+        """Draw pool rows at random, whose answers test the model and never train it.
+
+        Give the answers through `label` or `annotate`. Rows of an earlier draw that
+        still lack one come first.
+
+        Parameters
+        ----------
+        n : int
+            How many, if there are that many. A hundred give about ± 8 points.
+        annotator : str, default=None
+            For whom they are reserved, as in `query`. None reserves nothing.
+
+        Returns
+        -------
+        indices : ndarray of shape (n,)
+            Positions among the rows held.
+        rows : array-like, sparse matrix, DataFrame or list of str
+            Those rows.
+        """
+        check_count(n, "n")
+        session = self._session
+        who = session.person(annotator)
+        draw = partial(assessment.draw_audit, self, n, who)
+        session.record(self, [])
+        indices = draw([]) if annotator is None else session.reserve(who, draw)
+        return indices, Selection(self.rows_, indices).take()
+
+    def answers(self) -> pd.DataFrame:
+        """Return every standing answer, oldest first: row, annotator, label, audit."""
+        with self._session.synced(self) as log:
+            return tables.answer_table(log, log.answers)
+
+    def disagreements(self) -> pd.DataFrame:
+        """Return the `answers` for the rows on which people differ, sorted by row."""
+        with self._session.synced(self) as log:
+            table = tables.answer_table(log, log.disputed)
+        return table.sort_values("row", kind="stable", ignore_index=True)
+
+    def results(self, accuracy: float | None = None) -> pd.DataFrame:
+        """Return a label for every row held: a person's if any, or else the model's.
+
+        Parameters
+        ----------
+        accuracy : float, default=None
+            If given, the fewest rows are marked for review such that, by the audit,
+            the model's other labels are this accurate, with 95% confidence. If the
+            audit cannot show that, all of the model's rows are, and a warning and
+            ``attrs["n_more_audit"]`` say how many more answers may do.
+
+        Returns
+        -------
+        results : DataFrame
+            "label"; "confidence", the model's probability of it, or 1 for a person's;
+            "labelled_by", "person" or "model"; and "review", which also marks
+            disagreements and empty rows. The index is that of pandas rows.
+        """
+        check_number(accuracy, "accuracy", high=1, optional=True)
+        with self._session.settled(self) as (log, _):
+            return tables.results(log, self._predictor(), accuracy)
+
+    def estimate_accuracy(self, confidence_level: float = 0.95) -> Any:
+        """Estimate, from the audit, the accuracy on the pool that it was drawn from.
+
+        With tags, a row is right if all of its tags are.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.95
+            The least share of audits whose interval holds the true accuracy.
+
+        Returns
+        -------
+        result : named tuple
+            `estimate`, the ends `low` and `high` of Blaker's exact interval, and the
+            number `n` of audited rows.
+        """
+        check_number(confidence_level, "confidence_level", high=1)
+        with self._session.settled(self) as (log, _):
+            assessment.check_audit(log, "estimate_accuracy")
+            return assessment.estimate_accuracy(
+                log, self._predictor(), confidence_level
+            )
+
+    def estimate_shares(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Estimate each class's share of the rows held, from the model and the audit.
+
+        Returns
+        -------
+        shares : DataFrame
+            For each class or tag, its "estimate", and the ends "low" and "high" of an
+            interval that holds the true share in about `confidence_level` of audits.
+        """
+        check_number(confidence_level, "confidence_level", high=1)
+        with self._session.settled(self) as (log, model):
+            return tables.estimate_shares(log, model, confidence_level)
+
+    def should_stop(self) -> bool:
+        """Advise whether more labels are unlikely to pay.
+
+        With "search", it is a test at the 5% level that 95% of the wanted rows have
+        been found, and never passes while rows of an audit are open. Otherwise it
+        tells whether the later half of the labels hardly changed the predictions for
+        the pool, which costs one fit. `run` and `annotate` go on regardless.
+        """
+        with self._session.settled(self) as (log, model):
+            return assessment.should_stop(self, log, model)
+
+    def suspects(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels most likely to be wrong, by models that did not see them.
+
+        It costs ten fits. The audit's answers are left out, as checking only those
+        that the model disputes would flatter it.
+
+        Parameters
+        ----------
+        n : int
+            How many, if there are that many.
+
+        Returns
+        -------
+        indices : ndarray of shape (n,)
+            Positions among the rows held, the most suspect first.
+        suggested : ndarray of shape (n,)
+            What those models predict: labels, or lists of tags.
+        """
+        check_count(n, "n")
+        with self._session.settled(self) as (_, model):
+            return assessment.suspects(model.checked(), n)
 
     def save(self, path: Any) -> Self:
         """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
@@ -277,11 +575,13 @@ class ProactiveLearner(
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label; all tags must be right."""
         missing_label, predicted = setting(self, "missing_label"), self.predict(X)
-        if self._session.store.has_tags:
+        if self.multilabel_:
             return tag_accuracy(
                 y, predicted, self.classes_, missing_label, sample_weight
             )
-        return labelled_accuracy(y, predicted, missing_label, sample_weight)
+        return labelled_accuracy(
+            y, predicted, missing_label, sample_weight, self.classes_
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. On a fitted learner they apply from the next refit."""
@@ -293,12 +593,71 @@ class ProactiveLearner(
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._session.model.classes
+        session = self._session
+        with session.lock:
+            if session.is_current:
+                return session.model.classes
+            return find_task(self, session.log).classes
+
+    @property
+    def class_descriptions_(self) -> dict[Any, str]:
+        return dict(self._session.log.descriptions)
+
+    @property
+    def multilabel_(self) -> bool:
+        return self._session.log.has_tags
+
+    @property
+    def rows_(self) -> Any:
+        return self._session.log.rows
+
+    @property
+    def column_kinds_(self) -> dict[Any, str]:
+        return column_kinds_of(self, self.rows_)
+
+    @property
+    def labels_(self) -> np.ndarray:
+        return self._aligned(self._session.labels)
+
+    @property
+    def audit_labels_(self) -> np.ndarray:
+        return self._aligned(dict(self._session.log.audit_answers))
+
+    @property
+    def pool_indices_(self) -> np.ndarray:
+        with self._session.lock:
+            return self._session.log.pool
+
+    @property
+    def skipped_indices_(self) -> np.ndarray:
+        return as_positions(sorted(self._session.log.skips))
+
+    @property
+    def audit_indices_(self) -> np.ndarray:
+        log = self._session.log
+        return log.index.distinct(as_positions(list(log.audit)))
+
+    @property
+    def queried_indices_(self) -> np.ndarray:
+        return as_positions(list(self._session.log.answered))
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        with self._session.lock:
+            return tables.history(self._session.log)
 
     @property
     def _session(self) -> Session:
         check_is_fitted(self)
         return self._live
+
+    def _aligned(self, labels: Labels) -> np.ndarray:
+        return aligned(labels, len(self._session.log), setting(self, "missing_label"))
+
+    def _refitted(self, refit: bool) -> Self:
+        if refit:
+            self._session.current_model(self)
+        return self
 
     def _check_parameters(self) -> None:
         check_classifier(self.estimator)
@@ -319,40 +678,20 @@ class ProactiveLearner(
     def _start(self, X: Any, y: Any, *, hide: bool, strict: bool = True) -> Labels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
         self._check_parameters()
-        estimator, named = or_default(self.estimator), setting(self, "classes")
-        given = read_seeds(
-            own_copy(hold_rows(X)), y, named, setting(self, "missing_label")
-        )
-        check_readable(estimator, given.rows)
+        session, given = Session.start(self, X, y, hide=hide)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if is_table(given.rows):
-            validate_data(self, given.rows, skip_check_array=True)
-        if hide and not given.seeds:
-            raise ValueError(
-                "A simulation requires y to be passed, but the target y is None or "
-                "has no label. Pass the labels to reveal, or set simulate=False."
-            )
-        if is_frozen(estimator):
-            given = _with_frozen_tags(given, estimator)
-        classes, _ = find_classes(self, given)
-        store = given
-        if hide:
-            known = tuple(classes.tolist())
-            store = replace(given, seeds={}, seed_classes=known, is_simulated=True)
-        space = PoolFeatures(estimator, given.rows, draw_seed(self.random_state))
-        if space.feeds_embedding and store.pool.size:
-            # What is wrong with the rows must come out before anyone labels them.
-            _ = space.pool
-        self._live = Session(store, Model(space, classes))
+        if is_table(session.log.rows):
+            validate_data(self, session.log.rows, skip_check_array=True)
+        self._live = session
         if y is not None and hasattr(self, "_is_clone"):
-            self._live.current_model(self, strict=strict)
+            session.current_model(self, strict=strict)
         else:
-            self._live.resume(self, strict=strict)
-        if self._live.model.failure and not strict:
+            session.resume(self, strict=strict)
+        if session.model.failure and not strict:
             # Rows that the first steps refuse could never be taken back.
-            _ = space.pool
-        return given.seeds
+            session.model.space.check_rows()
+        return given
 
     def _predictor(self) -> Model:
         model = self._session.current_model(self, strict=True)
@@ -362,9 +701,6 @@ class ProactiveLearner(
                 "Call query, then label or teach."
             )
         return model
-
-    def _candidates(self, X_pool: Any) -> Candidates:
-        return held_candidates(self) if X_pool is None else offer(self, X_pool)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_live" in vars(self)
@@ -380,17 +716,15 @@ class ProactiveLearner(
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if session := state.pop("_live", None):
-            with session.lock:
-                store, model = session.store, session.model
-            state.update(label_store=store.to_state(), model=model.to_state(store))
+            state.update(session.to_state())
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self.__dict__ = migrate(self.__dict__)
         if "label_store" in vars(self):
-            store = LabelStore.from_state(self.__dict__.pop("label_store"))
-            saved, estimator = self.__dict__.pop("model"), or_default(self.estimator)
-            self._live = Session(store, Model.from_state(saved, estimator, store))
+            store, model = map(self.__dict__.pop, ("label_store", "model"))
+            self._live = Session.from_state(self, store, model)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

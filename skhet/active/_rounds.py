@@ -1,59 +1,93 @@
 """Algorithm 1: query, ask the oracle and refit, until the budget is spent."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
-import pandas as pd
 from tqdm.auto import tqdm
 
-from skhet.active._store import Labels, as_positions
+from skhet.active._assessment import audit_left_by_search
+from skhet.active._log import Labels, as_positions, new_batch
+from skhet.active._team import Person
 from skhet.active.strategies import find_strategy
-from skhet.active.strategies._base import held_candidates
+from skhet.active.strategies._base import Picks, Strategy, held_candidates
 
 Oracle = Callable[[np.ndarray], Any]
 
 
+def choose_rows(
+    learner: Any,
+    strategy: Strategy,
+    count: int,
+    who: Person,
+    passed: Any = (),
+    may_ask: Any = None,
+) -> Picks:
+    """Reserve the best held rows that nobody else has. See `held_candidates`."""
+    session, scores = learner._session, None
+
+    def choose(claimed: list[int]) -> np.ndarray:
+        nonlocal scores
+        candidates = held_candidates(learner, claimed, passed, may_ask)
+        rows, scores = strategy.query(candidates, count)
+        with session.lock:
+            unread = unclaimed(
+                session, audit_left_by_search(learner), [*claimed, *passed]
+            )
+        if unread.size:
+            rows, scores = unread[:count], np.full(len(unread[:count]), np.nan)
+        return rows
+
+    with session.fit_lock:
+        session.record(learner, [])
+        return session.reserve(who, choose), scores
+
+
+def unclaimed(session: Any, rows: np.ndarray, claimed: list[int]) -> np.ndarray:
+    """Return the rows that have none of these keys."""
+    return rows[session.log.index.unlike(claimed)[rows]]
+
+
 def answers_left(learner: Any) -> int:
     """Return how many more answers the budget and the pool allow."""
-    store = learner._session.store
-    n_pool = len(pd.unique(store.keys[store.pool]))
+    with learner._session.synced(learner) as log:
+        n_pool, n_answers = len(log.index.distinct(log.pool)), len(log.answered)
     if learner.budget is None:
         return n_pool
-    return min(n_pool, max(learner.budget - len(store.status.answered), 0))
+    return min(n_pool, max(learner.budget - n_answers, 0))
 
 
-def next_batch(learner: Any, may_ask: np.ndarray | None = None) -> np.ndarray:
-    """Return the rows to ask for next, among those in `may_ask`; none at the end."""
-    with learner._session.lock:
-        candidates = held_candidates(learner, may_ask)
-        n_instances = min(learner.batch_size, answers_left(learner))
-        if n_instances == 0:
-            return np.empty(0, dtype=int)
-        return find_strategy(learner)[0].query(candidates, n_instances)[0]
+def next_batch(learner: Any, who: Person, *limits: Any) -> np.ndarray:
+    """Return the rows to ask for next, and none at the end."""
+    if count := min(learner.batch_size, answers_left(learner)):
+        return choose_rows(learner, find_strategy(learner)[0], count, who, *limits)[0]
+    return np.empty(0, dtype=int)
 
 
-def rounds(learner: Any, oracle: Oracle, may_ask: np.ndarray) -> Iterator[int]:
-    """Ask for the rows in `may_ask`; after each round, yield the answers so far."""
+def rounds(learner: Any, oracle: Oracle, hidden: Any = None) -> Iterator[int]:
+    """Ask for any rows, or the `hidden`. Yield the answers so far after each round."""
     session = learner._session
-    while (positions := next_batch(learner, may_ask)).size:
-        # Asking again for a row that came back blank would never end.
-        keys = session.store.keys
-        may_ask = np.pad(may_ask, (0, len(keys) - len(may_ask)), constant_values=True)
-        may_ask &= session.store.index.unlike(keys[positions])
-        _ask(learner, oracle, positions)
-        session.current_model(learner)
-        yield len(learner.queried_indices_)
+    passed: list[int] = []
+    who, may_ask = (
+        session.person(None),
+        None if hidden is None else as_positions(hidden),
+    )
+    try:
+        while (positions := next_batch(learner, who, passed, may_ask)).size:
+            # Asking again for a row that came back blank would never end.
+            passed += session.log.index.keys[positions].tolist()
+            _ask(learner, oracle, positions, who)
+            session.current_model(learner)
+            yield len(session.log.answered)
+    finally:
+        with suppress(OSError):
+            session.release(who)
 
 
 def simulated_rounds(learner: Any, hidden: Labels) -> Iterator[int]:
     """Run `rounds` with the hidden labels as the oracle."""
-    may_ask = np.zeros(len(learner._session.store), dtype=bool)
-    may_ask[as_positions(hidden)] = True
-    return rounds(
-        learner, lambda rows: as_answers(hidden[row] for row in rows), may_ask
-    )
+    return rounds(learner, lambda rows: as_answers(hidden[row] for row in rows), hidden)
 
 
 def as_answers(labels: Iterable[Any]) -> list[Any]:
@@ -63,15 +97,14 @@ def as_answers(labels: Iterable[Any]) -> list[Any]:
 
 def follow(learner: Any, progress: Iterator[int], *, show: bool) -> None:
     """Run `rounds` to their end, behind a progress bar."""
-    done = len(learner.queried_indices_)
-    total = done + answers_left(learner)
-    with tqdm(total=total, initial=done, unit="label", disable=not show) as bar:
+    n_left, done = answers_left(learner), len(learner.queried_indices_)
+    with tqdm(total=done + n_left, initial=done, unit="label", disable=not show) as bar:
         for n_answers in progress:
             bar.update(n_answers - done)
             done = n_answers
 
 
-def _ask(learner: Any, oracle: Oracle, positions: np.ndarray) -> None:
+def _ask(learner: Any, oracle: Oracle, positions: np.ndarray, who: Person) -> None:
     """Record each answer as it comes. An invalid one raises after the batch."""
     session = learner._session
     reply = oracle(positions.copy())
@@ -79,20 +112,16 @@ def _ask(learner: Any, oracle: Oracle, positions: np.ndarray) -> None:
         raise TypeError("The oracle returned None. It must return the labels.")
     if not isinstance(reply, Iterator):
         try:
-            events = session.read(learner, positions, reply)
+            session.answer(learner, positions, reply, who)
+            return
         except ValueError:
             if not hasattr(reply, "__len__") or len(reply) != len(positions):
                 raise
-        else:
-            session.record(learner, events)
-            return
-    batch, errors = uuid4().hex, []
+    batch, errors = new_batch(), []
     for row, answer in zip(positions, reply, strict=False):
         try:
-            events = session.read(learner, np.array([row]), [answer])
+            session.answer(learner, [row], [answer], who, batch=batch)
         except ValueError as error:
             errors.append(error)
-        else:
-            session.record(learner, events, batch)
     if errors:
         raise errors[0]

@@ -1,6 +1,7 @@
 """Keeping rows in the container they came in: taking, comparing and appending."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
+
+_MAX_NUMBERS = 30
 
 
 @dataclass(frozen=True)
@@ -136,3 +139,57 @@ def columns_of(table: Any) -> list[list[Any]]:
     if is_frame(table):
         return [column.to_list() for column in nw.from_native(table).iter_columns()]
     return np.asarray(table).T.tolist()
+
+
+def cell_columns(rows: Any) -> list[np.ndarray]:
+    """Return the columns of dense rows, as arrays of numbers or else of objects."""
+    if isinstance(rows, pd.DataFrame):
+        columns = [column for _, column in rows.items()]
+    elif is_frame(rows):
+        columns = [
+            column.to_numpy() if column.dtype.is_float() else column.to_list()
+            for column in nw.from_native(rows).iter_columns()
+        ]
+    elif is_table(rows):
+        columns = list(rows.reshape(len(rows), int(np.prod(rows.shape[1:]))).T)
+    else:
+        columns = [rows]
+    return [
+        np.asarray(column)
+        if isinstance(dtype := getattr(column, "dtype", None), np.dtype)
+        and dtype.kind in "biuf"
+        else np.fromiter(column, dtype=object, count=len(column))
+        for column in columns
+    ]
+
+
+def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
+    """Return a text itself, and a table's row as one "column: value" a line."""
+    row = Selection(rows, np.array([position])).take()
+    if sparse.issparse(row):
+        cells = list(zip(row.indices.tolist(), row.data.tolist(), strict=True))
+    elif is_frame(row):
+        values = [column[0] for column in columns_of(row)]
+        cells = list(zip(column_names(row), values, strict=True))
+    elif is_table(row):
+        cells = list(enumerate(row.ravel().tolist()))
+    elif isinstance(only := next(iter(row)), Mapping):
+        cells = list(only.items())
+    else:
+        return _cell_text(only)
+    cells = [cell for column, cell in enumerate(cells) if column not in hidden]
+    shown = [
+        f"{name}: {_cell_text(value)}"
+        for count, (name, value) in enumerate(cells)
+        if count < _MAX_NUMBERS or isinstance(value, str)
+    ]
+    n_more = len(cells) - len(shown)
+    return "\n".join(shown + [f"({n_more} more columns)"] * (n_more > 0))
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.10g}"
+    return "" if value is None else str(value)

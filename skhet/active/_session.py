@@ -1,228 +1,498 @@
-"""The learner's state: a label store, with a model and a journal kept in step."""
+"""A fitted learner's state: a log, with a journal and a model that follow it."""
 
+import os
 import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skhet.active._answers import read_answers, read_positions
-from skhet.active._conflicts import (
-    listed,
-    seed_marks,
-    without_exported_seeds,
-    without_strays,
-)
+from skhet._exceptions import warn
+from skhet.active._answers import read_answers, read_class, read_positions, read_seeds
 from skhet.active._estimators import (
-    check_new_classes,
     check_readable,
-    or_default,
+    classifier_of,
+    draw_seed,
+    id_position,
+    ignored_columns,
     setting,
 )
+from skhet.active._features import PoolFeatures
+from skhet.active._frames import pack_rows, unpack_rows
+from skhet.active._identity import RowFinder, RowIndex, row_keys
 from skhet.active._journal import Journal
-from skhet.active._model import Model, find_classes, typeable_classes
-from skhet.active._rows import Selection, check_alike, hold_rows
-from skhet.active._store import Event, Labels, LabelStore
+from skhet.active._log import (
+    NOBODY,
+    Event,
+    LabelLog,
+    Labels,
+    Seeds,
+    all_members,
+    as_positions,
+    members,
+    new_batch,
+    relabelled_rows,
+)
+from skhet.active._model import Model
+from skhet.active._rows import Selection, append_rows, check_alike, hold_rows, own_copy
+from skhet.active._task import find_task
+from skhet.active._team import Claim, Person, Run, is_named, keys_of_others, new_claim
 from skhet.data._rows import count_rows
+from skhet.data._targets import read_classes
+
+_N_SHOWN = 10
 
 
 class Session:
-    """The store and the model are immutable; only this object replaces them.
+    """Every change goes through `record`, and no refit takes it back.
 
-    Every answer goes through `read` and `record`, and no refit takes it back.
     Methods that need the learner's present parameters take it as an argument.
+
+    Attributes
+    ----------
+    lock : RLock
+        Guards the log and the journal. It is never held during a fit.
+    fit_lock : RLock
+        Guards the model and its features. Take it before `lock`.
+    opened : tuple of str or None
+        The `journal` parameter that was last used, and the file that it stood for.
     """
 
-    def __init__(self, store: LabelStore, model: Model) -> None:
-        self.store, self.model = store, model
+    def __init__(self, log: LabelLog, model: Model, is_simulated: bool = False) -> None:
+        self.log, self.model, self.is_simulated = log, model, is_simulated
         self.journal: Journal | None = None
-        self.lock = threading.RLock()
+        self.opened: tuple[str, str] | None = None
+        self.lock, self.fit_lock = threading.RLock(), threading.RLock()
+        self.person = Run().person
+        self._claims: dict[str, Claim] = {}  # while there is no journal
         self._strays: Labels = {}  # those that have had their warning
         self._steps = count()
 
-    def positions(self, indices: Any) -> np.ndarray:
-        return read_positions(indices, len(self.store))
-
-    def sync(self, learner: Any) -> int:
-        """Exchange events with the journal. Return how many answers have no row."""
-        with self.lock:
-            if learner.journal is None or learner.simulate or self.store.is_simulated:
-                self.journal = None
-                return 0
-            if self.journal is None or self.journal.given != learner.journal:
-                self.journal = Journal(learner.journal)
-            merged, n_unmatched = self.journal.merged(self.store)
-            self._take_up(learner, merged)
-            return n_unmatched
-
-    def _take_up(self, learner: Any, merged: LabelStore) -> None:
-        """Adopt the journal's events, and warn of those that are in conflict."""
-        store, strays = without_strays(learner, merged)
-        overruled: Labels = {}
-        if store.events != self.store.events:
-            arrived = set(store.events).difference(self.store.events)
-            self.store, overruled = without_exported_seeds(store, arrived)
-        are_new, self._strays = strays.items() - self._strays.items(), strays
-        if are_new:
-            warnings.warn(
-                f"{len(strays)} answer(s) in the journal {learner.journal} are not in "
-                f"classes ({listed(strays)}). They are kept, but their rows count as "
-                "unanswered. Correct them with label or unlabel, or call add_class.",
-                stacklevel=4,
+    @classmethod
+    def start(
+        cls, learner: Any, X: Any, y: Any, *, hide: bool
+    ) -> tuple["Session", Labels]:
+        """Return the session of new rows, and their labels, which `hide` keeps out."""
+        estimator, rows = classifier_of(learner), own_copy(hold_rows(X))
+        check_readable(estimator, rows)
+        seeds = read_seeds(learner, rows, y)
+        if hide and not seeds.labels:
+            raise ValueError(
+                "A simulation requires y to be passed, but the target y is None or "
+                "has no label. Pass the labels to reveal, or set simulate=False."
             )
-        if overruled:
-            warnings.warn(
-                f"{len(overruled)} label(s) given to fit ({listed(overruled)}) differ "
+        log = LabelLog(RowIndex(rows, ignored_columns(learner, rows)), seeds)
+        classes = find_task(learner, log).classes
+        if hide:
+            hidden = Seeds({}, tuple(classes.tolist()), seeds.multilabel)
+            log = LabelLog(log.index, hidden)
+        space = PoolFeatures(estimator, rows, draw_seed(learner.random_state))
+        if space.feeds_embedding and log.pool.size:
+            space.check_rows()
+        return cls(log, Model.blank(space, classes, log.has_tags), hide), seeds.labels
+
+    def positions(self, indices: Any) -> list[int]:
+        return read_positions(indices, len(self.log)).tolist()
+
+    # The log and the journal
+
+    @contextmanager
+    def synced(self, learner: Any) -> Iterator[LabelLog]:
+        """Lend a block the log, with all that the journal holds by now."""
+        with self.lock:
+            self.record(learner, [])
+            yield self.log
+
+    def record(self, learner: Any, events: list[Event], batch: str = "") -> None:
+        """Commit events, as part of any `batch`, and take up those of others."""
+        with self.lock:
+            log, batch = self.log, batch or new_batch()
+            # These tell a later `fit` that its labels are no exports of the answers.
+            marks = {
+                row: event._replace(action="replace_seed", label=log.seeds.labels[row])
+                for event in events
+                for row in relabelled_rows([event])
+                if row in log.standing_seeds and row not in log.replaced_seeds
+            }
+            events = [
+                event._replace(batch=batch, step=next(self._steps))
+                for event in [*marks.values(), *events]
+            ]
+            arrived: list[Event] = []
+            try:
+                if journal := self._open(learner):
+                    arrived = journal.exchange(events, new_claim([]).until)
+            except BaseException:
+                # The next call reads the file in full, and adds what it lacks.
+                if self.journal is not None:
+                    self.journal.finder = None
+                raise
+            finally:
+                self.log.extend(arrived + events)
+            self._warn_of_conflicts(learner, arrived)
+
+    def _open(self, learner: Any) -> Journal | None:
+        """Follow the learner's `journal`, and read all of it if the rows are new."""
+        if learner.journal is None or learner.simulate or self.is_simulated:
+            self.journal = None
+            return None
+        log, named = self.log, setting(learner, "classes")
+        classes = set() if named is None else set(read_classes(named).tolist())
+        given = os.fspath(learner.journal)
+        if self.journal is None or self.opened is None or self.opened[0] != given:
+            journal = Journal(self._locate(given))
+            seeded = {*all_members(log.seeds.labels.values()), *log.seeds.classes}
+            journal.check_task(classes or seeded, bool(classes), log.has_tags)
+            self.journal, self.opened = journal, (given, str(journal.path))
+        # Numbers may stand for named classes.
+        codes = range(len(classes) * all(isinstance(c, str) for c in classes))
+        accepted = frozenset([*classes, *codes]) or None
+        finder = self.journal.finder
+        if finder is None or finder.index is not log.index or accepted != log.accepted:
+            finder = RowFinder(log.index, id_position(learner, log.rows))
+            events = self.journal.read_all(finder, log.events)
+            self.log = log.replayed(events, accepted)
+            self._warn_of_conflicts(learner, list(set(events).difference(log.events)))
+        return self.journal
+
+    def _locate(self, given: str) -> Path:
+        """A learner that has had a journal must not start another in its place."""
+        path = Path(given).expanduser().absolute()
+        if self.opened is None or self.opened[0] != given or path.exists():
+            return path
+        if (earlier := Path(self.opened[1] or path)).exists():
+            return earlier
+        raise FileNotFoundError(
+            f"This learner was saved with the journal {given}, which is not at {path}. "
+            "Move it there, or call set_params(journal=...) with its path, a new path, "
+            "or None. The answers that were saved with the learner are kept."
+        )
+
+    def _warn_of_conflicts(self, learner: Any, arrived: list[Event]) -> None:
+        log, seeds = self.log, self.log.seeds.labels
+        if log.strays.items() - self._strays.items():
+            warn(
+                f"{len(log.strays)} answer(s) in the journal {learner.journal} are not "
+                f"in classes ({_listed(log.strays)}). They are kept, but do not count. "
+                "Correct them with label, unlabel or remove_class, or call add_class."
+            )
+        self._strays = dict(log.strays)
+        if overruled := {
+            row: seeds[row]
+            for row in seeds.keys() & relabelled_rows(arrived)
+            if seeds[row] != log.replaced_seeds.get(row)
+            and seeds[row] != log.training.get(row, log.audit_answers.get(row))
+        }:
+            warn(
+                f"{len(overruled)} label(s) given to fit ({_listed(overruled)}) differ "
                 f"from the journal {learner.journal}, which wins. To change its "
-                "answers, call label.",
-                stacklevel=4,
+                "answers, call label."
             )
 
     def resume(self, learner: Any, *, strict: bool) -> None:
         """Take up the journal's answers, and fit; `strict` applies if it has none."""
-        if n_unmatched := self.sync(learner):
-            warnings.warn(
-                f"{n_unmatched} answer(s) in the journal {learner.journal} match no "
-                "row of X. They are kept, and apply once their rows are back. A row is "
-                "known by all of its columns.",
-                stacklevel=4,
+        self.record(learner, [])
+        if self.journal and self.journal.unmatched:
+            warn(
+                f"{len(self.journal.unmatched)} answer(s) in the journal "
+                f"{learner.journal} match no row of X. They are kept, and apply once "
+                "their rows are back. To let answers follow rows that are edited, set "
+                "id_column before the edit."
             )
-        find_classes(learner, self.store)
+        find_task(learner, self.log)
         try:
-            self.current_model(learner, strict=strict and not self.store.events)
+            self.current_model(learner, strict=strict and not self.log.events)
         except ValueError as error:
-            if not self.store.events:
+            if not self.log.events:
                 raise
             # If `fit` failed for good, nobody could correct the answer at fault.
-            warnings.warn(
+            warn(
                 f"The classifier cannot be fitted on the journal's answers: {error} "
-                "Correct them with label or unlabel, or add more.",
-                stacklevel=4,
+                "Correct them with label or unlabel, or add more."
             )
 
-    def read(self, learner: Any, positions: Any, y: Any) -> list[Event]:
-        """Return the events for the answers that are not blank, if all are valid."""
-        store = self.store
-        classes, _ = find_classes(learner, store)
-        events = read_answers(
-            positions,
-            y,
-            store,
-            classes,
-            typeable=typeable_classes(learner, classes),
-            is_closed=setting(learner, "classes") is not None,
-            missing_label=setting(learner, "missing_label"),
-        )
-        after, known = find_classes(learner, store.with_events(events))[0], set(classes)
-        new = [label for label in after.tolist() if label not in known]
-        check_new_classes(learner.estimator, new)
-        return events
+    # What people do
 
-    def record(self, learner: Any, events: list[Event], batch: str = "") -> None:
-        """Enter and commit events, as part of any `batch`. The refit is for later."""
+    def answer(
+        self,
+        learner: Any,
+        positions: Any,
+        y: Any,
+        who: Person,
+        *,
+        settle: bool = False,
+        batch: str = "",
+    ) -> Labels:
+        """Record and return the answers that are not blank, if all are valid."""
         with self.lock:
-            if batch:
-                events = [
-                    event._replace(batch=batch, step=next(self._steps))
-                    for event in events
-                ]
-            audit = self.store.status.audit
-            self.store = self.store.with_events(seed_marks(self.store, events) + events)
-            if any(e.action == "label" and e.position not in audit for e in events):
-                # Even an unchanged label brings in the learner's new parameters.
-                self.model = replace(self.model, labels=None)
-            self.sync(learner)
+            # A journal that fails costs no answer. The second `record` reports it.
+            with suppress(OSError):
+                self.record(learner, [])
+            log = self.log
+            labels, new_tags = read_answers(learner, log, positions, y)
+            events = [Event("add_class", None, tag) for tag in new_tags]
+            events += [Event("label", row, label) for row, label in labels.items()]
+            events = by(who, events)
+            for row in labels:
+                owners = log.answers.get(row, {})
+                replaced = owners if settle else self._own(owners, who)
+                taken_back = [owner for owner in replaced if owner != who.owner]
+                events += by(who, [Event("unlabel", row)], taken_back)
+            self.record(learner, events, batch)
+        return labels
 
-    def append(self, learner: Any, X: Any) -> np.ndarray:
-        """Add rows to the pool, and return their positions."""
-        new, n_held = hold_rows(X), len(self.store)
+    def take_back(
+        self, learner: Any, action: str, indices: Any, annotator: Any
+    ) -> None:
+        """Record "unlabel" or "unskip" for this person's own steps."""
+        rows, who = self.positions(indices), self.person(annotator)
+        with self.synced(learner) as log:
+            steps, events = log.answers if action == "unlabel" else log.skips, []
+            for row in rows:
+                owners = self._own(steps.get(row, {}), who)
+                is_seed = action == "unlabel" and row in log.standing_seeds
+                if is_seed and who.name is None and NOBODY not in owners:
+                    owners.append(NOBODY)
+                events += by(who, [Event(action, row)], owners)
+            self.record(learner, events)
+
+    def _own(self, owners: dict[str, int], who: Person) -> list[str]:
+        """A run inherits the nameless steps that came before it, but no later ones."""
+        later = self.journal.later_batches if self.journal else ()
+        return [
+            owner
+            for owner, number in owners.items()
+            if owner == who.owner
+            or not (
+                who.name or is_named(owner) or self.log.events[number].batch in later
+            )
+        ]
+
+    def add_class(self, learner: Any, label: Any, text: Any, annotator: Any) -> None:
+        """Record a class, and its description if there is one."""
+        if not isinstance(text, str | None):
+            raise TypeError(f"description must be a text or None; got {text!r}.")
+        with self.synced(learner) as log:
+            label = read_class(learner, log, label)
+            events = [Event("add_class", None, label)]
+            if text and text.strip():
+                events.append(Event("describe_class", None, (label, text.strip())))
+            self.record(learner, by(self.person(annotator), events))
+
+    def remove_class(self, learner: Any, label: Any, heir: Any, annotator: Any) -> None:
+        """Take a class from every answer and seed, and put any `heir` in its place."""
+        who = self.person(annotator)
+        with self.synced(learner) as log:
+            standing = [
+                log.events[number]
+                for owners in log.answers.values()
+                for number in owners.values()
+            ]
+            seeds = log.standing_seeds.keys() - log.answers.keys()
+            standing += [
+                Event("label", r, log.standing_seeds[r]) for r in sorted(seeds)
+            ]
+            known = {*all_members(event.label for event in standing)}
+            known.update(find_task(learner, log).classes.tolist())
+            label = label if label in known else read_class(learner, log, label)
+            heir = heir if heir is None else read_class(learner, log, heir)
+            if label not in known or label == heir:
+                raise ValueError(
+                    f"Cannot remove {label!r}: it must be one of the classes "
+                    f"{sorted(known, key=str)[:20]}, and differ from merge_into."
+                )
+            heirs = [] if heir is None else [heir]
+            events = by(who, [Event("add_class", None, each) for each in heirs])
+            for event in standing:
+                if label not in members(event.label):
+                    continue
+                if isinstance(event.label, tuple):
+                    tags = tuple(sorted({*event.label, *heirs} - {label}))
+                    events.append(event._replace(label=tags))
+                elif heirs:
+                    events.append(event._replace(label=heir))
+                else:
+                    events += by(who, [Event("unlabel", event.position)], [event.owner])
+            self.record(learner, events + by(who, [Event("remove_class", None, label)]))
+
+    def reserve(
+        self, who: Person, choose: Callable[[list[int]], np.ndarray]
+    ) -> np.ndarray:
+        """Claim the rows that `choose` picks, given the keys of others' claims."""
+        with self._open_claims() as claims:
+            taken, own = keys_of_others(claims, who.owner), claims.get(who.owner)
+            if own and set(own.keys).isdisjoint(
+                self.log.index.keys[self.log.taken].tolist()
+            ):
+                # Without the later claims, the same question gets the same rows.
+                earlier = takewhile(who.owner.__ne__, claims)
+                taken = [key for owner in earlier for key in claims[owner].keys]
+            else:
+                claims.pop(who.owner, None)
+        while True:
+            rows = choose(taken)
+            keys = self.log.index.keys[rows].tolist()
+            with self._open_claims() as claims:
+                # Someone else may have chosen at the same time.
+                if set(keys).isdisjoint(taken := keys_of_others(claims, who.owner)):
+                    claims[who.owner] = new_claim(keys)
+                    return rows
+
+    def release(self, who: Person) -> None:
+        """Offer others the rows that this person has left unanswered."""
+        with self._open_claims() as claims:
+            claims.pop(who.owner, None)
+
+    @contextmanager
+    def _open_claims(self) -> Iterator[dict[str, Claim]]:
+        with self.lock:
+            if self.journal is None:
+                yield self._claims
+            else:
+                with self.journal.claims() as claims:
+                    yield claims
+
+    def check_rows(self, learner: Any, new: Any) -> None:
+        """Refuse rows that cannot stand beside the held ones."""
         if count_rows(new):
-            check_alike(self.store.rows, new)
-            check_readable(or_default(learner.estimator), new)
-            store = self.store.with_rows(new)
-            self.store, self.model = store, self.model.with_rows(store.rows)
-        return np.arange(n_held, len(self.store))
+            check_alike(self.log.rows, new)
+            check_readable(classifier_of(learner), new)
+
+    def append(self, learner: Any, X: Any) -> None:
+        """Add rows to the pool, unless the classifier cannot read them."""
+        self.check_rows(learner, new := hold_rows(X))
+        if not count_rows(new):
+            return
+        with self.fit_lock:
+            held = self.log.index
+            rows, keys = append_rows(held.rows, new), None
+            if (ignored := ignored_columns(learner, rows)) == held.ignored:
+                added = row_keys(Selection.all_of(rows)[len(held) :].take(), ignored)
+                keys = np.concatenate([held.keys, added])
+            model = self.model.with_rows(rows)
+            model.space.check_rows()
+            with self.lock:
+                self.log.index, self.model = RowIndex(rows, ignored, keys), model
+
+    # The model
 
     def current_model(self, learner: Any, *, strict: bool = False) -> Model:
-        """Return the model, refitted if the store has moved on.
+        """Return the model, refitted if the log has moved on.
 
         If the classifier may only lack labels, that is a warning and a model that
         knows nothing, or with `strict` the classifier's error.
         """
-        with self.lock:
+        with self.fit_lock:
             # The parameters may have changed since a fit failed.
-            if not self.model.is_current(self.store) or (strict and self.model.failure):
+            if not self.is_current or (strict and self.model.failure):
                 try:
-                    self.model = self.model.refitted(learner, self.store)
+                    with self.lock:
+                        task = find_task(learner, self.log).with_labels(self.log)
+                    self.model = self.model.refitted(learner, task)
                 except Exception as error:
-                    if self.store.events:
+                    if self.log.events:
                         error.add_note("The learner has kept these answers.")
                     raise
-                if not strict:
-                    self._warn_of_failure()
+                if (failure := self.model.failure) is not None and not strict:
+                    cause = " ".join([str(failure).strip(), *failure.__notes__])
+                    warn(
+                        "The classifier cannot be fitted yet, perhaps for lack of "
+                        "labels. The answers are kept, and queries go on without it. "
+                        f"It raised {type(failure).__name__}: {cause}"
+                    )
             return self.model.checked() if strict else self.model
 
-    def learn_taught_rows(self, learner: Any) -> None:
-        """Refit, but raise only if new rows, and not their answers, are at fault."""
-        if self.model.is_current(self.store):
-            return
-        # The next `current_model` meets any other error again, and reports it.
-        with suppress(Exception):
-            if (model := self.model.refitted(learner, self.store)).failure is None:
-                self.model = model
-                return
-        _ = self.model.space.with_estimator(or_default(learner.estimator)).pool
-
-    def _warn_of_failure(self) -> None:
-        if (failure := self.model.failure) is not None:
-            cause = " ".join([str(failure).strip(), *failure.__notes__])
-            warnings.warn(
-                "The classifier cannot be fitted yet, perhaps for lack of labels. The "
-                "answers are kept, and queries go on without it. It raised "
-                f"{type(failure).__name__}: {cause}",
-                stacklevel=4,
-            )
-
-    def on_offer(self, may_ask: np.ndarray | None = None) -> Selection:
-        pool = self.store.pool
-        if may_ask is not None:
-            # Rows that came since the mask was made may be asked for.
-            pool = pool[~np.isin(pool, np.flatnonzero(~may_ask))]
-        return Selection(self.store.rows, pool)
-
     @contextmanager
-    def undone_on_error(self, learner: Any) -> Iterator[None]:
-        """Hold the lock while a block adds rows or classes, which may be refused.
+    def settled(self, learner: Any) -> Iterator[tuple[LabelLog, Model]]:
+        """Lend a block a copy of the log, and its model. Answers go on meanwhile."""
+        with self.fit_lock:
+            with self.synced(learner) as log:
+                log = log.snapshot()
+            yield log, self.current_model(learner)
 
-        Ctrl-C undoes nothing: the refit is made when the model is next needed.
-        """
-        with self.lock:
-            self.sync(learner)
-            store, model = self.store, self.model
-            try:
-                yield
-            except Exception:
-                self.store, self.model = store, model
-                raise
+    @property
+    def is_current(self) -> bool:
+        """Whether the model has seen all of the log's labels and classes."""
+        return self.model.task.version == self.log.version
 
-    @contextmanager
-    def trial(self, learner: Any) -> Iterator[None]:
-        """Keep the rows or classes that a block adds, unless they break the fit."""
+    @property
+    def labels(self) -> Labels:
+        """The labels to train on, with the model's last choice among tied answers."""
         with self.lock:
-            with self.undone_on_error(learner):
-                store, model = self.store, self.model
-                yield
-                if not self.model.is_current(self.store):
-                    self.model = self.model.refitted(learner, self.store)
-                    if (
-                        self.model.failure
-                        and not model.refitted(learner, store).failure
-                    ):
-                        raise self.model.failure
-                    self._warn_of_failure()
-            self.sync(learner)
-            self.current_model(learner)
+            log, chosen = self.log, self.model.task.labels
+            return log.training | {
+                row: chosen[row]
+                for row, options in log.disputed.items()
+                if row in log.training and chosen.get(row) in options
+            }
+
+    # Saving
+
+    def to_state(self) -> dict[str, Any]:
+        with self.lock:
+            log, model = self.log, self.model
+            return {
+                "label_store": {
+                    "rows": pack_rows(log.rows),
+                    "ignored": list(log.index.ignored),
+                    "seed_positions": as_positions(log.seeds.labels),
+                    "seed_labels": list(log.seeds.labels.values()),
+                    "events": [list(event) for event in log.events],
+                    "accepted": None if log.accepted is None else list(log.accepted),
+                    "seed_classes": list(log.seeds.classes),
+                    "multilabel": log.seeds.multilabel,
+                    "is_simulated": self.is_simulated,
+                    "journal": self.opened,
+                },
+                "model": {
+                    "fitted": model.fitted,
+                    "classes": model.classes,
+                    "columns": model.columns,
+                    "is_current": self.is_current and model.failure is None,
+                    "choices": [
+                        [r, y] for r, y in self.labels.items() if r in log.disputed
+                    ],
+                    "seed": model.space.seed,
+                    "n_fitted": model.space.n_fitted,
+                },
+            }
+
+    @classmethod
+    def from_state(cls, learner: Any, store: Any, saved: Any) -> "Session":
+        rows, positions = unpack_rows(store["rows"]), store["seed_positions"].tolist()
+        labels = dict(zip(positions, store["seed_labels"], strict=True))
+        log = LabelLog(
+            RowIndex(rows, store["ignored"]),
+            Seeds(labels, tuple(store["seed_classes"]), store["multilabel"]),
+            [Event(*event) for event in store["events"]],
+            None if store["accepted"] is None else frozenset(store["accepted"]),
+        )
+        space = PoolFeatures(
+            classifier_of(learner), rows, saved["seed"], saved["n_fitted"]
+        )
+        model = Model.blank(space, saved["classes"], log.has_tags)
+        task = model.task._replace(
+            labels=log.training | dict(saved["choices"]),
+            version=log.version if saved["is_current"] else None,
+        )
+        model = replace(
+            model, task=task, fitted=saved["fitted"], columns=saved["columns"]
+        )
+        session = cls(log, model, store["is_simulated"])
+        session.opened = store["journal"]
+        return session
+
+
+def by(who: Person, events: list[Event], owners: Any = None) -> list[Event]:
+    """Return the events as this person's steps, for `owners` or for themselves."""
+    owners = [who.owner] if owners is None else owners
+    return [e._replace(annotator=who.name, owner=o) for e in events for o in owners]
+
+
+def _listed(labels: Labels) -> str:
+    shown = [f"row {row}: {labels[row]!r}" for row in sorted(labels)[:_N_SHOWN]]
+    return ", ".join(shown + ["..."] * (len(labels) > _N_SHOWN))

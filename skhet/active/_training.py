@@ -14,8 +14,16 @@ from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
 from skhet._pipelines import is_search, last_step, unwrap
 from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_supervised
 from skhet.active._features import PoolFeatures
+from skhet.active._log import (
+    Labels,
+    aligned,
+    all_members,
+    as_positions,
+    as_target,
+    in_row_order,
+)
 from skhet.active._rows import Selection
-from skhet.active._store import Labels, aligned, as_positions, as_target, in_row_order
+from skhet.active._task import Task
 from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 
@@ -26,26 +34,11 @@ _ENOUGH_TO_FIT = 20
 
 
 def train(
-    space: PoolFeatures,
-    labels: Labels,
-    classes: np.ndarray,
-    parameters: dict[str, Any],
-    previous: Any = None,
+    space: PoolFeatures, task: Task, previous: Any = None
 ) -> tuple[Any, np.ndarray]:
     """Fit the estimator, or as much of a model as the labels allow.
 
-    Parameters
-    ----------
-    space : PoolFeatures
-        Holds the estimator and the rows.
-    labels : dict
-        Positions to labels.
-    classes : ndarray of shape (n_classes,)
-        The learner's classes.
-    parameters : dict
-        What to set on a HeteroEmbeddingClassifier.
-    previous : classifier, default=None
-        The last round's, for `warm_start`.
+    `previous` is the last round's classifier, for `warm_start`.
 
     Returns
     -------
@@ -53,7 +46,10 @@ def train(
     columns : ndarray
         Where each of its classes stands in `classes`.
     """
-    estimator, y = space.estimator, in_row_order(labels)
+    if task.has_tags:
+        return _train_tags(space, task, previous)
+    estimator, labels, classes = space.estimator, task.labels, task.classes
+    y = in_row_order(labels)
     if is_frozen(estimator):
         return estimator, np.searchsorted(classes, estimator.classes_)
     codes = np.searchsorted(classes, y) if y.size else np.empty(0, dtype=int)
@@ -62,7 +58,7 @@ def train(
     if ends_in_embedding(estimator) and n_teachable > 1:
         n_rows = count_rows(space.rows)
         target = y if len(y) == n_rows else aligned(labels, n_rows)
-        fitted = _train_embedding(space, labels, target, parameters, previous)
+        fitted = _train_embedding(space, task, target, previous)
         return fitted, np.arange(len(classes))
     if not seen.size:
         return None, seen
@@ -76,15 +72,12 @@ def train(
     return clone(estimator).fit(labelled.take(), y), seen
 
 
-def train_tags(
-    space: PoolFeatures,
-    labels: Labels,
-    classes: np.ndarray,
-    parameters: dict[str, Any],
-    previous: Any = None,
+def _train_tags(
+    space: PoolFeatures, task: Task, previous: Any
 ) -> tuple[Any, np.ndarray]:
     """As `train`, for rows that each have a set of tags."""
-    estimator, every = space.estimator, np.arange(len(classes))
+    estimator, labels, classes = space.estimator, task.labels, task.classes
+    every = np.arange(len(classes))
     if is_frozen(estimator):
         return estimator, every
     y = as_target(labels, classes, has_tags=True)
@@ -92,7 +85,7 @@ def train_tags(
     if ends_in_embedding(estimator) and len(classes) > 1:
         target = np.full((count_rows(space.rows), len(classes)), -1)
         target[labelled.positions] = y
-        return _train_embedding(space, labels, target, parameters, previous), every
+        return _train_embedding(space, task, target, previous), every
     if not labels:
         return None, every[:0]
     # Most classifiers refuse a constant column, and read a single one as two classes.
@@ -117,23 +110,21 @@ def may_lack_labels(error: Exception, space: PoolFeatures, labels: Labels) -> bo
     """
     if not isinstance(error, ValueError) or isinstance(error, TypeError):
         return False
-    rows = (y if isinstance(y, tuple) else [y] for y in labels.values())
-    counts = Counter(label for row in rows for label in row)
+    counts = Counter(all_members(labels.values()))
     is_scarce = bool(counts) and min(counts.values()) < _ENOUGH_TO_FIT
     return is_scarce and not space.feeds_embedding
 
 
-def _train_embedding(
-    space: PoolFeatures,
-    labels: Labels,
-    y: Any,
-    parameters: dict[str, Any],
-    previous: Any,
-) -> Any:
+def _train_embedding(space: PoolFeatures, task: Task, y: Any, previous: Any) -> Any:
     """Fit a HeteroEmbeddingClassifier, and whatever holds it, on all the rows."""
     estimator = clone(space.rest)
     parts = unwrap(estimator)
-    parts.last_step.set_params(**parameters)
+    labels, final = task.labels, parts.last_step
+    final.set_params(classes=task.classes.tolist() if task.has_tags else task.named)
+    if task.descriptions:
+        final.set_params(label_terms={**(final.label_terms or {}), **task.descriptions})
+    if task.has_answers and len(labels) == len(y):
+        final.set_params(evidence=_without_neighbors(final.evidence))
     search = next(filter(is_search, parts.wrappers), None)
     given_cv = getattr(search, "cv", None)
     if search is not None:
@@ -143,9 +134,9 @@ def _train_embedding(
             search.cv, estimator = given_cv, _without(search, estimator)
         elif (known := in_row_order(labels)).dtype.kind in "biuf" and y.ndim == 1:
             # Metrics cannot read numbers from an object array.
-            mark = min(int(min(known)), *_numbers(parameters["classes"]), 0) - 1
+            mark = min(int(min(known)), *_numbers(task.named), 0) - 1
             y = aligned(labels, len(y), mark) if known.dtype != bool else y
-            parts.last_step.set_params(missing_label=mark)
+            final.set_params(missing_label=mark)
     elif not parts.wrappers and estimator.warm_start:
         last = last_step(previous)
         if isinstance(last, HeteroEmbeddingClassifier):
@@ -163,6 +154,14 @@ def _train_embedding(
     if search is not None:
         search.cv = given_cv
     return space.around(estimator)
+
+
+def _without_neighbors(evidence: Any) -> Any:
+    """Neighbours need a pool, which is no reason to refuse its last answers."""
+    if evidence is None or evidence == "auto":
+        return evidence
+    kinds = [evidence] if isinstance(evidence, str) else evidence
+    return [kind for kind in kinds if kind != "neighbors"] or None
 
 
 def _numbers(classes: Any) -> list[Any]:

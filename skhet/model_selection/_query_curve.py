@@ -13,17 +13,18 @@ from sklearn.utils.parallel import Parallel, delayed
 from skhet import active
 from skhet.active._answers import read_seeds
 from skhet.active._estimators import setting
-from skhet.active._model import find_classes
-from skhet.active._rounds import as_answers, simulated_rounds
-from skhet.active._rows import Selection, hold_rows
-from skhet.active._session import Session
-from skhet.active._store import (
-    LabelStore,
+from skhet.active._identity import RowIndex
+from skhet.active._log import (
+    LabelLog,
     aligned,
     in_row_order,
     indicators,
     label_array,
 )
+from skhet.active._rounds import as_answers, simulated_rounds
+from skhet.active._rows import Selection, hold_rows
+from skhet.active._session import Session
+from skhet.active._task import find_task
 from skhet.model_selection._split import LabeledKFold
 
 
@@ -100,21 +101,22 @@ def query_curve(
         raise TypeError(f"scoring must be one scorer; got {scoring!r}.")
     scorer = check_scoring(learner, scoring)
     missing_label = setting(learner, "missing_label")
-    truth = read_seeds(hold_rows(X), y, setting(learner, "classes"), missing_label)
+    rows = hold_rows(X)
+    truth = LabelLog(RowIndex(rows), read_seeds(learner, rows, y))
     if truth.has_tags:
         # Every fold must predict the same columns.
-        learner.set_params(classes=find_classes(learner, truth)[0])
+        learner.set_params(classes=find_task(learner, truth).classes)
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
             missing_label=missing_label,
             random_state=learner.random_state,
         )
-    labels: Any = in_row_order(truth.seeds)
+    labels: Any = in_row_order(truth.training)
     if len(labels) < len(truth):
-        labels = aligned(truth.seeds, len(truth), missing_label)
+        labels = aligned(truth.training, len(truth), missing_label)
     if truth.has_tags:
-        labels = as_answers(map(truth.seeds.get, range(len(truth))))
+        labels = as_answers(map(truth.training.get, range(len(truth))))
     splits = check_cv(cv).split(truth.rows, labels, groups)
     folds = Parallel(n_jobs=n_jobs)(
         delayed(_fold_curves)(clone(learner), named, truth, *split, scorer)
@@ -147,20 +149,20 @@ def _name(strategy: Any) -> str:
 def _fold_curves(
     learner: Any,
     strategies: dict[str, Any],
-    truth: LabelStore,
+    truth: LabelLog,
     train: np.ndarray,
     test: np.ndarray,
     scorer: Any,
 ) -> dict[str, dict[int, float]]:
     """Return each strategy's scores, by the number of labels."""
-    test = np.array([row for row in test if row in truth.seeds])
+    test = np.array([row for row in test if row in truth.training])
     if not test.size:
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
     X_test = Selection(truth.rows, test).take()
-    y_test = label_array(truth.seeds[row] for row in test)
+    y_test = label_array(truth.training[row] for row in test)
     if truth.has_tags:
         y_test = indicators(y_test, learner.classes)
-    y_train = as_answers(map(truth.seeds.get, train))
+    y_train = as_answers(map(truth.training.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
     hidden = learner._start(X_train, y_train, hide=True)
     zero_shot = {}
@@ -170,7 +172,8 @@ def _fold_curves(
     start, curves = learner._session, {}
     for name, strategy in strategies.items():
         learner.query_strategy = strategy
-        learner._live = Session(start.store, start.model)
+        log = LabelLog(start.log.index, start.log.seeds)
+        learner._live = Session(log, start.model, is_simulated=True)
         curves[name] = zero_shot | {
             n_labels: scorer(learner, X_test, y_test)
             for n_labels in simulated_rounds(learner, hidden)

@@ -50,6 +50,24 @@ def test_it_reads_any_case_and_prefixes_until_the_budget(learner, typing, capsys
     assert "[1/5]" in shown and "Likeliest: " in shown.split("[5/5]")[1]
 
 
+def test_enter_digits_and_parts_of_names(learner, typing, capsys):
+    learner.label([0, 30, 60], ["art", "finance", "sport"])
+    chances = learner.suggestions(learner.query(annotator="a")[0][:2])
+    typing("", "2", "in", "wine", "ort")
+    best, second = chances.iloc[0].idxmax(), chances.iloc[1].nlargest(2).index[1]
+    given = learner.annotate(annotator="a").answers()[3:]
+    assert given["label"].tolist() == [best, second, "fine_wine", "sport"]
+    assert set(given["annotator"]) == {"a"}
+    shown = capsys.readouterr().out
+    assert f"[1] {best}" in shown and "'in' could be finance, fine_wine" in shown
+
+
+def test_a_digit_that_is_a_class_picks_no_suggestion(learner, blobs, typing):
+    typing("1", "2", "3")
+    learner.set_params(classes=None).fit(blobs[0]).label([0, 30, 60], [3, 1, 2])
+    assert answers(learner.annotate())[3:] == [1, 2, 3]
+
+
 def test_it_asks_again_after_a_slip(learner, typing, capsys):
     first = learner.query()[0][0]
     typing("fin", "sprot", "sprot", "", "/what", "/add", "/undo", "/classes", "sport")

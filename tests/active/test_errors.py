@@ -17,6 +17,7 @@ INVALID = {
     "missing_label": [[-1]],
     "pos_label": [["art"]],
     "journal": [3, "", ":memory:"],
+    "id_column": ["ticket"],
     "verbose": [-1, "loud"],
     "random_state": ["seed", -1],
 }

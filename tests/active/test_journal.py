@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from skhet import ProactiveLearner
-from skhet.active._keys import row_keys
+from skhet.active._identity import row_keys
 from skhet.model_selection import query_curve
 
 needs_fork = pytest.mark.skipif(
@@ -68,14 +68,6 @@ def test_answers_without_a_row_are_kept(learner, blobs):
         learner.fit(X[2:])
     learner.label(0, "art")
     assert learner.fit(X).queried_indices_.tolist() == [0, 1, 30, 31, 2]
-
-
-def test_keys_are_those_of_format_1():
-    """Journals that exist hold these numbers."""
-    frame = pd.DataFrame({"text": ["é  a", None], "n": [1, 2], "x": [0.5, np.nan]})
-    assert row_keys(frame).tolist() == [10922869269141714396, 10749718592825476397]
-    assert row_keys(["a text"]).tolist() == [172303794373742275]
-    assert row_keys(np.array([[0, 1.5]])).tolist() == [15804490904214312250]
 
 
 def test_keys_do_not_depend_on_the_container(mixed_table):
@@ -180,21 +172,25 @@ def start(learner, X, rows):
 
 
 @needs_fork
-def test_a_killed_process_loses_no_answer(learner):
+def test_two_killed_writers_lose_no_answer(learner):
     random = np.random.RandomState(0)
-    X, n_kept = random.randn(2000, 2), 0
-    for _ in range(8):
-        process, n_done = start(learner, X, range(n_kept, len(X)))
-        while process.is_alive() and not n_done.value:
+    X, n_kept = random.randn(4000, 2), [0, 0]
+    for _ in range(6):
+        writers = [start(learner, X, range(i + 2 * n_kept[i], 4000, 2)) for i in (0, 1)]
+        while any(each.is_alive() and not n_done.value for each, n_done in writers):
             time.sleep(0.005)
-        time.sleep(random.uniform(0, 0.05))
-        process.kill()
-        process.join()
-        kept = clone(learner).fit(X).y_training
-        # The one more is an answer whose refit was cut short.
-        assert n_done.value > 0 and len(kept) - n_kept - n_done.value in (0, 1)
-        n_kept = len(kept)
-        assert_array_equal(kept, np.arange(n_kept) % 3)
+        for process, _ in writers:
+            time.sleep(random.uniform(0, 0.03))
+            process.kill()
+            process.join()
+        answers = clone(learner).fit(X).answers()
+        assert_array_equal(answers["label"], answers["row"] % 3)
+        for i, (_, n_done) in enumerate(writers):
+            kept = answers["row"][answers["row"] % 2 == i]
+            # The one more is an answer whose refit was cut short.
+            assert n_done.value > 0 and len(kept) - n_kept[i] - n_done.value in (0, 1)
+            n_kept[i] = len(kept)
+            assert_array_equal(kept, i + 2 * np.arange(len(kept)))
 
 
 @needs_fork
@@ -241,17 +237,75 @@ def test_answers_outside_the_classes_wait_for_their_correction(learner, blobs):
         assert len(learner.query()[0]) == 10
     with pytest.warns(UserWarning, match=message):
         learner.fit(X)
-    assert learner.labels_[rows].tolist() == [None, None, None, "art", "finance"]
-    assert len(read_answers(learner)) == 5
+    assert learner.labels_[rows].tolist() == ["finance", None, None, "art", "finance"]
+    assert len(read_answers(learner)) == 6
     learner.label(0, y[0]).unlabel(1).add_class("chess")
     for each in (learner, clone(learner).fit(X)):
         assert each.labels_[rows].tolist() == ["art", None, "chess", "art", "finance"]
 
 
-def test_the_manuals_way_to_remove_an_added_class(learner, blobs):
-    learner.fit(blobs[0]).label(0, "art").add_class("sprot")
-    with closing(sqlite3.connect(learner.journal)) as connection, connection:
-        connection.execute(
-            """DELETE FROM events WHERE action = 'add_class' AND label = '"sprot"'"""
-        )
-    assert learner.fit(blobs[0]).classes_.tolist() == ["art"]
+def test_a_second_task_is_refused(learner, blobs, few):
+    X, y = blobs
+    learner.set_params(classes=["yes", "no"]).fit(X)  # no answer has bound it yet
+    learner.set_params(classes=None).fit(X, few).label([1, 31], y[[1, 31]])
+    moods = np.where(few == "art", "glad", np.where(few == "sport", "sad", None))
+    for classes, seeds in [
+        (["glad", "sad", "art"], None),
+        (None, moods),
+        (["art", "sport"], np.full((90, 2), np.nan)),
+    ]:
+        with pytest.raises(ValueError, match="belongs to another task"):
+            ProactiveLearner(classes=classes, journal=learner.journal).fit(X, seeds)
+    assert learner.set_params(classes=[*set(y), "golf"]).fit(X).labels_[1] == "art"
+
+
+def test_a_learner_that_is_loaded_elsewhere_starts_no_journal(
+    learner, blobs, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    learner.set_params(journal="answers.db").fit(blobs[0]).label(0, "art")
+    saved = pickle.dumps(learner)
+    learner.label(1, "art")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert len(pickle.loads(saved).answers()) == 2
+    (tmp_path / "answers.db").rename(tmp_path / "moved.db")
+    for each in pickle.loads(saved), learner:
+        with pytest.raises(OSError, match=r"[Mm]ove"):
+            each.query()
+    assert not list(tmp_path.glob("**/answers.db"))
+    learner.set_params(journal=tmp_path / "moved.db").label(2, "art")
+    assert len(read_answers(learner)) == 3
+
+
+def test_an_answer_that_could_not_be_written_is_written_later(learner, blobs, tmp_path):
+    learner.fit(blobs[0]).journal.rename(tmp_path / "away")
+    with pytest.raises(OSError, match="Cannot use the journal"):
+        learner.label(0, "art")
+    (tmp_path / "away").rename(learner.journal)
+    assert len(read_answers(learner.label(1, "art"))) == 2
+
+
+def test_a_reader_blocks_no_answer(learner, blobs, monkeypatch):
+    monkeypatch.setattr("skhet.active._journal._WAIT_SECONDS", 0)
+    learner.fit(blobs[0]).label([0, 1], ["art", "art"])
+    with closing(sqlite3.connect(learner.journal)) as connection:
+        connection.execute("BEGIN")
+        connection.execute("SELECT * FROM events").fetchone()
+        assert len(clone(learner).fit(blobs[0]).label(2, "art").answers()) == 3
+
+
+def test_a_file_that_is_cut_off_is_called_damaged(learner, blobs):
+    whole = learner.fit(blobs[0]).label(range(90), blobs[1]).journal.read_bytes()
+    for length in (1, 512, 4096, len(whole) - 4096, len(whole) - 512, len(whole) - 1):
+        learner.journal.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="damaged"):
+            learner.fit(blobs[0])
+        assert learner.journal.read_bytes() == whole[:length]
+
+
+@needs_fork
+def test_only_its_owner_can_read_it_unless_they_allow_more(learner, blobs):
+    assert learner.fit(blobs[0]).journal.stat().st_mode & 0o777 == 0o600
+    learner.journal.chmod(0o664)
+    assert learner.fit(blobs[0]).label(0, "a").journal.stat().st_mode & 0o777 == 0o664

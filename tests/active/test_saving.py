@@ -17,7 +17,7 @@ from sklearn.compose import make_column_transformer
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.active import coverage
 from skhet.active._frames import pack_rows, unpack_rows
-from skhet.active._keys import row_keys
+from skhet.active._identity import row_keys
 
 
 def through_pickle(learner):

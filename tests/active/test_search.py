@@ -87,7 +87,7 @@ def test_another_classifier_ranks_by_its_own_probability(rare):
 )
 def test_a_pos_label_that_cannot_be_found_is_refused(parameters, rare):
     with pytest.raises(ValueError, match="pos_label"):
-        searcher(**parameters).fit(rare[0]).label(0, "art").query()
+        searcher(**parameters).fit(rare[0], ["art"] + [None] * 69).query()
 
 
 @pytest.mark.parametrize(("n_after", "expected"), [(200, False), (400, True)])

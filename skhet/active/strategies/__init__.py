@@ -30,7 +30,7 @@ _NAMES = {function.__name__.lower(): function for function in _OURS}
 def find_strategy(learner: Any, **options: Any) -> tuple[Strategy, int | None]:
     """Return the learner's `query_strategy`, and the batch size preset in it."""
     # modAL imports torch, so it waits until there is a learner.
-    from skhet.active.strategies._modal import MODAL_NAMES, adapt
+    from skhet.active._modal import MODAL_NAMES, adapt
 
     given, names = learner.query_strategy, _NAMES | MODAL_NAMES
     if not (callable(given) or (isinstance(given, str) and given in names)):

@@ -1,6 +1,5 @@
 """The contract of a query strategy, and what it may know about the rows on offer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,18 +8,24 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._pipelines import last_step
 from skhet._validation import check_count
-from skhet.active._estimators import check_readable, ends_in_embedding, or_default
+from skhet.active._estimators import (
+    check_readable,
+    draw_seed,
+    ends_in_embedding,
+    ignored_columns,
+    or_default,
+)
 from skhet.active._features import PoolFeatures
-from skhet.active._keys import RowIndex, row_keys
+from skhet.active._identity import RowIndex, row_keys
+from skhet.active._log import Labels
 from skhet.active._model import Model
-from skhet.active._rows import Selection, check_alike, hold_rows
-from skhet.active._store import Labels
-from skhet.data._rows import BATCH_ROWS, count_rows
+from skhet.active._rows import Selection, check_alike, hold_rows, is_frame
+from skhet.active._task import Task
+from skhet.data._rows import count_rows
 
 # Positions among the candidates, best first, and their scores if there are any.
 Picks = tuple[np.ndarray, Any]
@@ -34,6 +39,7 @@ class Candidates:
     model: Model
     pool: Selection
     keys: np.ndarray  # of the pool's rows
+    pending: tuple[int, ...] = ()  # held rows that others are about to label
 
     def __len__(self) -> int:
         return len(self.pool)
@@ -45,7 +51,7 @@ class Candidates:
 
     @property
     def labels(self) -> Labels:
-        return self.model.labels or {}
+        return self.model.task.labels
 
     @property
     def labelled(self) -> Selection:
@@ -76,7 +82,7 @@ class Candidates:
 
     def probabilities(self, selection: Selection) -> np.ndarray:
         """Return each row's probability of each learnt class or tag."""
-        return in_batches(self.model.probabilities, selection)[:, self.model.columns]
+        return self.model.probabilities(selection)[:, self.model.columns]
 
     def distributions(self, selection: Selection) -> np.ndarray:
         """Return the distribution of each row over the learnt classes.
@@ -142,43 +148,46 @@ def best_first(scores: np.ndarray, n_instances: int) -> Picks:
     return best, scores[best]
 
 
-def in_batches(
-    function: Callable[[Selection], np.ndarray], selection: Selection
-) -> np.ndarray:
-    """Apply a row-wise function without expanding all rows at once."""
-    batches = gen_batches(len(selection), BATCH_ROWS)
-    return np.concatenate([function(selection[batch]) for batch in batches])
+def held_candidates(
+    learner: Any, claimed: Any = (), passed: Any = (), may_ask: Any = None
+) -> Candidates:
+    """Offer the learner's own pool, or the part of it at the positions `may_ask`.
 
-
-def draw_seed(random_state: Any) -> int:
-    """Return the one integer from which all of a learner's chance follows."""
-    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
-
-
-def held_candidates(learner: Any, may_ask: np.ndarray | None = None) -> Candidates:
-    """Offer the learner's own pool, less what others have answered meanwhile."""
+    Rows whose keys others have `claimed`, or that were `passed` over, are left out.
+    """
     session = learner._session
+    model = session.current_model(learner)
     with session.lock:
-        session.sync(learner)
-        model, pool = session.current_model(learner), session.on_offer(may_ask)
-        return Candidates(learner, model, pool, session.store.keys[pool.positions])
+        index, pool = session.log.index, session.log.pool
+    pending = index.distinct(pool[~index.unlike(claimed)[pool]])
+    pool = pool[index.unlike([*claimed, *passed])[pool]]
+    pool = pool if may_ask is None else np.intersect1d(pool, may_ask)
+    selection = Selection(index.rows, pool)
+    return Candidates(learner, model, selection, index.keys[pool], tuple(pending))
 
 
 def offer(learner: Any, X: Any) -> Candidates:
     """Offer the rows `X`, which the learner does not hold."""
     rows, estimator = hold_rows(X, "X_pool"), or_default(learner.estimator)
     if session := vars(learner).get("_live"):
-        model, taken = session.current_model(learner), session.store.taken_keys
+        model = session.current_model(learner)
+        with session.lock:
+            taken, ignored = session.log.taken, session.log.index.ignored
     else:
-        model = _model_of_modal(learner, estimator, rows)
-        taken = row_keys(model.space.rows)
+        model, ignored = _model_of_modal(learner, estimator, rows), ()
+        taken = Selection.all_of(model.space.rows).positions
     if count_rows(rows):
         check_readable(estimator, rows, "X_pool")
         if count_rows(model.space.rows):
             check_alike(model.space.rows, rows, "X_pool")
-    index = RowIndex(rows)
+    if ignored and is_frame(rows):
+        # A column that is constant in the held rows may vary in these.
+        ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))
+    index = RowIndex(rows, ignored if is_frame(rows) else ())
     # modAL's loop runs until the caller's pool is empty, and needs a row each time.
-    is_new = index.unlike(taken)
+    is_new = index.unlike(
+        row_keys(Selection(model.space.rows, taken).take(), index.ignored)
+    )
     may_ask = is_new if is_new.any() else ~index.is_empty
     pool = Selection(rows, np.flatnonzero(may_ask))
     return Candidates(learner, model, pool, index.keys[may_ask])
@@ -191,12 +200,12 @@ def _model_of_modal(learner: Any, estimator: Any, pool: Any) -> Model:
         rows = hold_rows(learner.X_training)
         labels = dict(enumerate(np.ravel(learner.y_training).tolist()))
     seed = draw_seed(getattr(learner, "random_state", None))
-    model = Model(PoolFeatures(estimator, rows, seed), np.empty(0), labels=labels)
+    model = Model(
+        PoolFeatures(estimator, rows, seed), Task(np.empty(0), None, False, labels)
+    )
     try:
         check_is_fitted(estimator)
     except NotFittedError:
         return model
-    classes = estimator.classes_
-    return replace(
-        model, classes=classes, fitted=estimator, columns=np.arange(len(classes))
-    )
+    task = model.task._replace(classes=estimator.classes_)
+    return Model(model.space, task, estimator, np.arange(len(task.classes)))

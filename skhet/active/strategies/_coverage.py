@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skhet._persistence import public
-from skhet.active.strategies._base import Candidates, Picks, Strategy, in_batches
+from skhet.active._model import in_batches
+from skhet.active._rows import Selection
+from skhet.active.strategies._base import Candidates, Picks, Strategy
 
 _KERNEL_WIDTH = 0.2
 _UNCERTAINTY_FLOOR = 0.05
@@ -100,6 +102,10 @@ def _targets(
         weights = doubt(candidates.probabilities(rows))
     if candidates.labels:
         covered = covered_by(candidates.space.diffused(candidates.labelled), targets)
+    if candidates.pending:
+        pending = Selection(rows.rows, np.array(candidates.pending))
+        nearness = covered_by(candidates.space.diffused(pending), targets)
+        covered = np.maximum(covered, nearness)
     return targets, (weights / weights.sum()).astype(np.float32), covered
 
 

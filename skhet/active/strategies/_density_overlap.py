@@ -10,8 +10,9 @@ from sklearn.utils.extmath import row_norms
 from skhet._persistence import public
 from skhet._pipelines import last_step
 from skhet._validation import check_number, check_option
+from skhet.active._model import in_batches
 from skhet.active._rows import Selection
-from skhet.active.strategies._base import Candidates, Strategy, in_batches
+from skhet.active.strategies._base import Candidates, Strategy
 from skhet.active.strategies._entropy import ProjectionEntropy, check_projection
 from skhet.data._domain import as_domains
 from skhet.embedding._protocol import source_projection

@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from skhet._persistence import public
 from skhet._pipelines import last_step
 from skhet.active._estimators import ends_in_embedding, or_default
+from skhet.active._model import in_batches
 from skhet.active._rows import Selection
-from skhet.active.strategies._base import Candidates, Strategy, in_batches
+from skhet.active.strategies._base import Candidates, Strategy
 
 
 @public("skhet.active")

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from skhet._pipelines import last_step
 from skhet.active._estimators import ends_in_embedding, is_frozen, or_default, setting
-from skhet.active.strategies._base import Candidates, Strategy, in_batches
+from skhet.active._model import in_batches
+from skhet.active.strategies._base import Candidates, Strategy
 from skhet.active.strategies._relevance import (
     PoolStatistics,
     column_scales,
@@ -36,7 +37,7 @@ class Search(Strategy):
         if _has_example(candidates) and (is_ours or not _is_learnt(candidates)):
             return _relevance(candidates)
         column = model.classes.tolist().index(candidates.learner.pos_label)
-        return in_batches(model.probabilities, candidates.pool)[:, column]
+        return model.probabilities(candidates.pool)[:, column]
 
 
 def check_pos_label(learner: Any, classes: np.ndarray) -> None:

@@ -1,19 +1,24 @@
-"""modAL's query strategies, and any function in their form."""
+"""All that touches modAL: its learner, its strategies, and functions in their form."""
 
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from modAL import uncertainty
 from modAL.batch import uncertainty_batch_sampling
+from modAL.models import ActiveLearner
 from scipy import sparse
 
-from skhet.active._answers import read_positions
-from skhet.active._rows import Selection
+from skhet._persistence import restored_on_error
+from skhet._pipelines import unwrap
+from skhet.active._answers import as_batch, read_answers, read_positions
+from skhet.active._log import Event, as_target
+from skhet.active._rows import Selection, hold_rows
+from skhet.active._session import by
 from skhet.active.strategies._base import Candidates, Picks, Strategy
 from skhet.data._rows import as_matrix, check_rows, count_rows
 
@@ -39,6 +44,91 @@ _UNSUPPORTED = {
     "SVM_binary_minimum": "reads a fitted `estimator`. Use 'margin', which for tags "
     "offers the rows that are closest to any tag's boundary.",
 }
+_BAGGING = "give the learner an ensemble such as BaggingClassifier as its estimator"
+_ALTERNATIVES = {
+    "bootstrap": _BAGGING,
+    "only_new": "call fit with the new rows to forget the others",
+}
+
+
+def refuse_options(options: dict[str, Any]) -> None:
+    """Refuse the keywords of modAL's `fit` and `teach`, unless they are False."""
+    for name, value in options.items():
+        if name not in _ALTERNATIVES or value:
+            cure = _ALTERNATIVES.get(name, "set parameters on its estimator")
+            raise TypeError(f"ProactiveLearner does not take {name}=. Instead, {cure}.")
+
+
+class ModALLearner(ActiveLearner):
+    """modAL's own methods fail on scikit-learn 1.8, and fit the estimator in place."""
+
+    on_transformed = False
+
+    def teach(self, X: Any, y: Any, **modal_options: Any) -> Self:
+        """Append labelled rows and refit, as in modAL. No `fit` need come first.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of str
+            The new rows. A pool row that equals one of them is skipped from now on.
+        y : array-like of shape (n_samples,)
+            Their labels. A row with none joins the pool.
+        **modal_options : dict
+            modAL's `bootstrap` and the like, which are refused with an alternative.
+
+        Returns
+        -------
+        self : object
+            The learner.
+        """
+        refuse_options(modal_options)
+        if not self.__sklearn_is_fitted__():
+            n_rows = count_rows(hold_rows(X))
+            y = y if y is None else as_batch(y, n_rows, has_tags=False)
+            if self.journal is not None:
+                # A journal takes answers, but not the labels that `fit` is given.
+                with restored_on_error(self):
+                    return self.fit(X).label(np.arange(n_rows), y)
+            with restored_on_error(self):
+                self._start(X, y, hide=False, strict=False)
+            return self
+        session, new = self._session, hold_rows(X)
+        session.check_rows(self, new)
+        who = session.person(None)
+        with session.fit_lock:
+            with session.synced(self) as log:
+                positions, pool = len(log) + np.arange(count_rows(new)), log.pool
+                # Invalid labels must leave no row behind.
+                taught = list(read_answers(self, log, positions, y)[0])
+            session.append(self, new)
+            session.answer(self, positions, y, who)
+            keys = session.log.index.keys
+            copies = session.log.index.distinct(pool[np.isin(keys[pool], keys[taught])])
+            session.record(self, by(who, [Event("skip", r) for r in copies.tolist()]))
+            session.current_model(self)
+        return self
+
+    def transform_without_estimating(self, X: Any) -> Any:
+        """Return `X` after all steps of a Pipeline but the last, as in modAL."""
+        return unwrap(self._predictor().fitted).transform(X)
+
+    @property
+    def X_training(self) -> Any:
+        return None if self.y_training is None else self._session.log.labelled.take()
+
+    @property
+    def y_training(self) -> np.ndarray | None:
+        if not (self.__sklearn_is_fitted__() and self._session.log.training):
+            return None
+        return as_target(self._session.labels, self.classes_, self.multilabel_)
+
+    def _in_a_committee(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"A ProactiveLearner cannot be part of a Committee. Instead, {_BAGGING}."
+        )
+
+    # All that modAL's Committee calls to teach its members.
+    _add_training_data = _fit_to_known = _fit_on_new = _in_a_committee
 
 
 def adapt(function: Callable[..., Any], options: dict[str, Any]) -> Strategy:

@@ -1,57 +1,61 @@
-"""A 64-bit key for each row's content, whatever its position, index or container.
+"""Journals of version 1, which knew a row by one key of all its columns.
 
-Journals hold these keys, so their definition is part of that format. A cell's code is
+A cell's code is
 the float64 bits of a number, or a BLAKE2 hash of anything else as text, whatever its
 spacing and Unicode form. A row's key is the sum of its cells' codes, each scrambled
 with its column. Zeros add nothing, which makes sparse and dense rows agree.
 """
 
 import json
+import stat
 import unicodedata
 from datetime import datetime
-from functools import cached_property
 from hashlib import blake2b
 from numbers import Integral, Real
 from typing import Any
 
-import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet.active._rows import column_names, is_frame, is_table
+from skhet.active._rows import cell_columns, column_names, is_frame, is_table
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
-_BLOCK_CELLS = 50_000
 
 
-class RowIndex:
-    """The keys of some rows, and the way back from a key to a position."""
+def upgrade_version_1(connection: Any, schema: list[str], path: Any) -> None:
+    """Rebuild the tables, inside the caller's transaction.
 
-    def __init__(self, rows: Any, keys: np.ndarray | None = None) -> None:
-        self.keys = row_keys(rows) if keys is None else keys
-        self.is_empty = self.keys == empty_key(rows)
+    A row keeps its old key, with no layout, until a learner that holds it finds it.
+    """
+    for statement in [
+        "DROP VIEW IF EXISTS answers",
+        "ALTER TABLE events RENAME TO old",
+        *schema,
+        """INSERT INTO rows (content, row_key, position, copy, n_copies)
+            SELECT max(content), row_key, max(position), copy, 1 FROM old
+            WHERE row_key IS NOT NULL GROUP BY row_key, copy""",
+        """INSERT INTO events
+            SELECT old.id, time, action, old.position, label, batch, step, NULL, '',
+                rows.id
+            FROM old LEFT JOIN rows USING (row_key, copy)""",
+        "DROP TABLE old",
+    ]:
+        connection.execute(statement)
+    # Those who shared the file have let others write to it. Reading was the default.
+    if not path.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        path.chmod(0o600)
 
-    @cached_property
-    def copies(self) -> np.ndarray:
-        return copy_numbers(self.keys)
 
-    @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(self.keys, kind="stable")
-        return order, self.keys[order]
-
-    def find(self, key: int, copy: int) -> int | None:
-        """Return the position of that copy of a row, or of its last one, or None."""
-        order, keys = self._sorted
-        start = keys.searchsorted(np.uint64(key), "left")
-        stop = keys.searchsorted(np.uint64(key), "right")
-        return int(order[min(start + copy, stop - 1)]) if stop > start else None
-
-    def unlike(self, keys: np.ndarray) -> np.ndarray:
-        """Return the mask of the rows that are not empty and have none of the keys."""
-        return ~(self.is_empty | pd.Series(self.keys).isin(keys).to_numpy())
+def find_version_1_rows(rows: Any, records: list[Any]) -> list[int | None]:
+    """Return the position of each record's copy of a row, or of its last one."""
+    keys = row_keys(rows)
+    found = [np.flatnonzero(keys == np.uint64(int(r.key, 16))) for r in records]
+    return [
+        int(copies[min(record.copy, copies.size - 1)]) if copies.size else None
+        for record, copies in zip(records, found, strict=True)
+    ]
 
 
 def row_keys(rows: Any) -> np.ndarray:
@@ -61,31 +65,10 @@ def row_keys(rows: Any) -> np.ndarray:
         terms = _scramble(_codes(rows.data), salts[rows.indices])
         sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
         return np.diff(sums[rows.indptr])
-    if isinstance(rows, np.ndarray):
-        cells = rows.reshape(len(rows), len(salts))
-        keys, step = (
-            np.empty(len(rows), np.uint64),
-            1 + _BLOCK_CELLS // (len(salts) + 1),
-        )
-        for start in range(0, len(rows), step):
-            block = slice(start, start + step)
-            keys[block] = _scramble(_codes(cells[block]), salts).sum(axis=1)
-        return keys
     keys = np.zeros(len(rows), np.uint64)
-    for column, salt in zip(_columns(rows), salts, strict=True):
+    for column, salt in zip(cell_columns(rows), salts, strict=True):
         keys += _scramble(_codes(column), salt)
     return keys
-
-
-def empty_key(rows: Any) -> np.uint64:
-    """Return the key of an empty text, or of a row that has only gaps."""
-    salts = _salts(rows)
-    return _scramble(np.full_like(salts, _GAP), salts).sum()
-
-
-def copy_numbers(keys: np.ndarray) -> np.ndarray:
-    """Number the rows of each key 0, 1, 2, ... in their order."""
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
 
 
 def _salts(rows: Any) -> np.ndarray:
@@ -96,25 +79,6 @@ def _salts(rows: Any) -> np.ndarray:
         if isinstance(name, str):
             salts[position] = _hash(name)
     return salts
-
-
-def _columns(rows: Any) -> list[np.ndarray]:
-    if isinstance(rows, pd.DataFrame):
-        columns = [column for _, column in rows.items()]
-    elif is_frame(rows):
-        columns = [
-            column.to_numpy() if column.dtype.is_float() else column.to_list()
-            for column in nw.from_native(rows).iter_columns()
-        ]
-    else:
-        columns = [rows]
-    return [
-        np.asarray(column)
-        if isinstance(dtype := getattr(column, "dtype", None), np.dtype)
-        and dtype.kind in "biuf"
-        else np.fromiter(column, dtype=object, count=len(column))
-        for column in columns
-    ]
 
 
 def _codes(cells: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Migrations of the files that earlier releases saved."""

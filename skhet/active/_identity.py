@@ -1,0 +1,310 @@
+"""Which rows are copies of each other, and how a journal finds a row again.
+
+Both work on a 64-bit code for each cell: the float64 bits of a number, or a BLAKE2 hash
+of a text in one case and spacing. A *key* sums a row's codes, and tells copies. The
+journal holds *loose* codes, which also outlast a trip through CSV or a spreadsheet;
+their definition is part of its format.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from functools import cache, partial
+from hashlib import blake2b
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from skhet.active._rows import cell_columns, column_names, is_frame, is_table
+
+_GAP = 0x7FF8000000000000
+# A spreadsheet keeps 15 digits.
+_LARGEST_EXACT = 10**15
+_BLOCK_CELLS = 50_000
+# The journal knows a wider matrix by whole rows, and not by their cells.
+_MAX_CELLS = 200
+# Twelve bits of an ignored cell tell copies apart, and do not give the cell away.
+_HINT_SHIFT = np.uint64(52)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:[\d:.]+ ?(z|utc|[+-][\d:]+)?)?")
+# What pandas reads as a gap or a truth value.
+_WORDS = {"true": 1, "false": 0} | dict.fromkeys(
+    ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"]
+)
+
+
+class RowIndex:
+    """The keys of some rows. The columns at the positions `ignored` do not count."""
+
+    def __init__(
+        self, rows: Any, ignored: Sequence[int] = (), keys: np.ndarray | None = None
+    ) -> None:
+        self.rows, self.ignored = rows, tuple(ignored)
+        self.keys = row_keys(rows, ignored) if keys is None else keys
+        salts = np.delete(_salts(rows), self.ignored)
+        self.is_empty = self.keys == _scramble(np.full_like(salts, _GAP), salts).sum()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def unlike(self, keys: Any) -> np.ndarray:
+        """Return the mask of the rows that are not empty and have none of the keys."""
+        keys = np.asarray(keys, dtype=np.uint64)
+        return ~(self.is_empty | pd.Series(self.keys).isin(keys).to_numpy())
+
+    def distinct(self, positions: np.ndarray) -> np.ndarray:
+        """Return the first of each row's copies among `positions`."""
+        return positions[~pd.Series(self.keys[positions]).duplicated().to_numpy()]
+
+
+class RowRecord(NamedTuple):
+    """What a journal keeps of a row."""
+
+    columns: str  # JSON: the name and the role, "used", "ignored" or "id", of each
+    cells: bytes  # their loose codes
+    key: str
+    position: int
+    copy: int  # its place among the rows that all of this cannot tell from it
+    n_copies: int
+
+
+class RowFinder:
+    """Describes held rows for a journal, and finds those that it describes."""
+
+    def __init__(self, index: RowIndex, id_position: int | None) -> None:
+        self.index = index
+        self.names, self.codes = _loose_codes(index.rows, id_position)
+        self.id_position = id_position
+        roles = ["used"] * len(self.names)
+        for column in index.ignored:
+            roles[column] = "ignored"
+        if id_position is not None:
+            roles[id_position] = "id"
+        self.columns = json.dumps(list(zip(self.names, roles, strict=True)))
+        self._is_ignored = np.array(roles) == "ignored"
+        self._lookups = {self.columns: _Lookup(self, roles, range(len(roles)))}
+
+    def describe(self, position: int) -> RowRecord:
+        """Return the record of a held row."""
+        codes = self.codes[position]
+        cells = np.where(self._is_ignored, _hints(codes), codes).astype("<u8")
+        key = f"{self.index.keys[position]:016x}"
+        record = RowRecord(self.columns, cells.tobytes(), key, position, 0, 1)
+        alike = self._lookups[self.columns].matches(record)
+        copy = int(alike.searchsorted(position))
+        return record._replace(copy=copy, n_copies=len(alike))
+
+    def find(self, records: list[RowRecord]) -> list[int | None]:
+        """Return the position of each record's row, or None."""
+        for columns in {record.columns for record in records} - self._lookups.keys():
+            cells = np.array([_cells(r) for r in records if r.columns == columns])
+            names, roles = zip(*json.loads(columns), strict=True)
+            self._lookups[columns] = _Lookup(self, roles, self._pair(names, cells))
+        matches = [self._lookups[r.columns].matches(r) for r in records]
+        pairs = list(zip(records, matches, strict=True))
+        is_in_place = all(record.position in found for record, found in pairs)
+        positions: list[int | None] = []
+        for record, found in pairs:
+            lacks_a_column = self._lookups[record.columns].lacks_a_column
+            if is_in_place:
+                positions.append(record.position)
+            elif not found.size or (lacks_a_column and found.size > record.n_copies):
+                positions.append(None)
+            else:
+                positions.append(int(found[min(record.copy, found.size - 1)]))
+        return positions
+
+    def _pair(self, names: Sequence[str | None], cells: np.ndarray) -> list[int | None]:
+        """Return where each recorded column is: by name, or with none by its values."""
+        if (set(names) & set(self.names)) - {None}:
+            where = {name: column for column, name in enumerate(self.names)}
+            return [where.get(name) for name in names]
+        free, paired = list(range(len(self.names))), []
+        for values in map(np.unique, cells.T):
+            shares = [np.isin(values, self.codes[:, own]).mean() for own in free]
+            is_found = max(shares, default=0) > 0.5
+            paired.append(free.pop(int(np.argmax(shares))) if is_found else None)
+        return paired
+
+
+class _Lookup:
+    """The held rows, sorted by the columns that they share with some records."""
+
+    def __init__(self, finder: RowFinder, roles: Sequence[str], places: Any) -> None:
+        def shared(role: str) -> list[tuple[int, int]]:
+            pairs = enumerate(places)
+            return [
+                (i, own) for i, own in pairs if roles[i] == role and own is not None
+            ]
+
+        self._codes, self._keys = finder.codes, finder.index.keys
+        ids = [pair for pair in shared("id") if pair[1] == finder.id_position]
+        # Unlike all others, the codes of the present id column keep their case.
+        self._hinted, used = (
+            [pair for pair in shared(role) if pair[1] != finder.id_position]
+            for role in ("ignored", "used")
+        )
+        self.lacks_a_column = not ids and len(used) < roles.count("used")
+        self._recorded, own = np.array(ids or used, dtype=int).reshape(-1, 2).T
+        sums = _sum_codes(finder.codes[:, own])
+        self._order = np.argsort(sums, kind="stable")
+        self._sums = sums[self._order]
+
+    def matches(self, record: RowRecord) -> np.ndarray:
+        """Return, in order, the rows that match a record and best fit its hints."""
+        cells = _cells(record)
+        if not self._recorded.size:
+            return self._order[:0]
+        wanted = _sum_codes(cells[None, self._recorded])[0]
+        start, stop = (self._sums.searchsorted(wanted, s) for s in ("left", "right"))
+        found = self._order[start:stop]
+        n_hints = (self._keys[found] == np.uint64(int(record.key, 16))).astype(int)
+        for recorded, own in self._hinted:
+            n_hints += _hints(self._codes[found, own]) == cells[recorded]
+        return found[n_hints == n_hints.max(initial=0)]
+
+
+def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.ndarray:
+    """Return the keys of rows. Zeros add nothing, so sparse and dense rows agree."""
+    salts = _salts(rows)
+    if sparse.issparse(rows):
+        terms = _scramble(_codes(rows.data, loose), salts[rows.indices])
+        sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
+        return np.diff(sums[rows.indptr])
+    keys = np.zeros(len(rows), np.uint64)
+    if isinstance(rows, np.ndarray) and len(rows) and not ignored:
+        cells = rows.reshape(len(rows), len(salts))
+        for block in gen_batches(len(rows), 1 + _BLOCK_CELLS // (len(salts) + 1)):
+            keys[block] = _scramble(_codes(cells[block], loose), salts).sum(axis=1)
+        return keys
+    for position, column in enumerate(cell_columns(rows)):
+        if position not in ignored:
+            keys += _scramble(_codes(column, loose), salts[position])
+    return keys
+
+
+def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndarray]:
+    """Return the columns' names, which may be None, and a code for each cell."""
+    if not is_frame(rows) and len(_salts(rows)) > _MAX_CELLS:
+        return [None], row_keys(rows, loose=True)[:, None]
+    columns = cell_columns(rows.toarray() if sparse.issparse(rows) else rows)
+    codes = [
+        _codes(column, loose=True, keeps_case=position == id_position)
+        for position, column in enumerate(columns)
+    ]
+    given = column_names(rows) if is_frame(rows) else [None] * len(columns)
+    names = [
+        name.strip().casefold() if isinstance(name, str) else None for name in given
+    ]
+    if len(set(names)) < len(names):
+        names = [None] * len(names)
+    return names, np.column_stack(codes)
+
+
+def _codes(cells: np.ndarray, loose: bool, keeps_case: bool = False) -> np.ndarray:
+    kind = cells.dtype.kind
+    if kind in "bf" or (kind in "iu" and (abs(cells * 1.0) < _LARGEST_EXACT).all()):
+        return _number_codes(cells.astype(np.float64), loose)
+    plain = partial(_plain, loose=loose, keeps_case=keeps_case)
+    plain_text = cache(plain)
+    values = [(plain_text if isinstance(c, str) else plain)(c) for c in cells.flat]
+    is_text = np.array([isinstance(value, bytes) for value in values], dtype=bool)
+    numbers = np.array([0.0 if isinstance(v, bytes) else v for v in values])
+    codes = _number_codes(numbers, loose)
+    digests = b"".join(value for value in values if isinstance(value, bytes))
+    codes[is_text] = np.frombuffer(digests, "<u8")
+    return codes.reshape(cells.shape)
+
+
+def _number_codes(numbers: np.ndarray, loose: bool) -> np.ndarray:
+    if loose:
+        is_exact = (numbers == numbers.round()) & (abs(numbers) < _LARGEST_EXACT)
+        with np.errstate(over="ignore"):
+            numbers = np.where(is_exact, numbers, numbers.astype(np.float32))
+    numbers = numbers + 0.0  # which turns -0.0 into 0.0
+    return np.where(np.isnan(numbers), np.uint64(_GAP), numbers.view(np.uint64))
+
+
+def _plain(cell: Any, *, loose: bool, keeps_case: bool) -> float | bytes:
+    """Return a cell as a number, NaN for a gap, or the digest of its text."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="surrogateescape")
+    if isinstance(cell, str):
+        # Excel's files spell a carriage return so.
+        text = unicodedata.normalize(
+            "NFC", " ".join(cell.replace("_x000D_", " ").split())
+        )
+        cell = _parsed(text) if loose else text
+    if isinstance(cell, str):
+        return _digest(cell if keeps_case else cell.casefold()) if cell else np.nan
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        return _digest(json.dumps(_nested(cell), default=str).casefold())
+    if pd.isna(cell) is True:
+        return np.nan
+    if isinstance(cell, Integral) and abs(int(cell)) >= _LARGEST_EXACT:
+        return _digest(str(cell))
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return float(cell)
+    if isinstance(cell, date | np.datetime64):
+        moment = pd.Timestamp(cell)
+        moment = moment.tz_convert(None) if moment.tz else moment
+        return _digest((moment.round("s") if loose else moment).isoformat())
+    return _digest(str(cell).casefold())
+
+
+def _parsed(text: str) -> Any:
+    """Return the number, date or gap that a text spells, or else the text."""
+    lower = text.lower()
+    with suppress(ValueError):
+        if _NUMBER.fullmatch(lower):
+            return int(text) if text.lstrip("+-").isdigit() else float(text)
+        if _ISO_DATE.fullmatch(lower):
+            return pd.Timestamp(text.upper())
+    return _WORDS.get(lower, text)
+
+
+def _nested(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {str(name): _nested(value[name]) for name in sorted(value, key=str)}
+    return list(map(_nested, value)) if isinstance(value, list | tuple) else value
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+
+
+def _cells(record: RowRecord) -> np.ndarray:
+    return np.frombuffer(record.cells, "<u8")
+
+
+def _hints(codes: np.ndarray) -> np.ndarray:
+    return _scramble(codes, np.uint64(1)) >> _HINT_SHIFT
+
+
+def _sum_codes(codes: np.ndarray) -> np.ndarray:
+    return _scramble(codes, _salts(codes)).sum(axis=1, dtype=np.uint64)
+
+
+def _salts(rows: Any) -> np.ndarray:
+    width = int(np.prod(rows.shape[1:])) if is_table(rows) else 1
+    return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def _scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
+    """Apply the finaliser of SplitMix64 to the salted codes that are not zero."""
+    mixed = codes ^ salts
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    mixed[codes == 0] = 0
+    return mixed

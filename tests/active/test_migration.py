@@ -1,0 +1,74 @@
+"""A journal of version 1, as saved/write_journal.py wrote it. Never regenerate it."""
+
+import multiprocessing
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from skhet import ProactiveLearner
+from skhet._legacy.journal import upgrade_version_1
+from tests.saved.write_journal import tickets
+
+
+@pytest.fixture
+def path(tmp_path):
+    saved = Path(__file__).parents[1] / "saved" / "journal1.db"
+    return Path(shutil.copyfile(saved, tmp_path / "answers.db"))
+
+
+def resume(path, X=None, estimator=None):
+    table, y = tickets()
+    learner = ProactiveLearner(estimator, "random", journal=path)
+    return learner.fit(table if X is None else X, y)
+
+
+def assert_whole(learner):
+    labels = {row: y for row, y in enumerate(learner.labels_) if y}
+    assert labels == {0: "a", 1: "c", 3: "a", 10: "b", 12: "c", 39: "b"}
+    assert learner.queried_indices_.tolist() == [0, 1, 3, 39]
+    assert learner.audit_indices_.tolist() == [4, 7, 24, 13]
+    assert learner.audit_labels_[[4, 7, 24, 13]].tolist() == ["a", "b", None, None]
+    assert learner.skipped_indices_.tolist() == [5, 24]
+    assert learner.classes_.tolist() == ["a", "b", "c", "d"]
+
+
+@pytest.mark.filterwarnings("ignore:The names of these classes")
+def test_it_is_migrated_whole_and_then_follows_its_rows(path):
+    path.chmod(0o644)
+    assert_whole(resume(path))
+    assert b"example.com" not in path.read_bytes()
+    assert os.name != "posix" or path.stat().st_mode & 0o777 == 0o600
+    learner = resume(path, tickets()[0].drop(columns="amount"))
+    assert_whole(learner)
+    assert learner.label(1, "b").disagreements().empty
+
+
+def test_rows_that_are_absent_at_the_migration_come_back(path):
+    with pytest.warns(UserWarning, match="match no row"):
+        ProactiveLearner(DummyClassifier(), journal=path).fit(tickets()[0][20:])
+    assert_whole(resume(path, estimator=DummyClassifier()))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_kill_during_the_migration_loses_nothing(path, monkeypatch):
+    def upgrade_and_die(connection, *arguments):
+        connection.execute("PRAGMA cache_size = 1")  # so that the file itself changes
+        upgrade_version_1(connection, *arguments)
+        os._exit(9)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("skhet.active._journal.upgrade_version_1", upgrade_and_die)
+        process = multiprocessing.get_context("fork").Process(
+            target=resume, args=[path]
+        )
+        process.start()
+        process.join()
+    assert process.exitcode == 9
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+    assert_whole(resume(path, estimator=DummyClassifier()))
