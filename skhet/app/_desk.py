@@ -1,0 +1,322 @@
+"""What the page can ask of a learner. No request but a download waits for a fit."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhet.app._sheet import folded, tidy
+from skhet.app._task import Task, split_tags
+
+# The learner reserves the planned rows under this name, and the desk hands them out.
+_PLANNER = "the labelling page"
+_N_PLANNED = 30
+_HOLD_SECONDS = 600
+_N_LISTED, _N_SUSPECTS = 100, 10
+_LONG_TEXT = 40
+
+Json = dict[str, Any]
+
+
+class Background:
+    """Runs a function in a thread of its own, at most once for each version.
+
+    With `rest`, a request is dropped unless that many times the last run's duration
+    has passed, so that a slow report leaves the model time to refit.
+    """
+
+    def __init__(self, work: Callable[[], Any], rest: float = 0) -> None:
+        self.result: Any = None
+        self.error: str | None = None
+        self._work, self._rest, self._not_before = work, rest, 0.0
+        self._lock = threading.Lock()
+        self._wanted, self._is_busy = -1, False
+
+    def update(self, version: int) -> None:
+        with self._lock:
+            is_resting = self._is_busy or time.monotonic() < self._not_before
+            if version == self._wanted or (self._rest and is_resting):
+                return
+            self._wanted = version
+            if not self._is_busy:
+                self._is_busy = True
+                threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        while True:
+            version, start = self._wanted, time.monotonic()
+            try:
+                self.result, self.error = self._work(), None
+            except Exception as error:
+                self.result, self.error = None, str(error)
+            with self._lock:
+                if version == self._wanted:
+                    now, self._is_busy = time.monotonic(), False
+                    self._not_before = now + self._rest * (now - start)
+                    return
+
+
+class Desk:
+    """Each action is a method, and doing one twice is the same as doing it once."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.learner = task, task.learner
+        self._lock = threading.Lock()
+        self._version = 0  # counts the changes
+        self._held: dict[str, tuple[int, float]] = {}  # each person's row, and when
+        self._kinds = self.learner.column_kinds_
+        self._shuffled = np.random.RandomState(0).permutation(len(task.lines)).tolist()
+        self._settled: set[int] = set()
+        self._plan = Background(self._choose_rows)
+        self._assessment = Background(self._assess, rest=2)
+        self._suspects = Background(self._find_suspects, rest=2)
+        self._plan.result = self._choose_rows()
+
+    def act(self, action: str, name: str, **arguments: Any) -> Any:
+        if not (name := tidy(name)):
+            raise ValueError("Give your name first.")
+        with self._lock:
+            return getattr(self, action)(name, **arguments)
+
+    def row(self, name: str, row: int | None = None) -> Json:
+        """Return this row or the person's next, with all that is shown around it."""
+        answers = self.learner.answers()
+        mine = _given_by(name, answers)
+        pool, audit = self.learner.pool_indices_, self._open_audit(answers)
+        if row is None:
+            row = self._next_row(name, pool, audit)
+        state = {
+            "title": self.task.name,
+            "tags": bool(self.learner.multilabel_),
+            "classes": self._classes(),
+            "n_rows": len(self.task.lines),
+            "n_labelled": len(self._labels()),
+            "latest": None,
+            "row": None,
+            "error": self._plan.error,
+        }
+        if len(mine):
+            latest = int(mine["row"].iloc[-1])
+            state["latest"] = {"row": latest, "number": int(self.task.numbers[latest])}
+        if row is None:
+            return state
+        cells = self.task.cells(self._checked(row))
+        is_new = bool(row in pool or row in audit)
+        if is_new:
+            self._held[name] = (row, time.monotonic())
+        # A suggestion would sway the very answer that tests the model.
+        is_blind = row in self.learner.audit_indices_
+        chances = {} if is_blind else self.learner.suggestions([row]).iloc[0]
+        texts = [
+            c
+            for c in cells
+            if self._kinds.get(c[0]) == "text" or len(c[1]) > _LONG_TEXT
+        ]
+        own = mine["label"][mine["row"] == row].tolist()
+        state["row"] = self._brief(row) | {
+            "texts": texts,
+            "fields": [cell for cell in cells if cell not in texts],
+            "is_new": is_new,
+            "mine": _names(own[0]) if own else None,
+            "audit": f"Audit: {len(audit)} to go" if row in audit else None,
+            "chances": [(str(label), float(p)) for label, p in chances.items()],
+        }
+        return state
+
+    def label(
+        self, name: str, row: int, labels: Any, settle: bool = False, stay: bool = False
+    ) -> Json:
+        chosen = [self._class(label) for label in labels]
+        if not self.learner.multilabel_ and len(chosen) != 1:
+            raise ValueError("Choose one class.")
+        answer = set(chosen) if self.learner.multilabel_ else chosen[0]
+        self.learner.label([row], [answer], annotator=name, settle=settle, refit=False)
+        if settle:
+            self._settled.add(row)
+        return self._changed(name, row if stay else None)
+
+    def unlabel(self, name: str, row: int) -> Json:
+        self.learner.unlabel([row], annotator=name, refit=False)
+        return self._changed(name, row)
+
+    def skip(self, name: str, row: int) -> Json:
+        self.learner.skip([row], annotator=name)
+        return self._changed(name)
+
+    def unskip(self, name: str, row: int) -> Json:
+        self.learner.unskip([row], annotator=name)
+        return self._changed(name, row)
+
+    def add_classes(self, name: str, classes: list[Json], row: Any = None) -> Json:
+        new = {tidy(each["name"]): tidy(each["description"]) for each in classes}
+        if not new or "" in new:
+            raise ValueError("Give the class a name.")
+        if self.learner.multilabel_ and any(split_tags(tag) != [tag] for tag in new):
+            raise ValueError("A tag's name cannot hold a comma or a semicolon.")
+        for label, description in new.items():
+            known = {folded(each): each for each in self.learner.classes_.tolist()}
+            self.learner.add_class(
+                known.get(folded(label), label),
+                description=description or None,
+                annotator=name,
+                refit=False,
+            )
+        return self._changed(name, row)
+
+    def remove_class(self, name: str, label: str) -> Json:
+        if any(label in _names(given) for given in self.learner.answers()["label"]):
+            raise ValueError(f"Some rows are labelled {label}. Correct them first.")
+        self.learner.remove_class(self._class(label), annotator=name)
+        return self._changed(name)
+
+    def audit(self, name: str, n: int) -> Json:
+        if not self.learner.audit(n)[0].size:
+            raise ValueError("No unlabelled row is left to audit.")
+        return self._changed(name)
+
+    def answers(self, name: str, query: str = "") -> list[Json]:
+        """Return the person's latest answers that match the query."""
+        answers, found = self.learner.answers(), []
+        words = [folded(word) for word in query.split()]
+        mine = _given_by(name, answers)[::-1]
+        for row, label in zip(mine["row"].tolist(), mine["label"], strict=True):
+            cells = [text for _, text in self.task.cells(row)]
+            text = folded(
+                " ".join([str(self.task.numbers[row]), *_names(label), *cells])
+            )
+            if all(word in text for word in words):
+                found.append(self._brief(row) | {"labels": _names(label)})
+            if len(found) == _N_LISTED:
+                break
+        return found
+
+    def progress(self, name: str) -> Json:
+        self._assessment.update(self._version)
+        self._suspects.update(self._version)
+        answers, labels = self.learner.answers(), self._labels()
+        sizes = Counter(each for label in labels.values() for each in _names(label))
+        people = answers["annotator"].fillna("(no name)").value_counts()
+        disputes: dict[int, list[Json]] = {}
+        for each in self.learner.disagreements().itertuples():
+            who = "(no name)" if pd.isna(each.annotator) else each.annotator
+            said = {"name": who, "labels": _names(each.label)}
+            disputes.setdefault(int(each.row), []).append(said)
+        suspects = self._suspects.result and [
+            self._brief(row) | {"labels": _names(labels[row]), "suggested": suggested}
+            for row, suggested in self._suspects.result
+            if row in labels and _names(labels[row]) != suggested
+            if row not in self._settled and row not in disputes
+        ]
+        return {
+            "n_rows": len(self.task.lines),
+            "n_labelled": len(labels),
+            "classes": [each | {"n": sizes[each["name"]]} for each in self._classes()],
+            "people": [{"name": who, "n": n} for who, n in people.items()],
+            "audit": {
+                "n_drawn": len(self.learner.audit_indices_),
+                "n_answered": answers.loc[answers["audit"], "row"].nunique(),
+                "n_open": len(self._open_audit(answers)),
+            },
+            "disagreements": [
+                self._brief(row) | {"answers": said} for row, said in disputes.items()
+            ],
+            "assessment": {
+                "result": self._assessment.result,
+                "error": self._assessment.error,
+            },
+            "suspects": {"result": suspects, "error": self._suspects.error},
+        }
+
+    def _changed(self, name: str, row: int | None = None) -> Json:
+        self._version += 1
+        self._plan.update(self._version)
+        return self.row(name, row)
+
+    def _next_row(self, name: str, pool: np.ndarray, audit: np.ndarray) -> int | None:
+        since = time.monotonic() - _HOLD_SECONDS
+        held = {who: row for who, (row, when) in self._held.items() if when > since}
+        own = held.pop(name, -1)
+        taken = set(held.values())
+        # Random rows follow the planned ones, in case a refit takes long.
+        best = chain(self._plan.result or [], self._shuffled)
+        for rows, order in ((audit, audit.tolist()), (pool, best)):
+            free = set(rows.tolist()) - taken
+            if free:
+                return next(row for row in chain([own], order) if row in free)
+        return None
+
+    def _open_audit(self, answers: pd.DataFrame) -> np.ndarray:
+        drawn = self.learner.audit_indices_
+        closed = np.union1d(answers["row"], self.learner.skipped_indices_)
+        return drawn[~np.isin(drawn, closed)]
+
+    def _labels(self) -> dict[int, Any]:
+        """Return the label of each row that has one, the audit's included."""
+        labels: dict[int, Any] = {}
+        for given in (self.learner.labels_, self.learner.audit_labels_):
+            is_given = pd.notna(given) & (given != self.learner.missing_label)
+            rows = np.flatnonzero(is_given)
+            labels |= dict(zip(rows.tolist(), given[rows].tolist(), strict=True))
+        return labels
+
+    def _classes(self) -> list[Json]:
+        described = self.learner.class_descriptions_
+        return [
+            {"name": str(label), "description": described.get(label) or ""}
+            for label in self.learner.classes_.tolist()
+        ]
+
+    def _class(self, name: str) -> Any:
+        for label in self.learner.classes_.tolist():
+            if str(label) == name:
+                return label
+        raise ValueError(f"There is no class {name}. Reload the page.")
+
+    def _checked(self, row: Any) -> int:
+        if type(row) is not int or not 0 <= row < len(self.task.lines):
+            raise ValueError(f"There is no row at position {row}.")
+        return row
+
+    def _brief(self, row: int) -> Json:
+        texts = [text for _, text in self.task.cells(row)]
+        longest = max(texts, key=len, default="")
+        text = tidy(longest[:500] if len(longest) > 20 else " · ".join(texts))
+        excerpt = text if len(text) <= 140 else text[:139] + "…"
+        number = int(self.task.numbers[row])
+        return {"position": row, "number": number, "excerpt": excerpt}
+
+    def _choose_rows(self) -> list[int]:
+        """Refit, and return the best rows to ask for."""
+        n = _N_PLANNED + len(self._held)
+        return self.learner.query(n_instances=n, annotator=_PLANNER)[0].tolist()
+
+    def _assess(self) -> Json:
+        found: Json = {"stop": bool(self.learner.should_stop())}
+        if self.learner.answers()["audit"].any():
+            found["accuracy"] = self.learner.estimate_accuracy()._asdict()
+            shares = self.learner.estimate_shares().to_dict("index")
+            found["shares"] = [{"name": str(c)} | share for c, share in shares.items()]
+        return found
+
+    def _find_suspects(self) -> list[tuple[int, list[str]]]:
+        if len({tuple(_names(label)) for label in self._labels().values()}) < 2:
+            return []
+        rows, suggested = self.learner.suspects(_N_SUSPECTS + len(self._settled))
+        return list(zip(rows.tolist(), map(_names, suggested.tolist()), strict=True))
+
+
+def _names(label: Any) -> list[str]:
+    is_tags = isinstance(label, list | tuple | set | frozenset)
+    return sorted(map(str, label)) if is_tags else [str(label)]
+
+
+def _given_by(name: str, answers: pd.DataFrame) -> pd.DataFrame:
+    """As for the learner, the case of a name does not count."""
+    names = answers["annotator"].dropna().unique()
+    alike = [each for each in names if each.casefold() == name.casefold()]
+    return answers[answers["annotator"].isin(alike)]

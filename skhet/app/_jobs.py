@@ -1,0 +1,179 @@
+"""What ``skhet label`` and ``skhet export`` do."""
+
+import io
+import json
+import re
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
+from skhet._exceptions import warn
+from skhet.app._export import write_atomically
+from skhet.app._server import Server
+from skhet.app._sheet import file_format, folded, read_sheet, tidy
+from skhet.app._task import Task, added_names, find_columns, read_labels
+
+_REMEMBERED = {
+    **dict.fromkeys(["classes", "use", "ignore"], list),
+    **dict.fromkeys(["id_column", "encoder", "sheet", "encoding"], str),
+    "tags": bool,
+    "header_row": int,
+}
+
+
+def label(options: Namespace) -> None:
+    task = open_task(options)
+    kept = {key: value for key in _REMEMBERED if (value := getattr(options, key))}
+    write_atomically(_beside(options, ".json"), json.dumps(kept).encode())
+    server = Server(task, options.host, options.port)
+    server.announce(open_browser=not options.no_browser)
+    server.wait()
+
+
+def export(options: Namespace) -> None:
+    suffix = file_format(options.out)
+    _check_target(options.out, options.file, options.model)
+    if options.model:
+        _check_target(options.model, options.file)
+    task = open_task(options)
+    learner = task.learner
+    if not (task.given or len(learner.answers()) or options.classes):
+        raise ValueError(
+            f"No row has a label in column {task.column!r} yet: check the name, or "
+            "give some with skhet label."
+        )
+    _say("Labelling every row ...")
+    data, summary = task.result(suffix, options.accuracy)
+    write_atomically(options.out, data)
+    _say(f"Wrote {options.out}. {summary}")
+    if options.model:
+        joblib.dump(learner.estimator_, file := io.BytesIO())
+        write_atomically(options.model, file.getvalue())
+        _say(f"Wrote the model to {options.model}.")
+
+
+def open_task(options: Namespace) -> Task:
+    """Read the sheet, and fit a learner on it and on the journal beside it."""
+    _recall(options)
+    _say(f"Reading {options.file} ...")
+    sheet = read_sheet(
+        options.file,
+        title=options.sheet,
+        encoding=options.encoding,
+        header_row=options.header_row,
+        column=options.column,
+    )
+    table, names, column = sheet.table(), sheet.names(), tidy(options.column)
+    if not column:
+        raise ValueError("--column needs a name.")
+    if folded(column) in map(folded, names):
+        [column] = find_columns([column], names)
+    added = added_names(sheet, column)
+    hidden = [column, *added, *find_columns(options.ignore or [], names)]
+    ids = find_columns([options.id_column] if options.id_column else [], names)
+    used = find_columns(options.use or [], names) or names
+    used = [name for name in used if name not in hidden and table[name].notna().any()]
+    if not set(used) - set(ids):
+        raise ValueError(f"Apart from {column!r}, no column is left to learn from.")
+
+    for name in ids:
+        values = table[name].map(tidy)
+        if (bad := table.index[values.duplicated() | (values == "")]).size:
+            raise ValueError(
+                f"Row {bad[0] + 1} has no {name!r} of its own, so correct that or give "
+                "another --id-column."
+            )
+
+    cells = table.get(column, pd.Series(name=column, dtype=object))
+    if added[1] in names:
+        cells = cells[table[added[1]].map(tidy) != "model"]
+        warn(
+            f"The labels that {added[1]!r} gives as the model's are predicted anew, so "
+            "write 'person' there for each that you have checked or corrected."
+        )
+    classes = [tidy(name) for name in options.classes or []]
+    given = read_labels(cells, classes, bool(options.tags))
+
+    journal = _beside(options, ".db", sheet.title)
+    keeps_journal = options.command == "label" or journal.exists()
+    learner = ProactiveLearner(
+        HeteroEmbeddingClassifier(
+            encoder=options.encoder or None, multilabel=bool(options.tags)
+        ),
+        journal=journal if keeps_journal else None,
+        id_column=ids[0] if ids else None,
+        # Only an empty cell or a plain mark is a gap, so "none" and -1 are classes.
+        missing_label=float("nan"),
+        random_state=0,
+    )
+    place = f" in sheet {sheet.title!r}" if sheet.title else ""
+    _say(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
+    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True)
+    y = [given.get(line) for line in table.index]
+    learner.fit(rows.infer_objects(), y if given else None)
+    known = {folded(name) for name in learner.classes_}
+    for name in classes:
+        if folded(name) not in known:
+            learner.add_class(name, refit=False)
+
+    kinds = dict.fromkeys(names, "ignored") | learner.column_kinds_
+    kinds |= dict.fromkeys(ids, "identifier")
+    listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60) or "none yet"
+    found = f"{len(given):,} labels" if column in names else "a new column"
+    kinds[column] = f"{found}; classes: {listed}"
+    for name, kind in kinds.items():
+        _say(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
+    if keeps_journal:
+        _say(f"{len(learner.answers()):,} answers so far, kept in {journal}")
+    lines = table.index.to_numpy()
+    name = options.file.name
+    return Task(learner, sheet, column, name, hidden, lines, lines + 1, given)
+
+
+def _beside(options: Namespace, suffix: str, title: str = "") -> Path:
+    parts = [re.sub(r"\W+", "-", folded(p))[:30] for p in (title, options.column) if p]
+    name = ".".join([options.file.name, *parts, "skhet"])
+    return options.file.parent / (name + suffix)
+
+
+def _recall(options: Namespace) -> None:
+    """Fill in the options that are not given from the last ``skhet label``."""
+    path = _beside(options, ".json")
+    if not path.exists():
+        return
+    try:
+        kept = json.loads(path.read_bytes()).items()
+        kept = {key: _REMEMBERED[key](value) for key, value in kept}
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise ValueError(
+            f"{path} is damaged: delete it, and give the options."
+        ) from None
+    for key, value in kept.items():
+        if getattr(options, key) is None:
+            setattr(options, key, value)
+            shown = ",".join(map(str, value)) if type(value) is list else value
+            _say(
+                f"As before: --{key.replace('_', '-')} {'' if value is True else shown}"
+            )
+
+
+def _check_target(path: Path, *others: Path | None) -> None:
+    for other in filter(None, others):
+        both_exist = path.exists() and other.exists()
+        if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            raise ValueError(
+                f"Writing {path} would replace {other}: choose a new name."
+            )
+    if path.resolve().name.endswith((".skhet.db", ".skhet.json")):
+        raise ValueError(f"{path} is a name for skhet's own files: choose another.")
+    if not path.parent.is_dir():
+        raise ValueError(f"There is no folder {path.parent}.")
+
+
+def _say(line: str) -> None:
+    """Print without the control characters that a sheet may hold."""
+    print("".join(c if c.isprintable() else " " for c in line).rstrip(), flush=True)

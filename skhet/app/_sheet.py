@@ -1,0 +1,338 @@
+"""Reading a spreadsheet: its cells as they are stored, and the table among them."""
+
+import csv
+import datetime
+import io
+import re
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from openpyxl.utils.escape import unescape
+
+from skhet.data._spelling import spelling
+
+FORMATS = (".xlsx", ".csv", ".tsv", ".parquet")
+MAX_BYTES, MAX_ROWS, MAX_CELLS = 200_000_000, 200_000, 10_000_000
+# The header and the separator are found among this many first rows.
+_N_TOP_ROWS = 50
+_NUMBER = re.compile(r"[-\d., $€£]+")
+
+Grid = list[list[Any]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Every cell of a sheet, with what is needed to write it back as it was."""
+
+    grid: Grid
+    header: int = 0  # the position in `grid` of the column names
+    separator: str = ","
+    preamble: str = "\ufeff"  # a text file's byte-order mark and "sep=" line
+    newline: str = "\r\n"
+    workbook: bytes | None = None
+    title: str = ""  # the sheet's name in `workbook`
+    arrow: Any = None  # a Parquet file's table
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.grid))
+
+    def table(self) -> pd.DataFrame:
+        """Return the rows of data, indexed by their positions in `grid`."""
+        lines = [i for i, row in enumerate(self.grid) if i > self.header and _fill(row)]
+        if len(lines) > 1 and _is_total(self.grid[lines[-1]]):
+            lines.pop()
+        names = self.names()
+        padding = [None] * len(names)
+        rows = [(self.grid[i] + padding)[: len(names)] for i in lines]
+        cells = pd.DataFrame(rows, lines, names, dtype=object)
+        return cells.where(cells.notna() & (cells != ""), None)
+
+    def names(self) -> list[str]:
+        names = [tidy(cell) for cell in self.grid[self.header]]
+        names += [""] * (self.width - len(names))
+        return [name or f"Unnamed: {i}" for i, name in enumerate(names)]
+
+
+def as_text(cell: Any) -> str:
+    """Spell a cell as a spreadsheet shows it."""
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell)
+
+
+def tidy(cell: Any) -> str:
+    """Return a name or a label with single spaces and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", as_text(cell)).split())
+
+
+def folded(cell: Any) -> str:
+    """Return what all spellings of a name have in common."""
+    return spelling(as_text(cell))
+
+
+def file_format(path: Path) -> str:
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"The name {path} must end in one of {', '.join(FORMATS)}.")
+    return path.suffix.lower()
+
+
+def read_sheet(
+    path: Path,
+    *,
+    title: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    column: str | None = None,
+) -> Sheet:
+    """Read a file. The name of a `column` helps to find the sheet and its header."""
+    suffix = file_format(path)
+    _check_size(path, n_bytes=path.stat().st_size)
+    if title and suffix != ".xlsx":
+        raise ValueError(f"{path} has no sheets, so leave out --sheet.")
+    if suffix == ".xlsx":
+        sheet = _read_workbook(path, title, column)
+    elif suffix == ".parquet":
+        sheet = _read_parquet(path)
+    else:
+        sheet = _read_text(path, encoding or "utf-8", header_row)
+    n_rows = sum(map(bool, map(_fill, sheet.grid))) - 1
+    if n_rows > 0:
+        _check_size(path, n_rows=n_rows, n_cells=n_rows * sheet.width)
+        if header_row:
+            sheet = replace(sheet, header=header_row - 1)
+        elif suffix != ".parquet":
+            sheet = replace(sheet, header=_find_header(sheet.grid, column))
+    if n_rows < 1 or not any(map(_fill, sheet.grid[sheet.header + 1 :])):
+        raise ValueError(f"{path} has no rows below its column names.")
+    if suffix in (".csv", ".tsv"):
+        _check_lengths(sheet, path)
+    name, count = Counter(sheet.names()).most_common(1)[0]
+    if count > 1:
+        raise ValueError(
+            f"Row {sheet.header + 1} of {path} names several columns {name!r}: rename "
+            "them, or give the row of the column names with --header-row."
+        )
+    return sheet
+
+
+def _check_size(
+    path: Path, n_bytes: int = 0, n_rows: int = 0, n_cells: int = 0
+) -> None:
+    if n_bytes > MAX_BYTES or n_rows > MAX_ROWS or n_cells > MAX_CELLS:
+        raise ValueError(
+            f"{path} is over the limit of {MAX_ROWS:,} rows, {MAX_CELLS:,} cells or "
+            f"{MAX_BYTES // 10**6} MB unpacked, so label a part of it."
+        )
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
+    # The libraries raise many types of error for a damaged file.
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(
+            f"{path} is damaged, has a password or is not {kind} ({error})."
+        ) from error
+
+
+def _read_parquet(path: Path) -> Sheet:
+    with _reading(path, "a Parquet file"):
+        about = pq.read_metadata(path)
+    sizes = [about.row_group(i).total_byte_size for i in range(about.num_row_groups)]
+    _check_size(path, sum(sizes), about.num_rows, about.num_rows * about.num_columns)
+    with _reading(path, "a Parquet file"):
+        arrow: pa.Table = pq.read_table(path)
+    rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
+    return Sheet([arrow.column_names, *map(list, rows)], arrow=arrow)
+
+
+def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
+    data = path.read_bytes()
+    with _reading(path, "an Excel workbook"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    _check_size(path, n_bytes=sum(part.file_size for part in archive.infolist()))
+    # Counting rows in the XML is a hundred times as quick as parsing them.
+    with _reading(path, "an Excel workbook"):
+        counts = [archive.read(part).count(b"</row>") for part in archive.infolist()]
+    _check_size(path, n_rows=max(counts, default=0) - _N_TOP_ROWS)
+    with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
+        tops = {
+            page.title: [list(row) for row in islice(page.values, _N_TOP_ROWS)]
+            for page in book.worksheets
+            if page.sheet_state == "visible" or title
+        }
+    title = _choose_sheet(tops, path, title, column)
+    with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
+        results = formula_results(data, title)
+        grid = [[_value(cell, results) for cell in row] for row in book[title].rows]
+    for row in grid:
+        while row and row[-1] is None:
+            row.pop()
+    return Sheet(grid, workbook=data, title=title)
+
+
+def _open(data: bytes, *, data_only: bool = False) -> Any:
+    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only)
+    for page in book.worksheets:
+        # Some programs state a wrong size, which would cut off rows.
+        page.reset_dimensions()
+    return book
+
+
+def formula_results(data: bytes, title: str) -> Any:
+    """Return a function from a formula's cell to its stored result, or its text."""
+    stored: list[Any] = []
+
+    def result(cell: Any) -> Any:
+        if not stored:
+            with closing(_open(data, data_only=True)) as book:
+                stored.extend(book[title].rows)
+        found = stored[cell.row - 1][cell.column - 1]
+        was_computed = found.value is not None or found.data_type != "n"
+        return found.value if was_computed else getattr(cell.value, "text", cell.value)
+
+    return result
+
+
+def _value(cell: Any, results: Any) -> Any:
+    value = results(cell) if cell.data_type == "f" else cell.value
+    if type(value) is int and re.fullmatch("00+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    return unescape(value) if isinstance(value, str) else value
+
+
+def _choose_sheet(
+    tops: dict[str, Grid], path: Path, title: str | None, column: str | None
+) -> str:
+    """Take the named sheet, or the only one that has the column, or that has rows."""
+    if title:
+        found = [name for name in tops if folded(name) == folded(title)]
+    else:
+        found = [name for name, top in tops.items() if _rows_naming(top, column)]
+        found = found or [n for n, top in tops.items() if any(map(_fill, top))]
+        found = found or list(tops)[:1]
+    if len(found) != 1:
+        raise ValueError(
+            f"Choose one of the sheets of {path} with --sheet: {', '.join(tops)}."
+        )
+    return found[0]
+
+
+def _read_text(path: Path, encoding: str, header_row: int | None) -> Sheet:
+    try:
+        text = path.read_bytes().decode(encoding)
+    except LookupError:
+        raise ValueError(f"There is no encoding named {encoding!r}.") from None
+    except UnicodeError:
+        raise ValueError(
+            f'{path} is not {encoding} text: save it as "CSV UTF-8", or name its '
+            "encoding, as with --encoding cp1252 (Windows) or --encoding utf-16."
+        ) from None
+    start = re.match(r"\ufeff?(?:sep=(.)(?:\r\n|\r|\n))?", text)
+    assert start is not None
+    text = text[start.end() :]
+    # The output is UTF-8, which Excel knows only by the mark.
+    preamble = start[0] if encoding == "utf-8" else "\ufeff" + start[0].lstrip("\ufeff")
+    csv.field_size_limit(MAX_BYTES)
+    separator = start[1] or _find_separator(text, path, header_row)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    grid: Grid = []
+    try:
+        for row in reader:
+            grid.append(row)
+            if len(grid) > 2 * MAX_ROWS + _N_TOP_ROWS:
+                _check_size(path, n_rows=len(grid))
+    except csv.Error:
+        raise ValueError(
+            f"Row {len(grid) + 1} of {path} has a quotation mark that is not closed at "
+            "the end of its cell, so correct it or save the file as .xlsx."
+        ) from None
+    newline = "\r\n" if "\r" in text.partition("\n")[0] else "\n"
+    return Sheet(grid, separator=separator, preamble=preamble, newline=newline)
+
+
+def _find_separator(text: str, path: Path, header_row: int | None) -> str:
+    """Take the separator under which most rows are as long as the header."""
+    ranks = {}
+    for separator in "\t" if path.suffix.lower() == ".tsv" else ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        top = list(islice(reader, _N_TOP_ROWS + (header_row or 0)))
+        header = (header_row or 1) - 1
+        with suppress(ValueError):
+            header = header if header_row else _find_header(top, None)
+        lengths = [len(row) for row in top[header:] if _fill(row)] or [1]
+        n_even = lengths.count(lengths[0])
+        is_even = n_even >= max(0.8 * len(lengths), 2)
+        # Commas within one column of texts give uneven rows, below a seeming title.
+        splits = lengths[0] > 1 and (is_even or not any(map(_fill, top[:header])))
+        ranks[separator] = (splits, n_even, -header, lengths[0])
+    return max(ranks, key=ranks.__getitem__)
+
+
+def _check_lengths(sheet: Sheet, path: Path) -> None:
+    n_names = len(sheet.grid[sheet.header])
+    for i in range(sheet.header + 1, len(sheet.grid)):
+        if _fill(sheet.grid[i][n_names:]):
+            raise ValueError(
+                f"Row {i + 1} of {path} has more cells than the {n_names} column names "
+                f"in row {sheet.header + 1}: put quotation marks around a text with "
+                f"{sheet.separator!r} in it, or give the right row with --header-row."
+            )
+
+
+def _fill(row: Sequence[Any]) -> int:
+    return sum(bool(c.strip()) if isinstance(c, str) else c is not None for c in row)
+
+
+def _is_total(row: Sequence[Any]) -> bool:
+    first, *others = [text for text in map(folded, row) if text] or [""]
+    has_sums = others and all(map(_NUMBER.fullmatch, others))
+    return bool(has_sums and re.fullmatch("(grand)?(totals?|sum):?", first))
+
+
+def _rows_naming(top: Grid, column: str | None) -> list[int]:
+    name = folded(column)
+    return [i for i, row in enumerate(top) if name and name in map(folded, row)]
+
+
+def _find_header(grid: Grid, column: str | None) -> int:
+    """Return the position of the first row that is no title or note."""
+    top = list(islice((i for i, row in enumerate(grid) if _fill(row)), _N_TOP_ROWS))
+    fills = {i: _fill(grid[i]) for i in top}
+    width = max(fills.values())
+    # Notes end at an empty row, after which comes a row that is wider than them all.
+    after_gap = next((i for i in top[1:] if i - 1 not in fills), 0)
+    notes = [i for i in top if i < after_gap]
+    if notes and max(fills[i] for i in notes) < fills[after_gap]:
+        is_data = any(_NUMBER.fullmatch(tidy(cell)) for cell in grid[after_gap])
+        top = top if is_data else top[len(notes) :]
+    wide = [
+        i
+        for i in top
+        # pandas leaves the name of its index empty.
+        if 2 * (fills[i] + (not _fill(grid[i][:1]) and width == 2)) > width
+    ]
+    named = [i for i in _rows_naming(grid[: top[-1] + 1], column) if i in wide]
+    if not named and width == 1 and len(notes) == 1 and after_gap + 1 in fills:
+        raise ValueError(
+            f"Row {top[0] + 1} may be a title or the column's name, so give the row of "
+            "the name with --header-row."
+        )
+    return (named or wide or top)[0]

@@ -1,0 +1,186 @@
+"""The whole job in headless Chromium."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+expect.set_options(timeout=30_000)
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+
+MARKUP = '<img src=x onerror="document.title=1">'
+COMMAND = [sys.executable, "-m", "skhet.app"]
+
+
+@pytest.fixture
+def start(tickets, tmp_path):
+    """Return a function that runs the command, and gives its process and link."""
+    sheet = tickets.assign(Topic=None, message=tickets["message"] + f" {MARKUP}")
+    sheet.to_excel(tmp_path / "tickets.xlsx", index=False)
+    processes = []
+
+    def start(*options):
+        line = ["label", tmp_path / "tickets.xlsx", "--column", "Topic", "--no-browser"]
+        process = subprocess.Popen([*COMMAND, *line, *options], stdout=subprocess.PIPE)
+        processes.append(process)
+        links = (re.search(r"http://\S+", text.decode()) for text in process.stdout)
+        return process, next(filter(None, links))[0]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def join():
+    """Return a function that opens the page as one more person."""
+    errors = []
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def join(url, name):
+            page = browser.new_context().new_page()
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(url)
+            page.get_by_label("Your name").fill(name)
+            page.keyboard.press("Enter")
+            return page
+
+        yield join
+    assert not errors
+
+
+def shown(page):
+    """Return the number and the true topic of the row on the page."""
+    expect(page.locator("#texts")).to_contain_text(MARKUP)
+    topic = page.locator("#texts p").inner_text().split()[0]
+    return int(page.locator("#number").inner_text().split()[1]), topic
+
+
+def press_class(page, name):
+    page.keyboard.press(page.locator(f"#classes [value={name}] kbd").inner_text())
+
+
+def answer(page, label=None):
+    number, topic = shown(page)
+    press_class(page, label or topic)
+    expect(page.locator("#status")).to_have_text(
+        f"Saved row {number}: {label or topic}"
+    )
+    return number
+
+
+def test_two_people_and_a_restart(start, join, tickets, tmp_path):
+    process, url = start()
+    first = join(url, "First")
+    expect(first.get_by_text("Which classes are there?")).to_be_visible()
+    for text in ["billing", "invoices and refunds", "delivery", "", "login\n"]:
+        first.keyboard.type(text)
+        first.keyboard.press("Tab")
+    expect(first.locator("#classes button")).to_have_count(3)
+    second = join(url, "<b>Second</b>")
+    assert shown(first)[0] != shown(second)[0]
+    answered = {answer(page) for page in [first, second] * 4}
+    assert len(answered) == 8
+
+    # A reload keeps the row, and a double click answers it alone.
+    number, topic = shown(first)
+    first.reload()
+    assert shown(first)[0] == number
+    first.locator(f"#classes [value={topic}]").dblclick(delay=150)
+    expect(first.locator("#status")).to_have_text(f"Saved row {number}: {topic}")
+    expect(first.locator("#count")).to_have_text("9 of 90 labelled")
+    answered.add(number)
+
+    number, topic = shown(first)
+    first.keyboard.press("s")
+    expect(first.locator("#status")).to_have_text(f"Skipped row {number}")
+    first.keyboard.press("u")
+    expect(first.locator("#number")).to_have_text(f"Row {number}")
+    wrong = "login" if topic == "billing" else "billing"
+    answer(first, wrong)
+    answered.add(answer(second))
+    first.keyboard.press("u")
+    expect(first.locator("#number")).to_have_text(f"Row {number}")
+    expect(first.locator("#count")).to_have_text("10 of 90 labelled")
+    answered.add(answer(first, wrong))
+    first.keyboard.press("a")
+    expect(first.locator("#mine button").first).to_be_focused()
+    first.keyboard.press("Enter")
+    expect(first.locator("#badge")).to_have_text("Correcting your answer")
+    assert answer(first) == number
+
+    process.kill()
+    process.wait()
+    number, topic = shown(first)
+    press_class(first, topic)
+    expect(first.locator("#problem")).to_contain_text("Not saved")
+    assert shown(first)[0] == number
+    process, url = start()
+    first.goto(url)
+    second.goto(url)
+    expect(first.locator("#count")).to_have_text("11 of 90 labelled")
+
+    # The server gets this answer, but its reply is lost.
+    number, topic = shown(second)
+    second.route("**/label", lambda route: (route.fetch(), route.abort()), times=1)
+    press_class(second, topic)
+    expect(second.locator("#problem")).to_contain_text("Not saved")
+    answered.add(answer(second))
+
+    wrong = {
+        "name": "Third",
+        "row": number - 2,
+        "labels": ["login" if topic == "billing" else "billing"],
+    }
+    assert first.request.post(f"{url}api/label", data=wrong).ok
+    first.keyboard.press("p")
+    people = first.locator("#by-person")
+    expect(people).to_contain_text("First6")
+    expect(people).to_contain_text("<b>Second</b>6")
+    first.locator("#disagreements button").click()
+    expect(first.locator("#badge")).to_contain_text("Third: ")
+    press_class(first, topic)
+    expect(first.locator("#disagreements")).to_have_text(
+        "No row has differing answers."
+    )
+
+    first.get_by_text("Audit 50 rows").click()
+    for n_left in range(50, 45, -1):
+        expect(first.locator("#badge")).to_have_text(f"Audit: {n_left} to go")
+        expect(first.locator("#classes")).not_to_contain_text("%")
+        answered.add(answer(first))
+    first.keyboard.press("p")
+    expect(first.locator("#accuracy")).to_contain_text("100%")
+    expect(first.locator("#by-class")).to_contain_text("Share of all rows")
+    with first.expect_download() as download:
+        first.locator("#download").click()
+    assert download.value.suggested_filename == "tickets-labelled.xlsx"
+
+    line = ["export", "tickets.xlsx", "--column", "Topic", "--out", "labelled.xlsx"]
+    subprocess.run([*COMMAND, *line], cwd=tmp_path, check=True)
+    for path in (download.value.path(), tmp_path / "labelled.xlsx"):
+        result = pd.read_excel(path, dtype=object)
+        assert list(result["Topic"]) == list(tickets["Topic"])
+        assert list(result["ticket_id"]) == list(tickets["ticket_id"])
+        assert set(result.index[result["labelled_by"] == "person"] + 2) == answered
+
+
+def test_many_tags_by_keyboard(start, join):
+    tags = ",".join(f"topic{i}" for i in range(12))
+    page = join(start("--tags", "--classes", f"{tags},Café")[1], "First")
+    number, _ = shown(page)
+    page.keyboard.type("/cafe\n/topic11\nnurgent\n")
+    expect(page.locator("#status")).to_have_text("Added urgent")
+    page.keyboard.type("1\n")
+    saved = f"Saved row {number}: Café, topic11, urgent"
+    expect(page.locator("#status")).to_have_text(saved)
+    number, _ = shown(page)
+    page.keyboard.press("Enter")
+    expect(page.locator("#status")).to_have_text(f"Saved row {number}: no tag")

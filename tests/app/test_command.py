@@ -1,0 +1,89 @@
+import joblib
+import pandas as pd
+import pytest
+
+from skhet.app._command import main
+from skhet.app._server import Server
+
+
+@pytest.fixture
+def few(tickets, tmp_path, monkeypatch):
+    """A sheet in the working folder, whose first twelve rows have a label."""
+    monkeypatch.chdir(tmp_path)
+    few = tickets.assign(Topic=tickets["Topic"].where(tickets.index < 12))
+    few.to_csv("in.csv", index=False)
+    return few
+
+
+def export(*options, file="in.csv", out="out.csv"):
+    assert main(["export", file, "--column", "topic", "--out", out, *options]) == 0
+    return pd.read_csv(out, dtype=str, keep_default_na=False)
+
+
+def test_export_works_from_the_labels_in_the_sheet(few, tickets, tmp_path, capsys):
+    few.loc[3, "Topic"], few.loc[20, "Topic"] = " BILLING", "n/a"
+    few.to_csv("in.csv", index=False)
+    result = export("--model", "model.joblib", "--accuracy", "95%")
+    tickets.loc[3, "Topic"] = " BILLING"
+    assert result[list(tickets)].to_dict() == tickets.to_dict()
+    assert list(result["labelled_by"]) == ["person"] * 12 + ["model"] * 78
+    # Without an audit, nothing shows that the model is that accurate.
+    assert list(result["review"]) == ["False"] * 12 + ["True"] * 78
+    assert joblib.load("model.joblib").predict(tickets[-1:].iloc[:, :2])[0] == "login"
+    printed = capsys.readouterr()
+    assert "message    text" in printed.out
+    assert "'n/a' in column 'Topic' counts as no label" in printed.err
+    assert not list(tmp_path.glob("*.skhet.*"))
+
+
+def test_an_exported_sheet_does_not_pass_the_model_off_as_a_person(few):
+    few.rename(columns={"message": "review"}).to_csv("in.csv", index=False)
+    first = export()
+    assert list(first)[3:] == ["Topic_confidence", "Topic_labelled_by", "Topic_review"]
+    assert export(file="out.csv", out="again.csv").equals(first)
+
+
+def test_numbers_stay_numbers_in_a_workbook(few, tickets):
+    codes = {"billing": 1, "delivery": 2, "login": 3}
+    few.assign(Topic=few["Topic"].map(codes)).to_excel("in.xlsx", index=False)
+    assert main(["export", "in.xlsx", "--column", "Topic", "--out", "out.xlsx"]) == 0
+    result = pd.read_excel("out.xlsx", dtype=object)
+    assert list(result["Topic"]) == list(tickets["Topic"].map(codes))
+    assert list(result["ticket_id"]) == list(tickets["ticket_id"])
+
+
+def test_export_remembers_the_options_of_label(few, monkeypatch, capsys):
+    few["Topic"] = few["Topic"].replace({"login": "login; urgent"})
+    few.assign(email="a@example.com").to_csv("in.csv", index=False)
+    monkeypatch.setattr(Server, "wait", Server.close)
+    options = ["--tags", "--ignore", "email", "--id-column", "ticket_id"]
+    assert main(["label", "in.csv", "--column", "Topic", "--no-browser", *options]) == 0
+    result = export()
+    assert "As before: --ignore email" in capsys.readouterr().out
+    assert result["Topic"][2] == "login; urgent"
+    assert list(result["Topic"][-3:]) == ["billing", "delivery", "login, urgent"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("export gone.csv --out out.csv", "gone.csv: No such file"),
+        ("export in.csv --column Topic --out ./in.csv", "would replace in.csv"),
+        ("export in.csv --column Topic --out o.csv --model in.csv", "would replace"),
+        ("export in.csv --out o.csv --model in.csv.topic.skhet.db", "own files"),
+        ("export in.csv --column Topic --out gone/out.csv", "no folder gone"),
+        ("export in.csv --column Topic --out out.pdf", "must end in"),
+        ("export in.csv --column Topik --out out.csv", "No row has a label"),
+        ("export in.csv --classes billing --out o.csv", "at least two classes"),
+        ("label in.csv --id-column Topic", "Row 5 has no 'Topic' of its own"),
+        ("label in.csv --column Topic --use body", "no column 'body'"),
+        ("label in.csv --column Topic --use Topic", "no column is left"),
+        ("label in.csv --column Topic --port 70000", "Cannot listen"),
+    ],
+)
+def test_an_error_is_one_line_and_a_status(few, tmp_path, capsys, line, message):
+    before = (tmp_path / "in.csv").read_bytes()
+    assert main(line.split()) == 1
+    [error] = capsys.readouterr().err.splitlines()
+    assert message in error
+    assert (tmp_path / "in.csv").read_bytes() == before

@@ -1,0 +1,203 @@
+"""Sheets are read as people save them, and written back with nothing else changed."""
+
+import datetime
+import io
+import zipfile
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from skhet.app._export import render, write_atomically
+from skhet.app._sheet import MAX_BYTES, MAX_ROWS, read_sheet
+
+CLEAN = 'id,text,Topic\n007,"late, café",a\n008,lost,\n009,NA,b\n'
+ROWS = [["007", "late, café", "a"], ["008", "lost", None], ["009", "NA", "b"]]
+SEMICOLONS = "id;text;Topic\n007;late, café;a\n008;lost;\n009;NA;b\n"
+SAVED = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "title": "Tickets, March\n" + SEMICOLONS,
+    "notes": "Exported by,Support\nFilter,Topic\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("008", "\n,,\n008") + ",,\n\n",
+    "short row": CLEAN.replace("lost,", "lost"),
+    "total": CLEAN + "Total,3,\n",
+}
+
+
+def saved(tmp_path, content, name="in.csv"):
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    return book
+
+
+def as_bytes(book):
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("column", [None, "topic"])
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_text_files_give_the_clean_table_and_come_back_whole(tmp_path, text, column):
+    sheet = read_sheet(saved(tmp_path, text), column=column)
+    assert sheet.names() == ["id", "text", "Topic"]
+    assert sheet.table().to_numpy().tolist() == ROWS
+    suffix = ".tsv" if "\t" in text else ".csv"
+    assert render(sheet, {}, suffix)[0] == text.encode()
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("a;b\n1,5;2,5\n3,5;4,5\n", [["1,5", "2,5"], ["3,5", "4,5"]]),
+        (
+            "text\nlate, lost\nfine\nno, no, no\n",
+            [["late, lost"], ["fine"], ["no, no, no"]],
+        ),
+        (",text\n0,late\n1,lost\n", [["0", "late"], ["1", "lost"]]),
+        ('a,b,c\n1,"x&nbsp;",y\n2,z\n', [["1", "x&nbsp;", "y"], ["2", "z", None]]),
+    ],
+)
+def test_the_first_row_is_not_taken_for_a_title(tmp_path, text, rows):
+    assert read_sheet(saved(tmp_path, text)).table().to_numpy().tolist() == rows
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_named_and_not_guessed(tmp_path, encoding):
+    path = saved(tmp_path, CLEAN.encode(encoding))
+    with pytest.raises(ValueError, match=f"--encoding {encoding}"):
+        read_sheet(path)
+    sheet = read_sheet(path, encoding=encoding)
+    assert render(sheet, {}, ".csv")[0] == CLEAN.encode("utf-8-sig")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("in.csv", "", "no rows"),
+        ("in.csv", "id,text\n", "no rows"),
+        ("in.csv", 'id,text\n1,"late\n2,lost\n', "Row 2 .* quotation mark"),
+        ("in.csv", "id,text\n1,late\n2,lost, again\n", "Row 3 .* more cells"),
+        ("in.csv", "text,text\nlate,lost\n", "several columns 'text'"),
+        ("in.csv", "Tickets\n\ntext\nlate\n", "--header-row"),
+        ("in.xlsx", CLEAN, "not an Excel workbook"),
+        ("in.parquet", CLEAN, "not a Parquet file"),
+        ("in.pkl", CLEAN, "must end in"),
+    ],
+)
+def test_bad_files_name_the_cause(tmp_path, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_sheet(saved(tmp_path, content, name))
+
+
+def test_large_files_are_refused(tmp_path):
+    with (tmp_path / "bytes.csv").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    saved(tmp_path, "a\n" * (MAX_ROWS + 2), "rows.csv")
+    pq.write_table(pa.table({"a": [0] * (MAX_ROWS + 1)}), tmp_path / "rows.parquet")
+    with zipfile.ZipFile(tmp_path / "rows.xlsx", "w") as archive:
+        archive.writestr("sheet.xml", "<row></row>" * 2 * MAX_ROWS)
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="over the limit"):
+            read_sheet(path)
+
+
+def test_the_sheet_is_found_by_its_name_or_its_column(tmp_path):
+    book = workbook(Notes=[["Read me"], ["x"]], Data=[["text", "Topic"], ["late"]])
+    path = saved(tmp_path, as_bytes(book), "in.xlsx")
+    assert read_sheet(path, column="Topic").title == "Data"
+    assert read_sheet(path, title="notes").title == "Notes"
+    with pytest.raises(ValueError, match="--sheet: Notes, Data"):
+        read_sheet(path, column="new")
+
+
+def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
+    day = datetime.datetime(2024, 3, 1)
+    rows = [["id", "text", "sum", "day"], [7, "=1+1", "=2*3", day], ["008", "=A1", 1.5]]
+    book = workbook(Data=[["Tickets"], [], *rows], Notes=[["kept"]])
+    book["Data"]["A4"].number_format = "000"
+    book["Data"]["B4"].data_type = "s"
+    data = io.BytesIO()
+    # openpyxl stores no result with a formula, as Excel does.
+    with (
+        zipfile.ZipFile(io.BytesIO(as_bytes(book))) as old,
+        zipfile.ZipFile(data, "w") as new,
+    ):
+        for name in old.namelist():
+            part = old.read(name).replace(b"<v />", b"<v></v>")
+            new.writestr(name, part.replace(b"2*3</f><v>", b"2*3</f><v>6"))
+    sheet = read_sheet(saved(tmp_path, data.getvalue(), "in.xlsx"), title="Data")
+    assert sheet.grid[3] == ["007", "=1+1", 6, day]
+
+    written = render(sheet, {"Topic": {3: "=cmd", 4: 0.1 + 0.2}}, ".xlsx")[0]
+    book = openpyxl.load_workbook(io.BytesIO(written))
+    assert list(book["Data"].values) == [
+        ("Tickets", None, None, None, None),
+        (None,) * 5,
+        ("id", "text", "sum", "day", "Topic"),
+        (7, "=1+1", 6, day, "=cmd"),
+        ("008", "=A1", 1.5, None, 0.1 + 0.2),
+    ]
+    assert not any(cell.data_type == "f" for row in book["Data"] for cell in row)
+    assert book["Data"]["A4"].number_format == "000"
+    assert book["Notes"]["A1"].value == "kept"
+
+
+def test_a_text_file_gets_no_formula_but_keeps_signed_numbers(tmp_path):
+    text = "=a,b\n=1+1,-5\n@SUM(A1),+1.5e3\n-2+3,-\n"
+    written, n_guarded = render(read_sheet(saved(tmp_path, text)), {}, ".csv")
+    assert n_guarded == 4
+    assert written == b"'=a,b\n'=1+1,-5\n'@SUM(A1),+1.5e3\n'-2+3,-\n"
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".tsv"])
+def test_texts_survive_a_change_of_format(tmp_path, suffix):
+    text = 'id,text\n007,"a\rb\tc"\n008,\x1b[1m _x0041_\n009,#N/A\n'
+    sheet = read_sheet(saved(tmp_path, text))
+    path = saved(tmp_path, render(sheet, {}, suffix)[0], f"out{suffix}")
+    assert read_sheet(path).grid == sheet.grid
+
+
+def test_a_text_that_excel_would_cut_is_refused(tmp_path):
+    sheet = read_sheet(saved(tmp_path, "text\n" + "x" * 200_000))
+    with pytest.raises(ValueError, match="A2 has over 32,767"):
+        render(sheet, {}, ".xlsx")
+
+
+def test_parquet_keeps_its_types_and_index(tmp_path):
+    columns = {
+        "n": pd.array([2**60 + 1, None], "Int64"),
+        "c": pd.Categorical(["a", "b"]),
+    }
+    frame = pd.DataFrame(columns, index=["x", "y"])
+    frame.to_parquet(tmp_path / "in.parquet")
+    sheet = read_sheet(tmp_path / "in.parquet")
+    written = render(sheet, {"Topic": {1: "p", 2: "q"}}, ".parquet")[0]
+    expected = frame.assign(Topic=["p", "q"])
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(written)), expected)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError("The disk is full.")
+
+    path = saved(tmp_path, "old")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match="full"):
+        write_atomically(path, b"new")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
