@@ -1,6 +1,7 @@
 """What column names say, whichever steps have put their own names before them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -80,6 +81,10 @@ def pooling_matrix(groups: Sequence[Sequence[int]], n_columns: int) -> Any:
     return sparse.csc_matrix((ones, columns, ends), (n_columns, len(groups))).tocsr()
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 class SharedNames(NamedTuple):
     """What two data sets both have, with its columns in each."""
 
@@ -91,7 +96,7 @@ class SharedNames(NamedTuple):
 def shared_names(
     first: Sequence[Any] | None, second: Sequence[Any] | None
 ) -> SharedNames:
-    """Match two data sets' columns by plain name.
+    """Match two data sets' columns by plain name, in any letter case.
 
     A word in a title and in a body is one group of columns, unless the other data set
     has those very columns too: "pulse__mean" and "weight__mean" then stay apart.
@@ -100,8 +105,9 @@ def shared_names(
     if first is None or second is None:
         return shared
     in_second = name_positions(second)
+    in_any_case = {_folded(name): found for name, found in in_second.items()}
     for name, left in name_positions(first).items():
-        right = in_second.get(name, [])
+        right = in_second.get(name) or in_any_case.get(_folded(name), [])
         matches = [(name, left, right)] if right else []
         if len(left) > 1 and len(right) > 1:
             ours, theirs = {first[i]: i for i in left}, {second[i]: i for i in right}

@@ -5,15 +5,15 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
+from skhet.data._frames import frame_as_pandas, is_frame, plain_frame
 from skhet.data._labels import as_label_array
-from skhet.data._rows import check_rows, frame_as_pandas, frame_columns
+from skhet.data._rows import check_rows, frame_columns
 from skhet.data._tags import as_tag_sets, is_tags
 
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
@@ -72,6 +72,8 @@ class Domain:
             raise TypeError(f"A Domain's name must be a string; got {self.name!r}.")
         check_transformer(self.vectorizer, "A Domain's vectorizer")
         X = check_rows(self.X, "The Domain's X")
+        is_ours_to_read = self.vectorizer is None and self.feature_names is None
+        X = plain_frame(X) if is_ours_to_read else frame_as_pandas(X)
         y = self.y
         if y is not None:
             y = as_tag_sets(y) if is_tags(y) else as_label_array(y)
@@ -94,7 +96,7 @@ class Domain:
             y=y,
             label_terms=check_label_terms(self.label_terms),
             feature_names=names,
-            _dtypes=_dtype_names(X),
+            _dtypes=list(map(_dtype_name, X.dtypes)) if is_frame(X) else None,
         )
         if self.pairs is not None:
             vars(self)["pairs"] = _read_pairs(self.pairs, self)
@@ -165,21 +167,8 @@ def check_same_form(
         )
 
 
-def _dtype_names(X: Any) -> list[str] | None:
-    """Return the types of a frame's columns, by names that pandas can read back."""
-    if not hasattr(X, "columns"):
-        return None
-    names = [_dtype_name(dtype) for dtype in frame_as_pandas(X).dtypes]
-    if isinstance(X, pd.DataFrame):
-        return names
-    kinds = nw.from_native(X, eager_only=True).schema.dtypes()
-    return [
-        "category" if kind in (nw.Categorical, nw.Enum) else name
-        for name, kind in zip(names, kinds, strict=True)
-    ]
-
-
 def _dtype_name(dtype: Any) -> str:
+    """Return a name that pandas can read back."""
     if isinstance(dtype, np.dtype):
         return str(dtype)
     try:
@@ -208,7 +197,7 @@ def _without_times(X: Any) -> dict[str, Any]:
 def _without_frame(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
-    array = frame_as_pandas(X).to_numpy() if hasattr(X, "columns") else X
+    array = X.to_numpy() if is_frame(X) else X
     if array.dtype == object and array.ndim == 2:
         return np.where(pd.isna(array), np.nan, array)
     return array

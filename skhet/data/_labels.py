@@ -5,7 +5,6 @@ from collections import Counter
 from numbers import Real
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -14,6 +13,7 @@ from sklearn.utils import assert_all_finite, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 
 from skhet._exceptions import warn
+from skhet.data._frames import is_frame, wrap_frame
 from skhet.data._spelling import (
     is_gap_mark,
     is_gap_word,
@@ -36,8 +36,12 @@ _ONE_LABEL_A_ROW = (
 
 def as_label_array(y: Any) -> np.ndarray:
     """Return `y` as a 1-d array, in which every null of an object array is None."""
-    if hasattr(y, "columns") and y.shape[1] == 1:
-        y = nw.from_native(y, eager_only=True)[:, 0].to_native()
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    elif is_frame(y) and y.shape[1] == 1:
+        y = wrap_frame(y)[:, 0].to_list()
+    elif hasattr(y, "to_pylist"):
+        y = y.to_pylist()
     if not isinstance(getattr(y, "dtype", np.dtype(object)), np.dtype):
         # NumPy would turn nullable integers into floats.
         array = np.fromiter(y, dtype=object, count=len(y))

@@ -10,6 +10,8 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_array
 
+from skhet.data._frames import frame_as_pandas, is_frame, wrap_frame
+
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
 
@@ -30,7 +32,7 @@ def count_rows(X: Any) -> int:
 def take_rows(X: Any, positions: np.ndarray | slice) -> Any:
     """Return the rows at these positions, in the same kind of container."""
     # Older scikit-learn cannot index an Arrow table.
-    if isinstance(frame := _wrap_frame(X), nw.DataFrame):
+    if isinstance(frame := wrap_frame(X), nw.DataFrame):
         return frame[np.arange(len(frame))[positions].tolist(), :].to_native()
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, positions)
 
@@ -49,13 +51,15 @@ def check_rows(X: Any, name: str = "X") -> Any:
     """Return texts as a 1-d object array with "" for a gap, frames and sparse matrices
     as they are, and any other rows as an ndarray.
     """
-    if isinstance(_wrap_frame(X), nw.LazyFrame):
+    if isinstance(wrap_frame(X), nw.LazyFrame):
         raise TypeError(
             f"{name} is a lazy frame, whose rows are yet to be computed. Call its "
             "collect(), or in Dask its compute(), and pass the result."
         )
-    if sparse.issparse(X) or hasattr(X, "columns"):
+    if sparse.issparse(X) or isinstance(X, pd.DataFrame):
         return X
+    if is_frame(X):
+        return nw.to_native(wrap_frame(X), pass_through=True)
     if isinstance(X, str | bytes):
         raise ValueError(
             f"{name} is one string, but a list of texts is expected. Pass [text]."
@@ -71,9 +75,18 @@ def check_rows(X: Any, name: str = "X") -> Any:
     if isinstance(X, list | tuple) and X and np.asarray(X[0]).dtype.kind == "U":
         return np.array(X, dtype=object)
     rows = np.asarray(X)
+    if rows.dtype == object and rows.ndim == 1 and _are_vectors(rows):
+        return np.stack(list(rows))
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
         return _fill_texts(rows.astype(object, copy=False), name)
     return rows
+
+
+def _are_vectors(rows: np.ndarray) -> bool:
+    """Tell a Series of embeddings, with one array or list a row."""
+    if not all(isinstance(row, np.ndarray | list) for row in rows):
+        return False
+    return len(set(map(len, rows))) == 1 and np.asarray(rows[0]).dtype.kind in "iuf"
 
 
 def _fill_texts(rows: np.ndarray, name: str) -> np.ndarray:
@@ -106,7 +119,7 @@ def check_numeric(rows: Any, name: str) -> None:
             f"{name} holds texts where numbers are expected, and there is no "
             "vectorizer to turn them into columns."
         )
-    if hasattr(rows, "columns"):
+    if is_frame(rows):
         for column, values in frame_as_pandas(rows[:1]).items():
             if any(isinstance(value, str) for value in values):
                 raise ValueError(
@@ -171,26 +184,10 @@ def check_vectorizer_input(vectorizer: Any, rows: Any, name: str) -> None:
 
 def frame_columns(X: Any) -> np.ndarray | None:
     """Return a frame's column names, or None unless all of them are strings."""
-    columns = list(getattr(_wrap_frame(X), "columns", []))
+    columns = list(wrap_frame(X).columns) if is_frame(X) else []
     if columns and all(isinstance(column, str) for column in columns):
         return np.array(columns, dtype=object)
     return None
-
-
-def frame_as_pandas(X: Any) -> Any:
-    """Convert another library's frame, whose names older scikit-learn would drop."""
-    frame = _wrap_frame(X)
-    if not isinstance(frame, nw.DataFrame):
-        return X
-    # `to_pandas` would need pyarrow for a polars frame.
-    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
-
-
-def _wrap_frame(X: Any) -> Any:
-    """Leave pandas alone, as narwhals refuses its repeated column names."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    return nw.from_native(X, pass_through=True)
 
 
 def output_names(vectorizer: Any) -> np.ndarray | None:

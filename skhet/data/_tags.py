@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_consistent_length
 
+from skhet.data._frames import frame_as_pandas, is_frame
 from skhet.data._labels import (
     COLLECTIONS,
     accuracy_on,
@@ -18,7 +19,6 @@ from skhet.data._labels import (
     typed_labels,
     warn_of_slips,
 )
-from skhet.data._rows import frame_as_pandas
 from skhet.data._spelling import is_gap_mark, respell, spelling
 from skhet.data._targets import (
     UNLABELLED,
@@ -179,7 +179,7 @@ def hide_tags(y: Any, kept: np.ndarray, missing_label: Any) -> Any:
     # scikit-learn's scorers read no object array.
     mark: Any = missing_label if isinstance(missing_label, Real) else np.nan
     matrix = np.where(kept[:, None], indicators, mark)
-    if not hasattr(y, "columns"):
+    if not is_frame(y):
         return matrix
     return pd.DataFrame(matrix, getattr(y, "index", None), tags)
 

@@ -12,7 +12,8 @@ from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains
-from skhet.data._rows import Matrix, apply_vectorizer, frame_as_pandas, reads_texts
+from skhet.data._frames import frame_as_pandas
+from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
 from skhet.features._auxiliary import SharedColumns, share_columns
 from skhet.features._inputs import RangeVectorizer, read_classes, read_target
 from skhet.features._rbm import StackedRBM, check_rbm_parameters

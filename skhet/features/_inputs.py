@@ -8,9 +8,11 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skhet.data._domain import Domain
+from skhet.data._frames import frame_as_pandas, plain_frame
 from skhet.data._labels import read_row_labels
-from skhet.data._rows import Matrix, check_rows, frame_as_pandas, is_texts
+from skhet.data._rows import Matrix, check_rows, is_texts
 from skhet.features._visible import canonical
+from skhet.preparation._cells import without_outliers
 from skhet.preparation._input import read_fit_input
 from skhet.preparation._table import needs_vectorizer
 from skhet.preparation._vectorizer import DefaultVectorizer
@@ -28,10 +30,10 @@ class RangeVectorizer(DefaultVectorizer, auto_wrap_output_keys=None):  # type: i
         is_mixed = {kind for _, kind, _ in self.blocks_} - {"numbers", "missing"}
         is_scaled = np.zeros(matrix.shape[1], dtype=bool)
         for _, kind, columns in self.blocks_ if is_mixed else []:
-            is_scaled[columns] = kind in ("numbers", "date")
+            is_scaled[columns] = kind in ("numbers", "date", "vector")
         self._scaled = np.flatnonzero(is_scaled)
-        values = self._values(matrix)
-        self._low, self._range = values.min(axis=0), np.ptp(values, axis=0)
+        self._low, high = _limits(without_outliers(self._values(matrix)))
+        self._range = high - self._low
         self._range[self._range == 0] = 1
         return self._rescale(matrix)
 
@@ -64,9 +66,15 @@ class RangeVectorizer(DefaultVectorizer, auto_wrap_output_keys=None):  # type: i
         return matrix + sparse.csr_matrix(values) @ placing
 
 
+def _limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Average the two outermost values, as a saved model may hold no single row's."""
+    low, high = np.sort(values, axis=0)[:2], -np.sort(-values, axis=0)[:2]
+    return low.mean(axis=0), high.mean(axis=0)
+
+
 def read_target(augmenter: Any, X: Any, domains: list[Domain]) -> tuple[Any, Any]:
     """Return the checked rows, and the vectorizer for them and the auxiliary rows."""
-    X = frame_as_pandas(X)
+    X = plain_frame(X) if augmenter.vectorizer is None else frame_as_pandas(X)
     rows, vectorizer = read_fit_input(augmenter, X)
     if augmenter.vectorizer is not None or sparse.issparse(rows):
         return rows, vectorizer
@@ -74,7 +82,7 @@ def read_target(augmenter: Any, X: Any, domains: list[Domain]) -> tuple[Any, Any
         domain.vectorizer is None and needs_vectorizer(domain.X) for domain in domains
     ):
         return rows, None
-    return check_rows(X), RangeVectorizer()
+    return (check_rows(X) if vectorizer is None else rows), RangeVectorizer()
 
 
 def check_not_texts(X: Any, owner: str) -> Any:

@@ -1,6 +1,5 @@
 """A stack of restricted Boltzmann machines, as a transformer."""
 
-import warnings
 from dataclasses import fields
 from itertools import pairwise
 from numbers import Integral
@@ -17,6 +16,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import (
     check_count,
@@ -356,10 +356,9 @@ def _warn_if_stuck(features: np.ndarray, sizes: list[int]) -> None:
     stuck = (highest < 0.01) | (lowest > 0.99) | (highest - lowest < 1e-3)
     for depth, layer in enumerate(np.split(stuck, np.cumsum(sizes)[:-1]), start=1):
         if layer.mean() >= 0.5:
-            warnings.warn(
+            warn(
                 f"{layer.sum()} of the {len(layer)} features of RBM layer {depth} are "
                 "saturated or dead: they barely vary from row to row. Check that the "
                 "rows differ and suit the visible units. Lower learning_rate if the "
                 "features are near 0 or 1, and raise max_iter if they are near 0.5.",
-                stacklevel=3,
             )

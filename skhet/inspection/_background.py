@@ -1,14 +1,17 @@
 """Which columns of a table are texts, and what is typical of the others."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skhet._exceptions import warn
 from skhet._pipelines import unwrap
-from skhet.data._rows import reads_texts
-from skhet.preparation._cells import as_number, is_date, read_texts
+from skhet.data._frames import plain_frame
+from skhet.data._rows import frame_columns, reads_texts
+from skhet.preparation._cells import read_texts
+from skhet.preparation._dates import is_date
+from skhet.preparation._numbers import as_number
 from skhet.preparation._reference import N_REFERENCE_ROWS, reference_rows
 from skhet.preparation._steps import first_steps, is_dropped
 from skhet.preparation._table import as_table, infer_kinds, is_table
@@ -26,21 +29,22 @@ def describe_columns(
         return np.full((1, 1), None), [0]
     table = as_table(X)
     names = table.columns.tolist()
-    parts = unwrap(estimator)
-    first = parts.steps[0] if parts.steps else parts.last_step
+    first = _first_step(estimator)
     steps = first_steps(getattr(first, "vectorizer_", None) or first, names)
     kinds = _column_kinds(first, steps, table)
     texts = [i for i, name in enumerate(names) if kinds[name] == "text"]
 
     if background is not None:
-        rows = _with_columns(as_table(background), names)
-        return np.array(reference_rows(rows, kinds), dtype=object), texts
+        rows = _with_columns(as_table(columns_as_read(estimator, background)), names)
+        return np.array(
+            reference_rows(rows, kinds, is_saved=False), dtype=object
+        ), texts
     if (kept := getattr(first, "_reference_rows", None)) is not None:
         columns = getattr(first, "feature_names_in_", None)
         rows = as_table(pd.DataFrame(np.array(kept, dtype=object), columns=columns))
         return _with_columns(rows, names).to_numpy(dtype=object), texts
 
-    reference = np.array(reference_rows(table, kinds), dtype=object)
+    reference = np.array(reference_rows(table, kinds, is_saved=False), dtype=object)
     unknown = []
     for position, name in enumerate(names):
         if kinds[name] in ("text", "ignored"):
@@ -50,13 +54,27 @@ def describe_columns(
         elif len(table) < N_REFERENCE_ROWS:
             unknown.append(name)
     if unknown:
-        warnings.warn(
+        warn(
             f"The estimator keeps no typical value of the columns {unknown[:5]}, and X "
             "has too few rows to show one, so their contributions are missing or "
             "unreliable. Pass some training rows as background=.",
-            stacklevel=4,
         )
     return reference, texts
+
+
+def columns_as_read(estimator: Any, X: Any) -> Any:
+    """Return a frame with the columns that an estimator of skhet reads from it."""
+    first = _first_step(estimator)
+    names = list(getattr(first, "column_kinds_", ()))
+    if not (names and isinstance(names[0], str) and frame_columns(X) is not None):
+        return X
+    table = plain_frame(X, names)
+    return table[shared] if (shared := [c for c in names if c in table.columns]) else X
+
+
+def _first_step(estimator: Any) -> Any:
+    parts = unwrap(estimator)
+    return parts.steps[0] if parts.steps else parts.last_step
 
 
 def _with_columns(rows: pd.DataFrame, names: list[Any]) -> pd.DataFrame:

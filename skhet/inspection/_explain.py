@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar, gen_even_slices
 from skhet._persistence import public
 from skhet._validation import check_count
 from skhet.data._rows import check_rows
-from skhet.inspection._background import describe_columns
+from skhet.inspection._background import columns_as_read, describe_columns
 from skhet.inspection._occlusion import Feature, Occluder, SparseOccluder, TableOccluder
 
 # A row with more features than this is first searched in groups.
@@ -80,7 +80,7 @@ def explain_rows(
     X = check_rows(X)
     # First, so that the estimator's own errors are raised about the user's own rows.
     predicted = np.asarray(estimator.predict(X))
-    has_tags = predicted.ndim == 2
+    X, has_tags = columns_as_read(estimator, X), predicted.ndim == 2
     labels = _labels(estimator, predicted)
     explained = predicted.astype(bool) if has_tags else predicted[:, None] == labels
     if only_row is not None:

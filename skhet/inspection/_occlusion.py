@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet.data._frames import is_frame
 from skhet.inspection._frames import like_frame
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import feature_name
@@ -67,7 +68,11 @@ class TableOccluder:
 
     def features(self, row: int) -> list[Feature]:
         words = [word for _, words in self._split(row).values() for word in words]
-        differs = (self.reference != self.cells[row]).any(axis=0)
+        # A list, unlike an array, compares as one value.
+        cells = (
+            c.tolist() if isinstance(c, np.ndarray) else c for c in self.cells[row]
+        )
+        differs = (self.reference != np.fromiter(cells, self.cells.dtype)).any(axis=0)
         columns = np.flatnonzero(differs & self.is_replaceable).tolist()
         return [*dict.fromkeys(words), *columns]
 
@@ -95,7 +100,7 @@ class TableOccluder:
         has_names = isinstance(self.table.columns[0], str)
         if not (has_names or isinstance(self.X, pd.DataFrame)):
             return cells
-        if hasattr(self.X, "columns") and not isinstance(self.X, pd.DataFrame):
+        if is_frame(self.X) and not isinstance(self.X, pd.DataFrame):
             return like_frame(cells, self.X)
         columns = self.X.columns if isinstance(self.X, pd.DataFrame) else None
         frame = pd.DataFrame(cells, columns=self.table.columns).infer_objects()

@@ -19,6 +19,7 @@ _KIND_OF_READ_BLOCK = {
     "words": WORDS,
     "characters": WORDS,
     "numbers": NUMBERS,
+    "vector": NUMBERS,
     "date": DATE,
     "category": CATEGORIES,
     "missing": CATEGORIES,

@@ -1,51 +1,20 @@
-"""A column's cells as texts, categories, numbers or dates, however they are stored."""
+"""A column's cells as texts, categories or vectors, however they are stored."""
 
-import datetime
 import re
-import warnings
-from collections import Counter
 from collections.abc import Callable
-from decimal import Decimal
-from numbers import Real
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-# What people type, and programs export, in place of a number or a date.
-_GAP_MARKS = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat"}
-_GAP_MARKS |= {"none", "null", "missing", "unknown"}
-_TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
+from skhet._exceptions import warn
+from skhet.data._spelling import is_gap_mark, is_gap_word, spelling
+
+TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_SYMBOL = re.compile(r"(?<![^-+(])[$€£¥]\s*|\s*[$€£¥%](?=\)?$)")
-# Any word may follow a number, but most words before one make a code, as in "INV 7".
-_UNIT = re.compile(
-    r"\(?[-+\u2212]?(?:"
-    r"(?P<before>USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|[A-Z]{1,2}\$|[₹₩₽₺₪])"
-    r"\s*[-+\u2212(]?[\d.,'\s]*\d\)?"
-    r"|[$€£¥]?[\d.,'\s]*\d\)?\s*(?P<after>(?:[^\W\d_]|[°‰₹₩₽₺₪])[\w/°]{0,11}\.?)"
-    r")\)?"
-)
-_TIME = re.compile(
-    r"([01]?\d|2[0-3]|\d+(?=:\d\d:)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?",
-    re.IGNORECASE,
-)
-_NUMBER = {
-    decimal: re.compile(
-        rf"[-+]?(?=[{decimal}]?\d)([1-9]\d{{0,2}}([{group}'\s]\d{{3}})+|\d*)"
-        rf"([{decimal}]\d*)?([eE][-+]?\d+)?"
-    )
-    for decimal, group in (".,", ",.")
-}
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d{4}|\d\d)(?![\d.])")
-_DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_DAY_AND_MONTH.pattern}"
-    rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}})"
-    r"(?:,?[ t]\d\d?:[\d:.]+ ?(?:[ap]m)? ?(?:z|utc|gmt|[-+][\d:]+)?)?",
-    re.IGNORECASE,
-)
-_SECONDS_A_DAY = 86_400
+_PADDING = re.compile(r"^0+(?=\d+$)")
+_BRACKETS = re.compile(r"\s*[\[({]([-+\d\seE.,;naN]+)[\])}]\s*")
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -66,23 +35,40 @@ def _plain_cell(cell: Any) -> Any:
     return (cell.strip() or None) if isinstance(cell, str) else cell
 
 
+def is_gap(cell: Any) -> bool:
+    """Tell whether a string among numbers or dates only says that there is none."""
+    return (
+        isinstance(cell, str)
+        and len(cell) < 30
+        and (is_gap_mark(cell) or is_gap_word(cell))
+    )
+
+
+def sample_positions(cells: list[Any]) -> list[int]:
+    """Return a bounded sample of the distinct cells, without marks of a gap."""
+    spread = range(0, len(cells), len(cells) // 1000 + 1)
+    return [i for i in spread if not is_gap(cells[i])]
+
+
 def read_texts(column: pd.Series) -> list[str]:
     """Return a string for each row, which is empty for a gap."""
     cells = column.to_numpy(dtype=object)
     return [
-        "" if is_gap else cell if type(cell) is str else str(_plain_cell(cell) or "")
-        for cell, is_gap in zip(cells, pd.isna(cells), strict=True)
+        "" if is_null else cell if type(cell) is str else str(_plain_cell(cell) or "")
+        for cell, is_null in zip(cells, pd.isna(cells), strict=True)
     ]
 
 
-def read_categories(column: pd.Series, *, boolean: bool) -> np.ndarray:
-    """Return each row's category as a string, or None for a gap."""
+def read_categories(
+    column: pd.Series, *, boolean: bool
+) -> tuple[np.ndarray, list[str]]:
+    """As `distinct_cells`, with the cells as strings, some of which may be equal."""
     codes, cells = distinct_cells(column)
     names = [category_name(cell) for cell in cells]
     if boolean:
-        truth = {**_TRUTH, "1": "True", "0": "False"}
+        truth = {**TRUTH, "1": "True", "0": "False"}
         names = [truth.get(name.lower(), name) for name in names]
-    return np.array([*(name or None for name in names), None], dtype=object)[codes]
+    return codes, names
 
 
 def category_name(cell: Any) -> str:
@@ -91,142 +77,75 @@ def category_name(cell: Any) -> str:
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(name)) else name
 
 
-def is_gap_mark(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.strip().lower() in _GAP_MARKS
+def category_key(name: str) -> str:
+    """Return what a category's spellings share. A CSV file turns "01067" into 1067."""
+    return _PADDING.sub("", spelling(name))
 
 
 def is_truth_value(cell: Any) -> bool:
-    return str(cell).lower() in _TRUTH
+    return str(cell).lower() in TRUTH
 
 
-def is_date(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return _DATE.fullmatch(cell) is not None
-    return isinstance(cell, datetime.date | np.datetime64 | pd.Period)
+def as_vector(cell: Any) -> np.ndarray | None:
+    """Return the numbers of a list, or of its print such as "[0.1, 0.7]", or None."""
+    if isinstance(cell, str) and (match := _BRACKETS.fullmatch(cell)):
+        with suppress(ValueError):
+            return np.array(re.findall(r"[^\s,;]+", match[1]), dtype=float)
+    elif isinstance(cell, list | tuple | np.ndarray) and len(cell):
+        with suppress(TypeError, ValueError):
+            if not any(isinstance(item, str) for item in cell[:3]):
+                return np.asarray(cell, dtype=float).ravel()
+    return None
 
 
-def as_number(cell: Any, decimal: str = ".") -> float:
-    """Return the number in a cell, or NaN. Durations and times are in seconds."""
-    if isinstance(cell, str):
-        if time := _TIME.fullmatch(cell):
-            return _seconds(*time.groups(""))
-        digits = _SYMBOL.sub("", cell.replace("\u2212", "-"))
-        if digits[:1] + digits[-1:] == "()":  # an accountant's minus
-            digits = "-" + digits[1:-1].removeprefix("-")
-        if not _NUMBER[decimal].fullmatch(digits):
-            return np.nan
-        return float(re.sub(rf"[^-+\deE{decimal}]", "", digits).replace(",", "."))
-    if isinstance(cell, datetime.timedelta | np.timedelta64):
-        return pd.Timedelta(cell).total_seconds()
-    if isinstance(cell, datetime.time):
-        return 3600.0 * cell.hour + 60 * cell.minute + cell.second
-    return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else np.nan
+def read_vectors(column: pd.Series, name: Any, size: int | None = None) -> np.ndarray:
+    """Return a row of numbers for each cell, with NaN throughout for a gap."""
+    vectors = [as_vector(cell) for cell in column]
+    size = size or next((len(vector) for vector in vectors if vector is not None), 0)
+    values = np.full((len(vectors), size), np.nan)
+    for row, (cell, vector) in enumerate(zip(column, vectors, strict=True)):
+        if vector is not None and len(vector) == size and not np.isinf(vector).any():
+            values[row] = vector
+        elif not (
+            pd.isna(plain := _plain_cell(cell)) or is_gap(plain) or plain == "[]"
+        ):
+            raise ValueError(
+                f"Column {name!r} holds vectors of {size} finite numbers, but row "
+                f"{row} is {str(cell)[:60]!r}. Correct it, or name another kind in "
+                "column_kinds."
+            )
+    return values
 
 
-def _seconds(hours: str, minutes: str, seconds: str, half: str) -> float:
-    hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
-    return 3600.0 * hour + 60 * int(minutes) + float(seconds or 0)
-
-
-def sample_positions(cells: list[Any]) -> list[int]:
-    """Return a bounded sample of the distinct cells, without marks of a gap."""
-    spread = range(0, len(cells), len(cells) // 1000 + 1)
-    return [i for i in spread if not is_gap_mark(cells[i])]
-
-
-def unit_of(cell: Any) -> str:
-    """Return the "kg" of "12.5kg" or the "EUR" of "EUR 3", and otherwise ""."""
-    match = _UNIT.fullmatch(cell) if isinstance(cell, str) else None
-    # "1e5" and "1:30pm" have none.
-    if match is None or not np.isnan(as_number(cell)):
-        return ""
-    return match["before"] or match["after"]
-
-
-def shared_unit(cells: list[Any]) -> str:
-    """Return the unit that all but stray ones of the distinct cells have, or ""."""
-    units = Counter(unit_of(cells[i]) for i in sample_positions(cells))
-    return next((unit for unit, n in units.items() if n >= 0.9 * units.total()), "")
-
-
-def without_unit(cells: list[Any], unit: str) -> list[Any]:
-    """Take off this unit alone, so that "3lb" among kilograms stays no number."""
-    if not unit:
-        return cells
-    pattern = re.compile(rf"\s*{re.escape(unit)}\s*")
-    return [pattern.sub("", cell) if unit_of(cell) == unit else cell for cell in cells]
-
-
-def decimal_mark(cells: list[Any]) -> str:
-    """Return the decimal mark with which more of the cells are numbers."""
-    strings = [cell for cell in cells if isinstance(cell, str) and "," in cell]
-    return min(
-        ".,", key=lambda mark: sum(np.isnan(as_number(s, mark)) for s in strings)
-    )
-
-
-def is_day_first(cells: list[Any], name: Any) -> bool:
-    """Tell 1/2/2024 in February from 1/2/2024 in January, by the other cells."""
-    matches = (_DAY_AND_MONTH.match(cell) for cell in cells if isinstance(cell, str))
-    found = [match for match in matches if match and int(match[1]) != int(match[2])]
-    day_first, month_first = (any(int(m[i]) > 12 for m in found) for i in (1, 2))
-    if found and day_first == month_first:
-        warnings.warn(
-            f"The dates in column {name!r}, such as {found[0][0]!r}, do not show "
-            "whether the day or the month comes first, and are read month first where "
-            "they can be. Convert the column with pandas.to_datetime(format=...).",
-            stacklevel=2,
-        )
-    return day_first and not month_first
-
-
-def read_numbers(column: pd.Series, name: Any, decimal: str, unit: str) -> np.ndarray:
-    """Return each row's number, or NaN."""
-
-    def convert(cells: list[Any]) -> Any:
-        return [as_number(cell, decimal) for cell in without_unit(cells, unit)]
-
-    return _read(column, convert, name, "numbers")
-
-
-def read_days(column: pd.Series, name: Any, day_first: bool) -> np.ndarray:
-    """Return each row's days since 1970, or NaN. A time with no zone counts as UTC."""
-    if column.dtype.kind == "M":
-        return _days(pd.to_datetime(column, utc=True))
-
-    def convert(cells: list[Any]) -> np.ndarray:
-        dates = [_unambiguous_date(cell, day_first) for cell in cells]
-        series = pd.Series(dates, dtype=object)
-        return _days(pd.to_datetime(series, format="mixed", utc=True, errors="coerce"))
-
-    return _read(column, convert, name, "dates")
-
-
-def _unambiguous_date(cell: Any, day_first: bool) -> Any:
-    if isinstance(cell, pd.Period):
-        return cell.to_timestamp()
-    # pandas' own dayfirst would also turn 2024-02-01 round.
-    if isinstance(cell, str) and (match := _DAY_AND_MONTH.match(cell)):
-        month, day = (match[2], match[1]) if day_first else (match[1], match[2])
-        return f"{month}/{day}/{cell[match.end(2) + 1 :]}"
-    return cell if is_date(cell) else None
-
-
-def _days(dates: pd.Series) -> np.ndarray:
-    seconds = dates.dt.tz_localize(None).to_numpy().astype("datetime64[s]")
-    return np.where(np.isnat(seconds), np.nan, seconds.astype(float) / _SECONDS_A_DAY)
-
-
-def _read(
+def read_values(
     column: pd.Series, convert: Callable[[list[Any]], Any], name: Any, what: str
 ) -> np.ndarray:
+    """Return each row's float, from a function of the distinct cells, or NaN."""
     codes, cells = distinct_cells(column)
     values = np.asarray(convert(cells), dtype=float)
-    unread = (cells[i] for i in np.flatnonzero(np.isnan(values)))
-    if strays := [cell for cell in unread if not is_gap_mark(cell)]:
-        warnings.warn(
+    is_unread = np.isnan(values)
+    strays = [cells[i] for i in np.flatnonzero(is_unread) if not is_gap(cells[i])]
+    n_read = len(cells) - int(is_unread.sum())
+    if len(strays) > (max(3, n_read) if n_read else 1):
+        raise ValueError(
+            f"Column {name!r} is read as {what}, but most of its values are not, such "
+            f"as {strays[:3]}. Convert them, or name another kind in column_kinds."
+        )
+    if strays:
+        warn(
             f"Column {name!r} is read as {what}, so cells such as {strays[:3]} count "
-            "as gaps. Correct them, or give the column a categorical dtype.",
-            stacklevel=2,
+            "as gaps. Correct them, or name another kind in column_kinds."
         )
     return np.append(values, np.nan)[codes]
+
+
+def without_outliers(values: np.ndarray) -> np.ndarray:
+    """Put NaN for cells such as 999999, which lie ten spreads outside their column."""
+    ordered = np.sort(values, axis=0)  # gaps come last
+    n_known = np.count_nonzero(~np.isnan(values), axis=0)
+    skipped = np.where(n_known >= 10, np.maximum(n_known // 10, 1), 0)
+    low, high = np.take_along_axis(
+        ordered, np.array([skipped, np.maximum(n_known - 1 - skipped, 0)]), axis=0
+    )
+    reach = np.where(high > low, 10 * (high - low), np.inf)
+    return np.where((values < low - reach) | (values > high + reach), np.nan, values)

@@ -3,19 +3,27 @@
 `fit` returns the reader and its matrices for that table, one for each of `blocks()`.
 """
 
+import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet.data._spelling import usual_spellings
 from skhet.preparation import _cells
+from skhet.preparation._dates import DAYS_A_YEAR, DateFormat, fit_dates, read_days
+from skhet.preparation._numbers import as_numbers, decimal_mark, shared_unit
 from skhet.preparation._table import has_numeric_dtype
 from skhet.preparation._text import Vocabulary, fit_vocabularies, vectorize_texts
 
-_DAYS_IN = {"day": 1.0, "week": 7.0, "year": 365.2425}
+_DAYS_IN = {"day": 1.0, "week": 7.0, "year": DAYS_A_YEAR}
+# The categories that `pandas.read_csv` turns into gaps.
+_READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "null", "NULL")
 
 
 class BlockNames(NamedTuple):
@@ -30,7 +38,10 @@ def feature_name(column: Any) -> str:
 
 
 class Reader:
-    """The fields of a reader are plain values, so they are its saved state."""
+    """The fields of a reader are plain values, so they are its saved state.
+
+    A field's default reads cells as the files that were saved without it expect.
+    """
 
     def blocks(self) -> list[BlockNames]:
         raise NotImplementedError
@@ -78,17 +89,34 @@ class TextReader(Reader):
 
 @dataclass
 class CategoryReader(Reader):
+    """One-hot columns. A category of a single row is known only by a short digest."""
+
     column: Any
     boolean: bool
     categories: list[str]
+    gap: str | None = None  # the category that a gap stands for, such as "None"
 
     @classmethod
     def fit(
         cls, table: pd.DataFrame, column: Any, boolean: bool
     ) -> tuple[Self, list[Any]]:
-        values = _cells.read_categories(table[column], boolean=boolean)
-        reader = cls(column, boolean, sorted(set(values) - {None}))
-        return reader, [reader._one_hot(values)]
+        codes, names = _cells.read_categories(table[column], boolean=boolean)
+        counts = Counter(np.array(names, dtype=object)[codes[codes >= 0]])
+        totals: Counter[str] = Counter()
+        for name, count in counts.items():
+            totals[_cells.category_key(name)] += count
+        usual = {_cells.category_key(name): name for name in usual_spellings(counts)}
+        categories = {
+            usual[key] if total > 1 or boolean else _digest(key)
+            for key, total in totals.items()
+        }
+        if len(usual) == 1:  # as in "AA", "Aa" and "aa", the spelling is all there is
+            categories |= {name for name, count in counts.items() if count > 1}
+        gaps = [name for name in _READ_AS_GAPS if name in categories]
+        gap = gaps[0] if gaps and codes.min() >= 0 else None
+        order = sorted(categories, key=lambda name: (_cells.category_key(name), name))
+        reader = cls(column, boolean, order, gap)
+        return reader, [reader._one_hot(codes, names)]
 
     def blocks(self) -> list[BlockNames]:
         name = feature_name(self.column)
@@ -96,14 +124,23 @@ class CategoryReader(Reader):
         return [BlockNames(f"{name}:category", "category", features)]
 
     def transform(self, table: pd.DataFrame) -> list[Any]:
-        values = _cells.read_categories(table[self.column], boolean=self.boolean)
-        return [self._one_hot(values)]
+        cells = _cells.read_categories(table[self.column], boolean=self.boolean)
+        return [self._one_hot(*cells)]
 
-    def _one_hot(self, values: np.ndarray) -> sparse.csr_matrix:
-        codes = pd.Index(self.categories, dtype=object).get_indexer(values)
-        rows = np.flatnonzero(codes >= 0)
-        shape = len(values), len(self.categories)
-        return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), shape)
+    def _one_hot(self, codes: np.ndarray, names: list[str]) -> sparse.csr_matrix:
+        exact: dict[Any, int] = {name: i for i, name in enumerate(self.categories)}
+        alike = {_cells.category_key(name): i for name, i in exact.items()}
+        # A CSV file turns the code "1.50" into 1.5.
+        alike = {k.rstrip("0"): i for k, i in alike.items() if "." in k} | alike
+
+        def find(name: str) -> int:
+            key = _cells.category_key(name)
+            return exact.get(name, alike.get(key, exact.get(_digest(key), -1)))
+
+        columns = np.array([*map(find, names), exact.get(self.gap, -1)])[codes]
+        rows = np.flatnonzero(columns >= 0)
+        shape = len(codes), len(self.categories)
+        return sparse.csr_matrix((np.ones(len(rows)), (rows, columns[rows])), shape)
 
 
 @dataclass
@@ -115,20 +152,22 @@ class NumberReader(Reader):
     means: np.ndarray
     has_gaps: np.ndarray
     units: Sequence[tuple[Any, str]] = ()  # the columns that write one, as in "3kg"
+    decimal_points: list[Any] | None = None  # those that write "0.5"; None is the rest
 
     @classmethod
     def fit(cls, table: pd.DataFrame, columns: list[Any]) -> tuple[Self, list[Any]]:
         table = table[columns]
-        commas, units = [], []
+        marks: dict[str | None, list[Any]] = {",": [], ".": [], None: []}
+        units = []
         for name in table.columns[~has_numeric_dtype(table)].tolist():
             cells = _cells.distinct_cells(table[name])[1]
-            if unit := _cells.shared_unit(cells):
+            if unit := shared_unit(cells):
                 units.append((name, unit))
-            if _cells.decimal_mark(_cells.without_unit(cells, unit)) == ",":
-                commas.append(name)
-        values = _numbers(table, commas, dict(units))
-        has_gaps = np.isnan(values).any(axis=0)
-        reader = cls(columns, commas, _means(values), has_gaps, units)
+            marks[decimal_mark(cells, unit)].append(name)
+        zeros = np.zeros(len(columns))
+        reader = cls(columns, marks[","], zeros, zeros, units, marks["."])
+        values = reader.numbers(table)
+        reader.means, reader.has_gaps = _means(values), np.isnan(values).any(axis=0)
         return reader, reader._impute(values)
 
     def blocks(self) -> list[BlockNames]:
@@ -140,8 +179,34 @@ class NumberReader(Reader):
         ]
 
     def transform(self, table: pd.DataFrame) -> list[Any]:
-        values = _numbers(table[self.columns], self.decimal_commas, dict(self.units))
-        return self._impute(values)
+        return self._impute(self.numbers(table))
+
+    def numbers(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the columns' values, with NaN for a gap."""
+        table, names = table[self.columns], self.columns
+        values = np.empty(table.shape)
+        is_numeric = has_numeric_dtype(table, "biuf")
+        values[:, is_numeric] = table.iloc[:, is_numeric].to_numpy(
+            float, na_value=np.nan
+        )
+        points = names if self.decimal_points is None else self.decimal_points
+        marks = dict.fromkeys(points, ".") | dict.fromkeys(self.decimal_commas, ",")
+        for i in np.flatnonzero(~is_numeric):
+            convert = partial(
+                as_numbers,
+                unit=dict(self.units).get(names[i], ""),
+                decimal=marks.get(names[i]),
+                typical=self.means[i],
+            )
+            values[:, i] = _cells.read_values(
+                table.iloc[:, i], convert, names[i], "numbers"
+            )
+        if (infinite := np.isinf(values).any(axis=0)).any():
+            raise ValueError(
+                f"Column {names[infinite.argmax()]!r} contains infinity. Replace it "
+                "with a number, or with NaN for a gap."
+            )
+        return values
 
     def _impute(self, values: np.ndarray) -> list[Any]:
         gaps = np.isnan(values)
@@ -153,18 +218,16 @@ class DateReader(Reader):
     """The time in years, and its phase in each cycle that the dates go round."""
 
     column: Any
-    day_first: bool
+    day_first: dict[str, bool] | bool  # one value holds for every separator
     cycles: list[str]
     means: np.ndarray
+    zone: str | None = "UTC"
+    first_year: int | None = None
 
     @classmethod
     def fit(cls, table: pd.DataFrame, column: Any) -> tuple[Self, list[Any]]:
-        cells = table[column]
-        day_first = cells.dtype.kind != "M" and _cells.is_day_first(
-            _cells.distinct_cells(cells)[1], column
-        )
-        days = _cells.read_days(cells, column, day_first)
-        known = days[~np.isnan(days)]
+        form, days = fit_dates(table[column], column)
+        known = days[~np.isnan(_cells.without_outliers(days[:, None])[:, 0])]
         # Dates with no time of day, or all on a Monday, differ by no more than the
         # hour by which summer time moves them.
         cycles = [
@@ -175,7 +238,7 @@ class DateReader(Reader):
             and np.abs(np.exp(2j * np.pi * known / period).mean()) < 0.98
         ]
         features = _date_features(days, cycles)
-        reader = cls(column, day_first, cycles, _means(features))
+        reader = cls(column, form.day_first, cycles, _means(features), *form[1:])
         return reader, [np.where(np.isnan(features), reader.means, features)]
 
     def blocks(self) -> list[BlockNames]:
@@ -185,9 +248,35 @@ class DateReader(Reader):
         return [BlockNames(f"{name}:date", "date", features)]
 
     def transform(self, table: pd.DataFrame) -> list[Any]:
-        days = _cells.read_days(table[self.column], self.column, self.day_first)
+        orders = self.day_first
+        orders = orders if isinstance(orders, dict) else dict.fromkeys("-/.", orders)
+        form = DateFormat(orders, self.zone, self.first_year)
+        days = read_days(table[self.column], self.column, form)
         features = _date_features(days, self.cycles)
         return [np.where(np.isnan(features), self.means, features)]
+
+
+@dataclass
+class VectorReader(Reader):
+    """A column with a list of numbers in each cell, such as an embedding."""
+
+    column: Any
+    means: np.ndarray
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, column: Any) -> tuple[Self, list[Any]]:
+        values = _cells.read_vectors(table[column], column)
+        reader = cls(column, _means(values))
+        return reader, [np.where(np.isnan(values), reader.means, values)]
+
+    def blocks(self) -> list[BlockNames]:
+        name = feature_name(self.column)
+        features = [f"{name}[{i}]" for i in range(len(self.means))]
+        return [BlockNames(f"{name}:vector", "vector", features)]
+
+    def transform(self, table: pd.DataFrame) -> list[Any]:
+        values = _cells.read_vectors(table[self.column], self.column, len(self.means))
+        return [np.where(np.isnan(values), self.means, values)]
 
 
 READERS: dict[str, type[Reader]] = {
@@ -195,30 +284,17 @@ READERS: dict[str, type[Reader]] = {
     "category": CategoryReader,
     "number": NumberReader,
     "date": DateReader,
+    "vector": VectorReader,
 }
 
 
-def _numbers(
-    table: pd.DataFrame, decimal_commas: list[Any], units: dict[Any, str]
-) -> np.ndarray:
-    values = np.empty(table.shape)
-    is_numeric = has_numeric_dtype(table, "biuf")
-    values[:, is_numeric] = table.iloc[:, is_numeric].to_numpy(float, na_value=np.nan)
-    names = table.columns.tolist()
-    for i in np.flatnonzero(~is_numeric):
-        decimal = "," if names[i] in decimal_commas else "."
-        unit = units.get(names[i], "")
-        values[:, i] = _cells.read_numbers(table.iloc[:, i], names[i], decimal, unit)
-    if (infinite := np.isinf(values).any(axis=0)).any():
-        raise ValueError(
-            f"Column {names[infinite.argmax()]!r} contains infinity. Replace it with a "
-            "number, or with NaN for a gap."
-        )
-    return values
+def _digest(key: str) -> str:
+    return "#" + hashlib.sha256(key.encode(errors="replace")).hexdigest()[:6]
 
 
 def _means(values: np.ndarray) -> np.ndarray:
-    """As `np.nanmean`, with 0 for an empty column."""
+    """As `np.nanmean` without the outliers, and with 0 for an empty column."""
+    values = _cells.without_outliers(values)
     n_known = np.count_nonzero(~np.isnan(values), axis=0)
     return np.nansum(values, axis=0) / np.maximum(n_known, 1)
 

@@ -10,7 +10,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from skhet.data._rows import MATRIX_FORMAT, as_matrix, check_numeric
-from skhet.preparation._cells import distinct_cells, is_date
+from skhet.preparation._cells import distinct_cells, read_vectors
+from skhet.preparation._dates import fit_dates, is_date, read_days
+from skhet.preparation._numbers import as_numbers, decimal_mark, shared_unit
 from skhet.preparation._table import (
     as_table,
     has_numeric_dtype,
@@ -24,11 +26,13 @@ _QUANTILES = (np.arange(N_REFERENCE_ROWS) + 0.5) / N_REFERENCE_ROWS
 _MAX_ROWS = 2000
 
 
-def reference_rows(rows: Any, kinds: Mapping[Any, str] | None = None) -> Any:
-    """Return rows whose cells are spread over each column's real values.
+def reference_rows(
+    rows: Any, kinds: Mapping[Any, str] | None = None, *, is_saved: bool = True
+) -> Any:
+    """Return rows whose cells are spread over each column's values.
 
-    A mean would not do, as it may be no valid code or category. Columns of texts or
-    identifiers give None, so that a saved model holds none of them.
+    A mean would not do, as it may be no valid code or category. Texts and
+    identifiers give None. If the result `is_saved`, it holds no value of a single row.
 
     Returns
     -------
@@ -44,15 +48,25 @@ def reference_rows(rows: Any, kinds: Mapping[Any, str] | None = None) -> Any:
     numbers = _typical_numbers(
         table.iloc[:, is_numeric].to_numpy(dtype=float, na_value=np.nan)
     )
+    numbers[
+        :, [(kinds or {}).get(c) == "ignored" for c in table.columns[is_numeric]]
+    ] = 0
     if is_numeric.all():
         return numbers
     others = table.iloc[:, ~is_numeric]
-    kinds = infer_kinds(others, kinds or {})
+    is_read_by_us, kinds = bool(kinds), infer_kinds(others, kinds or {})
     reference = np.full((N_REFERENCE_ROWS, table.shape[1]), None)
     reference[:, is_numeric] = numbers
     for position, name in zip(np.flatnonzero(~is_numeric), others, strict=True):
-        if kinds[name] not in ("text", "ignored"):
-            reference[:, position] = _typical_cells(others[name])
+        column, kind = others[name], kinds[name]
+        # Another vectorizer may need strings in their own format.
+        can_convert = is_read_by_us or not any(isinstance(cell, str) for cell in column)
+        if kind == "vector" or (
+            kind in ("number", "date") and is_saved and can_convert
+        ):
+            reference[:, position] = _typical_values(column, kind)
+        elif kind not in ("text", "ignored"):
+            reference[:, position] = _typical_cells(column, 2 if is_saved else 1)
     return reference.tolist()
 
 
@@ -69,20 +83,44 @@ def fill_gaps(rows: Any, vectorizer: Any, seen: Any) -> Any:
     matrix = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
     if not (gaps := np.isnan(matrix)).any():
         return matrix
-    medians = reference_rows(as_matrix(seen))[N_REFERENCE_ROWS // 2]
+    medians = np.median(as_matrix(seen), axis=0)
     return np.where(gaps, medians.astype(matrix.dtype), matrix)
 
 
 def _typical_numbers(values: np.ndarray) -> np.ndarray:
-    n_known = np.count_nonzero(~np.isnan(values), axis=0)
-    positions = np.outer(_QUANTILES, n_known).astype(int)
-    # Gaps sort last.
-    return np.take_along_axis(np.sort(values, axis=0), positions, axis=0)
+    """Return each quantile if its value recurs, and else the midpoint to the last."""
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    positions = np.clip(np.outer(_QUANTILES, last + 1).astype(int), last > 0, last)
+    ordered = np.sort(values, axis=0)  # gaps come last
+    before, at, after = (
+        np.take_along_axis(ordered, np.clip(positions + step, 0, last), axis=0)
+        for step in (-1, 0, 1)
+    )
+    return np.where((at == after) & (positions < last), at, before / 2 + at / 2)
 
 
-def _typical_cells(column: pd.Series) -> list[Any]:
+def _typical_values(column: pd.Series, kind: str) -> list[Any]:
+    if kind == "vector":
+        return [
+            str(np.nanmean(read_vectors(column, column.name), axis=0).tolist())
+        ] * N_REFERENCE_ROWS
     codes, cells = distinct_cells(column)
-    known = np.flatnonzero(codes >= 0)
+    if kind == "number":
+        unit = shared_unit(cells)
+        numbers = as_numbers(cells, unit, decimal_mark(cells, unit))
+        return _typical_numbers(np.append(numbers, np.nan)[codes, None])[:, 0].tolist()
+    form, days = fit_dates(column, column.name)
+    if form.zone is not None:
+        days = read_days(column, column.name, form._replace(zone="UTC"))
+    times = _typical_numbers(days[:, None] * 86_400)[:, 0].round().astype("M8[s]")
+    return [f"{time}{'' if form.zone is None else '+00:00'}" for time in times]
+
+
+def _typical_cells(column: pd.Series, min_rows: int) -> list[Any]:
+    codes, cells = distinct_cells(column)
+    known = np.flatnonzero(
+        (codes >= 0) & (np.bincount(codes + 1)[codes + 1] >= min_rows)
+    )
     if known.size == 0:
         return [None] * N_REFERENCE_ROWS
     ranks = np.argsort(np.argsort([str(cell) for cell in cells]))

@@ -1,28 +1,26 @@
 """Rows of any container as one table, and the kind of each of its columns."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet._exceptions import warn
+from skhet.data._frames import frame_as_pandas, is_frame
 from skhet.preparation._cells import (
-    as_number,
+    as_vector,
+    category_key,
     category_name,
-    decimal_mark,
     distinct_cells,
-    is_date,
     is_truth_value,
     sample_positions,
-    shared_unit,
-    unit_of,
-    without_unit,
 )
+from skhet.preparation._dates import is_date
+from skhet.preparation._numbers import as_numbers, shared_unit, unit_of
 from skhet.preparation._text import UNSPACED_LETTER
 
 # The name of the one column of a plain list of texts.
@@ -46,7 +44,7 @@ def needs_vectorizer(rows: Any) -> bool:
     """Tell whether `rows` hold anything but numbers, or have gaps or identifiers."""
     if sparse.issparse(rows):
         return False
-    if not _is_frame(rows):
+    if not is_frame(rows):
         cells = _as_array(rows)
         if cells.dtype.kind == "O":
             is_numeric = pd.api.types.infer_dtype(cells.ravel()) in _NUMERIC_CELLS
@@ -73,7 +71,7 @@ def has_numeric_dtype(table: pd.DataFrame, kinds: str = "iuf") -> np.ndarray:
 
 def is_table(rows: Any) -> bool:
     """Tell rows that have columns from a plain sequence of texts."""
-    if _is_frame(rows):
+    if is_frame(rows):
         return True
     cells = _as_array(rows)
     return cells.ndim != 1 or _holds_records(cells)
@@ -81,23 +79,15 @@ def is_table(rows: Any) -> bool:
 
 def as_table(rows: Any) -> pd.DataFrame:
     """Return `rows` as a frame whose columns are all strings, or else positions."""
-    if isinstance(rows, pd.DataFrame):
-        table = rows
-    elif _is_frame(rows):
-        frame = nw.from_native(rows, eager_only=True)
-        table = pd.DataFrame({name: _as_series(frame[name]) for name in frame.columns})
-    else:
-        table = _array_as_table(_as_array(rows))
+    table = (
+        frame_as_pandas(rows) if is_frame(rows) else _array_as_table(_as_array(rows))
+    )
     if not any(isinstance(name, str | tuple) for name in table.columns):
         return table.set_axis(range(table.shape[1]), axis=1)
     names = [str(name) for name in table.columns]
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
         raise ValueError(f"Several columns are named {repeated[0]!r}. Rename them.")
     return table if names == list(table.columns) else table.set_axis(names, axis=1)
-
-
-def _is_frame(rows: Any) -> bool:
-    return hasattr(rows, "columns")
 
 
 def _holds_records(cells: np.ndarray) -> bool:
@@ -128,16 +118,6 @@ def _array_as_table(cells: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({TEXT_COLUMN: pd.Series(cells, dtype=object)})
 
 
-def _as_series(column: Any) -> pd.Series:
-    """Convert a narwhals column without `to_pandas`, for which polars needs pyarrow."""
-    if column.dtype.is_integer() or column.dtype.is_float():
-        return pd.Series(column.to_numpy())
-    series = pd.Series(column.to_list(), dtype=object)
-    if column.dtype in (nw.Categorical, nw.Enum):
-        return series.astype("category")
-    return series.infer_objects() if column.dtype == nw.Boolean else series
-
-
 def infer_kinds(table: pd.DataFrame, given: Mapping[Any, str]) -> dict[Any, str]:
     """Return how to read each column, unless `given` says so."""
     numeric = table.iloc[:, has_numeric_dtype(table)]
@@ -157,7 +137,9 @@ def infer_kinds(table: pd.DataFrame, given: Mapping[Any, str]) -> dict[Any, str]
 
 def _are_measures(values: np.ndarray, names: Any) -> np.ndarray:
     """Tell which numeric columns are neither constant, nor empty, nor identifiers."""
-    varies = (values != values[0]).any(axis=0) & ~np.isnan(values).all(axis=0)
+    # One filled cell teaches nothing, and the model would keep it as the mean.
+    n_known = np.count_nonzero(~np.isnan(values), axis=0)
+    varies = (values != values[0]).any(axis=0) & (n_known > (len(values) > 2))
     for i, name in enumerate(names):
         # Only the name tells a row number from a year or a rank.
         if _names_identifier(name):
@@ -178,6 +160,8 @@ def _seldom_repeat(n_distinct: int, n_known: int) -> bool:
 def _infer_kind(column: pd.Series, name: Any) -> str:
     if column.dtype.kind == "M":
         return "date" if column.nunique() > 1 else "ignored"
+    if _holds_vectors(column):
+        return "vector"
     codes, cells = distinct_cells(column)
     if (codes == codes[0]).all():
         return "ignored"
@@ -192,22 +176,53 @@ def _infer_kind(column: pd.Series, name: Any) -> str:
     # Files store any strings so, and a category that never recurs teaches nothing.
     if is_categorical and len(cells) <= MAX_CATEGORIES and not are_distinct:
         return "category"
-    if not seen:
-        return "ignored"
-    if not is_categorical:
-        if np.average([is_date(cell) for cell in seen], weights=weights) >= 0.9:
-            return "date"
-        bare = without_unit(seen, shared_unit(cells))
-        decimal = decimal_mark(bare)
-        numbers = np.array([as_number(cell, decimal) for cell in bare])
-        # A postcode is not a quantity.
-        is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in bare)
-        if np.average(~np.isnan(numbers), weights=weights) >= 0.9 and not is_code:
-            is_identifier = are_distinct and len(seen) > 1
-            if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
-                return "ignored"
-            return "number"
+    if not seen:  # "none" and "unknown" may be all that a column says
+        return "category" if len(set(map(category_key, cells))) > 1 else "ignored"
+    if not is_categorical and (
+        kind := _kind_of_values(seen, weights, name, are_distinct)
+    ):
+        return kind
     return _kind_of_strings([category_name(cell) for cell in seen], counts)
+
+
+def _holds_vectors(column: pd.Series) -> bool:
+    """Tell embeddings from lists of words, or of any number of identifiers."""
+    known = column[:: len(column) // 100 + 1].dropna()
+    vectors = [vector for vector in map(as_vector, known) if vector is not None]
+    if 2 * len(vectors) <= len(known):
+        return False
+    return len(set(map(len, vectors))) == 1 or any((v % 1).any() for v in vectors)
+
+
+def _kind_of_values(
+    cells: list[Any], counts: np.ndarray, name: Any, are_distinct: bool
+) -> str | None:
+    """Return the kind of distinct cells that are dates or numbers, or else None."""
+    # A few phrases, however often they stand in for a value, have no say.
+    is_phrase = np.array(
+        [isinstance(c, str) and not re.search(r"\d", c) for c in cells]
+    )
+    if len(cells) - is_phrase.sum() >= max(5, 3 * is_phrase.sum()):
+        cells, counts = (
+            [cells[i] for i in np.flatnonzero(~is_phrase)],
+            counts[~is_phrase],
+        )
+
+    def are_most(mask: Any) -> bool:
+        return np.average(mask, weights=counts) >= 0.9 and np.mean(mask) >= 0.5
+
+    is_summary = counts.sum() > 1
+    if are_most([is_date(cell) for cell in cells]):
+        return "date" if is_summary else "ignored"
+    numbers = as_numbers(cells, shared_unit(cells), ".")
+    # A postcode is not a quantity.
+    is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in cells)
+    if is_code or not are_most(~np.isnan(numbers)):
+        return None
+    is_identifier = are_distinct and len(cells) > 1
+    if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
+        return "ignored"
+    return "number" if is_summary else "ignored"
 
 
 def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
@@ -233,18 +248,14 @@ def warn_of_lost_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> None:
         column = table[name]
         if kinds[name] == "ignored":
             cells = distinct_cells(column)[1]
-            if len(cells) < 2:
+            if len(sample_positions(cells)) < 2:
                 continue
-            if sample_positions(cells):
-                fault = "is ignored, as its cells look like identifiers"
-                cure = (
-                    "If they are quantities or dates, convert them, as with "
-                    "pandas.to_numeric or to_datetime. If not, drop the column, or "
-                    "end its name with '_id'."
-                )
-            else:
-                fault = "is ignored, as all its cells look like gaps"
-                cure = "Give it a categorical dtype, or drop it."
+            fault = "is ignored, as its cells look like identifiers"
+            cure = (
+                "If they are quantities or dates, convert them, as with "
+                "pandas.to_numeric or to_datetime. If not, drop the column, or name "
+                "its kind in column_kinds."
+            )
         else:
             cells = distinct_cells(column.iloc[:: len(column) // 1000 + 1])[1]
             units = [unit_of(cells[i]) for i in sample_positions(cells)]
@@ -252,7 +263,7 @@ def warn_of_lost_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> None:
                 continue
             fault = "is read as text, as its numbers have different units"
             cure = "Convert them to one unit."
-        warnings.warn(f"Column {name!r} {fault}: {cells[:3]}. {cure}", stacklevel=2)
+        warn(f"Column {name!r} {fault}: {cells[:3]}. {cure}")
 
 
 def dummy_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> set[Any]:

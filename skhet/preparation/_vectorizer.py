@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._validation import check_option
+from skhet.data._frames import is_frame, plain_frame
 from skhet.data._spelling import did_you_mean
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import (
@@ -19,6 +20,7 @@ from skhet.preparation._readers import (
     NumberReader,
     Reader,
     TextReader,
+    VectorReader,
 )
 from skhet.preparation._table import (
     TEXT_COLUMN,
@@ -31,7 +33,7 @@ from skhet.preparation._table import (
 )
 from skhet.preparation._text import vectorize_texts
 
-KINDS = ("text", "category", "number", "boolean", "date", "ignored")
+KINDS = ("text", "category", "number", "boolean", "date", "vector", "ignored")
 
 
 class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -47,13 +49,13 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
     Attributes
     ----------
     column_kinds_ : dict
-        "text", "category", "number", "boolean", "date" or "ignored" for each column's
-        name, or position if it has none. A list of texts has the one column "text".
+        One of `KINDS` for each column's name, or position if it has none. A list of
+        texts has the one column "text".
     blocks_ : list of (name, kind, slice)
         The blocks of the matrix, none of which is empty. The kinds are "words" and
-        "characters" (tf-idf of unit length), "category" (one-hot), "numbers" and
-        "date" (in their own units, with the mean in a gap) and "missing" (indicators
-        of the gaps in numbers).
+        "characters" (tf-idf of unit length), "category" (one-hot), "numbers", "date"
+        and "vector" (in their own units, with the mean in a gap) and "missing"
+        (indicators of the gaps in numbers).
     """
 
     def __init__(self, column_kinds: Mapping[Any, str] | None = None) -> None:
@@ -66,19 +68,17 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the matrix of `X`."""
-        table = _nonempty_table(X)
         given = dict(self.column_kinds or {})
+        table = _nonempty_table(X, given)
         if absent := [column for column in given if column not in table.columns]:
             raise ValueError(
                 f"column_kinds names columns that X lacks: {absent}."
                 + did_you_mean(absent, table.columns)
             )
-        kinds = infer_kinds(
-            table, given if is_table(X) else {TEXT_COLUMN: "text"} | given
-        )
-        warn_of_lost_columns(
-            table.drop(columns=list(given)) if is_table(X) else table[[]], kinds
-        )
+        kinds = {TEXT_COLUMN: "text"} | given
+        if is_table(X):
+            kinds = infer_kinds(table, given)
+            warn_of_lost_columns(table.drop(columns=list(given)), kinds)
 
         fitted: list[tuple[Reader, list[Any]]] = []
         # Among the numbers they stay side by side, and are weighed as one block.
@@ -90,6 +90,8 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
                 fitted.append(TextReader.fit(table, column))
             elif kind == "date":
                 fitted.append(DateReader.fit(table, column))
+            elif kind == "vector":
+                fitted.append(VectorReader.fit(table, column))
             elif kind in ("category", "boolean") and column not in dummies:
                 fitted.append(CategoryReader.fit(table, column, kind == "boolean"))
         matrices = [matrix for _, matrices in fitted for matrix in matrices]
@@ -105,13 +107,13 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
 
     def transform(self, X: Any) -> Any:
         """Return the matrix of `X`. Unseen words and categories count as absent."""
-        table = self._table(X)
+        table = self.table(X)
         matrices = [m for reader in self._readers for m in reader.transform(table)]
         return _join(matrices, is_sparse=self._has_text)
 
     def texts(self, X: Any) -> dict[Any, list[str]]:
         """Return the strings of each text column, with "" for a gap."""
-        table = self._table(X)
+        table = self.table(X)
         return {
             column: read_texts(table[column])
             for column, kind in self.column_kinds_.items()
@@ -174,17 +176,24 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
                     )
                     start += len(features)
 
-    def _table(self, X: Any) -> pd.DataFrame:
-        """Return `X` with the columns of `fit`: by name if both have names."""
+    def table(self, X: Any) -> pd.DataFrame:
+        """Return `X` with the columns of `fit`, in order: by name if both have names."""
         check_is_fitted(self)
-        table, columns = _nonempty_table(X), list(self.column_kinds_)
+        columns = list(self.column_kinds_)
+        table = _nonempty_table(X, columns)
         has_names = all(isinstance(c, str) for c in [columns[0], *table.columns[:1]])
         is_one_text_column = table.shape[1] == len(columns) == 1 and self._has_text
         if has_names and is_table(X) and not is_one_text_column:
             needed = [c for c in columns if self.column_kinds_[c] != "ignored"]
-            if absent := [column for column in needed if column not in table.columns]:
-                raise ValueError(f"X lacks columns that fit saw: {absent[:10]}.")
-            return table
+            # A struct that is empty in all these rows has no fields.
+            empty = tuple(f"{c}." for c in table.columns.difference(columns))
+            lost = [column for column in needed if column not in table.columns]
+            if absent := [column for column in lost if not column.startswith(empty)]:
+                raise ValueError(
+                    f"X lacks columns that fit saw: {absent[:10]}."
+                    + did_you_mean(table.columns.difference(columns), absent)
+                )
+            return table.reindex(columns=columns)
         if table.shape[1] != len(columns):
             given = f"has {table.shape[1]} columns" if is_table(X) else "holds texts"
             raise ValueError(
@@ -226,13 +235,13 @@ def shared_kinds(column_kinds: Any, rows: Any) -> dict[Any, str]:
     return {name: kind for name, kind in (column_kinds or {}).items() if name in names}
 
 
-def _nonempty_table(X: Any) -> pd.DataFrame:
+def _nonempty_table(X: Any, keep: Any) -> pd.DataFrame:
     if sparse.issparse(X):
         raise TypeError(
             "X is a sparse matrix, but fit saw texts, a table or gaps. Pass rows of "
             "the same kind."
         )
-    table = as_table(X)
+    table = as_table(plain_frame(X if is_frame(X) else as_table(X), keep))
     if len(table) == 0:
         raise ValueError("X has no rows, and at least one is required.")
     return table

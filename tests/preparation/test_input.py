@@ -53,7 +53,7 @@ def test_a_sources_identifier_is_ignored(numbers):
 def test_every_way_in_fills_a_gap_with_the_median(numbers, container):
     X, y = numbers
     gaps = container(X.assign(a=X.a.where(X.index % 3 > 0)))
-    filled = container(X.assign(a=X.a.where(X.index % 3 > 0, np.sort(X.a)[20])))
+    filled = container(X.assign(a=X.a.where(X.index % 3 > 0, X.a.median())))
     X = container(X)
     models = [fit(X, y, source=Domain(X, y, pairs=(Z, Z))) for Z in (gaps, filled)]
     assert_allclose(models[0].predict_proba(gaps), models[1].predict_proba(filled))

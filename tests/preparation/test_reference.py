@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from skhet.preparation._reference import reference_rows
 
 
-def test_real_values_of_each_column_and_no_text():
+def test_typical_values_of_each_column_and_no_text():
     table = pd.DataFrame(
         {
             "size": [*range(9, -1, -1), *[np.nan] * 10],
@@ -17,7 +17,7 @@ def test_real_values_of_each_column_and_no_text():
         }
     )
     size, city, day, body = zip(*json.loads(json.dumps(reference_rows(table))))  # noqa: B905
-    assert size == (1, 3, 5, 7, 9)
+    assert size == (0.5, 2.5, 4.5, 6.5, 8.5)
     assert city == ("Paris", "Rome", "Rome", "Rome", "Rome")
     assert set(pd.to_datetime(day)) == set(table.day)
     assert body == (None,) * 5

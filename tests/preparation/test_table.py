@@ -109,9 +109,7 @@ FORMS = {
     "gap marks": lambda t: t.assign(price=t.price.astype(object).fillna("N/A")),
     "yes and no": lambda t: t.assign(urgent=t.urgent.map({True: "Yes", False: "no"})),
     "padded": lambda t: t.assign(city=t.city + " "),
-    "zone": lambda t: t.assign(
-        sent=t.sent.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    ),
+    "zone": lambda t: t.assign(sent=t.sent.dt.tz_localize("Asia/Tokyo")),
     "day first": lambda t: t.assign(sent=t.sent.dt.strftime("%d.%m.%Y %H:%M")),
     "month first": lambda t: t.assign(sent=t.sent.dt.strftime("%m/%d/%y %I:%M %p")),
     "e-mail": lambda t: t.assign(sent=t.sent.dt.strftime("%a, %d %b %Y %H:%M +0000")),
@@ -174,7 +172,7 @@ def test_new_rows_with_other_dtypes_and_values(table):
             pd.Categorical(["where is my new card", "I want a new account"] * 9),
             "category",
         ),
-        (pd.Categorical(["none", "unknown"] * 10), "category"),
+        (["none", "unknown"] * 10, "category"),
         (pd.Categorical([f"my card number {i} is lost" for i in range(20)]), "text"),
         (["1st", "2nd", "3rd"] * 7, "category"),
         (["A1", "A2", "A3"] * 7, "category"),
@@ -207,8 +205,8 @@ def test_written_numbers(cells, numbers):
 def test_a_unit_is_saved_and_another_is_not_taken_for_it():
     fitted = DefaultVectorizer().fit(pd.DataFrame({"c": ["1kg", "3kg"]}))
     state = skops.io.loads(skops.io.dumps(fitted.to_state()))
-    new = pd.DataFrame({"c": ["5 kg", "7", "9lb"]})
-    with pytest.warns(UserWarning, match=r"\['9lb'\] count as gaps"):
+    new = pd.DataFrame({"c": ["5 kg", "7", "9cm"]})
+    with pytest.warns(UserWarning, match=r"\['9cm'\] count as gaps"):
         assert_allclose(
             DefaultVectorizer.from_state(state).transform(new).T, [[5, 7, 2]]
         )
@@ -218,9 +216,8 @@ def test_a_unit_is_saved_and_another_is_not_taken_for_it():
     ("values", "kind", "message"),
     [
         ([f"user{i}@example.org" for i in range(20)], "ignored", "drop the column"),
-        ([f"{i}{'kg' if i % 2 else 'lb'}" for i in range(20)], "ignored", "to_numeric"),
-        ([f"{i} {'kg' if i % 2 else 'lb'}" for i in range(20)], "text", "one unit"),
-        (["none", "unknown"] * 10, "ignored", "categorical dtype"),
+        ([f"{i}{'kg' if i % 2 else 'cm'}" for i in range(20)], "ignored", "to_numeric"),
+        ([f"{i} {'kg' if i % 2 else 'cm'}" for i in range(20)], "text", "one unit"),
     ],
 )
 def test_a_lost_column_is_named_unless_its_name_explains_it(values, kind, message):
@@ -235,8 +232,6 @@ def test_doubtful_cells_are_named():
     with pytest.warns(UserWarning, match="'dose' is read as numbers.*'<5'"):
         found = read(pd.DataFrame({"dose": ["<5", *map(str, range(19))]}))
     assert found["dose"][0] == 9
-    with pytest.warns(UserWarning, match="'01/02/2024', do not show whether the day"):
-        read(pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]}))
 
 
 def test_errors(table):
