@@ -20,6 +20,7 @@ from skhet.data._spelling import (
     likely_slips,
     respell,
     spelling,
+    told_apart_by_case,
     usual_spellings,
 )
 
@@ -108,9 +109,13 @@ def read_labels(
             "Input y contains NaN in every row. If no row has a label, set "
             "missing_label=np.nan, or name the classes in classes=."
         )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    sizes = np.bincount(codes + 1)[1:].tolist()
+    known += told_apart_by_case(dict(zip(distinct.tolist(), sizes, strict=True)))
     values = respell(distinct.tolist(), known)
     counts: Counter[Any] = Counter()
-    for value, n in zip(values, np.bincount(codes + 1)[1:].tolist(), strict=True):
+    for value, n in zip(values, sizes, strict=True):
         counts[value] += n
     gaps = _gap_values(counts, len(array), missing_label, known, is_closed)
     is_label = np.array([value not in gaps for value in values] + [False])

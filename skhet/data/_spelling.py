@@ -35,6 +35,13 @@ def spelling(value: Any) -> str:
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
+def whole_characters(text: str) -> str:
+    """Replace half an emoji, as cutting a text leaves it, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def is_gap_mark(value: Any) -> bool:
     """Tell whether this is a string such as "?", "N/A", "tbd" or "#DIV/0!"."""
     return isinstance(value, str) and _GAP_MARK.fullmatch(spelling(value)) is not None
@@ -73,6 +80,22 @@ def usual_spellings(counts: Mapping[Any, int]) -> list[Any]:
         counts, key=lambda v: (not isinstance(v, str), _tidy(v) == v, counts[v], str(v))
     )
     return list({spelling(value): value for value in order}.values())
+
+
+def told_apart_by_case(counts: Mapping[Any, int]) -> list[str]:
+    """Return codes such as "hAd" beside "had" and "hEd" beside "hed".
+
+    Typing does not put one capital inside a word, in several values, and as often as
+    it leaves it out.
+    """
+    pairs = [
+        (value, value.lower())
+        for value, n in counts.items()
+        if isinstance(value, str)
+        and re.fullmatch("[a-z]+[A-Z][a-z]*", value)
+        and n / 5 <= counts.get(value.lower(), 0) <= 5 * n
+    ]
+    return [value for pair in pairs for value in pair] if len(pairs) > 1 else []
 
 
 def _tidy(value: Any) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skhet._exceptions import warn
-from skhet.data._spelling import is_gap_mark, is_gap_word, spelling
+from skhet.data._spelling import is_gap_mark, is_gap_word, spelling, whole_characters
 
 TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -32,7 +32,7 @@ def _plain_cell(cell: Any) -> Any:
     elif isinstance(cell, list | tuple | set | dict | np.ndarray):
         items = cell.values() if isinstance(cell, dict) else cell
         cell = ", ".join(map(str, items))
-    return (cell.strip() or None) if isinstance(cell, str) else cell
+    return (whole_characters(cell).strip() or None) if isinstance(cell, str) else cell
 
 
 def is_gap(cell: Any) -> bool:
@@ -54,7 +54,11 @@ def read_texts(column: pd.Series) -> list[str]:
     """Return a string for each row, which is empty for a gap."""
     cells = column.to_numpy(dtype=object)
     return [
-        "" if is_null else cell if type(cell) is str else str(_plain_cell(cell) or "")
+        ""
+        if is_null
+        else whole_characters(cell)
+        if type(cell) is str
+        else str(_plain_cell(cell) or "")
         for cell, is_null in zip(cells, pd.isna(cells), strict=True)
     ]
 

@@ -177,7 +177,7 @@ class DefaultVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
                     start += len(features)
 
     def table(self, X: Any) -> pd.DataFrame:
-        """Return `X` with the columns of `fit`, in order: by name if both have names."""
+        """Return the columns of `fit` from `X`: by name if both have names."""
         check_is_fitted(self)
         columns = list(self.column_kinds_)
         table = _nonempty_table(X, columns)

@@ -91,6 +91,11 @@ def test_spellings_are_one_class():
     assert_finds(fit([0, "1", 2.0, "0", 1, "2.0", *[None] * 24]), [0, 1, 2])
 
 
+def test_codes_whose_case_has_a_meaning():
+    names = ["hAd", "hEd", "had", "hed"]
+    assert fit(np.resize(names, 30)).classes_.tolist() == names
+
+
 def test_a_source_may_spell_otherwise():
     frame = pd.DataFrame(X, columns=["age", "height", "weight"])
     theirs = few(["Café", "CreditCard", "SPORT "], None, 30)

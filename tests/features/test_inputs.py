@@ -213,7 +213,6 @@ def test_bad_labels_are_refused(transformer, y, message):
     assert not hasattr(fresh, "n_features_in_")
 
 
-@each(SELECTOR, AUGMENTER)
 @each(RBM, SELECTOR, AUGMENTER)
 def test_saved_models_give_identical_output(transformer, topics, tmp_path):
     X, fitted = topics.X[:20], clone(transformer)
