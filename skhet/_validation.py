@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Collection
-from contextlib import suppress
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -66,29 +64,9 @@ def check_transformer(value: Any, name: str) -> None:
 
 def check_fits_in_memory(n_bytes: float, what: str, cure: str) -> None:
     """Refuse at once a request that the operating system would kill later."""
-    limit = memory_limit()
+    limit = psutil.virtual_memory().total
     if n_bytes > limit:
         raise ValueError(
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, and this "
-            f"machine or container has {limit / 1e9:,.1f} GB. {cure}"
+            f"machine has {limit / 1e9:,.1f} GB. {cure}"
         )
-
-
-def memory_limit(root: Path = Path("/")) -> int:
-    """Return the installed bytes, or a lower limit of this process's control groups."""
-    groups = ["0::/"]
-    with suppress(OSError):  # not Linux
-        groups = (root / "proc/self/cgroup").read_text().splitlines()
-    limits = [psutil.virtual_memory().total]
-    for _, controllers, path in (group.split(":", 2) for group in groups):
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        # Version 1 names its controllers, and version 2 does not.
-        mount = root / "sys/fs/cgroup" / controllers
-        file = "memory.limit_in_bytes" if controllers else "memory.max"
-        # A parent's limit holds too, and a container may see its own group as the root.
-        group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                limits.append(int((mount / folder / file).read_text()))
-    return min(limits)

@@ -8,7 +8,7 @@ import skops.io
 from numpy.testing import assert_allclose
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.data._encoders import encode, load_encoder, saved_encoder
+from skhet.data._encoders import FittedEncoder, encode, load_encoder, saved_encoder
 
 pytest.importorskip("sentence_transformers")
 
@@ -29,10 +29,30 @@ def test_an_object_is_saved_by_name_until_it_is_tuned():
     model = copy.deepcopy(load_encoder(NAME))
     before = encode(model, TEXTS)
     assert saved_encoder(model) == NAME
+    next(model.parameters()).data[5000, 3] += 1e-3
+    assert saved_encoder(model) is model
     for weights in list(model.parameters())[-6:]:
         weights.data += 0.1
     assert saved_encoder(model) is model
     assert abs(encode(model, TEXTS) - before).max() > 0.01
+
+
+def test_all_of_a_long_text_is_read():
+    notice = "This message is confidential and meant for its addressee. " * 30
+    texts = [notice + text * 20 for text in TEXTS[::2]] + ["half an emoji \ud83d"]
+    similarities = encode(NAME, texts[:2]) @ encode(NAME, TEXTS[::2]).T
+    assert (similarities.argmax(axis=0) == [0, 1]).all()
+    assert similarities.diagonal().min() > 0.25
+    assert encode(NAME, texts).all()
+    # The models of older files predict as they did.
+    assert_allclose(*encode(FittedEncoder.from_state(NAME), texts[:2]), atol=1e-5)
+
+
+def test_a_prefix_is_added_once(tmp_path):
+    folder, model = tmp_path / "e5-small-v2", load_encoder(NAME)
+    model.save(str(folder))
+    expected = model.encode(["query: a card"] * 2)
+    assert_allclose(encode(folder, ["a card", "query: a card"]), expected, atol=1e-5)
 
 
 def test_a_folder_without_a_model(tmp_path):

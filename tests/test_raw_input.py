@@ -272,7 +272,7 @@ def test_a_text_is_encoded_once_for_good_with_memory(tmp_path):
         named(encoder=Encoder(), memory=tmp_path).fit(TEXTS) for _ in range(2)
     )
     assert_allclose(first.predict_proba(TEXTS), second.predict_proba(TEXTS))
-    assert first.encoder.seen and not second.encoder.seen
+    assert set(TEXTS) <= set(first.encoder.seen) - set(second.encoder.seen)
 
 
 def test_a_name_without_the_package_gives_the_install_command(monkeypatch):

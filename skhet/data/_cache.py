@@ -3,18 +3,19 @@
 import io
 import os
 import pickle
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import joblib
 import sklearn
 from sklearn.utils.validation import check_memory
 
-from skhet.data._fingerprint import fingerprint_and_definitions
-
-_UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError)
+_LIBRARIES = {"skhet", "sklearn", "numpy", "scipy", "pandas", "pyarrow", "polars"}
+_LIBRARIES |= sys.stdlib_module_names
 
 
 def read_memory(memory: Any) -> Any:
@@ -28,54 +29,43 @@ def cached_call(
 ) -> Any:
     """Call `function` through a `joblib.Memory`. `verbose` is not part of the key.
 
-    A call whose arguments or result cannot be pickled is made every time.
+    joblib knows code only by its name, so a call that is given any of the user's own,
+    such as a tokenizer, is made every time.
     """
-    if getattr(memory, "location", "unknown") is None:
-        return function(*args, **kwargs)
     keyed = {name: value for name, value in kwargs.items() if name != "verbose"}
-    try:
-        key, definitions = fingerprint_and_definitions(
-            [function, args, keyed, _code_version()]
-        )
-    except _UNPICKLABLE:
+    if getattr(memory, "location", "") is None or _holds_user_code([args, keyed]):
         return function(*args, **kwargs)
-    fresh = []
-
-    def compute() -> bytes | None:
-        fresh.append(function(*args, **kwargs))
-        return _dumps(fresh[0], definitions)
-
-    stored = memory.cache(_stored, ignore=["compute"])(key, compute)
-    if fresh:
-        return fresh[0]
-    return function(*args, **kwargs) if stored is None else _loads(stored, definitions)
+    key = joblib.hash([function, args, keyed, _code_version()])
+    return cached(memory, key, lambda: function(*args, **kwargs))
 
 
-def _stored(key: str, compute: Callable[[], bytes | None]) -> bytes | None:
+def cached(memory: Any, key: str, compute: Callable[[], Any]) -> Any:
+    """Return what `memory` holds under this key, or else compute and store it."""
+    stored = memory.cache(_stored, ignore=["compute"])
+    try:
+        return stored(key, compute)
+    except UnicodeDecodeError:  # joblib mends a damaged result, but not its own index
+        stored.clear(warn=False)
+        return stored(key, compute)
+
+
+def _stored(key: str, compute: Callable[[], Any]) -> Any:
     return compute()
 
 
-def _dumps(result: Any, definitions: list[Any]) -> bytes | None:
-    """Store the caller's functions and classes by number, so that lambdas can be."""
-    numbers = {id(definition): n for n, definition in enumerate(definitions)}
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, obj: Any) -> int | None:
-            return numbers.get(id(obj))
+def _holds_user_code(value: Any) -> bool:
+    class LibraryPickler(pickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            is_code = isinstance(part, FunctionType | type)
+            if is_code and str(part.__module__).partition(".")[0] not in _LIBRARIES:
+                raise pickle.PicklingError
+            return NotImplemented
 
     try:
-        Pickler(file := io.BytesIO(), protocol=5).dump(result)
-    except _UNPICKLABLE:
-        return None
-    return file.getvalue()
-
-
-def _loads(stored: bytes, definitions: list[Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return definitions[number]
-
-    return Unpickler(io.BytesIO(stored)).load()
+        LibraryPickler(io.BytesIO(), 5, buffer_callback=lambda _: None).dump(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return True
+    return False
 
 
 @cache

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skhet._persistence import public, read_state, stamp_state
 from skhet._validation import check_transformer
-from skhet.data._frames import frame_as_pandas, is_frame, plain_frame
+from skhet.data._frames import frame_as_pandas, frame_of_cells, is_frame, plain_frame
 from skhet.data._labels import as_label_array
 from skhet.data._rows import check_rows, frame_columns
 from skhet.data._tags import as_tag_sets, is_tags
@@ -25,8 +25,8 @@ class Domain:
     """A data set to transfer from, with its own features and labels.
 
     A `Domain` is a constructor parameter: clones share it, cross-validation never
-    slices it, and earlier Pipeline steps never see it. It is saved with any
-    estimator that holds it.
+    slices it, and earlier Pipeline steps never see it. A fitted classifier or
+    augmenter is saved without its rows.
 
     Parameters
     ----------
@@ -66,6 +66,7 @@ class Domain:
     vectorizer: Any = None
     pairs: Any = None
     _dtypes: list[str] | None = field(default=None, init=False)
+    _has_rows: bool = field(default=True, init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str | None):
@@ -103,7 +104,8 @@ class Domain:
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f"name={self.name!r}, "
-        return f"Domain({name}shape={self.X.shape})"
+        rows = f"shape={self.X.shape}" if self._has_rows else "rows left out"
+        return f"Domain({name}{rows})"
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -212,7 +214,7 @@ def domain_rows(domain: Domain, names: np.ndarray | None = None) -> Any:
     has_categories = "category" in (domain._dtypes or [])
     if sparse.issparse(domain.X) or (names is None and not has_categories):
         return domain.X
-    frame = pd.DataFrame(domain.X).infer_objects()
+    frame = frame_of_cells(domain.X)
     dtypes = dict(enumerate(domain._dtypes or []))
     # Only those that differ, as there may be tens of thousands.
     found = list(map(str, frame.dtypes))
@@ -231,6 +233,28 @@ def as_domains(value: Any, name: str) -> list[Domain]:
             f"{type(value).__name__}. Write {name}=Domain(X, y)."
         )
     return domains
+
+
+def without_rows(value: Any) -> Any:
+    """Return a Domain, or a list of them, with its names but no row, label or pair."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(without_rows, value))
+    if not isinstance(value, Domain):
+        return value
+    empty = object.__new__(Domain)
+    left_out = {"X": value.X[:0].copy(), "y": None, "pairs": None, "_has_rows": False}
+    vars(empty).update(vars(value) | left_out)
+    return empty
+
+
+def check_has_rows(domains: list[Domain], name: str) -> None:
+    """Refuse to fit on what `without_rows` left of the parameter `name`."""
+    if not all(domain._has_rows for domain in domains):
+        raise ValueError(
+            f"This model was saved without the rows of its {name} data. To fit it, "
+            f"give them again with set_params({name}=Domain(...)), or do without "
+            f"them with set_params({name}=None)."
+        )
 
 
 def check_label_terms(label_terms: Any) -> dict[Any, str] | None:

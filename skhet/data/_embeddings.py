@@ -3,14 +3,14 @@
 import os
 import re
 import unicodedata
-import warnings
-from collections import defaultdict
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from skhet._exceptions import warn
 from skhet.data._vector_files import load_vectors
 
 # Listing separators, not letters, keeps scripts with combining marks in one piece.
@@ -119,7 +119,7 @@ def embed_labels(
             f"The {owner} has integer labels that nothing names, {nameless}, so they "
             "cannot be looked up in label_embeddings. Name them with label_terms. If "
             "cross_val_predict or an ensemble recoded string labels, pass those "
-            "strings as classes."
+            "strings, sorted, as classes."
         )
     known, vectors = embed_phrases(embeddings, phrases)
     if unknown := [labels[i] for i in np.setdiff1d(range(len(labels)), known)]:
@@ -127,23 +127,23 @@ def embed_labels(
             f"label_embeddings knows no word of these labels of the {owner}: {unknown}."
             f" Describe them with label_terms, such as {{{unknown[0]!r}: 'some word'}}."
         )
-    _warn_of_shared_vectors(labels, vectors, owner)
-    return vectors.astype(float)
+    return _set_apart(labels, vectors.astype(float), owner)
 
 
-def _warn_of_shared_vectors(
-    labels: Sequence[Any], vectors: np.ndarray, owner: str
-) -> None:
-    groups = defaultdict(list)
-    first_equals = np.argmax(vectors @ vectors.T > 1 - 1e-5, axis=1)
-    for label, first in zip(labels, first_equals, strict=True):
-        groups[first].append(label)
-    if shared := [group for group in groups.values() if len(group) > 1]:
-        warnings.warn(
-            f"These classes of the {owner} get the same vector, so they cannot be told "
-            f"apart: {shared}. Give them different words with label_terms.",
-            stacklevel=2,
-        )
+def _set_apart(labels: Sequence[Any], vectors: np.ndarray, owner: str) -> np.ndarray:
+    """Move equal vectors apart, or no label could teach a model to tell the classes."""
+    shared = np.flatnonzero(np.sum(vectors @ vectors.T > 1 - 1e-5, axis=1) > 1).tolist()
+    for i in shared:
+        random = np.random.RandomState(zlib.crc32(ascii(labels[i]).encode()))
+        vectors[i] += 0.5 * normalize(random.randn(1, vectors.shape[1]))[0]
+    if not shared:
+        return vectors
+    warn(
+        f"These classes of the {owner} get the same vector from label_embeddings, so "
+        f"only labelled rows can tell them apart: {[labels[i] for i in shared]}. Give "
+        "them different words with label_terms."
+    )
+    return normalize(vectors)
 
 
 def orthogonal_codes(label_sets: Sequence[Sequence[Any]]) -> list[np.ndarray]:

@@ -1,30 +1,37 @@
-"""The `encoder` parameter: loading a model, and encoding each text only once."""
+"""The `encoder` parameter: loading a model, and turning whole texts into vectors."""
 
-import hashlib
 import os
-import sqlite3
+import re
 import sys
-import threading
-import uuid
-import weakref
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from functools import lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
+from sklearn.utils import gen_batches
 from tqdm import tqdm
 
-from skhet.data._cache import read_memory
-from skhet.data._fingerprint import fingerprint
+from skhet.data._cache import cached, read_memory
+from skhet.data._spelling import whole_characters
 
-# Of the texts and vectors that a process keeps: 250,000 sentences in 384 dimensions.
-MAX_CACHE_BYTES = 2**29
+MAX_CHARACTERS = 1_000_000
+# For each of the two encoders last used.
+MAX_KEPT_TEXTS = 250_000
 _BATCH_TEXTS = 256
 _SECONDS_BEFORE_PROGRESS = 5
+# Saved models hold the vectors of these, so they may never change.
+_PROBES = [
+    "The quick brown fox jumps over the lazy dog.",
+    "I was charged twice for my order, and I want a refund!",
+    "¿Dónde está la estación? 火车站在哪里 42",
+]
+# Models that were trained with a prefix on every text, by their names.
+_PREFIXES = {r"\be5-(small|base|large)(?!-instruct)": "query: "}
+_PREFIXES |= {r"\bnomic-embed-text": "classification: "}
 
 
 def check_encoder(value: Any) -> None:
@@ -39,36 +46,99 @@ def check_encoder(value: Any) -> None:
         raise ValueError("encoder is an empty string. Name a model, or pass None.")
 
 
+@dataclass(frozen=True, eq=False)
+class FittedEncoder:
+    """The parameter's value, and what tells later whether it is still that model."""
+
+    encoder: Any
+    probe: np.ndarray | None = None  # its vectors for `_PROBES`
+    revision: str | None = None  # of a model from Hugging Face
+    prefix: str = ""
+    splits_texts: bool = False  # older files cut a text at the model's limit
+
+    @classmethod
+    def of(cls, encoder: Any) -> Self:
+        """Describe the encoder as it is now."""
+        if isinstance(encoder, cls):
+            return encoder
+        model = _open(encoder)
+        card = getattr(model.model, "model_card_data", None)
+        revision = getattr(card, "base_model_revision", None)
+        return cls(encoder, model.probe, revision, model.prefix, True)
+
+    def to_state(self) -> dict[str, Any]:
+        return vars(self) | {"encoder": saved_encoder(self.encoder)}
+
+    @classmethod
+    def from_state(cls, state: Any) -> Self | None:
+        """Undo `to_state`. Older files hold the parameter's value alone."""
+        if state is None:
+            return None
+        return cls(**state) if type(state) is dict else cls(state)
+
+    def open(self) -> "_Model":
+        """Return the model of `fit`, or refuse another in its place."""
+        model = _open(self.encoder)
+        is_name = isinstance(self.encoder, str) and not Path(self.encoder).is_dir()
+        if is_name and self.revision and not model.matches(self.probe):
+            model = _open(self.encoder, self.revision)
+        if not model.matches(self.probe):
+            raise ValueError(
+                f"The encoder {str(self.encoder)[:100]!r} no longer gives the vectors "
+                "that it gave when this model was fitted, so its weights have changed. "
+                "Restore them, or fit again."
+            )
+        return model
+
+
 def encode(
     encoder: Any, texts: Sequence[str], *, memory: Any = None, verbose: int = 0
 ) -> np.ndarray:
-    """Return the encoder's vector for each text, and zeros for a blank text.
+    """Return the vector of each text, and zeros for a blank one.
 
-    A text is encoded once in a process, and once for good if there is a `memory`.
-    Progress is shown on long work, and with `verbose` on any.
+    `encoder` is the parameter's value or a `FittedEncoder`. A text is encoded once in
+    a process, and a list of texts once for good if there is a `memory`.
 
     Returns
     -------
     vectors : ndarray of float32 of shape (n_texts, n_dimensions)
     """
-    distinct = [text for text in dict.fromkeys(texts) if text.strip()]
-    key = _process_key(encoder)
-    memory = read_memory(memory)
-    if getattr(memory, "location", None) is None:
-        found = {}
-        for batch in _encode_once(encoder, key, distinct, verbose):
-            found.update(batch)
-    else:
-        folder = Path(memory.store_backend.location) / "skhet-encodings"
-        found = _encode_once_for_good(encoder, key, distinct, verbose, folder)
+    distinct = sorted(text for text in set(texts) if text.strip())
+    if (longest := max(map(len, distinct), default=0)) > MAX_CHARACTERS:
+        raise ValueError(
+            f"A text has {longest:,} characters, and an encoder reads at most "
+            f"{MAX_CHARACTERS:,}. Shorten it, or split it into several rows."
+        )
+    fitted = FittedEncoder.of(encoder)
+    model = fitted.open()
+    reading = fitted.prefix, fitted.splits_texts
+    kept = model.kept.setdefault(reading, {})
 
-    if found:
-        _widths[key] = len(next(iter(found.values())))
-    elif key not in _widths:
-        _widths[key] = _call_encoder(encoder, [""]).shape[1]
-    zeros = np.zeros(_widths[key], dtype=np.float32)
-    vectors = np.array([found.get(text, zeros) for text in texts], dtype=np.float32)
-    return vectors.reshape(len(texts), len(zeros))
+    def compute() -> np.ndarray:
+        found = {text: kept.get(text) for text in distinct}
+        new = [text for text, vector in found.items() if vector is None]
+        found.update(zip(new, model.read(new, *reading, verbose), strict=True))
+        return np.array(list(found.values()))
+
+    vectors = None
+    # A model must predict on a machine where the folder cannot be written.
+    with suppress(OSError):
+        memory = read_memory(memory)
+        if distinct and getattr(memory, "location", None) and model.key:
+            key = joblib.hash([model.key, model.probe, reading, "\0".join(distinct)])
+            vectors = cached(memory, key, compute)
+    by_text = dict(
+        zip(distinct, compute() if vectors is None else vectors, strict=True)
+    )
+    if len(kept) > MAX_KEPT_TEXTS:
+        kept.clear()
+    kept.update(
+        (text, by_text[text]) for text in distinct[:MAX_KEPT_TEXTS] if text not in kept
+    )
+    zeros = np.zeros(len(by_text[distinct[0]]) if distinct else model.width, np.float32)
+    return np.array([by_text.get(text, zeros) for text in texts]).reshape(
+        -1, len(zeros)
+    )
 
 
 def saved_encoder(encoder: Any) -> Any:
@@ -79,30 +149,165 @@ def saved_encoder(encoder: Any) -> Any:
         # A model that was tuned or altered still bears the name that it started from.
         with suppress(AttributeError, ValueError):
             name = encoder.tokenizer.name_or_path
-            if name and _model_key(load_encoder(name)) == _model_key(encoder):
-                return name
+            named = load_encoder(name) if name else None
+            if named is not None and _settings(named) == _settings(encoder):
+                pairs = zip(named.parameters(), encoder.parameters(), strict=True)
+                if all(ours.cpu().equal(theirs.cpu()) for ours, theirs in pairs):
+                    return name
     return encoder
 
 
 def load_encoder(encoder: Any) -> Any:
     """Return the object with `encode`, which for a name is loaded once a process."""
-    if not isinstance(encoder, str | os.PathLike):
-        return encoder
-    return _load(*_locate(encoder))
+    return _open(encoder).model
 
 
-def _locate(name: str | os.PathLike[str]) -> tuple[str, str]:
-    """Return a model's name or path, and what changes if its folder is rewritten."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        return os.fspath(name), ""
-    files = [file.stat() for file in sorted(folder.rglob("*")) if file.is_file()]
-    stamps = [(status.st_size, status.st_mtime_ns) for status in files]
-    return str(folder.resolve()), joblib.hash(stamps)
+@dataclass
+class _Model:
+    """An encoder in this process, and the vectors that it has given."""
+
+    model: Any
+    kept: dict[Any, dict[str, np.ndarray]] = field(default_factory=dict)
+
+    @cached_property
+    def key(self) -> str | None:
+        """What is the same in another process, unless the model cannot be pickled."""
+        if _is_sentence_transformer(self.model):
+            return _state(self.model)
+        with suppress(Exception):  # locks, sockets and C objects each raise their own
+            return joblib.hash(self.model)
+        return None
+
+    @cached_property
+    def probe(self) -> np.ndarray | None:
+        with suppress(LookupError):  # a table of vectors for the user's own texts
+            return self._call(_PROBES)
+        return None
+
+    def matches(self, probe: np.ndarray | None) -> bool:
+        """Allow for the rounding of another processor."""
+        if probe is None:
+            return True
+        if self.probe is None or self.probe.shape != probe.shape:
+            return False
+        return bool(np.linalg.norm(self.probe - probe) <= 1e-3 * np.linalg.norm(probe))
+
+    @property
+    def width(self) -> int:
+        return (self._call([""]) if self.probe is None else self.probe).shape[1]
+
+    @cached_property
+    def prefix(self) -> str:
+        if not _is_sentence_transformer(self.model) or self.model.default_prompt_name:
+            return ""
+        prompts = {name.lower(): text for name, text in self.model.prompts.items()}
+        name = str(getattr(getattr(self.model, "tokenizer", None), "name_or_path", ""))
+        # A copy under another name still has its model card.
+        card = Path(name, "README.md")
+        if name and card.is_file() and '"query: "' in card.read_text(errors="replace"):
+            return "query: "
+        known = [
+            text for pattern, text in _PREFIXES.items() if re.search(pattern, name)
+        ]
+        return prompts.get("classification") or "".join(known[:1])
+
+    def read(
+        self, texts: list[str], prefix: str, splits: bool, verbose: int
+    ) -> list[Any]:
+        """Return each text's vector: that of a long one is the mean of its parts'."""
+        vectors: list[Any] = [None] * len(texts)
+        # Texts of like length waste the least on padding.
+        order = np.argsort([-len(text) for text in texts], kind="stable")
+        delay = 0 if verbose and texts else _SECONDS_BEFORE_PROGRESS
+        with tqdm(total=len(texts), desc="Encoding", unit=" texts", delay=delay) as bar:
+            for batch in gen_batches(len(texts), _BATCH_TEXTS) if texts else []:
+                own = [
+                    whole_characters(texts[i]).removeprefix(prefix)
+                    for i in order[batch]
+                ]
+                parts = [
+                    self._parts(text, prefix) if splits else [text] for text in own
+                ]
+                found = self._call([prefix + part for text in parts for part in text])
+                groups = np.split(found, np.cumsum([len(text) for text in parts])[:-1])
+                for i, group in zip(order[batch], groups, strict=True):
+                    vectors[i] = _mean_of_usual_length(group)
+                bar.update(len(own))
+        return vectors
+
+    def _parts(self, text: str, prefix: str) -> list[str]:
+        """Cut a text, if possible between words, into parts within the limit."""
+        limit = getattr(self.model, "max_seq_length", None) or np.inf
+        # No token is shorter than a byte.
+        if len((prefix + text).encode()) + 4 <= limit or len(text) < 2:
+            return [text]
+        if _is_sentence_transformer(self.model):
+            tokens = self.model.tokenizer(prefix + text, verbose=False)["input_ids"]
+        else:
+            tokens = text.split()
+        if len(tokens) <= limit:
+            return [text]
+        size = len(text) // (int(1.1 * len(tokens) / limit) + 1) + 1
+        size = min(size + size // 20, len(text) - 1)
+        pieces = re.findall(
+            rf"(?s).{{{size // 2 + 1},{size}}}(?=\s|$)|.{{1,{size}}}", text
+        )
+        return [
+            part
+            for piece in pieces
+            if piece.strip()
+            for part in self._parts(piece, prefix)
+        ]
+
+    def _call(self, texts: list[str]) -> np.ndarray:
+        is_quiet = _is_sentence_transformer(self.model)
+        options = {"show_progress_bar": False} if is_quiet else {}
+        vectors = np.asarray(
+            self.model.encode(list(texts), **options), dtype=np.float32
+        )
+        if vectors.ndim != 2 or len(vectors) != len(texts):
+            raise ValueError(
+                "encoder.encode must return one vector for each text; got shape "
+                f"{vectors.shape} for {len(texts)} texts."
+            )
+        if texts is _PROBES:  # an encoder that knows none of their words may give NaN
+            return np.nan_to_num(vectors)
+        if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
+            text = texts[is_finite.argmin()]
+            raise ValueError(f"The encoder gave NaN or infinity for {text[:80]!r}.")
+        return vectors
+
+
+def _mean_of_usual_length(vectors: np.ndarray) -> np.ndarray:
+    mean = vectors.mean(axis=0)
+    if len(vectors) == 1 or not mean.any():
+        return mean
+    return mean * (np.linalg.norm(vectors, axis=1).mean() / np.linalg.norm(mean))
+
+
+def _open(encoder: Any, revision: str | None = None) -> _Model:
+    if isinstance(encoder, str | os.PathLike):
+        folder = Path(encoder).expanduser()
+        if not folder.is_dir():
+            return _load(os.fspath(encoder), revision, ())
+        files = [file.stat() for file in sorted(folder.rglob("*")) if file.is_file()]
+        stamps = tuple((status.st_size, status.st_mtime_ns) for status in files)
+        return _load(str(folder.resolve()), None, stamps)
+    # Any other object is taken not to change.
+    state = _state(encoder) if _is_sentence_transformer(encoder) else None
+    if not (slot := _slot(id(encoder), state)):
+        slot.append(_Model(encoder))  # which also keeps its id in use
+    return slot[0]
 
 
 @lru_cache(maxsize=2)
-def _load(name: str, version: str) -> Any:
+def _slot(identity: int, state: str | None) -> list[_Model]:
+    return []
+
+
+@lru_cache(maxsize=2)
+def _load(name: str, revision: str | None, stamps: Any) -> _Model:
+    """The files' `stamps` are there so that a rewritten folder is read again."""
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
@@ -112,12 +317,13 @@ def _load(name: str, version: str) -> Any:
         ) from error
     try:
         # It moves to a GPU by itself, where torch finds one.
-        return SentenceTransformer(name)
+        model = SentenceTransformer(name, revision=revision)
     except (OSError, ValueError) as error:
         raise ValueError(
             f"encoder: cannot load {name!r}. Check the name and the connection, or "
             f"give the folder of a sentence-transformers model. The cause: {error}"
         ) from error
+    return _Model(model)
 
 
 def _is_sentence_transformer(encoder: Any) -> bool:
@@ -125,148 +331,12 @@ def _is_sentence_transformer(encoder: Any) -> bool:
     return module is not None and isinstance(encoder, module.SentenceTransformer)
 
 
-def _model_key(model: Any) -> str:
-    """Tell models apart by their settings and a sample of each weight matrix."""
-    weights = (weight.detach().flatten() for weight in model.parameters())
-    samples = [w[:: len(w) // 61 + 1].float().cpu().numpy() for w in weights]
-    settings = ["max_seq_length", "prompts", "default_prompt_name", "truncate_dim"]
-    described = [repr(model), *(getattr(model, name, None) for name in settings)]
-    return joblib.hash([repr(described), np.concatenate([[], *samples])])
+def _settings(model: Any) -> str:
+    names = ["max_seq_length", "prompts", "default_prompt_name", "truncate_dim"]
+    return repr([model, *(getattr(model, name, None) for name in names)])
 
 
-# Other objects are taken to be frozen, and known by their identity while they live.
-_objects: dict[int, dict[str, Any]] = {}
-_widths: dict[str, int] = {}
-
-
-def _notes_on(encoder: Any) -> dict[str, Any]:
-    if id(encoder) not in _objects:
-        notes: dict[str, Any] = {"key": uuid.uuid4().hex}
-        try:
-            weakref.finalize(encoder, _objects.pop, id(encoder), None)
-        except TypeError:
-            notes["alive"] = encoder  # so that no other object gets its id
-        _objects.setdefault(id(encoder), notes)
-    return _objects[id(encoder)]
-
-
-def _process_key(encoder: Any) -> str:
-    if isinstance(encoder, str | os.PathLike):
-        return joblib.hash(_locate(encoder))
-    if _is_sentence_transformer(encoder):
-        return _model_key(encoder)
-    return _notes_on(encoder)["key"]
-
-
-def _lasting_key(encoder: Any, process_key: str) -> str:
-    """Return a key that is the same in another process."""
-    if isinstance(encoder, str | os.PathLike) or _is_sentence_transformer(encoder):
-        return process_key
-    notes = _notes_on(encoder)
-    if "fingerprint" not in notes:
-        notes["fingerprint"] = fingerprint(encoder)
-    return notes["fingerprint"]
-
-
-class _RecentVectors:
-    """The vectors last used, of all encoders, up to `MAX_CACHE_BYTES`."""
-
-    def __init__(self) -> None:
-        self._vectors: OrderedDict[tuple[str, str], np.ndarray] = OrderedDict()
-        self._n_bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: str, texts: list[str]) -> dict[str, np.ndarray]:
-        found = {}
-        with self._lock:
-            for text in texts:
-                if (vector := self._vectors.get((key, text))) is not None:
-                    self._vectors.move_to_end((key, text))
-                    found[text] = vector
-        return found
-
-    def add(self, key: str, vectors: dict[str, np.ndarray]) -> None:
-        with self._lock:
-            for text, vector in vectors.items():
-                if self._vectors.setdefault((key, text), vector) is vector:
-                    self._n_bytes += self._size(text, vector)
-            while self._n_bytes > MAX_CACHE_BYTES:
-                (_, text), vector = self._vectors.popitem(last=False)
-                self._n_bytes -= self._size(text, vector)
-
-    @staticmethod
-    def _size(text: str, vector: np.ndarray) -> int:
-        return len(text) + vector.nbytes + 300  # the Python objects around them
-
-
-_recent = _RecentVectors()
-
-
-def _encode_once(
-    encoder: Any, key: str, texts: list[str], verbose: int
-) -> Iterator[dict[str, np.ndarray]]:
-    """Yield the vectors that the process has, and then batches of new ones."""
-    known = _recent.get(key, texts)
-    yield known
-    # Texts of like length waste the least on padding.
-    new = sorted((text for text in texts if text not in known), key=len, reverse=True)
-    if not new:
-        return
-    model = load_encoder(encoder)
-    delay = 0 if verbose else _SECONDS_BEFORE_PROGRESS
-    with tqdm(total=len(new), desc="Encoding", unit=" texts", delay=delay) as progress:
-        for start in range(0, len(new), _BATCH_TEXTS):
-            batch = new[start : start + _BATCH_TEXTS]
-            vectors = map(np.copy, _call_encoder(model, batch))
-            encoded = dict(zip(batch, vectors, strict=True))
-            _recent.add(key, encoded)
-            progress.update(len(batch))
-            yield encoded
-
-
-def _encode_once_for_good(
-    encoder: Any, key: str, texts: list[str], verbose: int, folder: Path
-) -> dict[str, np.ndarray]:
-    """Read and extend the encoder's SQLite file, which processes may share."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{_lasting_key(encoder, key)}.sqlite"
-    digests = {
-        text: hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-        for text in texts
-    }
-    found = {}
-    with closing(sqlite3.connect(path, timeout=600)) as database:
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)"
-        )
-        with database:
-            database.execute("BEGIN")  # one lock for all the reads
-            for text, digest in digests.items():
-                query = "SELECT vector FROM vectors WHERE digest = ?"
-                if row := database.execute(query, [digest]).fetchone():
-                    found[text] = np.frombuffer(row[0], dtype="<f4")
-        absent = [text for text in texts if text not in found]
-        # Each batch is committed, so interrupted work is not done again.
-        for batch in _encode_once(encoder, key, absent, verbose):
-            rows = ((digests[t], v.astype("<f4").tobytes()) for t, v in batch.items())
-            with database:
-                database.executemany(
-                    "INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows
-                )
-            found.update(batch)
-    return found
-
-
-def _call_encoder(encoder: Any, texts: list[str]) -> np.ndarray:
-    model = load_encoder(encoder)
-    options = {"show_progress_bar": False} if _is_sentence_transformer(model) else {}
-    vectors = np.asarray(model.encode(texts, **options), dtype=np.float32)
-    if vectors.ndim != 2 or len(vectors) != len(texts):
-        raise ValueError(
-            "encoder.encode must return one vector for each text; got shape "
-            f"{vectors.shape} for {len(texts)} texts."
-        )
-    if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
-        text = texts[is_finite.argmin()]
-        raise ValueError(f"The encoder gave NaN or infinity for {text[:80]!r}.")
-    return vectors
+def _state(model: Any) -> str:
+    """Return what changes with a model's settings, or with any of its weights."""
+    sums = [float(weights.detach().sum()) for weights in model.parameters()]
+    return joblib.hash([_settings(model), sums])

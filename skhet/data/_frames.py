@@ -52,6 +52,18 @@ def _as_series(column: Any) -> pd.Series:
     return series.infer_objects() if dtype == nw.Boolean else series
 
 
+def frame_of_cells(cells: Any, columns: Any = None) -> pd.DataFrame:
+    """Return a 2-d array as a frame, in which a column of numbers has their dtype."""
+    table = pd.DataFrame(cells, dtype=cells.dtype)
+    if cells.dtype == object:
+        # Strings stay objects, as pandas' own type cannot hold half an emoji.
+        has_strings = [any(isinstance(cell, str) for cell in own) for own in cells.T]
+        strings = table.loc[:, has_strings]
+        others = table.drop(columns=strings.columns).infer_objects()
+        table = pd.concat([strings, others], axis=1).sort_index(axis=1)
+    return table if columns is None else table.set_axis(columns, axis=1)
+
+
 def select_columns(X: Any, names: Any) -> Any:
     """Return these columns of a frame, in its own library."""
     return nw.to_native(wrap_frame(X)[list(names)], pass_through=True)

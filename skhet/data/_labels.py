@@ -101,6 +101,8 @@ def read_labels(
     """
     check_missing_label(missing_label)
     array, known = as_label_array(y), np.asarray(known, dtype=object).tolist()
+    if array.dtype.kind in "Mm":
+        return array[~np.isnat(array)], ~np.isnat(array)
     # Every null gets the code -1, and all else works on the distinct values.
     codes, distinct = pd.factorize(array)
     is_all_nan = array.dtype.kind == "f" and array.size and not distinct.size

@@ -75,6 +75,8 @@ def check_rows(X: Any, name: str = "X") -> Any:
     if isinstance(X, list | tuple) and X and np.asarray(X[0]).dtype.kind == "U":
         return np.array(X, dtype=object)
     rows = np.asarray(X)
+    if rows.dtype.names:
+        return pd.DataFrame(rows)
     if rows.dtype == object and rows.ndim == 1 and _are_vectors(rows):
         return np.stack(list(rows))
     if rows.ndim == 1 and rows.dtype.kind in "OUST":

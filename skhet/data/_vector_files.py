@@ -5,31 +5,25 @@ import gzip
 import lzma
 import os
 import re
-import shutil
-import zlib
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
-from pickle import UnpicklingError
 from tempfile import TemporaryDirectory
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
-from skhet.data._vector_formats import read_word2vec
+import numpy as np
 
 # Such as "glove-twitter-25" or "glove-wiki-gigaword-100".
 _GENSIM_DATA_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
-# Formats are told by their first bytes, as download caches drop a file's suffix.
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
-    ".gz": (b"\x1f\x8b", gzip.open),
-    ".bz2": (b"BZh", bz2.open),
-    ".xz": (b"\xfd7zXZ", lzma.open),
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
 }
-_ZIP_START = b"PK\x03\x04"
-_PICKLE_START = b"\x80"
+_GENSIM_SUFFIXES = (".kv", ".model", ".wordvectors", ".gensim")
 _FASTTEXT_START = b"\xba\x16\x4f\x2f"
-_DAMAGE = (EOFError, UnpicklingError, zlib.error, lzma.LZMAError, BadZipFile)
 
 
 def load_vectors(location: str | os.PathLike[str]) -> Any:
@@ -37,7 +31,7 @@ def load_vectors(location: str | os.PathLike[str]) -> Any:
     path = Path(location).expanduser()
     if path.is_file():
         status = path.stat()
-        return _read_file(path.absolute(), status.st_mtime_ns, status.st_size)
+        return _read_once(path.absolute(), status.st_mtime_ns, status.st_size)
     if isinstance(location, str) and _GENSIM_DATA_NAME.fullmatch(location):
         return _download(location)
     raise FileNotFoundError(
@@ -46,109 +40,76 @@ def load_vectors(location: str | os.PathLike[str]) -> Any:
     )
 
 
-def _import_gensim() -> Any:
-    try:
-        import gensim.downloader
-    except ImportError as error:
-        raise ImportError(
-            "gensim's files, fastText's .bin and gensim-data names need gensim. "
-            "Install it, or give a word2vec, GloVe or fastText .vec file."
-        ) from error
-    return gensim
-
-
 @lru_cache(maxsize=4)
-def _read_file(path: Path, modified: int, size: int) -> Any:
+def _read_once(path: Path, modified: int, size: int) -> Any:
     """The last two arguments are there so that a changed file is read again."""
-    prefix = f"label_embeddings: cannot read {str(path)!r}."
     try:
-        with ExitStack() as stack:
-            file, suffixes = _unpack(stack.enter_context(path.open("rb")), stack)
-            if _starts_with(file, _FASTTEXT_START) or _starts_with(file, _PICKLE_START):
-                return _read_model(path, file, suffixes)
-            return read_word2vec(file)
-    except _DAMAGE as error:
+        return _read(path)
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # each format and each compression has its own
         raise ValueError(
-            f"{prefix} The file is cut off or damaged ({error}). Download or export "
-            "it again."
+            f"label_embeddings: cannot read {str(path)!r}: {error} Check that the file "
+            "is not cut off, and that its suffix tells its format: .bin for word2vec's "
+            "and fastText's binary files, .kv or .model for gensim's, and any other "
+            "for text, followed by .gz, .bz2, .xz or .zip if it is compressed."
         ) from error
-    except (ValueError, OSError, NotImplementedError) as error:
-        raise ValueError(f"{prefix} {error}") from error
 
 
-def _starts_with(file: IO[bytes], start: bytes) -> bool:
-    found = file.read(len(start))
-    file.seek(0)
-    return found == start
+def _read(path: Path) -> Any:
+    if path.suffix == ".zip":
+        with ZipFile(path) as archive, TemporaryDirectory() as folder:
+            names = [n for n in archive.namelist() if not re.search("^__MACOSX|/$", n)]
+            if len(names) != 1:
+                raise ValueError(f"It holds the files {names}. Extract one.")
+            return _read(Path(archive.extract(names[0], folder)))
+    suffix = Path(path.stem).suffix if path.suffix in _OPENERS else path.suffix
+    with _OPENERS.get(path.suffix, open)(path, "rb") as file:
+        if suffix not in (".bin", *_GENSIM_SUFFIXES):
+            return _read_text(file)
+        is_fasttext = file.read(4) == _FASTTEXT_START  # both formats end in .bin
+    from gensim.models import KeyedVectors, fasttext
 
-
-def _unpack(file: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], list[str]]:
-    """Return the plain content, and the usual suffix of each layer around it."""
-    if _starts_with(file, _ZIP_START):
-        archive = stack.enter_context(ZipFile(file))
-        names = archive.namelist()
-        names = [n for n in names if not (n.endswith("/") or n.startswith("__MACOSX/"))]
-        if len(names) != 1:
-            raise ValueError(
-                f"The archive holds {len(names)} files: {names}. Extract the one that "
-                "you want, and give its path."
-            )
-        inner, suffixes = _unpack(stack.enter_context(archive.open(names[0])), stack)
-        return inner, [*suffixes, ".zip"]
-    for suffix, (start, opener) in _COMPRESSIONS.items():
-        if _starts_with(file, start):
-            inner, suffixes = _unpack(stack.enter_context(opener(file)), stack)
-            return inner, [*suffixes, suffix]
-    return file, []
-
-
-def _read_model(path: Path, file: IO[bytes], suffixes: list[str]) -> Any:
-    """Read a model with gensim, which takes only a path, and trusts its suffix."""
-    gensim = _import_gensim()
-    is_fasttext = _starts_with(file, _FASTTEXT_START)
-    # Large arrays lie in files of their own: beside a link, or beside its target.
-    if not Path(f"{path}.vectors.npy").exists() and path.resolve().suffix:
-        path = path.resolve()
-    expected = [path.suffix] if path.suffix in _COMPRESSIONS else []
-    with TemporaryDirectory() as folder:
-        if suffixes != expected:
-            path = Path(folder, "model")
-            with path.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
-        if is_fasttext:
-            try:
-                return gensim.models.fasttext.load_facebook_vectors(str(path))
-            except (NotImplementedError, OSError):
-                raise
-            except Exception as error:  # of struct, of NumPy, or a failed assertion
-                raise EOFError(error) from error
-        return _load_saved(gensim, path)
-
-
-def _load_saved(gensim: Any, path: Path) -> Any:
-    with suppress(AttributeError):  # a pickle of anything else
-        saved = gensim.models.KeyedVectors.load(str(path))
-        if isinstance(
-            vectors := getattr(saved, "wv", saved), gensim.models.KeyedVectors
-        ):
-            return vectors
-    raise ValueError(
-        "It is a pickle, but not of gensim's word vectors. Load it yourself, and pass "
-        "a mapping from words to vectors."
+    if suffix != ".bin":
+        saved = KeyedVectors.load(str(path))
+        return getattr(saved, "wv", saved)
+    if is_fasttext:
+        return fasttext.load_facebook_vectors(str(path))
+    return KeyedVectors.load_word2vec_format(
+        path, binary=True, unicode_errors="replace"
     )
+
+
+def _read_text(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """gensim's reader fails on keys with spaces, which GloVe's own files have."""
+    lines: Iterator[bytes]
+    lines = (line.removeprefix(b"\xef\xbb\xbf") for line in file if line.strip())
+    first = next(lines, b"")
+    if header := re.fullmatch(rb"(\d+)\s+(\d+)\s*", first):
+        n_announced, size = map(int, header.groups())
+    else:
+        n_announced, size, lines = 1, len(first.split()) - 1, chain([first], lines)
+    vectors: dict[str, np.ndarray] = {}
+    for line in lines:
+        key, *numbers = (b"|" + line).rsplit(None, size)  # the key may be a space
+        if size < 1 or len(numbers) != size or re.search(rb"\s-?\d+\.\d+$", key):
+            raise ValueError(f"{line[:60]!r} is not a word and {size} numbers.")
+        word = key[1:].decode(errors="replace")
+        vectors.setdefault(word, np.array(numbers, dtype=np.float32))
+        n_announced -= 1
+    if n_announced > 0:
+        raise EOFError(f"It lacks {n_announced} of the words that it announces.")
+    return vectors
 
 
 @cache
 def _download(name: str) -> Any:
-    gensim = _import_gensim()
-    corpora = {}
-    # With no catalogue, `load` fails too, and says why.
-    with suppress(OSError, ValueError):
-        corpora = gensim.downloader.info()["corpora"]
-    if name in corpora:
-        raise ValueError(f"label_embeddings: {name!r} is a corpus, not word vectors.")
+    from gensim import downloader
+
     try:
-        return gensim.downloader.load(name)
+        if name in downloader.info()["corpora"]:
+            raise ValueError(f"{name!r} is a corpus, not word vectors")
+        return downloader.load(name)
     except Exception as error:  # gensim raises a bare Exception on a bad checksum
         raise ValueError(
             f"label_embeddings: {name!r} is not a file, and gensim-data could not "

@@ -1,5 +1,6 @@
 """Zhang's transfer: the raw columns, and RBM features learnt from other rows."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
-from skhet.data._domain import as_domains
+from skhet.data._domain import as_domains, check_has_rows, without_rows
 from skhet.data._frames import frame_as_pandas
 from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
 from skhet.features._auxiliary import SharedColumns, share_columns
@@ -203,6 +204,7 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         """
         rbm, selector = self._checked_parts()
         domains = as_domains(self.auxiliary, "auxiliary")
+        check_has_rows(domains, "auxiliary")
         memory = read_memory(self.memory)
         with restored_on_error(self):
             rows, vectorizer = read_target(self, X, domains)
@@ -283,8 +285,21 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
         """How each column was read, where the default vectorizer read them."""
         return self.vectorizer_.column_kinds_
 
+    def __copy__(self) -> Self:
+        # By default a copy is made from the saved state, which has no auxiliary row.
+        copied = object.__new__(type(self))
+        copied.__dict__ = dict(vars(self))
+        return copied
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copied = memo[id(self)] = object.__new__(type(self))
+        copied.__dict__ = copy.deepcopy(dict(vars(self)), memo)
+        return copied
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        if "rbm_" in state:
+            state["auxiliary"] = without_rows(state["auxiliary"])
         for name in _VECTORIZERS:
             if isinstance(state.get(name), RangeVectorizer):
                 state[name] = state[name].to_state()

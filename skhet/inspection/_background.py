@@ -41,7 +41,9 @@ def describe_columns(
         ), texts
     if (kept := getattr(first, "_reference_rows", None)) is not None:
         columns = getattr(first, "feature_names_in_", None)
-        rows = as_table(pd.DataFrame(np.array(kept, dtype=object), columns=columns))
+        rows = as_table(
+            pd.DataFrame(np.array(kept, object), columns=columns, dtype=object)
+        )
         return _with_columns(rows, names).to_numpy(dtype=object), texts
 
     reference = np.array(reference_rows(table, kinds, is_saved=False), dtype=object)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet.data._frames import is_frame
+from skhet.data._frames import frame_of_cells, is_frame
 from skhet.inspection._frames import like_frame
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import feature_name
@@ -55,9 +55,11 @@ class TableOccluder:
         self.is_table = is_table(X)
         self.text_columns = list(text_columns)
         self.n_rows, self.cells_per_variant = self.table.shape
-        self.is_numeric = has_numeric_dtype(self.table, "biuf")
-        dtype = float if self.is_numeric.all() and not text_columns else object
-        self.cells = self.table.to_numpy(dtype=dtype, na_value=np.nan, copy=True)
+        has_strings = text_columns or any(isinstance(c, str) for c in reference[0])
+        is_numeric = has_numeric_dtype(self.table, "biuf").all() and not has_strings
+        dtype = float if is_numeric else object
+        cells = self.table.astype(object).to_numpy()
+        self.cells = np.where(pd.isna(cells), np.nan, cells).astype(dtype)
         for column in text_columns:
             self.cells[:, column] = read_texts(self.table.iloc[:, column])
         self.reference = np.array(reference, dtype=dtype)
@@ -103,7 +105,7 @@ class TableOccluder:
         if is_frame(self.X) and not isinstance(self.X, pd.DataFrame):
             return like_frame(cells, self.X)
         columns = self.X.columns if isinstance(self.X, pd.DataFrame) else None
-        frame = pd.DataFrame(cells, columns=self.table.columns).infer_objects()
+        frame = frame_of_cells(cells, self.table.columns)
         for name, dtype in self.table.dtypes.items():
             if dtype.kind != "f":
                 frame[name] = _with_dtype(frame[name], dtype)
@@ -134,7 +136,9 @@ def _with_dtype(column: pd.Series, dtype: Any) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         return column.astype("category")
     with suppress(TypeError, ValueError):
-        if dtype.kind == "M":
+        if isinstance(dtype, pd.StringDtype):
+            return column.astype(dtype)
+        if dtype.kind == "M" and not isinstance(dtype, pd.ArrowDtype):
             dates = pd.to_datetime(column, format="mixed", utc=True)
             return dates.dt.tz_convert(getattr(dtype, "tz", None))
         if dtype.kind in "biu" and (converted := column.astype(dtype)).eq(column).all():

@@ -37,11 +37,9 @@ def _plain_cell(cell: Any) -> Any:
 
 def is_gap(cell: Any) -> bool:
     """Tell whether a string among numbers or dates only says that there is none."""
-    return (
-        isinstance(cell, str)
-        and len(cell) < 30
-        and (is_gap_mark(cell) or is_gap_word(cell))
-    )
+    if not isinstance(cell, str) or len(cell) > 30 or cell[-1:].isdigit():
+        return False
+    return is_gap_mark(cell) or is_gap_word(cell)
 
 
 def sample_positions(cells: list[Any]) -> list[int]:
@@ -105,7 +103,7 @@ def as_vector(cell: Any) -> np.ndarray | None:
 def read_vectors(column: pd.Series, name: Any, size: int | None = None) -> np.ndarray:
     """Return a row of numbers for each cell, with NaN throughout for a gap."""
     vectors = [as_vector(cell) for cell in column]
-    size = size or next((len(vector) for vector in vectors if vector is not None), 0)
+    size = size or next((len(vector) for vector in vectors if vector is not None), 1)
     values = np.full((len(vectors), size), np.nan)
     for row, (cell, vector) in enumerate(zip(column, vectors, strict=True)):
         if vector is not None and len(vector) == size and not np.isinf(vector).any():

@@ -20,6 +20,8 @@ _UNIT = re.compile(
     r"|[$€£¥]?[\d.,'\u2019\s]*\d\)?\s*(?P<after>(?:[^\W\d_]|[°‰₹₩₽₺₪])[\w/°]{0,11}\.?)"
     r")\)?"
 )
+# Most cells: these can be read in one way only, and quickly.
+_PLAIN = re.compile(r"-?(\d+|\d*\.(\d\d?|\d{4,})|0\.\d+)")
 _MULTIPLES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9}
 # The units in each of these convert into each other.
 _MEASURES: list[dict[str, float]] = [
@@ -114,6 +116,9 @@ def both_readings(cells: list[Any], unit: str) -> np.ndarray:
     """Return the cells in this unit, read with a decimal point and with a comma."""
     readings = np.empty((2, len(cells)))
     for i, cell in enumerate(cells):
+        if isinstance(cell, str) and _PLAIN.fullmatch(cell):
+            readings[:, i] = float(cell), np.nan if "." in cell else float(cell)
+            continue
         if own := unit_of(cell):
             cell = re.sub(rf"\s*{re.escape(own)}\s*", "", cell)
         point = as_number(cell)

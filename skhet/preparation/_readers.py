@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet.data._spelling import usual_spellings
+from skhet.data._spelling import told_apart_by_case, usual_spellings
 from skhet.preparation import _cells
 from skhet.preparation._dates import DAYS_A_YEAR, DateFormat, fit_dates, read_days
 from skhet.preparation._numbers import as_numbers, decimal_mark, shared_unit
@@ -110,6 +110,9 @@ class CategoryReader(Reader):
             usual[key] if total > 1 or boolean else _digest(key)
             for key, total in totals.items()
         }
+        categories.update(
+            name for name in told_apart_by_case(counts) if counts[name] > 1
+        )
         if len(usual) == 1:  # as in "AA", "Aa" and "aa", the spelling is all there is
             categories |= {name for name, count in counts.items() if count > 1}
         gaps = [name for name in _READ_AS_GAPS if name in categories]

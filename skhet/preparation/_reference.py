@@ -44,7 +44,8 @@ def reference_rows(
     table = as_table(rows)
     if len(table) > _MAX_ROWS:
         table = table.sample(_MAX_ROWS, random_state=0)
-    is_numeric = has_numeric_dtype(table, "biuf")
+    are_dates = [(kinds or {}).get(name) == "date" for name in table.columns]
+    is_numeric = has_numeric_dtype(table, "biuf") & ~np.array(are_dates, dtype=bool)
     numbers = _typical_numbers(
         table.iloc[:, is_numeric].to_numpy(dtype=float, na_value=np.nan)
     )
@@ -88,15 +89,19 @@ def fill_gaps(rows: Any, vectorizer: Any, seen: Any) -> Any:
 
 
 def _typical_numbers(values: np.ndarray) -> np.ndarray:
-    """Return each quantile if its value recurs, and else the midpoint to the last."""
+    """Return each quantile if its value recurs, and else the mean of its neighbours."""
     last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
-    positions = np.clip(np.outer(_QUANTILES, last + 1).astype(int), last > 0, last)
     ordered = np.sort(values, axis=0)  # gaps come last
-    before, at, after = (
-        np.take_along_axis(ordered, np.clip(positions + step, 0, last), axis=0)
-        for step in (-1, 0, 1)
-    )
-    return np.where((at == after) & (positions < last), at, before / 2 + at / 2)
+
+    def at(ranks: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ordered, np.clip(ranks, 0, last).astype(int), axis=0)
+
+    ranks = np.clip(np.outer(_QUANTILES, last + 1).round(6) - 0.5, 0, last)
+    own = np.floor(ranks + 0.5)
+    recurs = (at(own) == at(own - 1)) & (own > 0)
+    recurs |= (at(own) == at(own + 1)) & (own < last)
+    between = at(np.ceil(ranks - 1)) / 2 + at(np.floor(ranks + 1)) / 2
+    return np.where(recurs, at(own), between)
 
 
 def _typical_values(column: pd.Series, kind: str) -> list[Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from skhet._exceptions import warn
-from skhet.data._frames import frame_as_pandas, is_frame
+from skhet.data._frames import frame_as_pandas, frame_of_cells, is_frame
 from skhet.preparation._cells import (
     as_vector,
     category_key,
@@ -100,12 +100,10 @@ def _as_array(rows: Any) -> np.ndarray:
 
 
 def _array_as_table(cells: np.ndarray) -> pd.DataFrame:
-    if cells.dtype.names:
-        return pd.DataFrame(cells)
     if cells.dtype.kind in "UST":
         cells = cells.astype(object)
     if cells.ndim == 2:
-        return pd.DataFrame(cells, dtype=cells.dtype).infer_objects()
+        return frame_of_cells(cells)
     if cells.ndim != 1:
         raise ValueError(f"Expected texts or a table; got {cells.ndim} dimensions.")
     if _holds_records(cells):

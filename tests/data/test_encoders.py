@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skhet.data import _encoders
-from skhet.data._encoders import check_encoder, encode, saved_encoder
+from skhet.data._encoders import FittedEncoder, check_encoder, encode, saved_encoder
 
 
 class LengthEncoder:
@@ -15,7 +15,7 @@ class LengthEncoder:
         self.factor, self.seen = factor, []
 
     def encode(self, texts):
-        self.seen += texts
+        self.seen += [text for text in texts if text not in _encoders._PROBES]
         return [[self.factor * len(text), 1] for text in texts]
 
 
@@ -38,22 +38,56 @@ def test_encoders_do_not_share_vectors():
         assert encode(unhashable, ["a"])[0, 0] == factor
 
 
-def test_the_least_recently_used_text_is_dropped(monkeypatch):
-    monkeypatch.setattr(_encoders, "MAX_CACHE_BYTES", 700)
+def test_only_so_many_texts_are_kept(monkeypatch):
+    monkeypatch.setattr(_encoders, "MAX_KEPT_TEXTS", 2)
     encoder = LengthEncoder()
-    for text in "abacab":
+    for text in "abacda":
         encode(encoder, [text])
-    assert encoder.seen == list("abcb")
+    assert encoder.seen == list("abcda")
     assert len(encode(encoder, list("uvwxyz"))) == 6
 
 
-def test_memory_keeps_each_text(tmp_path):
+def test_a_memory_that_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    assert encode(LengthEncoder(), ["a"], memory=tmp_path / "file" / "cache")[0, 0] == 1
+
+
+def test_another_model_in_the_place_of_the_fitted_one():
+    state = FittedEncoder.of(LengthEncoder()).to_state()
+    same = FittedEncoder.from_state(state | {"encoder": LengthEncoder()})
+    assert encode(same, ["a"])[0, 0] == 1
+    with pytest.raises(ValueError, match="weights have changed"):
+        encode(
+            FittedEncoder.from_state(state | {"encoder": LengthEncoder(1.01)}), ["a"]
+        )
+
+
+def test_a_name_that_has_moved_on_is_loaded_at_its_revision(monkeypatch):
+    models = {None: LengthEncoder(2), "abc": LengthEncoder()}
+    probe = FittedEncoder.of(models["abc"]).probe
+    monkeypatch.setattr(
+        _encoders, "_load", lambda _, at, __: _encoders._open(models[at])
+    )
+    assert encode(FittedEncoder("some/model", probe, "abc"), ["a"])[0, 0] == 1
+
+
+def test_a_long_text_is_read_in_parts_up_to_a_limit():
+    encoder = LengthEncoder()
+    encoder.max_seq_length, words = 7, [f"w{i}" for i in range(100)]
+    encode(encoder, [" ".join(words)])
+    assert " ".join(encoder.seen).split() == words
+    assert max(len(part.split()) for part in encoder.seen) <= 7
+    with pytest.raises(ValueError, match="at most 1,000,000"):
+        encode(encoder, ["a" * 1_000_001])
+
+
+def test_memory_keeps_the_vectors(tmp_path):
     encode(LengthEncoder(), ["a", "bb"], memory=tmp_path)
     later = LengthEncoder()
-    vectors = encode(later, ["ccc", "bb", "a"], memory=str(tmp_path))
-    assert_array_equal(vectors[:, 0], [3, 2, 1])
+    encode(later, ["bb", "a"], memory=str(tmp_path))
+    assert_array_equal(encode(later, ["ccc", "bb", "a"])[:, 0], [3, 2, 1])
     assert later.seen == ["ccc"]
-    assert encode(LengthEncoder(2), ["a"], memory=tmp_path)[0, 0] == 2
+    assert encode(LengthEncoder(2), ["a", "bb"], memory=tmp_path)[0, 0] == 2
 
     joblib.Memory(str(tmp_path)).clear(warn=False)
     encode(cleared := LengthEncoder(), ["a"], memory=tmp_path)

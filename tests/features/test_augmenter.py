@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -292,8 +295,13 @@ def test_the_cache_is_never_stale(topics, tmp_path, trainings, monkeypatch):
     assert_trains_anew()
 
 
-def test_a_model_works_without_its_auxiliary_rows(topics):
-    augmenter = small(Domain(topics.texts), vectorizer=CountVectorizer())
-    expected = augmenter.fit_transform(topics.texts[:20], topics.y[:20])
-    output = augmenter.set_params(auxiliary=None).transform(topics.texts[:20])
-    assert_array_equal(output.toarray(), expected.toarray())
+def test_a_model_is_saved_without_its_auxiliary_rows(topics):
+    X, y, auxiliary = topics.texts[:20], topics.y[:20], Domain(topics.texts[20:])
+    augmenter = pickle.loads(pickle.dumps(small([auxiliary]))).fit(X, y)
+    saved = pickle.dumps(copy.deepcopy(augmenter).fit(X, y))
+    assert not any(text.encode() in saved for text in topics.texts)
+    loaded = pickle.loads(saved)
+    assert (loaded.transform(X) != augmenter.transform(X)).nnz == 0
+    with pytest.raises(ValueError, match=r"set_params\(auxiliary=Domain"):
+        clone(loaded).fit(X, y)
+    loaded.set_params(auxiliary=auxiliary).fit(X, y)

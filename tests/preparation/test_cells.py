@@ -39,11 +39,14 @@ def fit(X, **parameters):
         (pd.Categorical(["1.10", "2.50"] * 2), [1.1, 2.5]),
         (["Mild", "None"], ["mild", None]),
         (["AA", "Aa"], ["AA", "Aa"]),
+        (["hAd", "had", "hEd", "hed"], ["hAd", "had", "hEd", "hed"]),
         (["Lyon", "lyon", "Porto", "PORTO"], ["Lyon", "Porto"]),
     ],
 )
 def test_spellings_of_a_category(seen, later):
-    assert_array_equal(read(later, seen * 3 if type(seen) is list else seen), np.eye(2))
+    assert_array_equal(
+        read(later, seen * 3 if type(seen) is list else seen), np.eye(len(later))
+    )
 
 
 @pytest.mark.parametrize(
