@@ -119,7 +119,10 @@ def read_labels(
     counts: Counter[Any] = Counter()
     for value, n in zip(values, sizes, strict=True):
         counts[value] += n
-    gaps = _gap_values(counts, len(array), missing_label, known, is_closed)
+    gaps = _marks(counts, missing_label, known)
+    counts = Counter({value: n for value, n in counts.items() if value not in gaps})
+    is_marked = missing_label is not None
+    gaps |= _doubtful_marks(counts, len(array), is_marked, known, is_closed)
     is_label = np.array([value not in gaps for value in values] + [False])
     others = {value: counts[value] for value in set(counts).difference(gaps, known)}
     spellings = [*known, *usual_spellings(others)]
@@ -136,56 +139,61 @@ def read_labels(
     return labels[(np.cumsum(is_label) - 1)[codes[labelled]]], labelled
 
 
-def _gap_values(
-    counts: Counter[Any],
-    n_rows: int,
-    missing_label: Any,
-    known: list[Any],
-    closed: bool,
-) -> set[Any]:
-    """Return the values of `y` that mean "no label", or refuse one that may."""
-    keys = {value: spelling(value) for value in counts}
-    given = "" if missing_label is None else spelling(missing_label)
-    gaps = {v for v in counts if v == missing_label or not keys[v]}
-    new = set(counts).difference(known, gaps)
-    gaps |= {v for v in new if keys[v] == given}
-    marks = {v for v in new - gaps if is_gap_mark(v)}
-    words = {keys[v] for v in new - gaps - marks} | set(map(spelling, known))
+def _marks(counts: Counter[Any], missing_label: Any, known: list[Any]) -> set[Any]:
+    """Return the values of `y` that surely mean "no label"."""
+    marks = {value for value in counts if value == missing_label}
+    new = {value: spelling(value) for value in counts.keys() - marks - set(known)}
+    words = {key for value, key in new.items() if not is_gap_mark(value)}
+    words |= set(map(spelling, known))
+    keys = {key for value, key in new.items() if is_gap_mark(value)}
     if "+" in words:
-        marks = {v for v in marks if keys[v] not in ("-", "\u2212")}
+        keys -= {"-", "\u2212"}
+    if missing_label is not None:
+        keys.add(spelling(missing_label))
     are_strings = any(isinstance(value, str) for value in counts)
-    if are_strings and not all(_INTEGER.fullmatch(w) or is_gap_word(w) for w in words):
-        marks |= {v for v in new if keys[v] == "-1"}
-    gaps |= marks
+    if are_strings and not all(
+        _INTEGER.fullmatch(w) or is_gap_word(w) for w in words - keys
+    ):
+        keys.add("-1")
+    return marks | {value for value, key in new.items() if key in keys}
 
+
+def _doubtful_marks(
+    counts: Counter[Any], n_rows: int, is_marked: bool, known: list[Any], closed: bool
+) -> set[Any]:
+    """Return the values such as -1 and "none" that `closed` classes show to be marks.
+
+    One that may be a mark is refused, unless `y` `is_marked` in another way.
+    """
     sizes: Counter[str] = Counter()
-    for value in counts.keys() - gaps:
-        sizes[keys[value]] += counts[value]
-    negatives = {word for word in words if word[:1] == "-" and _INTEGER.fullmatch(word)}
-    for value in sorted(new - gaps, key=counts.__getitem__, reverse=True):
-        key = keys[value]
-        is_negative = negatives == {key}
-        if not (is_negative or is_gap_word(value) or re.fullmatch("99+", key)):
+    for value, count in counts.items():
+        sizes[spelling(value)] += count
+    keys = {*sizes, *map(spelling, known)}
+    negatives = {key for key in keys if key[:1] == "-" and _INTEGER.fullmatch(key)}
+    marks = set()
+    for value in sorted(counts.keys() - set(known), key=str):
+        key = spelling(value)
+        is_negative, is_word = negatives == {key}, is_gap_word(value)
+        if not (is_negative or is_word or re.fullmatch("99+", key)):
             continue
-        rest = [n for other, n in sizes.items() if other != key]
+        rest = [size for other, size in sizes.items() if other != key]
+        if is_negative:
+            is_likely = sizes.keys() != {"-1", "1"}
+        else:
+            is_likely = len(rest) > 1 and sizes[key] >= 2 * max(rest)
         # Names do not show which numbers stand for them, unless all are in use.
         are_codes = bool(known) and isinstance(known[0], str) > isinstance(value, str)
-        if closed and not (are_codes and 0 < len(rest) < len(known)):
-            gaps.add(value)
-            continue
-        is_usual = missing_label is not None or sizes[key] < n_rows - sizes.total()
-        if is_negative:
-            is_usual |= sizes.keys() == {"-1", "1"}
-        else:
-            is_usual |= len(rest) < 2 or sizes[key] < 2 * max(rest)
-        if not is_usual:
+        is_settled = closed and not (are_codes and 0 < len(rest) < len(known))
+        if is_settled and (is_negative or is_word or is_likely):
+            marks.add(value)
+        elif is_likely and not is_marked and sizes[key] >= n_rows - sizes.total():
             raise ValueError(
                 f"{value!r} stands in {sizes[key]} of the {n_rows} labels, and could "
                 f"be a class or a mark for no label. If it is a mark, set "
                 f"missing_label={value!r}. If it is a class, list all the classes in "
                 "classes=, or set missing_label=np.nan."
             )
-    return gaps
+    return marks
 
 
 def typed_labels(labels: list[Any]) -> np.ndarray:
@@ -257,12 +265,14 @@ def labelled_accuracy(
     missing_label: Any,
     sample_weight: Any = None,
     classes: Any = (),
+    *,
+    is_closed: bool = False,
 ) -> float:
     """Return the accuracy on the rows of `y` that have a label, of these `classes`."""
     # Where the model has no class -1, that marks the rows with no label.
     if missing_label is None and len(classes) and "-1" not in map(spelling, classes):
         missing_label = -1
-    labels, labelled = read_labels(y, missing_label, classes)
+    labels, labelled = read_labels(y, missing_label, classes, is_closed=is_closed)
     return accuracy_on(labels, labelled, predicted, sample_weight)
 
 

@@ -92,10 +92,16 @@ def _read_text(file: IO[bytes]) -> dict[str, np.ndarray]:
     vectors: dict[str, np.ndarray] = {}
     for line in lines:
         key, *numbers = (b"|" + line).rsplit(None, size)  # the key may be a space
-        if size < 1 or len(numbers) != size or re.search(rb"\s-?\d+\.\d+$", key):
-            raise ValueError(f"{line[:60]!r} is not a word and {size} numbers.")
-        word = key[1:].decode(errors="replace")
-        vectors.setdefault(word, np.array(numbers, dtype=np.float32))
+        try:
+            if size < 1 or len(numbers) != size or re.search(rb"\s-?\d+\.\d+$", key):
+                raise ValueError
+            vector = np.array(numbers, dtype=np.float32)
+        except ValueError:
+            raise ValueError(
+                f"The line {line[:60]!r} is not a word and as many numbers as the "
+                "first, with decimal points and a line feed."
+            ) from None
+        vectors.setdefault(key[1:].decode(errors="replace"), vector)
         n_announced -= 1
     if n_announced > 0:
         raise EOFError(f"It lacks {n_announced} of the words that it announces.")

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,7 @@ def test_placeholders_are_gaps(clean):
 
 def test_a_wild_cell_spoils_no_other():
     assert read([None, 999_999, *range(11)])[0, 0] == 5
+    warnings.filterwarnings("ignore", ".*9999-12-31")  # a gap before pandas 3
     days = DAYS[:9].strftime("%Y-%m-%d").tolist() * 2
     assert_allclose(read([*days, "9999-12-31"])[:-1], read(days))
 
