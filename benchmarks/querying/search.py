@@ -1,4 +1,4 @@
-"""Screening abstracts for two drug reviews, beside logistic regression and ASReview."""
+"""Screening abstracts for three reviews, beside logistic regression and ASReview."""
 
 from functools import partial
 
@@ -88,7 +88,7 @@ def summary(method, y, n_draws):
 
 def run(quick):
     rows = []
-    for name in ["adhd"] if quick else ["adhd", "ppi"]:
+    for name in ["adhd"] if quick else ["adhd", "ppi", "triptans"]:
         frame = datasets.read_frame(f"screening-{name}")
         frame = frame.groupby("label").head(30) if quick else frame
         # A paper that is listed twice is read once, and counts twice, for every method.

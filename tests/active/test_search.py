@@ -6,11 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active.strategies._relevance import (
-    PoolStatistics,
-    column_scales,
-    relevance_weights,
-)
+from skhet.active.strategies._search import relevance_weights
 
 STOCK = make_pipeline(TfidfVectorizer(), LogisticRegression(class_weight="balanced"))
 
@@ -30,20 +26,11 @@ def test_the_weights_are_ridge_on_centred_rows_with_a_penalised_intercept():
     X = np.random.RandomState(0).randn(7, 4)
     rows, centre, wanted = X[:6], X[6], np.arange(6) < 2
     design = np.column_stack([rows - centre, np.ones(6)])
-    weighted = design.T * np.where(wanted, 1.2 / 2, 0.12 / 4)
+    weighted = design.T * np.where(wanted, 1.2 / 2, 0.36 / 4)
     expected = np.linalg.solve(
         weighted @ design + np.eye(5), weighted @ (2 * wanted - 1)
     )
     assert_allclose(relevance_weights(rows, wanted, centre), expected[:4], atol=1e-3)
-
-
-def test_a_block_counts_by_how_alike_the_wanted_rows_are_in_it():
-    X, blocks = np.random.RandomState(0).randn(200, 7), np.repeat([0, 1, 2], [3, 3, 1])
-    X[:20, :3] += 3
-    X[:, 3:] *= [100, 100, 100, 0]
-    scales = column_scales(X[:20], PoolStatistics.of(X, blocks))
-    shares = np.bincount(blocks, (X * scales).var(axis=0))
-    assert shares.sum() == pytest.approx(1) and shares[0] > 0.95
 
 
 @pytest.mark.parametrize("estimator", [None, STOCK])
