@@ -22,10 +22,16 @@ from sklearn.semi_supervised import (
 from sklearn.utils import check_random_state, get_tags
 
 from skhet._pipelines import last_step, unwrap
-from skhet.active._rows import cell_columns, column_names, is_frame
+from skhet.active._rows import (
+    cell_columns,
+    column_names,
+    in_columns,
+    is_frame,
+    is_table,
+)
 from skhet.data._domain import check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
-from skhet.data._rows import as_matrix, check_rows, is_texts
+from skhet.data._rows import as_matrix, check_rows, count_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._protocol import column_kinds
 
@@ -95,8 +101,12 @@ def column_kinds_of(learner: Any, rows: Any) -> dict[Any, str]:
 
     Another classifier or vectorizer may read what looks like an identifier.
     """
+    rows = in_columns(rows)
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "OU":
+        rows = pd.DataFrame(rows).infer_objects()
     if not is_frame(rows):
-        return {"text": "text"} if is_texts(check_rows(rows)) else {}
+        has_texts = not is_table(rows) and any(isinstance(row, str) for row in rows)
+        return {"text": "text"} if has_texts else {}
     estimator = or_default(learner.estimator)
     is_ours = isinstance(estimator, HeteroEmbeddingClassifier)
     names = column_names(rows)
@@ -119,7 +129,7 @@ def column_kinds_of(learner: Any, rows: Any) -> dict[Any, str]:
 def ignored_columns(learner: Any, rows: Any) -> tuple[int, ...]:
     """Return the positions of the columns that make no row differ from another."""
     check_ids(learner, rows)
-    kinds = column_kinds_of(learner, rows) if is_frame(rows) and len(rows) else {}
+    kinds = column_kinds_of(learner, rows) if count_rows(rows) else {}
     ignored = tuple(i for i, kind in enumerate(kinds.values()) if kind == "ignored")
     # Of a single row, every column is constant.
     return ignored if len(ignored) < len(kinds) else ()

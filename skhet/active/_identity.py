@@ -23,7 +23,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skhet.active._rows import cell_columns, column_names, is_frame, is_table
+from skhet.active._rows import (
+    cell_columns,
+    column_names,
+    in_columns,
+    is_frame,
+    is_table,
+)
 
 _GAP = 0x7FF8000000000000
 # A spreadsheet keeps 15 digits.
@@ -48,8 +54,10 @@ class RowIndex:
         self, rows: Any, ignored: Sequence[int] = (), keys: np.ndarray | None = None
     ) -> None:
         self.rows, self.ignored = rows, tuple(ignored)
-        self.keys = row_keys(rows, ignored) if keys is None else keys
-        salts = np.delete(_salts(rows), self.ignored)
+        self.table = in_columns(rows)
+        cells = self.table if ignored else rows
+        self.keys = row_keys(cells, ignored) if keys is None else keys
+        salts = np.delete(_salts(cells), self.ignored)
         self.is_empty = self.keys == _scramble(np.full_like(salts, _GAP), salts).sum()
 
     def __len__(self) -> int:
@@ -81,7 +89,7 @@ class RowFinder:
 
     def __init__(self, index: RowIndex, id_position: int | None) -> None:
         self.index = index
-        self.names, self.codes = _loose_codes(index.rows, id_position)
+        self.names, self.codes = _loose_codes(index.table, id_position)
         self.id_position = id_position
         roles = ["used"] * len(self.names)
         for column in index.ignored:
@@ -193,7 +201,8 @@ def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.
 
 def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndarray]:
     """Return the columns' names, which may be None, and a code for each cell."""
-    if not is_frame(rows) and len(_salts(rows)) > _MAX_CELLS:
+    is_matrix = is_table(rows) and not is_frame(rows) and rows.dtype.kind in "biuf"
+    if is_matrix and len(_salts(rows)) > _MAX_CELLS:
         return [None], row_keys(rows, loose=True)[:, None]
     columns = cell_columns(rows.toarray() if sparse.issparse(rows) else rows)
     codes = [

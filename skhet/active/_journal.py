@@ -232,7 +232,7 @@ class Journal:
     def _write_row(self, connection: Any, position: int, row: int | None = None) -> int:
         assert self.finder is not None
         index, record = self.finder.index, self.finder.describe(position)
-        content = row_text(index.rows, position, index.ignored)
+        content = row_text(index.table, position, index.ignored)
         connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])
         return connection.execute(
             "INSERT OR REPLACE INTO rows VALUES "

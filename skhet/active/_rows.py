@@ -13,6 +13,7 @@ from scipy import sparse
 from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
 
 _MAX_NUMBERS = 30
+_MAX_KEYS = 200
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,14 @@ def columns_of(table: Any) -> list[list[Any]]:
     if is_frame(table):
         return [column.to_list() for column in nw.from_native(table).iter_columns()]
     return np.asarray(table).T.tolist()
+
+
+def in_columns(rows: Any) -> Any:
+    """Return a list of dicts as a frame, unless they have many keys, or else `rows`."""
+    are_dicts = isinstance(rows, list) and all(isinstance(r, Mapping) for r in rows)
+    if are_dicts and 0 < len(set().union(*rows)) <= _MAX_KEYS:
+        return pd.DataFrame(rows)
+    return rows
 
 
 def cell_columns(rows: Any) -> list[np.ndarray]:

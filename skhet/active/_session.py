@@ -38,7 +38,14 @@ from skhet.active._log import (
     relabelled_rows,
 )
 from skhet.active._model import Model
-from skhet.active._rows import Selection, append_rows, check_alike, hold_rows, own_copy
+from skhet.active._rows import (
+    Selection,
+    append_rows,
+    check_alike,
+    hold_rows,
+    is_table,
+    own_copy,
+)
 from skhet.active._task import find_task
 from skhet.active._team import Claim, Person, Run, is_named, keys_of_others, new_claim
 from skhet.data._rows import count_rows
@@ -370,7 +377,8 @@ class Session:
         with self.fit_lock:
             held = self.log.index
             rows, keys = append_rows(held.rows, new), None
-            if (ignored := ignored_columns(learner, rows)) == held.ignored:
+            ignored = ignored_columns(learner, rows)
+            if ignored == held.ignored and (is_table(rows) or not ignored):
                 added = row_keys(Selection.all_of(rows)[len(held) :].take(), ignored)
                 keys = np.concatenate([held.keys, added])
             model = self.model.with_rows(rows)

@@ -160,6 +160,16 @@ def test_the_journal_holds_no_ignored_column(is_ours, table, start, tmp_path):
     assert content == f"text: {table['text'][0]}"
 
 
+@pytest.mark.parametrize("form", [lambda t: t.to_dict("records"), np.asarray])
+def test_nor_does_it_for_dicts_or_an_array(form, table, start, tmp_path):
+    X = table[["text", "email"]]
+    start(form(X[:80]), HeteroEmbeddingClassifier()).add_pool(form(X[80:])).label(
+        85, "a"
+    )
+    assert b"example.com" not in (tmp_path / "a.db").read_bytes()
+    assert start(X[::-1]).labels_[4] == "a"
+
+
 def test_the_loose_codes_are_those_of_version_2():
     """Journals that exist hold these bytes."""
     cells = {

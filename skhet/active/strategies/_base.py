@@ -23,7 +23,7 @@ from skhet.active._features import PoolFeatures
 from skhet.active._identity import RowIndex, row_keys
 from skhet.active._log import Labels
 from skhet.active._model import Model
-from skhet.active._rows import Selection, check_alike, hold_rows, is_frame
+from skhet.active._rows import Selection, check_alike, hold_rows, is_table
 from skhet.active._task import Task
 from skhet.data._rows import count_rows
 
@@ -180,10 +180,10 @@ def offer(learner: Any, X: Any) -> Candidates:
         check_readable(estimator, rows, "X_pool")
         if count_rows(model.space.rows):
             check_alike(model.space.rows, rows, "X_pool")
-    if ignored and is_frame(rows):
+    if ignored := ignored if is_table(rows) else ():
         # A column that is constant in the held rows may vary in these.
         ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))
-    index = RowIndex(rows, ignored if is_frame(rows) else ())
+    index = RowIndex(rows, ignored)
     # modAL's loop runs until the caller's pool is empty, and needs a row each time.
     is_new = index.unlike(
         row_keys(Selection(model.space.rows, taken).take(), index.ignored)
