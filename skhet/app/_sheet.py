@@ -252,7 +252,7 @@ def _read_text(path: Path, encoding: str, header_row: int | None) -> Sheet:
     preamble = start[0] if encoding == "utf-8" else "\ufeff" + start[0].lstrip("\ufeff")
     csv.field_size_limit(MAX_BYTES)
     separator = start[1] or _find_separator(text, path, header_row)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    reader = csv.reader(_lines(text), delimiter=separator, strict=True)
     grid: Grid = []
     try:
         for row in reader:
@@ -268,11 +268,16 @@ def _read_text(path: Path, encoding: str, header_row: int | None) -> Sheet:
     return Sheet(grid, separator=separator, preamble=preamble, newline=newline)
 
 
+def _lines(text: str) -> Iterator[str]:
+    """Yield the lines with their ends. StringIO would first copy the whole text."""
+    return (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+
+
 def _find_separator(text: str, path: Path, header_row: int | None) -> str:
     """Take the separator under which most rows are as long as the header."""
     ranks = {}
     for separator in "\t" if path.suffix.lower() == ".tsv" else ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        reader = csv.reader(_lines(text), delimiter=separator)
         top = list(islice(reader, _N_TOP_ROWS + (header_row or 0)))
         header = (header_row or 1) - 1
         with suppress(ValueError):
