@@ -2,6 +2,7 @@ import { $, call, complain, count, element, percent, person, rowButton, spell } 
 import { showProgress } from "./progress.js";
 
 const N_BUTTONS = 9;
+const DOUBLE_TAP_MS = 300;
 let state = { classes: [], row: null };
 let ticked = new Set();
 let settling = ""; // why the row is to be settled
@@ -266,13 +267,19 @@ for (const tab of document.querySelectorAll("nav button")) {
   );
 }
 
-// The second half of a double click would answer the next row unseen.
+// The second half of a double click would answer the next row unseen. Not every
+// browser counts taps in `detail`.
+let lastTap = -Infinity;
 addEventListener(
   "click",
-  (event) =>
-    event.detail > 1 &&
-    event.target.closest("main button") &&
-    (event.stopPropagation(), event.preventDefault()),
+  (event) => {
+    const isSecond = event.detail > 1 || event.timeStamp - lastTap < DOUBLE_TAP_MS;
+    if (event.pointerType === "touch") lastTap = event.timeStamp;
+    if (isSecond && event.target.closest("main button")) {
+      event.stopPropagation();
+      event.preventDefault();
+    }
+  },
   true,
 );
 // A clicked button would otherwise keep the focus, and take the next Enter.
