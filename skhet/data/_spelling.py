@@ -125,7 +125,8 @@ def likely_slips(counts: Counter[str]) -> dict[str, str]:
         text = label.casefold()
         words = re.finditer(r"[^\W\d_]{4,}", text)
         shorter = (text[:i] + text[i + 1 :] for w in words for i in range(*w.span()))
-        for variant in (text, *shorter):
+        bare = re.sub(r"[\s.,;:'/-]", "", text) if len(text) > 4 else text
+        for variant in (text, bare, *shorter):
             usual = commonest.setdefault(variant, label)
             if counts[usual] >= (3 if count <= 2 else 10) * count:
                 slips[label] = usual

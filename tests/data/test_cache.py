@@ -13,8 +13,9 @@ def test_a_result_is_kept_and_a_damaged_one_is_rebuilt(tmp_path):
         )
 
     assert_array_equal(first := draw(3), draw(3))
-    for file in tmp_path.rglob("*.pkl"):
-        file.write_bytes(b"\xff damaged")
+    for file in tmp_path.rglob("*.*"):
+        if file.is_file():
+            file.write_bytes(b"\xff damaged")
     assert_array_equal(second := draw(3), draw(3))
     assert (first != second).all()
 

@@ -105,11 +105,13 @@ def test_a_source_may_spell_otherwise():
 
 
 def test_slips_are_pointed_out():
-    y = ["sprot", *few(NAMES, None, 30)[1:]]
-    with pytest.warns(SkhetWarning, match="'sprot' for 'sport'") as caught:
+    y = ["sprot", "credit-card", *few(NAMES, None, 30)[2:]]
+    with pytest.warns(
+        SkhetWarning, match="'sprot' for 'sport', 'credit-card'"
+    ) as caught:
         fit(y)
     assert caught[0].filename == __file__
-    with pytest.raises(ValueError, match="Did you mean 'sport' for 'sprot'"):
+    with pytest.raises(ValueError, match="Did you mean .*'sport' for 'sprot'"):
         fit(y, classes=NAMES)
 
 
