@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from skhet import _format1, active
+from skhet import active
 from skhet._exceptions import SkhetWarning
+from skhet._legacy import format1
 from skhet.data import Domain
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import (
@@ -16,9 +17,9 @@ from skhet.features import (
 if TYPE_CHECKING:
     from skhet.active import ProactiveLearner
 
-_format1.register_moved_modules()
+format1.register_moved_modules()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Domain",

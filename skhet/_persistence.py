@@ -4,15 +4,16 @@ A saved file names public classes only, under their public paths. Fitted helpers
 in as dicts of arrays, so private code can move without breaking anyone's files.
 """
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from skhet import _format1
+from skhet import _legacy
 
-# Raise this whenever saved state changes, and migrate in `read_state`.
-FORMAT_VERSION = 2
+# Raise this whenever saved state changes, and add a migration to `_legacy`.
+FORMAT_VERSION = 3
 _VERSION_KEY = "_skhet_format_version"
 
 _Public = TypeVar("_Public")
@@ -43,8 +44,7 @@ def read_state(state: dict[str, Any], owner: object) -> dict[str, Any]:
             f"newer skhet; this one reads up to version {FORMAT_VERSION}. Upgrade "
             "skhet to load it."
         )
-    if version == 1:
-        state = _format1.migrate(state, type(owner))
+    state = _legacy.migrate(state, type(owner), version)
     return _default_parameters(type(owner)) | state
 
 
@@ -74,6 +74,20 @@ class VersionedStateMixin:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(read_state(state, self))  # type: ignore[misc]
+
+
+class WholeCopyMixin:
+    """For estimators whose saved state leaves out rows that a copy must keep."""
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))
+        copied.__dict__ = dict(vars(self))
+        return copied
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copied = memo[id(self)] = object.__new__(type(self))
+        copied.__dict__ = copy.deepcopy(dict(vars(self)), memo)
+        return copied
 
 
 @contextmanager

@@ -27,6 +27,8 @@ def public_lines():
     """One line for each name and each parameter, so that additions change no line."""
     for name, value in public_objects():
         yield name
+        if inspect.isclass(value) and issubclass(value, Warning):
+            continue
         for position, parameter in enumerate(
             inspect.signature(value).parameters.values()
         ):

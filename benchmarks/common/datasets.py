@@ -71,6 +71,17 @@ def load_texts(name, quick=False):
     )
 
 
+@cache
+def load_table(name, quick=False):
+    """The same for a file of `tables/` or `pairs/`; `quick` keeps every tenth row."""
+    table = pd.read_csv(data_path(f"{name}.csv.gz"))[:: 10 if quick else 1]
+    return split(
+        table.drop(columns=["label", "split"]),
+        table["label"].astype(str).to_numpy(dtype=object),
+        table["split"].to_numpy() == "test",
+    )
+
+
 def split_every_third(X, y):
     """The split of the data sets that come without one."""
     return split(X, y, np.arange(len(y)) % 3 == 0)

@@ -111,6 +111,17 @@ def held_out_accuracy(classifier, data, labels):
     return 100 * np.mean(classifier.predict(data.X_test) == data.y_test)
 
 
+def draw_naturally(y, n_per_class, seed):
+    """Label the first row of each class in a random order, and then the next rows.
+
+    So the classes have their natural sizes, and `n_per_class` labels on average.
+    """
+    order = np.random.RandomState(seed).permutation(len(y))
+    firsts = np.unique(y[order], return_index=True)[1]
+    rows = np.r_[order[firsts], np.delete(order, firsts)]
+    return keep_labels(y, rows[: n_per_class * len(firsts)])
+
+
 def keep_labels(y, rows):
     masked = np.full(len(y), None)
     masked[rows] = y[rows]

@@ -1,12 +1,11 @@
 """HeteroEmbeddingClassifier: the scikit-learn face of the two stages."""
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -17,38 +16,54 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, public, restored_on_error
+from skhet._exceptions import warn
+from skhet._persistence import (
+    VersionedStateMixin,
+    WholeCopyMixin,
+    public,
+    restored_on_error,
+)
 from skhet.data._domain import Domain
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import BATCH_ROWS
 from skhet.data._tags import tag_accuracy
 from skhet.data._targets import read_class_weight
+from skhet.embedding._calibration import match_held_out, match_pseudo_labels
 from skhet.embedding._inputs import (
     check_column_vectors,
     check_parameters,
-    prepare_rows,
     read_architecture,
+    read_settings,
 )
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._network import Network
-from skhet.embedding._novelty import SeenRows
-from skhet.embedding._second_stage import SecondStage
+from skhet.embedding._novelty import RowSummary
 from skhet.embedding._solver import Settings
-from skhet.embedding._sources import fitted_source, read_source_rows, source_sets
+from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._state import from_state, to_state
-from skhet.embedding._tags import tag_training_rows
-from skhet.embedding._training_set import training_rows
-from skhet.evidence._combiner import PseudoLabels
-from skhet.evidence._context import LabelSpace
-from skhet.evidence._kinds import weigh_evidence
-from skhet.preparation._cache import active_cache
-from skhet.preparation._data import PreparedData, PreparedRows
+from skhet.embedding._training import train_network
+from skhet.embedding._training_set import (
+    TrainingSet,
+    labelled_set,
+    pseudo_labelled_set,
+    source_sets,
+)
+from skhet.evidence._gate import probabilities
+from skhet.evidence._kinds import (
+    check_unlabelled_classes,
+    evidence_kinds,
+    uses_evidence,
+)
+from skhet.evidence._task import LabelSpace
+from skhet.evidence._weighing import weigh_evidence
+from skhet.preparation._features import Features
 from skhet.preparation._input import column_kinds, read_fit_input, read_input
-from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._prepare import PreparedData, prepare
 
 
 @public("skhet")
 class HeteroEmbeddingClassifier(
+    WholeCopyMixin,
     VersionedStateMixin,
     ClassNamePrefixFeaturesOutMixin,
     ClassifierMixin,
@@ -57,7 +72,7 @@ class HeteroEmbeddingClassifier(
 ):
     """Classify from very few labels, helped by a source, class names and a pool.
 
-    `fit` first lets each kind of evidence score the unlabelled rows. It then trains
+    `fit` first lets experts score the rows, and weighs them by a gate. It then trains
     Moon and Carbonell's network, which projects the target and every source into
     one label space, on given labels and pseudo-labels. Prediction is row by row.
     ``evidence=None, fit_intercept=False`` is the published model.
@@ -87,10 +102,12 @@ class HeteroEmbeddingClassifier(
     n_components : int, "auto" or None, default="auto"
         M_C, the width of the shared layer. "auto" is 320, or the number of classes in
         all domains if that is more. None drops the layer (Eq. 7).
-    activation : {"identity", "relu"}, default="identity"
-        Of the shared layer. With "identity", M_C binds only below that number.
+    activation : {"auto", "identity", "relu"}, default="auto"
+        Of the shared layer. "auto" is "relu", or the paper's linear layer if
+        `evidence`, `n_components` or `lsa_components` is None or there is no intercept.
+        With "identity", M_C binds only below the number of classes.
     margin : float, default=0.1
-        The margin of the hinge rank loss.
+        The margin of the rank loss, by which a row's class should lead the others.
     head : {"nearest", "softmax"}, default="nearest"
         Predict the nearest label vector (Eq. 2), or through a softmax layer.
     vectorizer : transformer, default=None
@@ -99,7 +116,8 @@ class HeteroEmbeddingClassifier(
     lsa_components : int or None, default=200
         Size of the LSA of each block of words. None trains on the words alone.
     scale : "auto" or bool, default="auto"
-        Standardise dense columns, per domain. "auto" does so for mixed units.
+        Clip outliers and standardise dense columns, per domain. "auto" does so as far
+        as their units differ.
     feature_embeddings : {"auto", "identity"}, array-like or None, default="auto"
         Where the columns lie in label space: looked up by name, already there (as
         sentence embeddings are), or given with shape (n_columns, n_dimensions).
@@ -110,7 +128,7 @@ class HeteroEmbeddingClassifier(
     alpha : float, default=30.0
         Strength of the L2 penalties, which count less the more rows there are.
     learning_rate : float, default=0.5
-        Length of the first steps, in margins.
+        Length of the first steps.
     batch_size : int, default=256
         Rows of each domain in one step.
     max_iter : int, default=200
@@ -129,7 +147,7 @@ class HeteroEmbeddingClassifier(
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
-        Seeds the order of the minibatches.
+        Seeds the layer's first weights and the order of the minibatches.
 
     Attributes
     ----------
@@ -192,7 +210,7 @@ class HeteroEmbeddingClassifier(
         column_kinds: Mapping[Any, str] | None = None,
         encoder: Any = None,
         n_components: int | str | None = "auto",
-        activation: str = "identity",
+        activation: str = "auto",
         margin: float = 0.1,
         head: str = "nearest",
         vectorizer: Any = None,
@@ -263,56 +281,66 @@ class HeteroEmbeddingClassifier(
         """
         with restored_on_error(self):
             check_parameters(self)
-            rows, _ = read_fit_input(self, X)
+            rows, vectorizer = read_fit_input(self, X)
             labels = read_label_space(self, y, rows.shape[0], sample_weight)
-            class_weight = read_class_weight(self.class_weight, labels.target)
-
-            data = prepare_rows(self, rows, active_cache(X))
-            check_column_vectors(self, data, labels)
-            pseudo_labels = weigh_evidence(data, labels, self.evidence)
-            self.evidence_weights_ = pseudo_labels.weights if pseudo_labels else {}
-            self._train(data, labels, pseudo_labels, class_weight)
-            self._seen_rows = data.once("seen rows", lambda: SeenRows.of(data))
-            self._reference_rows = data.reference_rows
+            names = getattr(self, "feature_names_in_", None)
+            settings = read_settings(self, vectorizer)
+            self._fit(prepare(rows, names, settings, self.memory, self.verbose), labels)
         return self
 
-    def _train(
-        self,
-        data: PreparedData,
-        labels: LabelSpace,
-        pseudo_labels: PseudoLabels | None,
-        class_weight: np.ndarray | str,
-    ) -> None:
-        stage = SecondStage(
-            data,
-            labels,
-            pseudo_labels,
-            read_architecture(self, labels),
-            Settings(*(getattr(self, name) for name in Settings._fields)),
-            check_random_state(self.random_state),
-        )
-        last: Network | None = getattr(self, "_network", None)
-        network, solution = stage.run(
-            tag_training_rows(labels.target, pseudo_labels)
-            if labels.target.are_tags
-            else training_rows(labels.target, pseudo_labels, class_weight),
-            source_sets(self, data, labels),
-            warm=last.deviations if last and self.warm_start else None,
-        )
-        self._network: Network = network
+    def _fit(self, data: PreparedData, labels: LabelSpace) -> None:
+        """Do all the work that depends on the labels."""
+        check_column_vectors(data, labels)
+        class_weight = read_class_weight(self.class_weight, labels.target)
+        if uses_evidence(self.evidence):
+            pseudo_labels = weigh_evidence(data, labels, evidence_kinds(self.evidence))
+            target = pseudo_labelled_set(pseudo_labels, class_weight, self.alpha)
+            self.evidence_weights_ = pseudo_labels.weights
+        else:
+            reason = "Class names and sources need evidence='auto'. "
+            check_unlabelled_classes(labels.target, reason, may_guess=False)
+            target = labelled_set(
+                data.target, labels.target, labels.target_vectors, class_weight
+            )
+            self.evidence_weights_ = {}
+        sources = source_sets(data, labels, self.margin, self.fit_intercept)
+        self._train(target, sources, labels)
         self.classes_, self.label_vectors_ = (
             labels.target.classes,
             labels.target_vectors,
         )
         self.source_classes_ = [source.classes for source in labels.sources]
         self.source_label_vectors_ = labels.source_vectors
+        self._row_summary = data.once("row summary", lambda: RowSummary.of(data))
+        self._reference_rows = data.reference_rows
+
+    def _train(
+        self, target: TrainingSet, sources: list[TrainingSet], labels: LabelSpace
+    ) -> None:
+        architecture = read_architecture(self, labels)
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        random_state = check_random_state(self.random_state)
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        warm = self._network.deviations if is_warm else None
+        network, solution = train_network(
+            [target, *sources], architecture, settings, warm, random_state
+        )
+        if uses_evidence(self.evidence):
+            factor = match_pseudo_labels(network, target)
+        else:
+            quiet = settings._replace(verbose=0, tol=self.tol or 1e-2)
+
+            def train(rows: TrainingSet) -> Network:
+                return train_network([rows], architecture, quiet, None, random_state)[0]
+
+            factor = match_held_out(network, target, train, self.margin)
+        self._network: Network = replace(network, inverse_temperature=factor)
         self.loss_curve_, self.n_iter_ = solution.loss_curve, len(solution.loss_curve)
         if not solution.converged:
-            warnings.warn(
+            warn(
                 f"The loss was still falling after max_iter={self.max_iter} epochs. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def predict(self, X: Any) -> np.ndarray:
@@ -339,12 +367,19 @@ class HeteroEmbeddingClassifier(
         predicted, missing = self.predict(X), self.missing_label
         if predicted.ndim == 2:
             return tag_accuracy(y, predicted, self.classes_, missing, sample_weight)
-        return labelled_accuracy(y, predicted, missing, sample_weight, self.classes_)
+        return labelled_accuracy(
+            y,
+            predicted,
+            missing,
+            sample_weight,
+            self.classes_,
+            is_closed=self.classes is not None,
+        )
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return how like the rows of `fit` each row is, of shape (n_samples,).
 
-        It is minus the mean distance to the five nearest of them, labelled or not.
+        It is minus the distance to the nearest small clusters of them, labelled or not.
         A text with no known feature, such as an empty one, gets the lowest score.
         """
         return self._on_rows(self._closeness, X)
@@ -365,41 +400,39 @@ class HeteroEmbeddingClassifier(
             The predicted source labels.
         """
         domain, branch = fitted_source(self, source)
-        inputs = branch.inputs(read_source_rows(X, domain, branch.feature_map))
+        inputs = branch.inputs(read_source_rows(X, domain, branch))
         return branch.decide(self._network.scores(branch, inputs))
 
     def _on_rows(
-        self, function: Callable[[MixedMatrix], np.ndarray], X: Any
+        self, function: Callable[[Features], np.ndarray], X: Any
     ) -> np.ndarray:
         check_is_fitted(self)
-        if not isinstance(X, PreparedRows):
-            steps = self._network.target.feature_map
-            rows = read_input(self, X, steps.vectorizer)
-            X = PreparedRows.read(steps, rows, self.memory, self.verbose)
-        batches = gen_batches(len(X), BATCH_ROWS)
-        return np.concatenate([function(X[batch].columns()) for batch in batches])
+        if isinstance(X, Features):
+            batches = gen_batches(len(X), BATCH_ROWS)
+            return np.concatenate([function(X[batch]) for batch in batches])
+        featurizer = self._network.target.featurizer
+        rows = read_input(self, X, featurizer.vectorizer)
+        parts = featurizer.vectorize(rows, self.memory, self.verbose)
+        return np.concatenate([function(own) for own in featurizer.batches(parts)])
 
-    def _project(self, columns: MixedMatrix) -> np.ndarray:
+    def _project(self, features: Features) -> np.ndarray:
+        return self._network.project(self._network.target, features)
+
+    def _scores(self, features: Features) -> np.ndarray:
         target = self._network.target
-        return self._network.project(target, target.inputs(columns))
+        return self._network.scores(target, target.inputs(features))
 
-    def _scores(self, columns: MixedMatrix) -> np.ndarray:
-        target = self._network.target
-        return self._network.scores(target, target.inputs(columns))
+    def _proba(self, features: Features) -> np.ndarray:
+        logits = self._network.inverse_temperature * self._scores(features)
+        return probabilities(logits, self._network.target.are_tags)
 
-    def _proba(self, columns: MixedMatrix) -> np.ndarray:
-        logits = self._network.inverse_temperature * self._scores(columns)
-        are_tags = self._network.target.are_tags
-        return expit(logits) if are_tags else softmax(logits, axis=1)
-
-    def _closeness(self, columns: MixedMatrix) -> np.ndarray:
-        if not hasattr(self, "_seen_rows"):
+    def _closeness(self, features: Features) -> np.ndarray:
+        if not hasattr(self, "_row_summary"):
             raise ValueError(
                 "This model was saved by skhet 0.1.0, which kept nothing of its "
                 "training rows. Fit it again to use score_samples."
             )
-        feature_map = self._network.target.feature_map
-        return self._seen_rows.closeness(feature_map, columns)
+        return self._row_summary.closeness(self._network.target.featurizer, features)
 
     @property
     def column_kinds_(self) -> dict[Any, str]:
@@ -407,7 +440,7 @@ class HeteroEmbeddingClassifier(
 
     @property
     def vectorizer_(self) -> Any:
-        return self._network.target.feature_map.vectorizer
+        return self._network.target.featurizer.vectorizer
 
     @property
     def target_weights_(self) -> np.ndarray:

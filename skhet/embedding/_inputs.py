@@ -1,9 +1,10 @@
 """Reading the classifier's parameters, before any long work starts."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from skhet._constants import USUAL_N_COMPONENTS
 from skhet._exceptions import warn
 from skhet._validation import (
     check_count,
@@ -13,29 +14,28 @@ from skhet._validation import (
     check_seed,
     check_transformer,
 )
-from skhet.data._domain import as_domains, check_label_terms
+from skhet.data._column_names import name_positions
+from skhet.data._domain import as_domains, check_has_rows, check_label_terms
 from skhet.data._encoders import check_encoder
 from skhet.embedding._label_space import source_keys
-from skhet.embedding._network import Architecture
-from skhet.evidence._context import LabelSpace
-from skhet.evidence._kinds import evidence_kinds
-from skhet.evidence._names import NamesEvidence
-from skhet.preparation._cache import PreparationCache
+from skhet.embedding._training import Architecture
+from skhet.evidence._kinds import evidence_kinds, uses_evidence
+from skhet.evidence._names import NAMES
+from skhet.evidence._task import LabelSpace
 from skhet.preparation._column_vectors import is_identity
-from skhet.preparation._data import PreparedData
-from skhet.preparation._prepare import DomainSettings, PreparationSettings, prepare_data
+from skhet.preparation._prepare import PreparedData, Settings
 
-# The first paper's M_C.
-_USUAL_N_COMPONENTS = 320
+if TYPE_CHECKING:
+    from skhet.embedding._classifier import HeteroEmbeddingClassifier
 
 
-def check_parameters(classifier: Any) -> None:
+def check_parameters(classifier: "HeteroEmbeddingClassifier") -> None:
     """Refuse an invalid parameter, by name."""
     n_units = classifier.n_components
     if isinstance(n_units, str) and n_units == "auto":
-        n_units = _USUAL_N_COMPONENTS
+        n_units = USUAL_N_COMPONENTS
     check_count(n_units, "n_components", optional=True)
-    check_option(classifier.activation, "activation", ["identity", "relu"])
+    check_option(classifier.activation, "activation", ["auto", "identity", "relu"])
     if n_units is None and classifier.activation == "relu":
         raise ValueError(
             "activation='relu' applies to the shared layer, which n_components=None "
@@ -59,7 +59,9 @@ def check_parameters(classifier: Any) -> None:
     check_label_terms(classifier.label_terms)
     check_encoder(classifier.encoder)
     evidence_kinds(classifier.evidence)
-    source_keys(as_domains(classifier.source, "source"))
+    domains = as_domains(classifier.source, "source")
+    source_keys(domains)
+    check_has_rows(domains, "source")
     _check_feature_embeddings(
         classifier.feature_embeddings, classifier.label_embeddings
     )
@@ -86,66 +88,72 @@ def _check_feature_embeddings(feature_embeddings: Any, label_embeddings: Any) ->
         )
 
 
-def read_architecture(classifier: Any, labels: LabelSpace) -> Architecture:
-    """Return the network's parameters, with a number in place of "auto"."""
-    given = Architecture(*(getattr(classifier, name) for name in Architecture._fields))
-    if classifier.n_components != "auto":
-        return given
-    n_classes = sum(len(own.classes) for own in (labels.target, *labels.sources))
-    return given._replace(n_components=max(_USUAL_N_COMPONENTS, n_classes))
+def read_architecture(
+    classifier: "HeteroEmbeddingClassifier", labels: LabelSpace
+) -> Architecture:
+    """Return the network's parameters, with what "auto" stands for."""
+    n_units: Any = classifier.n_components
+    activation, has_evidence = classifier.activation, uses_evidence(classifier.evidence)
+    if n_units == "auto":
+        n_classes = sum(len(own.classes) for own in (labels.target, *labels.sources))
+        n_units = max(USUAL_N_COMPONENTS, n_classes)
+    if activation == "auto":
+        # A ReLU layer needs its intercept, and is too slow on all the words.
+        can_bend = n_units and classifier.fit_intercept and classifier.lsa_components
+        activation = "relu" if has_evidence and can_bend else "identity"
+    is_smoothed = has_evidence or activation == "relu"
+    return Architecture(
+        n_units, activation, classifier.fit_intercept, classifier.head, is_smoothed
+    )
 
 
-def prepare_rows(
-    classifier: Any, rows: Any, cache: PreparationCache | None
-) -> PreparedData:
-    """Prepare the rows that `read_fit_input` returned, through their cache if any."""
-    settings = PreparationSettings(
-        domains=DomainSettings(
-            *(getattr(classifier, name) for name in DomainSettings._fields)
-        ),
+def read_settings(classifier: "HeteroEmbeddingClassifier", vectorizer: Any) -> Settings:
+    """Return what preparation depends on. `vectorizer` is the target's."""
+    uses_names = NAMES in evidence_kinds(classifier.evidence)
+    return Settings(
+        vectorizer=classifier.vectorizer,
+        target_vectorizer=vectorizer,
+        lsa_components=classifier.lsa_components,
+        scale=classifier.scale,
+        encoder=classifier.encoder,
+        column_kinds=classifier.column_kinds,
         sources=as_domains(classifier.source, "source"),
         label_embeddings=classifier.label_embeddings,
         feature_embeddings=classifier.feature_embeddings,
-        embeds_columns=NamesEvidence.kind in evidence_kinds(classifier.evidence),
+        embeds_columns=uses_names,
+        word_pairs=uses_evidence(classifier.evidence),
         n_neighbors=classifier.n_neighbors,
     )
-    column_names = getattr(classifier, "feature_names_in_", None)
-    prepare = prepare_data if cache is None else cache.prepared
-    return prepare(rows, column_names, settings, classifier.memory, classifier.verbose)
 
 
-def check_column_vectors(
-    classifier: Any, data: PreparedData, labels: LabelSpace
-) -> None:
+def check_column_vectors(data: PreparedData, labels: LabelSpace) -> None:
     """Refuse columns that cannot lie in this label space, and warn of nameless ones."""
-    feature_embeddings = data.feature_embeddings
-    n_columns = data.target.feature_map.n_vectorized
+    settings, found = data.settings, data.column_vectors
+    n_columns = data.target.featurizer.n_vectorized
     n_dimensions = labels.target_vectors.shape[1]
-    if is_identity(feature_embeddings):
-        if n_columns != n_dimensions:
-            raise ValueError(
-                f"feature_embeddings='identity' needs X in label space, but X has "
-                f"{n_columns} columns and the label vectors have {n_dimensions}. Use "
-                "one encoder for both."
-            )
-    elif not isinstance(feature_embeddings, str | None) and (
-        np.shape(feature_embeddings) != (n_columns, n_dimensions)
-    ):
+    if found is not None and found.vectors.shape[1] != n_dimensions:
+        shape = n_columns, found.vectors.shape[1]
         raise ValueError(
-            f"feature_embeddings has shape {np.shape(feature_embeddings)}, but needs a "
-            f"row for each column and the label vectors' size: "
-            f"{(n_columns, n_dimensions)}."
+            f"feature_embeddings='identity' needs X in label space, but X has "
+            f"{n_columns} columns and the label vectors have {n_dimensions}. Use one "
+            "encoder for both."
+            if is_identity(settings.feature_embeddings)
+            else f"feature_embeddings has shape {shape}, "
+            f"but needs the label vectors' size: {(n_columns, n_dimensions)}."
         )
-    elif isinstance(feature_embeddings, str) and not (
-        data.embeddings is None or data.target.named_columns or classifier.source
-    ):
-        data.once("warned of nameless columns", _warn_of_nameless_columns)
-
-
-def _warn_of_nameless_columns() -> None:
-    warn(
-        "The columns of X have no names that label_embeddings could look up, so the "
-        "class names add nothing. If an earlier Pipeline step makes these columns, "
-        "pass it as the classifier's vectorizer= instead. If they are the encoder's "
-        "vectors, set feature_embeddings='identity'. To silence this, set it to None.",
+    looks_up_names = settings.embeds_columns and isinstance(
+        settings.feature_embeddings, str
     )
+    has_names = found is not None or name_positions(data.target.column_names)
+    if looks_up_names and not (
+        settings.label_embeddings is None or has_names or settings.sources
+    ):
+        data.once("warned of nameless columns", lambda: warn(_NAMELESS_COLUMNS))
+
+
+_NAMELESS_COLUMNS = (
+    "The columns of X have no names that label_embeddings could look up, so the class "
+    "names add nothing. If an earlier Pipeline step makes these columns, pass it as "
+    "the classifier's vectorizer= instead. If they are the encoder's vectors, set "
+    "feature_embeddings='identity'. To silence this, set it to None."
+)

@@ -1,11 +1,12 @@
 """Reading the labels of every domain, and giving each class its vector."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from skhet._exceptions import warn
 from skhet._validation import check_fits_in_memory
 from skhet.data._domain import Domain, as_domains, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
@@ -14,14 +15,19 @@ from skhet.data._phrases import class_phrases
 from skhet.data._spelling import respell_keys
 from skhet.data._tags import is_tags, read_source_targets, read_tag_targets
 from skhet.data._targets import Targets, read_targets
-from skhet.embedding._tags import check_tag_parameters, check_tag_vectors
-from skhet.evidence._context import LabelSpace
 from skhet.evidence._kinds import EVIDENCE_KINDS
-from skhet.evidence._source import describe_source
+from skhet.evidence._sources import describe_source
+from skhet.evidence._task import LabelSpace
+
+if TYPE_CHECKING:
+    from skhet.embedding._classifier import HeteroEmbeddingClassifier
 
 
 def read_label_space(
-    classifier: Any, y: Any, n_rows: int, sample_weight: Any = None
+    classifier: "HeteroEmbeddingClassifier",
+    y: Any,
+    n_rows: int,
+    sample_weight: Any = None,
 ) -> LabelSpace:
     """Read `y` and the sources' labels, by the classifier's parameters."""
     target = _read_target(classifier, y, n_rows, sample_weight)
@@ -54,7 +60,9 @@ def read_label_space(
     return LabelSpace(target, vectors[0], phrases[0], sources, vectors[1:], keys)
 
 
-def _read_target(classifier: Any, y: Any, n_rows: int, sample_weight: Any) -> Targets:
+def _read_target(
+    classifier: "HeteroEmbeddingClassifier", y: Any, n_rows: int, sample_weight: Any
+) -> Targets:
     if y is None and classifier.classes is None:
         raise ValueError(
             f"{type(classifier).__name__} requires y to be passed, but the target y "
@@ -104,7 +112,7 @@ def _read_source(
 
 
 def _encoded_names(
-    classifier: Any, phrases: list[list[str]]
+    classifier: "HeteroEmbeddingClassifier", phrases: list[list[str]]
 ) -> list[np.ndarray] | None:
     """Return the encoder's vectors, if all classes have words that it tells apart."""
     if classifier.encoder is None or not all(map(all, phrases)):
@@ -133,3 +141,30 @@ def source_keys(domains: list[Domain]) -> list[str]:
             f"got {keys}."
         )
     return keys
+
+
+def check_tag_parameters(
+    classifier: "HeteroEmbeddingClassifier", target: Targets, sources: list[Targets]
+) -> None:
+    """Refuse the parameters that presume one class a row."""
+    if classifier.head == "softmax" and any(t.are_tags for t in (target, *sources)):
+        raise ValueError(
+            "head='softmax' picks one class for each row, so it cannot apply to tags. "
+            "Use head='nearest'."
+        )
+    if classifier.class_weight is not None and target.are_tags:
+        raise ValueError(
+            "class_weight weighs a row by its one class, so it cannot apply to tags. "
+            "Use sample_weight, or your own threshold on predict_proba."
+        )
+
+
+def check_tag_vectors(vectors: np.ndarray) -> None:
+    """Warn if some tags' scores would be sums of the others'."""
+    rank = np.linalg.matrix_rank(vectors, tol=1e-3)
+    if rank < len(vectors):
+        warn(
+            f"The vectors of the {len(vectors)} tags span only {rank} dimensions, so "
+            "some tags cannot be predicted apart from the others. Give each tag words "
+            "of its own in label_terms, or leave out label_embeddings.",
+        )

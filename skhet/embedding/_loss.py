@@ -1,95 +1,99 @@
-"""The hinge rank loss of Eq. 1, and its gradient."""
+"""The hinge rank loss of Eq. 1, its smoothed form, and their gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
+from skhet._constants import SMOOTHING
 from skhet.data._rows import Matrix
 
 
-class Task(NamedTuple):
-    """One domain's term of Eq. 1."""
+class Batch(NamedTuple):
+    """Rows of one domain, for its term of Eq. 1."""
 
-    features: Matrix  # (n_rows, n_features)
-    codes: np.ndarray  # (n_rows,), rows of `label_vectors`; for tags, indicators
-    weights: np.ndarray  # (n_rows,), the share of each row in the mean
+    inputs: Matrix  # (n_rows, n_inputs)
+    proba: np.ndarray  # (n_rows, n_classes); 0 or 1 for a given label
+    weights: np.ndarray  # (n_rows,)
     label_vectors: np.ndarray  # (n_classes, n_label_dimensions)
+    are_tags: bool
+
+
+# From scores, their batch and the margin to the weighted loss and its gradient.
+Loss = Callable[[np.ndarray, Batch, float], tuple[float, np.ndarray]]
 
 
 def hinge_rank_loss(
-    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, margin: float
+    scores: np.ndarray, batch: Batch, margin: float
 ) -> tuple[float, np.ndarray]:
-    """Return the weighted sum of the rows' losses, and its gradient in `scores`."""
-    if codes.ndim == 2:
-        return _hinge_tag_loss(scores, codes, weights, margin)
-    rows = np.arange(len(codes))
+    """Eq. 1: the sum over the other classes j of ``max(0, margin - s[y] + s[j])``.
+
+    A tag is ranked against a score of zero instead: above it if the row has the tag.
+    """
+    weights = batch.weights[:, None]
+    if batch.are_tags:
+        signs = 2 * batch.proba - 1
+        violations = margin - signs * scores
+        counted = (violations > 0) * weights
+        return float(np.vdot(counted, violations)), -signs * counted
+    rows, codes = np.arange(len(scores)), batch.proba.argmax(axis=1)
     violations = scores - (scores[rows, codes] - margin)[:, None]
     violations[rows, codes] = 0
-    gradient = (violations > 0) * weights[:, None]
+    gradient = (violations > 0) * weights
     loss = np.vdot(gradient, violations)
     gradient[rows, codes] = -gradient.sum(axis=1)
     return float(loss), gradient
 
 
-def _hinge_tag_loss(
-    scores: np.ndarray, tags: np.ndarray, weights: np.ndarray, margin: float
+def smoothed_rank_loss(
+    scores: np.ndarray, batch: Batch, margin: float
 ) -> tuple[float, np.ndarray]:
-    """Rank a row's tags above a score of zero, and the others below it."""
-    signs = np.where(tags, np.float32(1), np.float32(-1))
-    violations = margin - signs * scores
-    counted = (violations > 0) * weights[:, None]
-    return float(np.vdot(counted, violations)), -signs * counted
+    """The cross-entropy of ``softmax((s - margin * p) / T)`` to the probabilities p.
+
+    For a given label y it is ``log(1 + sum(exp((margin - s[y] + s[j]) / T)))`` over
+    the other classes j, which is Eq. 1 with a soft maximum. T is SMOOTHING.
+    """
+    proba, weights = batch.proba, batch.weights
+    if batch.are_tags:
+        logits = (scores - margin * (2 * proba - 1)) / SMOOTHING
+        losses = (np.logaddexp(0, logits) - proba * logits).sum(axis=1)
+        predicted = expit(logits)
+    else:
+        logits = (scores - margin * proba) / SMOOTHING
+        logits -= logits.max(axis=1, keepdims=True)
+        # The floor keeps out denormal numbers, which would slow every product down.
+        predicted = np.exp(np.maximum(logits, -30))
+        totals = predicted.sum(axis=1)
+        losses = np.log(totals) - np.einsum("ij,ij->i", proba, logits)
+        predicted /= totals[:, None]
+    return float(weights @ losses), (predicted - proba) * (weights / SMOOTHING)[:, None]
 
 
 def joint_loss(
-    parameters: Sequence[np.ndarray], tasks: Sequence[Task], margin: float
+    parameters: Sequence[np.ndarray],
+    batches: Sequence[Batch],
+    loss: Loss,
+    margin: float,
+    n_linear: int,
 ) -> tuple[float, list[np.ndarray]]:
-    """Return Eq. 1 and its gradients.
+    """Return the loss summed over the domains, and its gradients.
 
-    `parameters` holds one projection for each task, and then the shared W_f.
+    `parameters` holds one projection for each batch, and then the shared W_f. The
+    first `n_linear` units of the layer between them are linear, and the rest ReLU.
     """
     *projections, shared = parameters
     total, gradients, shared_gradient = 0.0, [], np.zeros_like(shared)
-    for projection, task in zip(projections, tasks, strict=True):
-        # Contracting toward the classes keeps M_C out of the cost per row.
-        class_directions = shared @ task.label_vectors.T
-        scores = task.features @ (projection @ class_directions)
-        loss, score_gradient = hinge_rank_loss(scores, task.codes, task.weights, margin)
-        per_class = task.features.T @ score_gradient
-        total += loss
-        gradients.append(per_class @ class_directions.T)
-        shared_gradient += (projection.T @ per_class) @ task.label_vectors
+    for projection, batch in zip(projections, batches, strict=True):
+        class_directions = shared @ batch.label_vectors.T
+        hidden = batch.inputs @ projection
+        is_active = hidden > 0
+        is_active[:, :n_linear] = True
+        hidden *= is_active
+        own, score_gradient = loss(hidden @ class_directions, batch, margin)
+        total += own
+        shared_gradient += (hidden.T @ score_gradient) @ batch.label_vectors
+        hidden_gradient = np.matmul(score_gradient, class_directions.T, out=hidden)
+        hidden_gradient *= is_active
+        gradients.append(batch.inputs.T @ hidden_gradient)
     return total, [*gradients, shared_gradient]
-
-
-def relu_joint_loss(
-    parameters: Sequence[np.ndarray], tasks: Sequence[Task], margin: float
-) -> tuple[float, list[np.ndarray]]:
-    """The same, with a ReLU between each projection and W_f."""
-    *projections, shared = parameters
-    total, gradients, shared_gradient = 0.0, [], np.zeros_like(shared)
-    for projection, task in zip(projections, tasks, strict=True):
-        class_directions = shared @ task.label_vectors.T
-        hidden = np.maximum(task.features @ projection, 0)
-        scores = hidden @ class_directions
-        loss, score_gradient = hinge_rank_loss(scores, task.codes, task.weights, margin)
-        total += loss
-        hidden_gradient = (score_gradient @ class_directions.T) * (hidden > 0)
-        gradients.append(task.features.T @ hidden_gradient)
-        shared_gradient += (hidden.T @ score_gradient) @ task.label_vectors
-    return total, [*gradients, shared_gradient]
-
-
-def anchor_penalty(
-    parameters: Sequence[np.ndarray],
-    anchors: Sequence[np.ndarray],
-    strengths: Sequence[float],
-) -> tuple[float, list[np.ndarray]]:
-    """Return the L2 penalty on the distances from the anchors, and its gradients."""
-    total, gradients = 0.0, []
-    for parameter, anchor, strength in zip(parameters, anchors, strengths, strict=True):
-        distance = parameter - anchor
-        total += strength * float(np.vdot(distance, distance)) / 2
-        gradients.append(strength * distance)
-    return total, gradients

@@ -5,59 +5,85 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
-from skhet.preparation._data import PreparedData
-from skhet.preparation._features import FeatureMap
-from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._features import Features
+from skhet.preparation._featurizer import Featurizer
+from skhet.preparation._fitting import sample_rows
+from skhet.preparation._prepare import PreparedData
 
-_N_NEIGHBORS = 5
 # Wider rows are folded to this many columns, which about keeps their distances.
 _MAX_COLUMNS = 1024
-_MAX_BYTES = 2**23
+_MAX_CLUSTERS = 1000
+# A cluster's mean is kept only if it blends this many different rows.
+_MIN_CLUSTER_ROWS = 3
+_ROWS_PER_CLUSTER = 6
 
 
 @dataclass(frozen=True)
-class SeenRows:
-    """A sample of the training rows' features, in one byte a value."""
+class RowSummary:
+    """The means of small clusters of the training rows, in one byte a value."""
 
     centre: np.ndarray
     scales: np.ndarray
     levels: np.ndarray  # int8
-    steps: np.ndarray  # what one level stands for, in each row
+    steps: np.ndarray  # what one level stands for, in each mean
+    n_neighbors: int = 2
 
     @classmethod
     def of(cls, data: PreparedData) -> Self:
-        """Keep as much of the sample as `_MAX_BYTES` allows."""
-        blocks = data.target.feature_map.block_of_feature
-        centre = data.space.dense_centre[: len(blocks)]
-        scales = data.space.block_scales[blocks].astype(np.float32)
-        n_rows = _MAX_BYTES // min(len(blocks), _MAX_COLUMNS)
-        rows = np.random.RandomState(0).permutation(len(data.sample))[:n_rows]
-        points = _folded((data.sample_dense[rows, : len(blocks)] - centre) * scales)
-        steps = abs(points).max(axis=1, keepdims=True) / 127 + 1e-30
-        return cls(centre, scales, np.rint(points / steps).astype(np.int8), steps)
+        """Cluster a sample of the rows by one step of k-means."""
+        dense = data.sample_features.dense
+        dense = dense[sample_rows(len(dense), _MAX_CLUSTERS * _ROWS_PER_CLUSTER)]
+        centre = dense.mean(axis=0, dtype=float)
+        scale = 1 / (np.sqrt(dense.var(axis=0, dtype=float).sum()) or 1.0)
+        scales = np.full(len(centre), scale, dtype=np.float32)
+        points = _folded((dense - centre) * scales).astype(np.float32)
+        sums = points @ np.random.RandomState(0).normal(size=points.shape[1])
+        points = points[np.sort(np.unique(sums, return_index=True)[1])]
+        means = points[sample_rows(len(points), len(points) // _ROWS_PER_CLUSTER + 1)]
+        for _ in range(2):
+            owners = pairwise_distances_argmin(points, means)
+            members = sparse.csr_matrix(
+                (np.ones(len(points), "f4"), (owners, range(len(points))))
+            )
+            sizes = np.bincount(owners)
+            is_kept = sizes >= min(_MIN_CLUSTER_ROWS, sizes.max())
+            means = (members[is_kept] @ points / sizes[is_kept, None]).astype(
+                np.float32
+            )
+        steps = abs(means).max(axis=1, keepdims=True) / 127 + 1e-30
+        return cls(centre, scales, np.rint(means / steps).astype(np.int8), steps)
 
-    def closeness(self, feature_map: FeatureMap, columns: MixedMatrix) -> np.ndarray:
-        """Return minus the mean distance to the nearest rows of the sample."""
-        features = feature_map.dense_features(columns)
-        distances = self._distances(features)
-        if not all(block.has_unit_rows for block in feature_map.blocks):
+    def closeness(self, featurizer: Featurizer, features: Features) -> np.ndarray:
+        """Return minus the mean distance to the nearest means."""
+        dense = features.dense[:, : len(self.centre)]
+        search = NearestNeighbors(
+            n_neighbors=min(self.n_neighbors, len(self.levels)), algorithm="brute"
+        )
+        points = _folded((dense - self.centre) * self.scales)
+        distances = (
+            search.fit(self.levels * self.steps).kneighbors(points)[0].mean(axis=1)
+        )
+        if not all(block.has_unit_rows for block in featurizer.blocks):
             return -distances
         # Texts lie on a sphere. One with no known feature would lie at its centre,
         # fairly near to all, so it gets the greatest distance that there can be.
-        blocks, first = np.unique(feature_map.block_of_feature, return_index=True)
-        radii = self.scales[first] * [feature_map.blocks[i].weight for i in blocks]
+        radii = [
+            block.weight * self.scales[columns[0] - featurizer.n_sparse]
+            for block, lsa in zip(
+                featurizer.blocks, featurizer.lsa_columns, strict=True
+            )
+            if (
+                columns := lsa
+                if block.is_sparse
+                else featurizer.columns[block.positions]
+            ).size
+        ]
         diameter = 2 * float(np.linalg.norm(radii))
-        is_known = features.any(axis=1)
+        is_known = dense[:, : featurizer.n_own_dense].any(axis=1)
         return -np.where(is_known, np.minimum(distances, diameter), diameter)
-
-    def _distances(self, features: np.ndarray) -> np.ndarray:
-        search = NearestNeighbors(
-            n_neighbors=min(_N_NEIGHBORS, len(self.levels)), algorithm="brute"
-        )
-        points = _folded((features - self.centre) * self.scales)
-        return search.fit(self.levels * self.steps).kneighbors(points)[0].mean(axis=1)
 
 
 def _folded(points: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The classifier's sources: their training sets, fitted branches and new rows."""
+"""A fitted classifier's sources: finding their branches, and reading new rows."""
 
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,30 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 from skhet.data._domain import Domain, as_domains
 from skhet.data._rows import check_rows, frame_columns
 from skhet.embedding._network import Branch
-from skhet.embedding._training_set import TrainingSet, source_training_set
-from skhet.evidence._context import LabelSpace
-from skhet.preparation._data import PreparedData
-from skhet.preparation._features import FeatureMap
-from skhet.preparation._matrix import MixedMatrix
+from skhet.preparation._features import Features
 from skhet.preparation._reference import fill_gaps
 
-
-def source_sets(
-    classifier: Any, data: PreparedData, labels: LabelSpace
-) -> list[TrainingSet]:
-    """Return what each source contributes to training."""
-    domains = as_domains(classifier.source, "source")
-    return [
-        source_training_set(
-            *source, margin=classifier.margin, fit_intercept=classifier.fit_intercept
-        )
-        for source in zip(
-            domains, data.sources, labels.sources, labels.source_vectors, strict=True
-        )
-    ]
+if TYPE_CHECKING:
+    from skhet.embedding._classifier import HeteroEmbeddingClassifier
 
 
-def fitted_source(classifier: Any, source: int | str) -> tuple[Domain, Branch]:
+def fitted_source(
+    classifier: "HeteroEmbeddingClassifier", source: int | str
+) -> tuple[Domain, Branch]:
     """Return the source with this position or name, and the branch trained on it.
 
     `set_params` may have changed the list since `fit`, so positions do not pair them.
@@ -65,9 +51,9 @@ def _find_source(domains: list[Domain], source: int | str) -> int:
     )
 
 
-def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> MixedMatrix:
-    """Check new rows of a source against its own, and return their scaled columns."""
-    rows = check_rows(X)
+def read_source_rows(X: Any, domain: Domain, branch: Branch) -> Features:
+    """Check new rows of a source against its own, and return their Features."""
+    rows, featurizer = check_rows(X), branch.featurizer
     names, expected = frame_columns(rows), domain.feature_names
     if len(rows.shape) == 2 and rows.shape[1:] != domain.X.shape[1:]:
         raise ValueError(
@@ -80,7 +66,7 @@ def read_source_rows(X: Any, domain: Domain, feature_map: FeatureMap) -> MixedMa
             "Pass the same columns in the same order."
         )
     is_table = isinstance(rows, np.ndarray) and rows.ndim == 2
-    if is_table and expected is not None and feature_map.vectorizer is not None:
+    if is_table and expected is not None and featurizer.vectorizer is not None:
         rows = pd.DataFrame(rows, columns=expected).infer_objects()
-    rows = fill_gaps(rows, feature_map.vectorizer, domain.X)
-    return feature_map.columns(feature_map.vectorize(rows))
+    rows = fill_gaps(rows, featurizer.vectorizer, branch.reference_rows)
+    return featurizer.scale(featurizer.vectorize(rows))

@@ -1,24 +1,100 @@
 """Training the network of Eq. 1 on every domain's rows.
 
-The loss sees W_f only through the label vectors, so the network is solved exactly
-in their span, which has fewer dimensions than there are classes, and expanded after.
+The loss sees W_f only through the label vectors, so the network is solved in their
+span, and expanded after. The inputs are scaled to unit length meanwhile, so that one
+`alpha` suits any features.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import row_norms
 
+from skhet._constants import MAX_LINEAR_SHARE, SMOOTHED_PENALTY, SMOOTHED_STEP
 from skhet._validation import check_fits_in_memory
-from skhet.embedding._initial_layer import linear_anchors, relu_anchors
-from skhet.embedding._loss import Task
-from skhet.embedding._network import Architecture, Branch, Network
-from skhet.embedding._problem import Problem, typical_length
-from skhet.embedding._solver import Settings, Solution, minimise
-from skhet.embedding._training_set import PENALTY_PER_ALPHA, TrainingSet, total_variance
+from skhet.data._rows import Matrix
+from skhet.embedding._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
+from skhet.embedding._network import Branch, Network
+from skhet.embedding._solver import Parameter, Settings, Solution, minimise
+from skhet.embedding._training_set import TrainingSet, total_variance
+from skhet.preparation._features import as_dense
 
+_BIAS_INPUT = 0.5
 _HEAD_INPUT_LENGTH = 3.0
+# A ReLU unit that is raised by this much is linear on any score that can occur.
+_LINEAR_SHIFT = 1000.0
+
+
+class Architecture(NamedTuple):
+    """The estimator's parameters of the same names, with "auto" resolved."""
+
+    n_components: int | None
+    activation: str
+    fit_intercept: bool
+    head: str
+    is_smoothed: bool  # whether the loss is the smoothed Eq. 1, for soft labels
+
+
+class _Problem:
+    """One domain's rows without units, and the way back to its own."""
+
+    def __init__(
+        self, training: TrainingSet, basis: np.ndarray, fit_intercept: bool
+    ) -> None:
+        self.training, self.fit_intercept = training, fit_intercept
+        inputs, self.centre = training.inputs, np.zeros(training.inputs.shape[1])
+        # A few LSA rows lie closer to their own mean than new rows do.
+        blocks = training.branch.featurizer.blocks
+        is_centred = fit_intercept and not sparse.issparse(inputs)
+        is_centred &= training.anchor is not None or not all(
+            b.is_sparse for b in blocks
+        )
+        if sparse.issparse(inputs):
+            inputs = inputs @ sparse.diags(training.scales)
+        else:
+            self.centre += is_centred * inputs.mean(axis=0, dtype=float)
+            inputs = (inputs - self.centre.astype("f4")) * training.scales.astype("f4")
+        length = _typical_length(inputs)
+        self.scales, inputs = training.scales / length, inputs / length
+        if fit_intercept:
+            parts = [
+                inputs,
+                np.full((inputs.shape[0], 1), _BIAS_INPUT, dtype=np.float32),
+            ]
+            inputs = (
+                sparse.hstack(parts, "csr")
+                if sparse.issparse(inputs)
+                else np.hstack(parts)
+            )
+        vectors = training.contrasts @ basis.T
+        self.label_length = _typical_length(vectors)
+        vectors, are_tags = vectors / self.label_length, training.branch.are_tags
+        self.rows = Batch(inputs, training.proba, training.weights, vectors, are_tags)
+
+    def projection(self, shared: np.ndarray) -> np.ndarray:
+        """Return the linear projection that comes closest to the anchor's scores."""
+        if self.training.anchor is None:
+            return np.zeros((self.rows.inputs.shape[1], len(shared)))
+        coef, intercept = self.training.anchor
+        scales = np.where(self.scales > 0, self.scales, np.inf)
+        scores = coef / scales[:, None]
+        if self.fit_intercept:
+            scores = np.vstack([scores, (self.centre @ coef + intercept) / _BIAS_INPUT])
+        # Telling nearly equal label vectors apart would take enormous weights.
+        return scores @ linalg.pinv(shared @ self.rows.label_vectors.T, rtol=1e-3)
+
+    def expand(self, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return weights and intercept for the original inputs and label vectors."""
+        solved = solved.astype(float) / self.label_length
+        weights = solved[: len(self.centre)] * self.scales[:, None]
+        bias = _BIAS_INPUT * solved[-1] if self.fit_intercept else 0
+        return weights, bias - self.centre @ weights
 
 
 def train_network(
@@ -29,139 +105,198 @@ def train_network(
     random_state: np.random.RandomState,
 ) -> tuple[Network, Solution]:
     """Solve Eq. 1, or with `n_components=None` Eq. 7 for each domain alone."""
-    n_units, activation, fit_intercept, head = architecture
-    is_relu = activation == "relu"
-    basis = _label_basis([training.contrasts for training in training_sets])
-    width = n_units if n_units and (is_relu or n_units < len(basis)) else len(basis)
+    n_units, activation, fit_intercept, head, is_smoothed = architecture
+    basis = _label_basis([t.contrasts for t in training_sets], whiten=is_smoothed)
+    n_linear, n_relu, n_constant = _count_units(architecture, len(basis))
     n_inputs = sum(training.inputs.shape[1] for training in training_sets)
     check_fits_in_memory(
-        8 * 5 * width * (n_inputs + is_relu * len(training_sets[0].weights)),
+        8 * 5 * (n_linear + n_relu) * n_inputs,
         f"A network of {n_inputs} features and n_components={n_units}",
         "Lower n_components or lsa_components.",
     )
-    problems = [Problem(training, basis, fit_intercept) for training in training_sets]
-    tasks = [problem.task for problem in problems]
-    if is_relu:
-        penalty = settings.alpha * PENALTY_PER_ALPHA
-        anchors = relu_anchors(problems, width, penalty, random_state)
-    else:
-        anchors = linear_anchors(problems, width)
-    start = anchors
-    if warm is not None and [m.shape for m in warm] == [m.shape for m in anchors]:
-        start = [anchor + last for anchor, last in zip(anchors, warm, strict=True)]
-
-    to_units = None
-    if n_units is None:
-        solution = _solve_apart(tasks, anchors, start, settings, random_state)
-    else:
-        # W_f multiplies the hidden values, so the larger they are the less it may move.
-        hidden = tasks[0].features @ anchors[0]
-        length = typical_length(hidden) if hidden.any() else settings.margin
+    problems = [_Problem(training, basis, fit_intercept) for training in training_sets]
+    anchors = _initial_weights(problems, n_linear, n_relu, random_state)
+    parameters = _parameters(problems, anchors, architecture, settings)
+    loss = smoothed_rank_loss if is_smoothed else hinge_rank_loss
+    objective = partial(
+        joint_loss, loss=loss, margin=settings.margin, n_linear=n_linear
+    )
+    domains = [problem.rows for problem in problems]
+    if n_units is not None:
         solution = minimise(
-            tasks,
-            anchors,
-            start,
-            settings,
-            shared_freedom=min(1.0, settings.margin / length),
-            random_state=random_state,
-            is_relu=is_relu,
+            objective, domains, parameters, settings, warm, random_state
         )
-        if not is_relu:
-            # Which `width` of the M_C directions are used makes no difference.
-            noise = random_state.standard_normal((n_units, width))
-            to_units = linalg.qr(noise, mode="economic")[0].T
-
-    *projections, shared = solution.parameters
-    branches = []
-    for problem, solved in zip(problems, projections, strict=True):
-        training, head_coef, head_intercept = problem.training, None, None
-        weights, intercept = problem.expand(solved)
-        if head == "softmax":
-            hidden = training.inputs @ weights + intercept
-            in_span = (np.maximum(hidden, 0) if is_relu else hidden) @ shared
-            head_coef, head_intercept = _fit_softmax_layer(in_span, training)
-            head_coef = basis.T @ head_coef
-        branches.append(
-            Branch(
-                domain=training.domain,
-                feature_map=training.feature_map,
-                extra_blocks=training.extra_blocks,
-                weights=weights,
-                intercept=intercept,
-                classes=training.classes,
-                label_vectors=training.label_vectors,
-                head_coef=head_coef,
-                head_intercept=head_intercept,
-                are_tags=training.are_tags,
+    else:
+        *own, fixed = parameters
+        starts = [[last, warm[-1]] for last in warm[:-1]] if warm else []
+        solutions = [
+            minimise(objective, [rows], [matrix, fixed], settings, start, random_state)
+            for rows, matrix, start in zip(
+                domains, own, chain(starts, repeat(None)), strict=False
             )
+        ]
+        matrices = [*(one.matrices[0] for one in solutions), anchors[-1]]
+        converged = all(one.converged for one in solutions)
+        solution = Solution(matrices, solutions[0].loss_curve, converged)
+
+    *projections, shared = solution.matrices
+    shared, branches = shared.astype(float), []
+    for problem, solved in zip(problems, projections, strict=True):
+        weights, intercept = problem.expand(solved)
+        if n_constant:
+            # ReLU units stand for the linear ones, and one more takes off their shift.
+            weights = np.hstack([weights, np.zeros((len(weights), 1))])
+            intercept = np.append(intercept, _LINEAR_SHIFT)
+            intercept[:n_linear] += _LINEAR_SHIFT
+        branches.append(
+            replace(problem.training.branch, weights=weights, intercept=intercept)
         )
+    if n_constant:
+        shared = np.vstack([shared, -shared[:n_linear].sum(axis=0)])
+    to_units = None
+    if n_units is not None and activation == "identity":
+        # Which of the M_C directions are used makes no difference.
+        noise = random_state.standard_normal((n_units, n_linear))
+        to_units = linalg.qr(noise, mode="economic")[0].T
     deviations = [
         (solved - anchor).astype(np.float32)
-        for solved, anchor in zip(solution.parameters, anchors, strict=True)
+        for solved, anchor in zip(solution.matrices, anchors, strict=True)
     ]
     network = Network(
-        target=branches[0],
-        sources=branches[1:],
-        shared=shared @ basis,
-        to_units=to_units,
-        has_shared_layer=n_units is not None,
-        activation=activation,
-        deviations=deviations,
+        branches[0],
+        branches[1:],
+        shared @ basis,
+        to_units,
+        n_units is not None,
+        activation,
+        deviations,
     )
+    if head == "softmax":
+        pairs = zip(branches, training_sets, strict=True)
+        target, *sources = (_with_softmax_layer(network, *pair) for pair in pairs)
+        network = replace(network, target=target, sources=sources)
     return network, solution
 
 
-def _label_basis(contrasts: Sequence[np.ndarray]) -> np.ndarray:
-    """Return orthonormal rows that span each domain's contrasts.
+def _label_basis(contrasts: Sequence[np.ndarray], *, whiten: bool) -> np.ndarray:
+    """Return orthogonal rows that span each domain's contrasts.
 
     The directions that matter most to the target come first, so that a small M_C
-    keeps them.
+    keeps them. Whitening lets similar label vectors be told apart in as few steps.
     """
     stacked = np.vstack([10 * contrasts[0], *contrasts[1:]])
     _, strengths, basis = linalg.svd(stacked, full_matrices=False)
-    return basis[strengths >= 1e-6 * strengths[0]]
+    basis = basis[strengths >= 1e-6 * strengths[0]]
+    if not whiten:
+        return basis
+    lengths = np.linalg.norm(basis @ np.vstack(contrasts).T, axis=1, keepdims=True)
+    return basis / np.maximum(lengths, 1e-2 * lengths.max())
 
 
-def _solve_apart(
-    tasks: Sequence[Task],
-    anchors: Sequence[np.ndarray],
-    start: Sequence[np.ndarray],
-    settings: Settings,
+def _count_units(architecture: Architecture, n_dimensions: int) -> tuple[int, int, int]:
+    """Return how many units are trained as linear, as ReLU, and are constant."""
+    n_units = architecture.n_components or n_dimensions
+    if architecture.activation == "identity":
+        return min(n_units, n_dimensions), 0, 0
+    n_linear = min(n_dimensions, int(MAX_LINEAR_SHARE * (n_units - 1)))
+    if not (n_linear and architecture.fit_intercept):
+        return 0, n_units, 0
+    return n_linear, n_units - n_linear - 1, 1
+
+
+def _initial_weights(
+    problems: Sequence[_Problem],
+    n_linear: int,
+    n_relu: int,
     random_state: np.random.RandomState,
-) -> Solution:
-    identity = anchors[-1]
-    solutions = [
-        minimise(
-            [task],
-            [anchor, identity],
-            [first, identity],
-            settings,
-            shared_freedom=0.0,
-            random_state=random_state,
+) -> list[np.ndarray]:
+    """Return W_T, each W_S and W_f that come closest to the anchors' scores."""
+    target = problems[0]
+    shared = np.eye(target.rows.label_vectors.shape[1])
+    if n_linear < len(shared) and target.training.anchor is not None:
+        # Keep the directions of label space along which the rows spread most.
+        placed = target.rows.inputs @ target.projection(shared)
+        shared = linalg.eigh(placed.T @ placed)[1].T[::-1]
+    shared = shared[:n_linear]
+    projections = [
+        np.hstack(
+            [problem.projection(shared), _relu_units(problem, n_relu, random_state)]
         )
-        for task, anchor, first in zip(tasks, anchors, start, strict=False)
+        for problem in problems
     ]
-    return Solution(
-        [*(solution.parameters[0] for solution in solutions), identity],
-        solutions[0].loss_curve,
-        all(solution.converged for solution in solutions),
-    )
+    return [*projections, np.vstack([shared, np.zeros((n_relu, shared.shape[1]))])]
 
 
-def _fit_softmax_layer(
-    projection: np.ndarray, training: TrainingSet
-) -> tuple[np.ndarray, np.ndarray]:
-    n_classes = len(training.classes)
+def _relu_units(
+    problem: _Problem, n_units: int, random_state: np.random.RandomState
+) -> np.ndarray:
+    """Return units that each bend between two rows with different labels.
+
+    See Bolager et al., "Sampling weights of deep neural networks", NeurIPS 2023.
+    """
+    inputs, proba = problem.rows.inputs, problem.rows.proba
+    if not n_units:
+        return np.zeros((inputs.shape[1], 0))
+    first, second = random_state.randint(len(proba), size=(2, 4 * n_units))
+    differences = abs(proba[first] - proba[second]).sum(axis=1, dtype=float).round(1)
+    best = np.argsort(-differences, kind="stable")[:n_units]
+    start, end = (as_dense(inputs[rows[best]]) for rows in (first, second))
+    units = end - start
+    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-6
+    if problem.fit_intercept:
+        bends = start + random_state.uniform(size=(n_units, 1)) * (end - start)
+        units[:, -1] = -np.sum(units * bends, axis=1) / _BIAS_INPUT
+    return units.T
+
+
+def _parameters(
+    problems: Sequence[_Problem],
+    anchors: Sequence[np.ndarray],
+    architecture: Architecture,
+    settings: Settings,
+) -> list[Parameter]:
+    """Give each matrix its step, and a penalty that falls as its rows grow."""
+    margin, counts = settings.margin, [float(p.rows.weights.sum()) for p in problems]
+    if architecture.is_smoothed:
+        penalty, step = SMOOTHED_PENALTY * settings.alpha, SMOOTHED_STEP
+        shared = Parameter(anchors[-1], penalty / counts[0], step)
+    else:
+        # W_f multiplies the hidden values, so the larger they are the less it may move.
+        hidden = problems[0].rows.inputs @ anchors[0]
+        freedom = min(1.0, margin / _typical_length(hidden)) if hidden.any() else 1.0
+        penalty, step = settings.alpha, margin
+        shared = Parameter(anchors[-1], 0.3 * margin / freedom, 0.03 * freedom)
+    if architecture.n_components is None:
+        shared = shared._replace(step=0.0)
+    pairs = zip(anchors, counts, strict=False)
+    return [
+        *(Parameter(anchor, penalty / count, step) for anchor, count in pairs),
+        shared,
+    ]
+
+
+def _with_softmax_layer(
+    network: Network, branch: Branch, training: TrainingSet
+) -> Branch:
+    """Fit a softmax layer on the rows' places in label space."""
+    basis = linalg.orth(network.shared.T)
+    projection = network.hidden(branch, training.inputs) @ (network.shared @ basis)
+    codes, n_classes = training.proba.argmax(axis=1), len(branch.classes)
     coef = np.zeros((projection.shape[1], n_classes))
     # A softmax layer cannot learn a class that has no row.
     intercept = np.full(n_classes, -30.0)
-    taught = np.unique(training.codes)
+    taught = np.unique(codes)
     intercept[taught] = 0
-    if len(taught) > 1:
+    if len(taught) > 1 and projection.size:
         scale = _HEAD_INPUT_LENGTH / np.sqrt(total_variance(projection))
         layer = LogisticRegression(max_iter=1000)
-        layer.fit(projection * scale, training.codes, training.weights)
+        layer.fit(projection * scale, codes, training.weights)
         # A binary model has one row of coefficients, for the second class.
         modelled = taught[-len(layer.coef_) :]
         coef[:, modelled], intercept[modelled] = scale * layer.coef_.T, layer.intercept_
-    return coef, intercept
+    return replace(branch, head_coef=basis @ coef, head_intercept=intercept)
+
+
+def _typical_length(rows: Matrix) -> float:
+    """Return the rows' root mean squared length; 1 if that is 0."""
+    return float(np.sqrt(row_norms(rows, squared=True).mean())) or 1.0

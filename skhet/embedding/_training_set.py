@@ -1,32 +1,34 @@
-"""What each domain contributes to the second stage: rows, classes and an anchor."""
+"""What each domain gives the network: rows, labels, and a linear model of them."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import normalize
 
+from skhet import _constants
+from skhet._constants import (
+    ANCHOR_PENALTY,
+    EXPERTS_SHARE_OF_LABEL,
+    SMOOTHING,
+    TAG_LEAN,
+    WORD_SCORES_LENGTH,
+)
 from skhet.data._domain import Domain
 from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
-from skhet.embedding._one_vs_rest import fit_one_vs_rest
-from skhet.evidence._combiner import PseudoLabels
-from skhet.preparation._columns import ColumnMap
-from skhet.preparation._data import PreparedData, PreparedDomain
-from skhet.preparation._features import FeatureMap
-from skhet.preparation._matrix import MixedMatrix, side_by_side
+from skhet.embedding._network import Branch
+from skhet.evidence._gate import probabilities
+from skhet.evidence._ridge import fit_ridge
+from skhet.evidence._task import LabelSpace, Task
+from skhet.evidence._weighing import PseudoLabels
+from skhet.preparation._features import Features, LinearMap
+from skhet.preparation._fitting import sample_rows
+from skhet.preparation._prepare import PreparedData, PreparedDomain
+from skhet.preparation._reference import reference_rows
 
-# Of `alpha`: the default then equals LinearSVC's C=1 on rows of unit length.
-PENALTY_PER_ALPHA = 0.5 / 30
-_LEAST_SQUARES_PENALTY = 0.5
-# Squaring the pseudo-labels' probabilities keeps their doubts, and drops their tails.
-_SHARPENING = 2
-# A one-against-the-rest score of 1 is about this many logits.
-_LOGITS_PER_SCORE = 6.0
-_SCORES_BLOCK_LENGTH = 0.3
+_SOURCE_PENALTY = 0.5
 
 
 class Anchor(NamedTuple):
@@ -36,216 +38,211 @@ class Anchor(NamedTuple):
     intercept: np.ndarray
 
 
-class TrainingRows(NamedTuple):
-    """The target's labelled rows, followed by the pool with its pseudo-labels."""
-
-    positions: np.ndarray
-    proba: np.ndarray  # (n_rows, n_classes)
-    weights: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "TrainingRows":
-        """Return some of them."""
-        return TrainingRows(*(field[rows] for field in self))
-
-
 @dataclass(frozen=True)
 class TrainingSet:
     """One domain's training rows. Without an anchor, its projection starts at zero."""
 
-    domain: Domain | None  # None for the target
-    feature_map: FeatureMap
-    extra_blocks: dict[str, ColumnMap]
-    classes: np.ndarray
-    label_vectors: np.ndarray
+    branch: Branch  # whose weights are still to be found
     inputs: Matrix
     proba: np.ndarray
     weights: np.ndarray
     scales: np.ndarray  # how much each input counts
-    anchor: Anchor | None
-    are_tags: bool
+    anchor: Anchor | None = None
 
-    @property
-    def codes(self) -> np.ndarray:
-        return self.proba.argmax(axis=1)
-
-    @property
-    def leads(self) -> np.ndarray:
-        """By how much each row's label is likelier than the next likeliest."""
-        proba = self.proba.astype(float)
-        if self.are_tags:
-            return abs(2 * proba - 1).min(axis=1)
-        return np.diff(np.sort(proba, axis=1)[:, -2:]).ravel()
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        """Return some of the rows."""
+        proba, weights = self.proba[rows], self.weights[rows]
+        return replace(self, inputs=self.inputs[rows], proba=proba, weights=weights)
 
     @property
     def contrasts(self) -> np.ndarray:
         """The label vectors as the loss sees them: classes only by differences."""
-        vectors = self.label_vectors
-        return vectors if self.are_tags else vectors - vectors.mean(axis=0)
+        vectors = self.branch.label_vectors
+        return vectors if self.branch.are_tags else vectors - vectors.mean(axis=0)
 
 
-def source_training_set(
-    domain: Domain,
-    source: PreparedDomain,
+def labelled_set(
+    prepared: PreparedDomain,
     targets: Targets,
     label_vectors: np.ndarray,
-    *,
-    margin: float,
-    fit_intercept: bool,
+    class_weight: np.ndarray | str | None = None,
+    domain: Domain | None = None,
 ) -> TrainingSet:
-    """Return a source's labelled rows, anchored at least squares."""
-    inputs, n_classes = source.features[targets.labelled], len(targets.classes)
-    indicators = targets.indicators(targets.labelled)
+    """Return a domain's labelled rows with no anchor, as in the published model."""
+    rows = targets.labelled
+    inputs = prepared.featurizer.inputs(prepared.features[rows])
+    proba, weights = targets.indicators(rows).astype(np.float32), targets.weights[rows]
+    if class_weight is not None and not targets.are_tags:
+        weights = weights * (proba @ _class_weights(class_weight, weights @ proba))
+    branch = _untrained(prepared, targets, label_vectors, domain)
+    return TrainingSet(branch, inputs, proba, weights, np.ones(inputs.shape[1]))
+
+
+def source_sets(
+    data: PreparedData, labels: LabelSpace, margin: float, fit_intercept: bool
+) -> list[TrainingSet]:
+    """Return each source's labelled rows, anchored at least squares."""
+    parts = data.settings.sources, data.sources, labels.sources, labels.source_vectors
+    return [
+        _with_least_squares(
+            labelled_set(source, targets, vectors, None, domain), margin, fit_intercept
+        )
+        for domain, source, targets, vectors in zip(*parts, strict=True)
+    ]
+
+
+def _with_least_squares(
+    training: TrainingSet, margin: float, fit_intercept: bool
+) -> TrainingSet:
+    """Anchor labelled rows at ridge regression on their classes."""
+    n_classes = training.proba.shape[1]
     # The more classes share the probability, the smaller the gaps between them.
     gap = margin * np.clip(n_classes / 2, 2, 20)
-    penalty = _LEAST_SQUARES_PENALTY * total_variance(inputs)
-    ridge = Ridge(penalty, fit_intercept=fit_intercept)
-    ridge.fit(inputs.astype(float), gap * (indicators - targets.are_tags / 2))
-    return TrainingSet(
-        domain=domain,
-        feature_map=source.feature_map,
-        extra_blocks={},
-        classes=targets.classes,
-        label_vectors=label_vectors,
-        inputs=inputs,
-        proba=indicators,
-        weights=np.ones(len(indicators)),
-        scales=np.ones(inputs.shape[1]),
-        anchor=Anchor(ridge.coef_.T, np.zeros(n_classes) + ridge.intercept_),
-        are_tags=targets.are_tags,
+    ridge = Ridge(
+        _SOURCE_PENALTY * total_variance(training.inputs), fit_intercept=fit_intercept
+    )
+    targets = gap * (training.proba - training.branch.are_tags / 2)
+    ridge.fit(training.inputs.astype(float), targets)
+    coef = ridge.coef_.reshape(n_classes, -1).T
+    return replace(
+        training, anchor=Anchor(coef, np.zeros(n_classes) + ridge.intercept_)
     )
 
 
-def training_rows(
-    targets: Targets, pseudo_labels: PseudoLabels | None, class_weight: np.ndarray | str
-) -> TrainingRows:
-    """Return the rows to train on. A pseudo-label counts as much as it is sure."""
-    n_classes, positions = len(targets.classes), targets.labelled
-    proba = (targets.codes[positions, None] == np.arange(n_classes)).astype(np.float32)
-    weights = targets.weights[positions]
-    if pseudo_labels is not None:
-        positions = np.concatenate([positions, pseudo_labels.rows])
-        proba = np.vstack([proba, softmax(pseudo_labels.logits, axis=1)], dtype="f4")
-        inferred = pseudo_labels.weight * targets.weights[pseudo_labels.rows]
-        weights = np.append(weights, inferred)
-    if isinstance(class_weight, str):
-        totals = weights @ proba
-        class_weight = totals.mean() / np.where(totals > 0, totals, np.inf)
-    # Each class's part of a soft label is weighted, and not only its likeliest class.
-    proba = proba * class_weight.astype(np.float32)
-    weights = weights * proba.max(axis=1)
-    if not weights.any():
-        raise ValueError("class_weight gives zero weight to every class that has rows.")
-    proba = normalize(normalize(proba, norm="max") ** _SHARPENING, norm="l1")
-    # Denormal numbers would slow every product down.
-    proba[proba < 1e-6] = 0
-    return TrainingRows(positions, proba, weights)
-
-
-def target_training_set(
-    data: PreparedData,
+def _untrained(
+    prepared: PreparedDomain,
     targets: Targets,
     label_vectors: np.ndarray,
-    rows: TrainingRows,
+    domain: Domain | None = None,
+) -> Branch:
+    is_numeric_source = domain is not None and prepared.featurizer.vectorizer is None
+    return Branch(
+        domain,
+        prepared.featurizer,
+        targets.classes,
+        label_vectors,
+        targets.are_tags,
+        word_scores=None,
+        weights=np.empty(0),
+        intercept=np.empty(0),
+        reference_rows=reference_rows(prepared.matrix) if is_numeric_source else None,
+    )
+
+
+def _class_weights(class_weight: np.ndarray | str, totals: np.ndarray) -> np.ndarray:
+    if isinstance(class_weight, str):
+        return totals.mean() / np.where(totals > 0, totals, np.inf)
+    if not class_weight @ totals:
+        raise ValueError("class_weight gives zero weight to every class that has rows.")
+    return class_weight
+
+
+def pseudo_labelled_set(
+    pseudo: PseudoLabels, class_weight: np.ndarray | str, alpha: float
 ) -> TrainingSet:
-    """Return these rows with no anchor, as the published model has them."""
-    feature_map = data.target.feature_map
-    inputs = _inputs(data, *data.columns_and_dense(rows.positions))
+    """Return the target's rows, real and interpolated, with their pseudo-labels."""
+    task, n_real = pseudo.task, len(pseudo.task.positions)
+    targets, features = task.labels.target, task.features
+    weights = np.ones(len(pseudo.logits))
+    weights[:n_real] = targets.weights[task.positions]
+    weights[task.pool] /= weights[task.pool].mean() if task.pool.size else 1
+    weights[task.labelled] = task.given.weights
+    shifts = _class_shifts(pseudo, weights, class_weight)
+    logits = pseudo.logits + shifts.astype(np.float32)
+
+    scales = _column_scales(task, pseudo.view_shares)
+    penalty = ANCHOR_PENALTY * alpha
+    coef, intercept = _linear_model(
+        pseudo, logits[:n_real], weights[:n_real], scales, penalty
+    )
+    coef, intercept = SMOOTHING * coef, SMOOTHING * intercept
+    branch = _untrained(task.data.target, targets, task.labels.target_vectors)
+    columns = branch.featurizer.input_columns(features)
+    anchor = coef[columns]
+    if features.n_sparse and not branch.featurizer.keeps_words:
+        words, zeros = np.arange(features.n_sparse), np.zeros_like(intercept)
+        branch = replace(branch, word_scores=LinearMap(words, coef[words], zeros))
+        anchor = np.vstack([anchor, np.eye(task.n_classes)])
+    inputs, scales = branch.inputs(features), scales[columns]
+    if branch.word_scores is not None:
+        scale = WORD_SCORES_LENGTH / np.sqrt(total_variance(inputs[:, len(columns) :]))
+        scales = np.append(scales, np.full(task.n_classes, scale))
+
+    # Guesses from a part of the labels must not outvote a model of them all.
+    limit = _constants.MAX_KERNEL_ROWS
+    known = limit / max(len(task.labelled), limit)
+    weights[np.r_[task.pool, n_real : len(weights)]] *= known**2
+    proba = probabilities(logits, task.are_tags)
+    given = task.given.indicators * (1 if task.are_tags else np.exp(shifts))
+    blend = EXPERTS_SHARE_OF_LABEL * known
+    blended = (1 - blend) * given + blend * proba[task.labelled]
+    proba[task.labelled] = (
+        blended if task.are_tags else blended / blended.sum(axis=1)[:, None]
+    )
+    proba[proba < 1e-6] = 0
+
+    pool = task.pool[sample_rows(len(task.pool), _constants.MAX_NETWORK_ROWS)]
+    real = np.r_[task.labelled, pool]
+    rows = np.r_[real, n_real : len(weights)]
+    stack = sparse.vstack if sparse.issparse(inputs) else np.vstack
+    inputs = stack([inputs[real], pseudo.interpolation @ inputs])
     return TrainingSet(
-        domain=None,
-        feature_map=feature_map,
-        extra_blocks=data.extra_blocks,
-        classes=targets.classes,
-        label_vectors=label_vectors,
-        inputs=inputs,
-        proba=rows.proba,
-        weights=rows.weights,
-        scales=np.ones(inputs.shape[1]),
-        anchor=None,
-        are_tags=targets.are_tags,
+        branch, inputs, proba[rows], weights[rows], scales, Anchor(anchor, intercept)
     )
 
 
-def _inputs(data: PreparedData, columns: MixedMatrix, dense: np.ndarray) -> Matrix:
-    feature_map = data.target.feature_map
-    if not feature_map.keeps_columns:
-        return dense
-    extra = dense[:, len(feature_map.block_of_feature) :]
-    return side_by_side([columns.joined(), extra])
+def _class_shifts(
+    pseudo: PseudoLabels, weights: np.ndarray, class_weight: np.ndarray | str
+) -> np.ndarray:
+    """Weighing a class shifts its logits, for given and inferred labels alike."""
+    if pseudo.task.are_tags:
+        return np.full(pseudo.task.n_classes, TAG_LEAN)
+    shifts = np.log(pseudo.task.class_weights)
+    totals = weights @ probabilities(pseudo.logits + shifts, are_tags=False)
+    shifts += np.log(np.maximum(_class_weights(class_weight, totals), 1e-9))
+    return shifts - shifts.mean()
 
 
-def anchored(
-    training: TrainingSet,
-    columns: MixedMatrix,
-    data: PreparedData,
-    rows: TrainingRows,
-    pseudo_labels: PseudoLabels,
-    *,
-    alpha: float,
-    fit_intercept: bool,
-) -> TrainingSet:
-    """Anchor `training`, which has these `columns`, at a linear model of all `rows`.
-
-    What that model draws from elsewhere than the inputs (the sparse columns, and the
-    prior) becomes one more block of inputs, which holds a score for each class.
-    """
-    feature_map, prior = training.feature_map, pseudo_labels.prior
-    prior = None if prior is None else prior * (1 / _LOGITS_PER_SCORE)
-    space = pseudo_labels.space if fit_intercept else pseudo_labels.space.uncentred()
-    # In the order of X, the rows are usually the whole sample, and need no copying.
-    rows = rows.take(np.argsort(rows.positions))
-    all_columns, dense = data.columns_and_dense(rows.positions)
-    coef, intercept = fit_one_vs_rest(
-        space.design(all_columns.sparse, dense),
-        rows.proba,
-        rows.weights,
-        alpha * PENALTY_PER_ALPHA * space.penalty_factor,
-        0.0 if prior is None else prior(all_columns),
-        fit_intercept=fit_intercept,
-    )
-    is_taught = rows.weights @ rows.proba > 0
-    if prior is not None and not is_taught.all():
-        # A class with no row keeps its prior, instead of losing to every row.
-        level = 0 if training.are_tags else intercept[is_taught].mean()
-        coef[:, ~is_taught], intercept[~is_taught] = 0, level
-    coef = coef * space.design_scales[:, None]
-    intercept = intercept - np.r_[space.sparse_centre, space.dense_centre] @ coef
-
-    inputs = _design_columns(feature_map, len(coef))
-    scales = space.block_scales[space.block_of_design[inputs]]
-    training = replace(training, scales=scales, anchor=Anchor(coef[inputs], intercept))
-    positions = np.flatnonzero(~feature_map.is_dense)
-    if positions.size and not feature_map.keeps_columns:
-        own = coef[: len(positions)].astype(np.float32)
-        by_words = ColumnMap(positions, own, np.zeros(len(intercept)))
-        prior = by_words if prior is None else by_words + prior
-    return training if prior is None else _with_scores(training, prior, columns)
+def _column_scales(task: Task, view_shares: dict[str, float]) -> np.ndarray:
+    """Return the factors under which each view counts as much as its experts do."""
+    scales = np.zeros(task.features.n_columns, dtype=np.float32)
+    for view in task.views:
+        is_dense = view.columns >= task.features.n_sparse
+        # A view that no expert reads may still tell the pseudo-labels apart.
+        share = 0.9 * view_shares.get(view.name, 0) + 0.1 / len(task.views)
+        scales[view.columns] = np.sqrt(share) * np.where(
+            is_dense, view.scales[1], view.scales[0]
+        )
+    return scales
 
 
-def _design_columns(feature_map: FeatureMap, n_design_columns: int) -> np.ndarray:
-    """Return the design's column for each of the network's inputs."""
-    is_dense = feature_map.is_dense
-    n_sparse = np.count_nonzero(~is_dense)
-    if not feature_map.keeps_columns:
-        return np.arange(n_sparse, n_design_columns)
-    end = n_sparse + len(feature_map.block_of_feature)
-    own = np.empty(len(is_dense), dtype=int)
-    own[~is_dense], own[is_dense] = range(n_sparse), range(end - is_dense.sum(), end)
-    return np.r_[own, end:n_design_columns]
-
-
-def _with_scores(
-    training: TrainingSet, scores: ColumnMap, columns: MixedMatrix
-) -> TrainingSet:
-    assert training.anchor is not None
-    block, (coef, intercept) = scores(columns), training.anchor
-    scale = _SCORES_BLOCK_LENGTH / np.sqrt(total_variance(block))
-    return replace(
-        training,
-        extra_blocks=training.extra_blocks | {"scores": scores},
-        inputs=side_by_side([training.inputs, block]),
-        scales=np.append(training.scales, np.full(len(intercept), scale)),
-        anchor=Anchor(np.vstack([coef, np.eye(len(intercept))]), intercept),
-    )
+def _linear_model(
+    pseudo: PseudoLabels,
+    logits: np.ndarray,
+    weights: np.ndarray,
+    scales: np.ndarray,
+    penalty: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the logits by ridge regression, around their known linear part."""
+    features, featurizer = pseudo.task.features, pseudo.task.data.target.featurizer
+    known = np.zeros((features.n_columns, logits.shape[1]), dtype=np.float32)
+    for part in pseudo.linear:
+        known[part.columns] += part.coef
+    is_read = np.ones(features.n_columns, dtype=bool)
+    if featurizer.keeps_words:
+        is_read = np.isin(
+            np.arange(features.n_columns), featurizer.input_columns(features)
+        )
+    known, scales = known * is_read[:, None], scales * is_read
+    residuals = logits - features @ known
+    centre, level = features.dense.mean(axis=0), residuals.mean(axis=0)
+    first, second = np.split(scales, [features.n_sparse])
+    words = features.sparse.copy()
+    words.data *= first[words.indices]
+    scaled = Features(words, (features.dense - centre) * second)
+    coef, intercept = fit_ridge(scaled, residuals - level, weights, penalty)
+    coef *= scales[:, None]
+    return known + coef, level + intercept - centre @ coef[features.n_sparse :]
 
 
 def total_variance(inputs: Matrix) -> float:
@@ -253,5 +250,5 @@ def total_variance(inputs: Matrix) -> float:
     if sparse.issparse(inputs):
         return float(inputs.power(2).sum()) / inputs.shape[0] or 1.0  # not centred
     variance = float(inputs.var(axis=0, dtype=float).sum())
-    rounding = 1e-24 * float(np.sum(inputs[0].astype(float) ** 2))
+    rounding = 1e-12 * float(np.sum(inputs[0].astype(float) ** 2))
     return variance if variance > rounding else 1.0

@@ -1,6 +1,4 @@
-"""The first stage of `fit`: score every target row against every class.
+"""The first stage of `fit`: experts score the rows, and a fitted gate weighs them.
 
-Each kind of evidence is a subclass of `_base.Evidence` in a file of its own, and is
-listed in `_kinds.py`. `_combiner.py` turns their scores into pseudo-labels. Nothing
-here is public.
+Start at `_weighing.weigh_evidence`. Nothing here is public.
 """

@@ -1,27 +1,30 @@
-"""The kinds of evidence, and the `evidence` parameter that chooses among them."""
+"""The `evidence` parameter, and the experts that it asks for."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
+from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
 from skhet.data._targets import Targets
-from skhet.evidence._base import Evidence
-from skhet.evidence._combiner import PseudoLabels, combine, has_zero_shot
-from skhet.evidence._context import Context, LabelSpace
-from skhet.evidence._labelled import LabelledRowsEvidence
-from skhet.evidence._names import NamesEvidence
-from skhet.evidence._neighbors import NeighborsEvidence
-from skhet.evidence._source import SourceEvidence
-from skhet.evidence._tag_combiner import combine_tags
-from skhet.preparation._data import PreparedData
+from skhet.evidence._experts import NEIGHBORS, Expert, learners
+from skhet.evidence._names import NAMES, name_experts
+from skhet.evidence._sources import SOURCE, source_experts
+from skhet.evidence._task import Task
 
-_OPTIONAL: list[type[Evidence]] = [NeighborsEvidence, NamesEvidence, SourceEvidence]
-KINDS = {kind.kind: kind for kind in _OPTIONAL}
-EVIDENCE_KINDS = tuple(KINDS)
+# What each kind needs, as it completes a message.
+_REQUIREMENTS = {
+    NEIGHBORS: "unlabelled rows in X",
+    NAMES: (
+        "texts (an earlier Pipeline step belongs in vectorizer=), and class names or "
+        "label_terms that resemble them; or else label_embeddings, and columns whose "
+        "names they know (from a vectorizer or a DataFrame) or feature_embeddings"
+    ),
+    SOURCE: (
+        "a source that has related labels, and that named columns, an encoder or pairs "
+        "link to X"
+    ),
+}
+EVIDENCE_KINDS = tuple(_REQUIREMENTS)
 
 
 class WhereAvailable(tuple[str, ...]):
@@ -46,61 +49,56 @@ def evidence_kinds(evidence: Any) -> tuple[str, ...]:
     return tuple(kind for kind in EVIDENCE_KINDS if kind in kinds)
 
 
-def weigh_evidence(
-    data: PreparedData, labels: LabelSpace, evidence: Any
-) -> PseudoLabels | None:
-    """Gather what the `evidence` parameter asks for, and combine it.
-
-    The result's weights are `evidence_weights_`: each kind's sum, then its parts.
-    None stands for the published model, which has no first stage.
-    """
+def uses_evidence(evidence: Any) -> bool:
+    """Tell whether there is a first stage. The published model has none."""
     kinds = evidence_kinds(evidence)
-    if not (kinds or isinstance(kinds, WhereAvailable)):
-        _check_unlabelled_classes(labels.target, [], evidence_is_on=False)
-        return None
-    context = Context(
-        data, labels, wants_graph=any(KINDS[kind].needs_graph for kind in kinds)
+    return bool(kinds) or isinstance(kinds, WhereAvailable)
+
+
+def gather_experts(
+    task: Task, kinds: tuple[str, ...]
+) -> tuple[list[Expert], list[str]]:
+    """Return the experts of these kinds, and the keys that `evidence_weights_` has."""
+    experts = list(learners(task)) if task.counts.any() else []
+    names = name_experts(task) if NAMES in kinds else []
+    sources, is_linked, is_related = (
+        source_experts(task) if SOURCE in kinds else ([], False, False)
     )
-    gathered = {kind: KINDS[kind].gather(context) for kind in kinds}
-    for kind, found in gathered.items():
-        if not (any(found.values()) or isinstance(kinds, WhereAvailable)):
+    is_available = {NEIGHBORS: task.uses_graph, NAMES: bool(names), SOURCE: is_linked}
+    for kind in kinds:
+        if not (is_available[kind] or isinstance(kinds, WhereAvailable)):
             raise ValueError(
-                f"evidence names {kind!r}, which needs {KINDS[kind].requirement}. "
+                f"evidence names {kind!r}, which needs {_REQUIREMENTS[kind]}. "
                 "Supply that, or use evidence='auto'."
             )
-    reported = {key: found[key] for found in gathered.values() for key in found}
-    parts = [part for group in reported.values() for part in group]
-    _check_unlabelled_classes(labels.target, parts, evidence_is_on=True)
-
-    # An empty key, which no source can have, as this weight is not reported.
-    (labelled_rows,) = LabelledRowsEvidence.gather(context).values()
-    combiner = combine_tags if labels.target.are_tags else combine
-    result = combiner(context, {"": labelled_rows, **reported})
-    weights = {key: result.weights[key] for key in reported}
-    sums = {
-        kind: sum(weights[key] for key in found)
-        for kind, found in gathered.items()
-        if found
-    }
-    return replace(result, weights=sums | weights)
+    if not (names or sources):
+        check_unlabelled_classes(
+            task.labels.target,
+            "The source cannot predict its own labels, or they are unrelated. "
+            if is_linked
+            else "",
+            may_guess=is_related,
+        )
+    keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
+    if SOURCE in kinds and task.labels.source_keys:
+        keys += [SOURCE, *task.labels.source_keys]
+    return [*experts, *names, *sources], keys
 
 
-def _check_unlabelled_classes(
-    target: Targets, parts: Sequence[Evidence], *, evidence_is_on: bool
-) -> None:
+def check_unlabelled_classes(target: Targets, reason: str, *, may_guess: bool) -> None:
+    """Report the classes that have no label, when nothing else can find them.
+
+    With no label at all that is an error, unless a source that failed its test leaves
+    a model that guesses, which controls with shuffled labels need.
+    """
     codes = np.flatnonzero(target.counts(target.labelled) == 0)
-    if codes.size == 0 or has_zero_shot(parts):
+    if codes.size == 0:
         return
-    untrusted = [part.column_map for part in parts if part.column_map is not None]
-    cures = [kind.requirement for kind in KINDS.values() if not kind.needs_labels]
     message = (
         f"Nothing tells apart the classes that have no labelled row: "
-        f"{[target.names[code] for code in codes]}. "
-        + "The source cannot predict its own labels, or they are unrelated. "
-        * bool(untrusted)
-        + f"Label a row of each, or supply {', or supply '.join(cures)}."
-        + " Both need evidence='auto'." * (not evidence_is_on)
+        f"{[target.names[code] for code in codes]}. {reason}Label a row of each, or "
+        f"supply {_REQUIREMENTS[NAMES]}, or supply {_REQUIREMENTS[SOURCE]}."
     )
-    if target.labelled.size == 0 and not any(votes.coef.any() for votes in untrusted):
+    if target.labelled.size == 0 and not may_guess:
         raise NoEvidenceError(message)
-    warnings.warn(message, UnlabelledClassWarning, stacklevel=2)
+    warn(message, UnlabelledClassWarning)

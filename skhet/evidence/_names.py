@@ -1,77 +1,26 @@
 """Evidence from names: columns vote for the classes whose names they lie near."""
 
-import warnings
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sklearn.metrics import cohen_kappa_score
+from scipy import sparse
 
+from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
 from skhet.data._phrases import is_catch_all
-from skhet.evidence._base import ZeroShotEvidence
-from skhet.evidence._context import Context
+from skhet.evidence._experts import Expert
+from skhet.evidence._task import Task
+from skhet.evidence._votes import voters
+from skhet.preparation._blocks import EMBEDDING, WORDS
 from skhet.preparation._column_vectors import centre_vectors
-from skhet.preparation._phrases import read_phrases
+from skhet.preparation._features import Features, LinearMap
+from skhet.preparation._prepare import PreparedData
+from skhet.preparation._text import NGRAM_PREFIX
 
-_WEIGHT = 1.5
-_SIMILARITY_POWER = 1.5
-# A catch-all class gets the rows in which no other stands out by about this much.
-_CATCH_ALL_OFFSET = 3.0
-
-
-class NamesEvidence(ZeroShotEvidence):
-    """The names of the classes, through word vectors or read as short texts."""
-
-    kind = "names"
-    requirement = (
-        "texts (an earlier Pipeline step belongs in vectorizer=), and class names or "
-        "label_terms that resemble them; or else label_embeddings, and columns whose "
-        "names they know (from a vectorizer or a DataFrame) or feature_embeddings"
-    )
-
-    @classmethod
-    def gather(cls, context: Context) -> dict[str, list["NamesEvidence"]]:
-        data = context.data
-        if data.feature_embeddings is None:
-            return {}
-        # Classes compete for a row, but tags do not.
-        compete = not context.labels.target.are_tags
-        catch_all = np.array(is_catch_all(context.labels.target_phrases)) & compete
-        found = {NamesEvidence: _votes_by_vectors(context, catch_all)}
-        if data.embeddings is None or data.target.feature_map.encoded_columns:
-            found[NamesAsTexts] = _votes_by_texts(context, catch_all)
-        usable = {kind: part for kind, part in found.items() if part is not None}
-        if not usable:
-            return {}
-        is_blind = catch_all & (context.class_counts == 0)
-        if is_blind.any():
-            _warn_once(context, is_blind, _CATCH_ALL_WARNING)
-        offsets, weight = _CATCH_ALL_OFFSET * is_blind, _WEIGHT / len(usable)
-        parts = []
-        for kind, (positions, votes, trust) in usable.items():
-            votes = _centred(votes) if compete else votes
-            parts.append(kind(context, positions, votes, weight * trust, offsets))
-        return {cls.kind: parts}
-
-
-class NamesAsTexts(NamesEvidence):
-    """Each row's likeness to the names, which may have little to do with the texts."""
-
-    def expected_accuracy(self) -> float:
-        """Names that suit the texts give a row and its neighbours the same class.
-
-        On the benchmarks, accuracy above chance is about the square of that kappa.
-        """
-        context = self.context
-        if not context.uses_graph:
-            return 1.0
-        own = self._own_scores[: len(context.data.sample)]
-        codes, nearby = own.argmax(axis=1), (context.graph.links @ own).argmax(axis=1)
-        if len(np.union1d(codes, nearby)) == 1:
-            return 1.0
-        chance, kappa = 1 / context.n_classes, cohen_kappa_score(codes, nearby)
-        return chance + (1 - chance) * max(kappa, 0) ** 2
-
-
-_Votes = tuple[np.ndarray, np.ndarray, float]  # positions, their votes, and the trust
+NAMES = "names"
+# Any two words share shorter runs of characters by chance.
+_TELLING_NGRAM = 4
+# A few known words a row are enough once its neighbours' words are averaged in.
+_AMPLE_COVERAGE = 0.2
 _CATCH_ALL_WARNING = (
     "No text resembles a catch-all class such as {}, so it gets the rows in which no "
     "other class stands out, and its share is a guess. Label a few of its rows."
@@ -82,59 +31,131 @@ _NO_MATCH_WARNING = (
 )
 
 
-def _votes_by_vectors(context: Context, catch_all: np.ndarray) -> _Votes | None:
-    found = context.data.column_vectors
-    if found is None:
-        return None
-    label_vectors = context.labels.target_vectors * ~catch_all[:, None]
-    votes = name_votes(found.vectors, label_vectors, are_words=found.are_words)
-    trust = coverage_trust(found.coverage, smoothed=context.uses_graph)
-    return found.positions, votes * ~catch_all, trust
+def name_experts(task: Task) -> list[Expert]:
+    """Return the experts from word vectors, and from the names read as short texts."""
+    settings, featurizer = task.data.settings, task.data.target.featurizer
+    if settings.feature_embeddings is None:
+        return []
+    catch_all = _catch_all(task)
+    found = list(_votes_by_vectors(task, catch_all))
+    if settings.label_embeddings is None or featurizer.encoded_columns:
+        found += _votes_by_texts(task, catch_all)
+    is_blind = catch_all & (task.counts == 0)
+    if found:
+        _warn(task, is_blind, _CATCH_ALL_WARNING)
+    return [
+        expert
+        for votes, trust in found
+        for expert in voters(task, votes, key=NAMES, trust=trust)
+    ]
 
 
-def _votes_by_texts(context: Context, catch_all: np.ndarray) -> _Votes | None:
-    data = context.data
-    phrases = tuple(np.where(catch_all, "", context.labels.target_phrases).tolist())
-    if not any(phrases):
-        return None
-    read = data.once(("phrases", phrases), lambda: read_phrases(data, phrases))
-    if read is None:
-        return None
-    is_matched = np.count_nonzero(read.coef, axis=0) > 0
-    # A name matters most where it is all that is known of its class.
-    is_missed = ~is_matched & ~catch_all & (context.class_counts == 0)
-    if is_missed.any():
-        _warn_once(context, is_missed, _NO_MATCH_WARNING)
-    if not is_matched.any():
-        return None
-    blocks = data.target.feature_map.block_of_column[read.positions]
-    votes = read.coef * (context.space.block_scales[blocks, None] ** 2).astype("f4")
-    return read.positions, votes, float(is_matched[~catch_all].mean())
+def _catch_all(task: Task) -> np.ndarray:
+    # Classes compete for a row, but tags do not.
+    return np.array(is_catch_all(task.labels.target_phrases)) & (not task.are_tags)
 
 
-def _warn_once(context: Context, mask: np.ndarray, message: str) -> None:
-    names = [context.labels.target.names[code] for code in np.flatnonzero(mask)]
-    context.data.once(
-        message, lambda: warnings.warn(message.format(names), stacklevel=2)
+def catch_all_shifts(task: Task, logits: np.ndarray) -> np.ndarray:
+    """Return what gives a catch-all class with no label its share of these rows.
+
+    Each label of another class makes that share less likely.
+    """
+    is_blind = _catch_all(task) & (task.counts == 0)
+    if not is_blind.any() or is_blind.all():
+        return np.zeros(task.n_classes)
+    share = CATCH_ALL_SHARE / np.sqrt((~is_blind).sum()) / (1 + task.counts.mean() / 5)
+    leads = logits[:, ~is_blind].max(axis=1) - logits[:, is_blind].max(axis=1)
+    return is_blind * np.quantile(leads, share)
+
+
+def _warn(task: Task, mask: np.ndarray, message: str) -> None:
+    if mask.any():
+        names = [task.labels.target.names[code] for code in np.flatnonzero(mask)]
+        task.warn_once(message.format(names))
+
+
+def _votes_by_vectors(
+    task: Task, catch_all: np.ndarray
+) -> Iterator[tuple[LinearMap, float]]:
+    if (found := task.data.column_vectors) is None:
+        return
+    label_vectors = task.labels.target_vectors * ~catch_all[:, None]
+    votes = found.vectors @ centre_vectors(label_vectors).T
+    if found.are_words:
+        votes = np.maximum(votes, 0) ** NAME_SIMILARITY_POWER
+    votes = (votes * ~catch_all).astype(np.float32)
+    yield (
+        LinearMap(found.columns, votes, np.zeros(len(catch_all))),
+        min(1.0, found.coverage / _AMPLE_COVERAGE) ** 0.5,
     )
 
 
-def _centred(votes: np.ndarray) -> np.ndarray:
-    return votes - votes.mean(axis=1, keepdims=True)
+def _votes_by_texts(task: Task, catch_all: np.ndarray) -> list[tuple[LinearMap, float]]:
+    data = task.data
+    phrases = tuple(np.where(catch_all, "", task.labels.target_phrases).tolist())
+    if not (any(phrases) and data.target.featurizer.takes_texts):
+        return []
+    maps = data.once(("phrases", phrases), lambda: likeness_to_phrases(data, phrases))
+    matched = [np.count_nonzero(votes.coef, axis=0) > 0 for votes in maps]
+    if maps:
+        # A name matters most where it is all that is known of its class.
+        is_missed = ~np.any(matched, axis=0) & ~catch_all & (task.counts == 0)
+        _warn(task, is_missed, _NO_MATCH_WARNING)
+    return [
+        (votes, float(is_matched[~catch_all].mean()))
+        for votes, is_matched in zip(maps, matched, strict=True)
+        if is_matched.any()
+    ]
 
 
-def name_votes(
-    column_vectors: np.ndarray, label_vectors: np.ndarray, *, are_words: bool
-) -> np.ndarray:
-    """Return each column's vote for each class, of shape (n_columns, n_classes)."""
-    votes = column_vectors @ centre_vectors(label_vectors).T
-    # Most words are about no class; their small similarities are noise.
-    return np.maximum(votes, 0) ** _SIMILARITY_POWER if are_words else votes
+def likeness_to_phrases(data: PreparedData, phrases: Sequence[str]) -> list[LinearMap]:
+    """Return the rows' cosines to each phrase, by their words and by their embedding.
 
-
-def coverage_trust(covered: float, *, smoothed: bool) -> float:
-    """Turn coverage into a factor between 0 and 1.
-
-    A few known words a row are enough once its neighbours' words are averaged in.
+    A phrase that matches nothing gets coefficients of zero.
     """
-    return min(1.0, np.sqrt(covered / 0.2) if smoothed else covered / 0.4)
+    featurizer = data.target.featurizer
+    read = featurizer.read_phrases(phrases, data.memory)
+    maps = []
+    for kind in (WORDS, EMBEDDING):
+        # Words count twice: themselves, and through LSA, which brings in related ones.
+        columns = [
+            column
+            for block, lsa in zip(
+                featurizer.blocks, featurizer.lsa_columns, strict=True
+            )
+            if block.kind == kind and (kind == EMBEDDING or lsa.size)
+            for column in np.r_[featurizer.columns[block.positions], lsa]
+        ]
+        if not columns:
+            continue
+        own = read.select(np.array(columns))
+        own = own.toarray() if sparse.issparse(own) else own
+        is_used = (
+            _is_found(data, read, phrases)
+            if kind == WORDS
+            else list(map(bool, phrases))
+        )
+        coef = np.ascontiguousarray(own.T * is_used, dtype=np.float32)
+        maps.append(LinearMap(np.array(columns), coef, np.zeros(len(phrases))))
+    return maps
+
+
+def _is_found(data: PreparedData, read: Features, phrases: Sequence[str]) -> list[bool]:
+    """Tell which phrases share a word with the rows, or a telling part of one."""
+    featurizer, names = data.target.featurizer, data.target.column_names
+    columns = featurizer.columns[: featurizer.n_vectorized]
+    positions = np.flatnonzero(columns < featurizer.n_sparse)
+    is_used = data.sample_features.squares()[columns[positions]] > 0
+    found = []
+    for phrase, row in zip(phrases, read.sparse[:, columns[positions]], strict=True):
+        shared = positions[row.indices[is_used[row.indices]]]
+        needed = min([_TELLING_NGRAM, *map(len, phrase.split())])
+        lengths = [needed if names is None else _matched(names[i]) for i in shared]
+        found.append(max(lengths, default=-1) >= needed)
+    return found
+
+
+def _matched(name: str) -> int:
+    if not name.startswith(NGRAM_PREFIX):
+        return _TELLING_NGRAM
+    return len(name.removeprefix(NGRAM_PREFIX).strip())

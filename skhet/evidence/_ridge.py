@@ -1,69 +1,122 @@
-"""Kernel ridge regression on class indicators, with closed-form held-out scores."""
+"""Ridge regression with a constant term, linear and with a kernel."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
-from skhet.evidence._base import Evidence
-from skhet.evidence._context import Context, Examples
-from skhet.evidence._held_out import held_out_ridge
-from skhet.evidence._weighting import standardised
+from skhet.preparation._features import Features
 
+Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
 
-class RidgeEvidence(Evidence):
-    """Subclasses supply the kernel. `noise` is the penalty at a weight of 1."""
-
-    def __init__(self, context: Context, default_weight: float, noise: float) -> None:
-        self.context, self.default_weight = context, default_weight
-        self.noise = noise * context.space.penalty_factor
-
-    @abstractmethod
-    def kernel(self, examples: Examples) -> np.ndarray:
-        """Return the kernel among the examples."""
-
-    @abstractmethod
-    def predict_pool(self, examples: Examples, dual_coef: np.ndarray) -> np.ndarray:
-        """Return the kernel from the pool to the examples, times `dual_coef`."""
-
-    def held_out_scores(self, examples: Examples, folds: np.ndarray) -> np.ndarray:
-        covariance, targets = self._problem(examples)
-        return standardised(held_out_ridge(covariance, targets, folds))
-
-    def pool_scores(self, examples: Examples) -> np.ndarray:
-        covariance, targets = self._problem(examples)
-        dual_coef = linalg.cho_solve(linalg.cho_factor(covariance), targets)
-        scores = self.predict_pool(examples, dual_coef.astype(np.float32))
-        return standardised(scores + dual_coef.sum(axis=0))
-
-    def tag_scores(self, examples: Examples, targets: np.ndarray) -> np.ndarray:
-        # No bias: held out, it would fall whenever a row has the tag.
-        inverse = linalg.inv(self._covariance(examples, examples.weights))
-        dual_coef = inverse @ targets
-        held_out = targets - dual_coef / inverse.diagonal()[:, None]
-        pool = self.predict_pool(examples, dual_coef.astype(np.float32))
-        return np.vstack([held_out[: len(self.context.labelled)], pool])
-
-    def _covariance(self, examples: Examples, weights: np.ndarray) -> np.ndarray:
-        covariance = self.kernel(examples).astype(float)
-        covariance.flat[:: len(weights) + 1] += np.maximum(self.noise / weights, 1e-3)
-        return covariance
-
-    def _problem(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        weights = balanced(examples.codes, examples.weights)
-        # The constant is a bias. A dominant class sits at the centre, and needs one.
-        covariance = self._covariance(examples, weights) + 1
-        return covariance, centred_indicators(examples.codes, self.context.n_classes)
+# Beyond this many rows, conjugate gradients are faster than a sparse Gram matrix.
+_MAX_DIRECT_ROWS = 500
+_MAX_STEPS, _TOLERANCE = 15, 0.02
+_BATCH_ROWS = 256
 
 
-def centred_indicators(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """Centre them among the classes that have an example; the others are all zero."""
-    indicators = codes[:, None] == np.arange(n_classes)
-    is_seen = indicators.any(axis=0)
-    return indicators - is_seen / is_seen.sum()
+def fit_ridge(
+    rows: Features, targets: np.ndarray, weights: np.ndarray, penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise ``sum(weights * (rows @ W + b - targets)**2) + penalty * |W, b|**2``."""
+    roots = np.sqrt(weights, dtype=np.float32)[:, None]
+    dense = np.hstack([rows.dense * roots, roots], dtype=np.float32)
+    design = Features(rows.sparse.multiply(roots).tocsr(), dense)
+    targets = targets.astype(np.float32) * roots
+    n_rows, n_dense = dense.shape
+    if not rows.n_sparse and n_dense < n_rows:
+        coef = _solver(dense.T @ dense, penalty)(dense.T @ targets)
+    elif not rows.n_sparse or n_rows <= _MAX_DIRECT_ROWS:
+        gram = dense @ dense.T + (design.sparse @ design.sparse.T).toarray()
+        coef = design.transposed_product(_solver(gram, penalty)(targets))
+    else:
+        coef = design.transposed_product(_conjugate_gradients(design, targets, penalty))
+    return coef[:-1], coef[-1]
 
 
-def balanced(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Rescale the weights so that every class has the same total."""
-    totals = np.bincount(codes, weights)
-    return weights * totals[totals > 0].mean() / totals[codes]
+def _solver(gram: np.ndarray, penalty: np.ndarray | float) -> Kernel:
+    """Return the function that solves ``(gram + penalty) x = b``. `gram` is spent."""
+    # The floor keeps the matrix positive definite in single precision.
+    gram.flat[:: len(gram) + 1] += penalty + 1e-6 * gram.trace()
+    root = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    return lambda targets: linalg.cho_solve(root, targets, check_finite=False)
+
+
+def _conjugate_gradients(
+    design: Features, targets: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Solve ``(design @ design.T + penalty) x = targets``, all columns together.
+
+    The preconditioner is exact for the dense columns, and takes the sparse rows for
+    orthogonal, as rare words nearly make them.
+    """
+    dense = design.dense
+    diagonal = (penalty + row_norms(design.sparse, squared=True))[:, None]
+    scaled = dense / diagonal
+    solve = _solver(dense.T @ scaled, 1.0)
+
+    def precondition(values: np.ndarray) -> np.ndarray:
+        return values / diagonal - scaled @ solve(scaled.T @ values)
+
+    solution, residual = np.zeros_like(targets), targets.copy()
+    direction = precondition(residual)
+    size = first_size = (residual * direction).sum(axis=0)
+    for _ in range(_MAX_STEPS):
+        image = design @ design.transposed_product(direction) + penalty * direction
+        step = size / ((direction * image).sum(axis=0) + 1e-30)
+        solution += step * direction
+        residual -= step * image
+        descent, last_size = precondition(residual), size
+        size = (residual * descent).sum(axis=0)
+        if size.sum() <= _TOLERANCE**2 * first_size.sum():
+            break
+        direction = descent + size / (last_size + 1e-30) * direction
+    return solution
+
+
+def fit_kernel_ridge(
+    kernel: Kernel,
+    points: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the predictor of ridge regression with the kernel plus a constant."""
+    ones = np.ones((len(points), 1), dtype=np.float32)
+    # One product then gives |x|**2 - 2 x.p + |p|**2.
+    centres = np.hstack([-2 * points, ones, row_norms(points, squared=True)[:, None]]).T
+
+    def similarities(rows: np.ndarray) -> np.ndarray:
+        lengths = row_norms(rows, squared=True)[:, None]
+        distances = np.hstack([rows, lengths, np.ones_like(lengths)]) @ centres
+        return kernel(np.abs(distances, out=distances))
+
+    gram = np.empty((len(points), len(points)), dtype=np.float32)
+    for batch in gen_batches(len(points), _BATCH_ROWS):
+        np.add(similarities(points[batch]), 1, out=gram[batch])
+    dual_coef = _solver(gram, penalty / weights)(targets.astype(np.float32))
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        batches = gen_batches(len(rows), _BATCH_ROWS)
+        scores = np.vstack([similarities(rows[batch]) @ dual_coef for batch in batches])
+        return scores + dual_coef.sum(axis=0)
+
+    return predict
+
+
+def gaussian_kernel(bandwidth: float) -> Kernel:
+    """Return exp(-D / bandwidth), where D is the squared distance."""
+
+    def kernel(distances: np.ndarray) -> np.ndarray:
+        distances *= -1 / bandwidth
+        return np.exp(distances, out=distances)
+
+    return kernel
+
+
+def laplace_kernel(bandwidth: float) -> Kernel:
+    """Return exp(-sqrt(D / bandwidth)), which follows the nearest rows more closely."""
+    decay = gaussian_kernel(bandwidth**0.5)
+    return lambda distances: decay(np.sqrt(distances, out=distances))

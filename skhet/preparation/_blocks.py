@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skhet.data._rows import Matrix
+from skhet.preparation._scaling import Scaler
 from skhet.preparation._steps import text_steps
 from skhet.preparation._table import one_hot_runs
 from skhet.preparation._vectorizer import DefaultVectorizer
@@ -36,7 +37,12 @@ class Block:
     kind: str
     positions: np.ndarray
     lsa_basis: np.ndarray | None = None  # (len(positions), n_components), if sparse
-    weight: float = 1.0  # the factor on its columns, before any label is seen
+    weight: float = 1.0  # the factor on its columns
+    scaler: Scaler | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.lsa_basis is not None
 
     @property
     def has_unit_rows(self) -> bool:
@@ -85,7 +91,9 @@ def _blocks_of_text_steps(vectorizer: Any, sample: Matrix) -> list[Block]:
         kind = WORDS if is_bag else EMBEDDING
         blocks.append(Block(f"{name}:{kind}", kind, positions[outputs]))
         rest[outputs] = False
-    return blocks + [Block(NUMBERS, NUMBERS, positions[rest])] * bool(rest.any())
+    if rest.any():
+        blocks.append(Block(NUMBERS, NUMBERS, positions[rest]))
+    return blocks
 
 
 def _blocks_by_values(sample: Matrix, max_dense_columns: int) -> list[Block]:

@@ -1,13 +1,16 @@
-"""Fitting a FeatureMap: each block is scaled alone, so that none drowns another."""
+"""Fitting a Featurizer: each block is scaled alone, so that none drowns another."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
+from skhet import _constants
+from skhet._constants import EMBEDDING_WORTH, ONE_HOT_WEIGHT, WORDS_WORTH
+from skhet.data._encoders import FittedEncoder
 from skhet.data._rows import (
     Matrix,
     as_matrix,
@@ -19,29 +22,23 @@ from skhet.preparation._blocks import (
     CATEGORIES,
     DATE,
     EMBEDDING,
-    NUMBERS,
     WORDS,
     Block,
     find_blocks,
 )
-from skhet.preparation._features import FeatureMap, encode_columns
-from skhet.preparation._matrix import canonical_csr, side_by_side
+from skhet.preparation._cells import read_texts
+from skhet.preparation._features import as_dense, canonical_csr
+from skhet.preparation._featurizer import Featurizer
+from skhet.preparation._scaling import Scaler, mixed_units
 from skhet.preparation._steps import first_steps, is_dropped
 from skhet.preparation._table import as_table, infer_kinds, is_table
+from skhet.preparation._text import fit_word_pairs
 from skhet.preparation._vectorizer import DefaultVectorizer
 
-# Statistics of the rows, and the neighbour graph, are taken on at most this many.
-MAX_SAMPLE_ROWS = 20_000
-DEFAULT_LSA_COMPONENTS = 200
-# Before any label is seen, a text's words count as much as this many numeric columns,
-_WORDS_WORTH = 200
-# and its embedding as much as this many.
-_EMBEDDING_WORTH = 500
-# So few columns seldom share their units, unlike pixels, spectra or embeddings.
-_FEW_COLUMNS = 40
+_DEFAULT_LSA_COMPONENTS = 200
 
 
-def fit_feature_map(
+def fit_featurizer(
     rows: Any,
     vectorizer: Any,
     *,
@@ -49,12 +46,12 @@ def fit_feature_map(
     scale: str | bool,
     is_embedding: bool,
     name: str,
-) -> tuple[FeatureMap, Matrix, np.ndarray | None]:
-    """Fit all the steps but the encoder.
+) -> tuple[Featurizer, Matrix, np.ndarray | None]:
+    """Fit the vectorizer, and the scale and LSA of each of its blocks.
 
     Returns
     -------
-    feature_map : FeatureMap
+    featurizer : Featurizer
     matrix : the rows after the vectorizer, before scaling
     names : the vectorizer's column names, or None
     """
@@ -63,92 +60,97 @@ def fit_feature_map(
     else:
         vectorizer, matrix = fit_vectorizer(vectorizer, rows, name)
         names = output_names(vectorizer)
-    n_components, n_columns = lsa_components or DEFAULT_LSA_COMPONENTS, matrix.shape[1]
+    n_components = lsa_components or _DEFAULT_LSA_COMPONENTS
     sample = matrix[sample_rows(matrix.shape[0])]
     if is_embedding:
-        blocks = [Block(EMBEDDING, EMBEDDING, np.arange(n_columns))]
+        blocks = [Block(EMBEDDING, EMBEDDING, np.arange(matrix.shape[1]))]
     else:
         blocks = find_blocks(vectorizer, sample, n_components)
-
-    offset, scales = np.zeros(n_columns), np.ones(n_columns)
-    for index, block in enumerate(blocks):
-        columns = block.positions
-        is_wide_category = block.kind == CATEGORIES and len(columns) > n_components
-        if block.kind == WORDS or is_wide_category:
-            basis = lsa_basis(matrix[:, columns], n_components)
-            block = replace(block, lsa_basis=basis)
-        if block.kind in (NUMBERS, DATE) or (block.kind == EMBEDDING and scale is True):
-            table = sample[:, columns]
-            table = table.toarray() if sparse.issparse(table) else table
-            table = np.ascontiguousarray(table, dtype=float)
-            is_mixed = has_mixed_units(table) if scale == "auto" else scale
-            if is_mixed or block.kind == DATE:
-                scaler = StandardScaler().fit(table)
-                offset[columns], scales[columns] = scaler.mean_, scaler.scale_
-            block = replace(
-                block, weight=_numbers_weight(block, table / scales[columns])
-            )
-        elif block.has_unit_rows:
-            block = replace(block, weight=np.sqrt(_WORDS_WORTH))
-        blocks[index] = block
+    blocks = [
+        _fit_block(block, sample[:, block.positions], n_components, scale)
+        for block in blocks
+    ]
     if len(blocks) == 1:
         # Alone, it keeps its units, and W_T multiplies what the user gave.
         blocks = [replace(blocks[0], weight=1.0)]
-    feature_map = FeatureMap(vectorizer, blocks, offset, scales, lsa_components is None)
-    return feature_map, matrix, names
+    return Featurizer(vectorizer, blocks, lsa_components is None), matrix, names
 
 
-def _numbers_weight(block: Block, table: np.ndarray) -> float:
-    """Give the mean column a variance of 1, as a category has at most."""
+def _fit_block(
+    block: Block, sample: Matrix, n_components: int, scale: str | bool
+) -> Block:
+    if block.kind == WORDS:
+        basis = lsa_basis(sample, n_components)
+        return replace(block, lsa_basis=basis, weight=WORDS_WORTH**0.5)
+    if block.kind == CATEGORIES:
+        is_wide = sample.shape[1] > n_components
+        reduced = lsa_basis(sample, n_components) if is_wide else None
+        return replace(block, lsa_basis=reduced, weight=ONE_HOT_WEIGHT)
+    table = as_dense(sample)
+    if block.kind == EMBEDDING:
+        scaler = Scaler.fit(table, 1.0) if scale is True else None
+        return replace(block, scaler=scaler, weight=WORDS_WORTH**0.5)
+    strength = mixed_units(table) if scale == "auto" else float(scale)
+    if strength := 1.0 if block.kind == DATE else strength:
+        scaler = Scaler.fit(table, strength)
+        block, table = replace(block, scaler=scaler), scaler(table)
+    # The mean numeric column, or a whole date, gets a variance of 1.
     variances = table.var(axis=0)[np.ptp(table, axis=0) > 0]
     if not variances.any():
-        return 0.0
-    return float((variances.sum() if block.kind == DATE else variances.mean()) ** -0.5)
+        return replace(block, weight=0.0)
+    variance = variances.sum() if block.kind == DATE else variances.mean()
+    return replace(block, weight=float(variance**-0.5))
 
 
-def with_encoder(
-    feature_map: FeatureMap,
-    matrix: Matrix,
+def with_text_blocks(
+    featurizer: Featurizer,
     rows: Any,
     encoder: Any,
+    *,
+    word_pairs: bool,
     memory: Any,
     verbose: int,
-) -> tuple[FeatureMap, Matrix]:
-    """Append a block of the encoder's vectors for each text in the rows."""
-    texts = _text_columns(rows, feature_map.vectorizer)
-    if encoder is None or not texts:
-        return feature_map, matrix
-    positions = tuple(texts.values())
-    vectors = encode_columns(encoder, rows, positions, memory, verbose)
-    blocks, n_columns = list(feature_map.blocks), matrix.shape[1]
-    # Whatever holds the words is the largest block, and sets the scale.
-    features = feature_map.dense_features(
-        feature_map.columns(matrix[sample_rows(matrix.shape[0])[:2000]])
+) -> tuple[Featurizer, list[Matrix]]:
+    """Add the encoder's vectors and the word pairs of each text, and return them."""
+    texts = _text_columns(rows, featurizer.vectorizer)
+    encoded = {} if encoder is None else texts
+    vocabularies = {}
+    # With a vectorizer of their own, users have chosen which terms count.
+    if word_pairs and isinstance(featurizer.vectorizer, DefaultVectorizer):
+        for i in texts:
+            sample = as_table(rows).iloc[sample_rows(len(rows)), i]
+            if (vocabulary := fit_word_pairs(read_texts(sample))).positions:
+                vocabularies[i] = vocabulary
+    featurizer = replace(
+        featurizer,
+        encoder=FittedEncoder.of(encoder) if encoded else None,
+        encoded_columns=tuple(encoded),
+        word_pairs=vocabularies,
     )
-    words = np.bincount(feature_map.block_of_feature, features.var(axis=0)).max() or 1.0
-    for name, block in zip(texts, vectors, strict=True):
-        weight = float(np.sqrt(words * _EMBEDDING_WORTH / _WORDS_WORTH))
-        columns = n_columns + np.arange(block.shape[1])
-        blocks.append(Block(f"{name}:{EMBEDDING}", EMBEDDING, columns, None, weight))
-        n_columns += block.shape[1]
-    added = n_columns - matrix.shape[1]
-    extended = replace(
-        feature_map,
-        blocks=blocks,
-        offset=np.append(feature_map.offset, np.zeros(added)),
-        scale=np.append(feature_map.scale, np.ones(added)),
-        encoder=encoder,
-        encoded_columns=positions,
-    )
-    return extended, side_by_side([matrix, *vectors])
+    parts = featurizer.read_texts(rows, memory, verbose)
+    blocks = list(featurizer.blocks)
+    words = max(block.weight for block in blocks) or 1.0
+    for i, part in zip([*encoded, *vocabularies], parts, strict=True):
+        positions = sum(len(b.positions) for b in blocks) + np.arange(part.shape[1])
+        if sparse.issparse(part):
+            # Their LSA would follow the commonest pairs, and lose the topics.
+            no_lsa = np.zeros((len(positions), 0), dtype=np.float32)
+            blocks.append(Block(f"{texts[i]}:pairs", WORDS, positions, no_lsa, words))
+        else:
+            name, weight = (
+                f"{texts[i]}:{EMBEDDING}",
+                (EMBEDDING_WORTH / WORDS_WORTH) ** 0.5,
+            )
+            blocks.append(Block(name, EMBEDDING, positions, None, weight * words))
+    return replace(featurizer, blocks=blocks), parts
 
 
-def _text_columns(rows: Any, vectorizer: Any) -> dict[Any, int]:
-    """Return the position of each column of texts, by its name."""
+def _text_columns(rows: Any, vectorizer: Any) -> dict[int, Any]:
+    """Return the name of each column of texts, by its position."""
     if vectorizer is None or sparse.issparse(rows):
         return {}
     if not is_table(rows):
-        return {"text": 0}
+        return {0: "text"}
     if isinstance(vectorizer, DefaultVectorizer):
         kinds = vectorizer.column_kinds_
     else:
@@ -160,14 +162,15 @@ def _text_columns(rows: Any, vectorizer: Any) -> dict[Any, int]:
             if reads_texts(step) or is_dropped(step) or hasattr(step, "categories_")
         }
         kinds = infer_kinds(table, given)
-    return {name: i for i, name in enumerate(kinds) if kinds[name] == "text"}
+    return {i: name for i, name in enumerate(kinds) if kinds[name] == "text"}
 
 
-def sample_rows(n_rows: int) -> np.ndarray:
+def sample_rows(n_rows: int, n_kept: int | None = None) -> np.ndarray:
     """Return the positions of all rows, or of a fixed random sample of too many."""
-    if n_rows <= MAX_SAMPLE_ROWS:
+    n_kept = n_kept or _constants.MAX_SAMPLE_ROWS
+    if n_rows <= n_kept:
         return np.arange(n_rows)
-    return np.sort(np.random.RandomState(0).permutation(n_rows)[:MAX_SAMPLE_ROWS])
+    return np.sort(np.random.RandomState(0).permutation(n_rows)[:n_kept])
 
 
 def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
@@ -181,18 +184,3 @@ def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
         columns, min(n_components, *columns.shape), n_iter=5, random_state=0
     )
     return np.ascontiguousarray(basis[strengths >= 1e-4 * strengths[0]].T)
-
-
-def has_mixed_units(table: np.ndarray) -> bool:
-    """Tell whether the widest column would drown many of the others."""
-    ranges = np.ptp(table, axis=0)
-    ranges = ranges[ranges > 0]
-    if ranges.size == 0:
-        return False
-    # A low quantile, not the minimum: border pixels and dead units are not units.
-    narrow = np.quantile(ranges, 0.2, method="lower")
-    allowed = 5 if ranges.size > _FEW_COLUMNS else 1
-    # LSA of tf-idf is uneven by nature, but fills the unit ball and stays inside it.
-    if 0.1 < row_norms(table).max() <= 1.001:
-        allowed = 30
-    return bool(ranges.max() > allowed * narrow)

@@ -1,51 +1,113 @@
-"""From checked rows and parameters to PreparedData."""
+"""All the work on the target and the sources that needs no label."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
+import numpy as np
 from sklearn.base import clone
 
+from skhet._constants import MAX_PAIRS
 from skhet.data._cache import cached_call, read_memory
-from skhet.data._domain import Domain, domain_rows
+from skhet.data._domain import (
+    SOURCE_SIDE,
+    TARGET_SIDE,
+    Domain,
+    check_same_form,
+    domain_rows,
+)
 from skhet.data._embeddings import resolve_embeddings
-from skhet.data._rows import as_matrix, check_vectorizer_input, reads_texts
-from skhet.preparation._column_vectors import is_identity
-from skhet.preparation._data import PreparedData, PreparedDomain
-from skhet.preparation._fitting import fit_feature_map, with_encoder
-from skhet.preparation._pairs import check_target_side, read_pairs
-from skhet.preparation._reference import reference_rows
+from skhet.data._rows import Matrix, as_matrix, check_vectorizer_input, reads_texts
+from skhet.preparation._column_vectors import ColumnVectors, embed_columns, is_identity
+from skhet.preparation._features import Features
+from skhet.preparation._featurizer import Featurizer
+from skhet.preparation._fitting import fit_featurizer, sample_rows, with_text_blocks
+from skhet.preparation._reference import fill_gaps, reference_rows
 from skhet.preparation._vectorizer import choose_vectorizer, shared_kinds
+from skhet.preparation._views import View, find_views
 
+_Result = TypeVar("_Result")
 _SOURCE_ROWS = "The source's X"
 
 
-class DomainSettings(NamedTuple):
-    """The classifier's parameters that apply to the rows of every domain."""
+class Settings(NamedTuple):
+    """The classifier's parameters on which the prepared rows depend."""
 
-    vectorizer: Any
+    vectorizer: Any  # the user's, for every domain
+    target_vectorizer: Any  # the one that the target's rows need, or None
     lsa_components: int | None
     scale: str | bool
     encoder: Any
     column_kinds: Any
-
-
-class PreparationSettings(NamedTuple):
-    """All that PreparedData depends on, apart from the rows.
-
-    PreparationCache is keyed by this, so a new parameter needs only a field here.
-    """
-
-    domains: DomainSettings
     sources: list[Domain]
     label_embeddings: Any
     feature_embeddings: Any
     embeds_columns: bool  # whether to look up `feature_embeddings` at all
+    word_pairs: bool
     n_neighbors: int
 
 
-def prepare_data(
+@dataclass(frozen=True, eq=False)
+class PreparedDomain:
+    """A domain's rows, and the steps that were fitted on them."""
+
+    featurizer: Featurizer
+    features: Features
+    matrix: Matrix  # the vectorizer's output, in the user's units
+    column_names: Any  # an array of strings, or None
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedData:
+    """The target and its sources, and what follows from them without a label.
+
+    Statistics and graphs are those of the `sample`, which is every row that the steps
+    were fitted on, bar empty texts, unless there are very many.
+    """
+
+    target: PreparedDomain
+    sample: np.ndarray
+    sources: list[PreparedDomain]
+    pairs: list[tuple[Features, Features] | None]  # of each source: theirs, then ours
+    column_vectors: ColumnVectors | None
+    reference_rows: Any  # typical values of the target's columns
+    settings: Settings
+    memory: Any
+    _results: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """Keep a result that no label of the target changes, for later fits."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+    @cached_property
+    def sample_features(self) -> Features:
+        features = self.target.features
+        return features if len(features) == len(self.sample) else features[self.sample]
+
+    @property
+    def views(self) -> list[View]:
+        """The views of the sample."""
+        featurizer, n_neighbors = self.target.featurizer, self.settings.n_neighbors
+        return self.once(
+            "views",
+            lambda: find_views(
+                featurizer, self.sample_features, n_neighbors, self.memory
+            ),
+        )
+
+    def with_rows(self, features: Features) -> Self:
+        """Return a copy with these rows appended, outside the sample."""
+        stacked = Features.stack([self.target.features, features.compact()])
+        return replace(self, target=replace(self.target, features=stacked))
+
+
+def prepare(
     rows: Any,
     column_names: Any,
-    settings: PreparationSettings,
+    settings: Settings,
     memory: Any = None,
     verbose: int = 0,
     sources: list[PreparedDomain] | None = None,
@@ -53,63 +115,100 @@ def prepare_data(
     """Prepare the target's checked `rows`, and the sources unless they are given."""
     memory = read_memory(memory)
 
-    def prepare(
-        rows: Any, vectorizer: Any, names: Any, name: str, is_embedding: bool = False
+    def prepare_domain(
+        rows: Any, vectorizer: Any, names: Any, *, is_target: bool = False
     ) -> PreparedDomain:
-        feature_map, matrix, vectorizer_names = cached_call(
+        featurizer, matrix, vectorizer_names = cached_call(
             memory,
-            fit_feature_map,
+            fit_featurizer,
             rows,
             None if vectorizer is None else clone(vectorizer),
-            lsa_components=settings.domains.lsa_components,
-            scale=settings.domains.scale,
-            is_embedding=is_embedding,
-            name=name,
+            lsa_components=settings.lsa_components,
+            scale=settings.scale,
+            is_embedding=is_target and is_identity(settings.feature_embeddings),
+            name="X" if is_target else _SOURCE_ROWS,
         )
-        feature_map, matrix = with_encoder(
-            feature_map, matrix, rows, settings.domains.encoder, memory, verbose
+        featurizer, later = with_text_blocks(
+            featurizer,
+            rows,
+            settings.encoder,
+            word_pairs=is_target and settings.word_pairs,
+            memory=memory,
+            verbose=verbose,
         )
+        features = featurizer.scale_compactly([matrix, *later])
         names = names if vectorizer is None else vectorizer_names
-        return PreparedDomain(feature_map, matrix, names)
+        return PreparedDomain(featurizer, features, matrix, names)
 
-    for domain in settings.sources:
-        check_target_side(domain, rows, column_names)
-    vectorizer, columns = settings.domains.vectorizer, settings.feature_embeddings
-    kinds = settings.domains.column_kinds
     # Every source is checked before the long work on any domain starts.
-    domains = settings.sources if sources is None else []
-    pending = [_source_input(vectorizer, kinds, domain) for domain in domains]
-    vectorizer = choose_vectorizer(vectorizer, rows, kinds)
-    target = prepare(rows, vectorizer, column_names, "X", is_identity(columns))
-    if sources is None:
-        sources = [prepare(*source, _SOURCE_ROWS) for source in pending]
-    is_encoded = [domain.feature_map.encoded_columns for domain in (target, *sources)]
-    if settings.domains.encoder is not None and not any(is_encoded):
+    for domain in settings.sources:
+        if domain.pairs is not None:
+            check_same_form(
+                domain.pairs[1], TARGET_SIDE, rows, column_names, "target's X"
+            )
+    pending = [_source_input(settings, d) for d in settings.sources]
+    target = prepare_domain(
+        rows, settings.target_vectorizer, column_names, is_target=True
+    )
+    sources = sources or [prepare_domain(*source) for source in pending]
+    is_encoded = [domain.featurizer.encoded_columns for domain in (target, *sources)]
+    if settings.encoder is not None and not any(is_encoded):
         raise ValueError(
             "There is an encoder, but no text for it to encode. Give the classifier "
             "the texts themselves, with any earlier Pipeline step as its vectorizer. "
             "If X holds this encoder's vectors already, pass the encoder as "
             "label_embeddings, with feature_embeddings='identity'."
         )
+    filled = np.flatnonzero(~is_empty(target))
+    sample = filled[sample_rows(len(filled))]
+    target, column_vectors = _with_column_vectors(target, sample, settings)
+    pairs = [
+        _read_pairs(domain, source, target, column_names, memory)
+        for domain, source in zip(settings.sources, sources, strict=True)
+    ]
+    kinds = getattr(target.featurizer.vectorizer, "column_kinds_", None)
+    reference = reference_rows(rows, kinds)
     return PreparedData(
-        target=target,
-        sources=sources,
-        pairs=[
-            read_pairs(domain, source, target, column_names, memory)
-            for domain, source in zip(settings.sources, sources, strict=True)
-        ],
-        embeddings=resolve_embeddings(settings.label_embeddings),
-        feature_embeddings=columns if settings.embeds_columns else None,
-        n_neighbors=settings.n_neighbors,
-        memory=memory,
-        reference_rows=reference_rows(
-            rows, getattr(target.feature_map.vectorizer, "column_kinds_", None)
-        ),
+        target, sample, sources, pairs, column_vectors, reference, settings, memory
     )
 
 
-def _source_input(vectorizer: Any, kinds: Any, domain: Domain) -> tuple[Any, Any, Any]:
+def is_empty(domain: PreparedDomain) -> np.ndarray:
+    """Return the mask of the texts with no word, unless all are so."""
+    only_texts = all(block.has_unit_rows for block in domain.featurizer.blocks)
+    features, n_own = domain.features, domain.featurizer.n_own_dense
+    has_value = (np.diff(features.sparse.indptr) > 0) | features.dense[:, :n_own].any(
+        axis=1
+    )
+    return ~has_value & (only_texts and bool(has_value.any()))
+
+
+def _with_column_vectors(
+    target: PreparedDomain, sample: np.ndarray, settings: Settings
+) -> tuple[PreparedDomain, ColumnVectors | None]:
+    """Place the columns in label space, and give texts their mean word vector."""
+    if settings.feature_embeddings is None or not settings.embeds_columns:
+        return target, None
+    features = target.features
+    found = embed_columns(
+        features[sample],
+        target.featurizer,
+        target.column_names,
+        resolve_embeddings(settings.label_embeddings),
+        settings.feature_embeddings,
+    )
+    if found is None or not found.are_words:
+        return target, found
+    mean_vector = found.mean_vector(features[sample])
+    dense = np.hstack([features.dense, mean_vector(features)], dtype=np.float32)
+    featurizer = replace(target.featurizer, word_vectors=mean_vector)
+    features = Features(features.sparse, dense)
+    return replace(target, featurizer=featurizer, features=features), found
+
+
+def _source_input(settings: Settings, domain: Domain) -> tuple[Any, Any, Any]:
     """Return a source's checked rows, the vectorizer that applies, and their names."""
+    vectorizer, kinds = settings.vectorizer, settings.column_kinds
     if domain.vectorizer is not None:
         vectorizer = domain.vectorizer
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
@@ -121,3 +220,33 @@ def _source_input(vectorizer: Any, kinds: Any, domain: Domain) -> tuple[Any, Any
         return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)
     return rows, vectorizer, None
+
+
+def _read_pairs(
+    domain: Domain,
+    source: PreparedDomain,
+    target: PreparedDomain,
+    column_names: Any,
+    memory: Any,
+) -> tuple[Features, Features] | None:
+    """Read each side of a source's pairs with the steps of its own domain."""
+    if domain.pairs is None:
+        return None
+    theirs, ours = domain.pairs
+    kept = sample_rows(ours.X.shape[0], MAX_PAIRS)
+
+    def read(side: Domain, name: str, names: Any, own: PreparedDomain) -> Features:
+        steps = own.featurizer
+        rows = side.X if steps.vectorizer is None else domain_rows(side, names)
+        try:
+            parts = steps.vectorize(
+                fill_gaps(rows, steps.vectorizer, own.matrix), memory
+            )
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} cannot be read: {error}") from error
+        return steps.scale_compactly([part[kept] for part in parts])
+
+    return (
+        read(theirs, SOURCE_SIDE, domain.feature_names, source),
+        read(ours, TARGET_SIDE, column_names, target),
+    )

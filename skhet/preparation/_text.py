@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import count, repeat
+from itertools import count, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ SHORT_TEXT_WORDS = 50
 _PRUNING_MIN_ROWS, _PRUNING_MIN_WORDS = 100, 50_000
 # Candidate n-grams come from this many characters, which bounds the memory.
 _MAX_CANDIDATE_CHARACTERS = 2_000_000
+_MAX_PAIRED_CHARACTERS = 500
+_PIECE = re.compile(r"\w+|[^\w\s]")
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 # Also kana, Thai, Lao, Tibetan, Burmese and Khmer.
@@ -134,6 +136,32 @@ def vectorize_texts(
         counts = token_counts @ _count(terms, vocabulary.positions)
         matrices.append(_tfidf(counts, vocabulary.idf))
     return matrices
+
+
+def fit_word_pairs(texts: Sequence[str]) -> Vocabulary:
+    """Return the words, punctuation marks and pairs of them that recur in `texts`.
+
+    Sentiment and spam show in these. Only the start of a long text is read.
+    """
+    counts, terms = _count_all(map(_word_pairs, texts))
+    counts.sum_duplicates()
+    frequencies = np.bincount(counts.indices, minlength=len(terms))
+    recurring = np.flatnonzero(frequencies > 1)
+    kept = recurring[np.argsort(-frequencies[recurring], kind="stable")[:MAX_TERMS]]
+    idf = 1 + np.log((1 + len(texts)) / (1 + frequencies[kept]))
+    return Vocabulary(None, _numbered(terms[i] for i in kept), idf.astype(np.float32))
+
+
+def vectorize_word_pairs(
+    texts: Sequence[str], vocabulary: Vocabulary
+) -> sparse.csr_matrix:
+    """Return the tf-idf matrix of `texts` in what `fit_word_pairs` returned."""
+    return _tfidf(_count(map(_word_pairs, texts), vocabulary.positions), vocabulary.idf)
+
+
+def _word_pairs(text: str) -> list[str]:
+    pieces = _PIECE.findall(normal_form(text[:_MAX_PAIRED_CHARACTERS]))
+    return [*pieces, *map(" ".join, pairwise(["", *pieces]))] if pieces else []
 
 
 def _numbered(terms: Iterable[str]) -> dict[str, int]:

@@ -173,7 +173,7 @@ def test_coverage_goes_to_the_clusters_that_have_no_label():
 
 
 def test_coverage_reaches_rows_outside_the_graph(blobs, few, monkeypatch):
-    monkeypatch.setattr("skhet.preparation._fitting.MAX_SAMPLE_ROWS", 40)
+    monkeypatch.setattr("skhet._constants.MAX_SAMPLE_ROWS", 40)
     monkeypatch.setattr("skhet.active.strategies._coverage._MAX_CANDIDATES", 40)
     learner = ProactiveLearner(random_state=0).fit(blobs[0], few)
     assert len(set(learner.query(n_instances=70)[0]) & {*learner.pool_indices_}) == 70

@@ -4,8 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs, make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
@@ -14,9 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from skhet import HeteroEmbeddingClassifier
-from skhet.embedding._one_vs_rest import fit_one_vs_rest
 from skhet.model_selection import mask_labels
-from skhet.preparation._design import Design
 
 
 def classifier(**parameters):
@@ -26,16 +22,6 @@ def classifier(**parameters):
 @pytest.fixture(scope="module")
 def digits():
     return load_digits(return_X_y=True)
-
-
-def test_the_linear_start_is_linear_svc(blobs):
-    X = (blobs.X - blobs.X.mean(axis=0)).astype(np.float32) / 10
-    design = Design(sparse.csr_matrix((len(X), 0), dtype="f4"), np.zeros(0, "f4"), X)
-    coef, _ = fit_one_vs_rest(
-        design, np.eye(3)[blobs.codes], np.ones(len(X)), 0.5, fit_intercept=False
-    )
-    expected = LinearSVC(C=1, fit_intercept=False).fit(X, blobs.codes).coef_
-    assert_allclose(coef.T, expected, atol=0.03)
 
 
 def test_every_label_gives_as_much_as_a_stock_model(digits):
@@ -185,7 +171,7 @@ def test_rows_of_no_class_score_below_ordinary_ones(digits):
 
 
 def test_guesses_from_some_of_the_labels_do_not_outvote_them_all(monkeypatch, digits):
-    monkeypatch.setattr("skhet.evidence._context._MAX_LABELLED", 20)
+    monkeypatch.setattr("skhet._constants.MAX_KERNEL_ROWS", 20)
     X, y = digits
     is_known = np.arange(len(y)) % 3 == 0
     with_pool = classifier().fit(X, np.where(is_known, y, None))

@@ -4,87 +4,97 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 
-from skhet.embedding._loss import Task, anchor_penalty, joint_loss, relu_joint_loss
-from skhet.embedding._solver import Settings, minimise
+from skhet._constants import SMOOTHING
+from skhet.embedding._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
+from skhet.embedding._solver import Parameter, Settings, minimise
 
 MARGIN = 0.7
+LOSSES = [hinge_rank_loss, smoothed_rank_loss]
 
 
-@pytest.fixture
-def problem():
+def problem(are_tags=False):
     rng = np.random.default_rng(0)
-    tasks = [
-        Task(
-            rng.normal(size=(n_rows, n_features)),
-            rng.integers(n_classes, size=n_rows),
+    batches = [
+        Batch(
+            rng.normal(size=(n_rows, n_features)) / 3,
+            np.eye(n_classes)[rng.integers(n_classes, size=n_rows)],
             np.full(n_rows, 1 / n_rows),
-            rng.normal(size=(n_classes, 5)),
+            rng.normal(size=(n_classes, 5)) / 2,
+            are_tags,
         )
         for n_rows, n_features, n_classes in [(7, 3, 2), (11, 6, 4)]
     ]
-    return [rng.normal(size=shape) for shape in [(3, 4), (6, 4), (4, 5)]], tasks
+    return [rng.normal(size=shape) for shape in [(3, 4), (6, 4), (4, 5)]], batches
 
 
-def test_loss_is_equation_1(problem):
-    parameters, tasks = problem
-    *projections, W_f = parameters
-    expected = 0
-    for W, (X, codes, _, Y) in zip(projections, tasks, strict=True):
-        for x, code in zip(X, codes, strict=True):
-            for other in set(range(len(Y))) - {code}:
-                term = MARGIN - x @ W @ W_f @ Y[code] + x @ W @ W_f @ Y[other]
-                expected += max(0, term) / len(X)
-    assert joint_loss(parameters, tasks, MARGIN)[0] == pytest.approx(expected)
+def violations():
+    """Yield each row's weight, and the terms inside Eq. 1's hinge."""
+    (*projections, W_f), batches = problem()
+    for W, (X, proba, _, Y, _) in zip(projections, batches, strict=True):
+        for x, code in zip(X, proba.argmax(axis=1), strict=True):
+            scores = x @ W @ W_f @ Y.T
+            yield 1 / len(X), MARGIN - scores[code] + np.delete(scores, code)
 
 
-@pytest.mark.parametrize("index", range(3))
-@pytest.mark.parametrize("part", ["loss", "relu", "penalty"])
-def test_gradient_matches_finite_differences(problem, index, part):
-    parameters, tasks = problem
+def test_the_hinge_loss_is_equation_1():
+    expected = sum(weight * terms.clip(0).sum() for weight, terms in violations())
+    found, _ = joint_loss(*problem(), hinge_rank_loss, MARGIN, n_linear=4)
+    assert found == pytest.approx(expected)
 
-    def evaluate(matrices):
-        if part == "loss":
-            return joint_loss(matrices, tasks, MARGIN)
-        if part == "relu":
-            return relu_joint_loss(matrices, tasks, MARGIN)
-        return anchor_penalty(matrices, [p / 3 for p in parameters], [1, 2, 3])
 
-    def value(flat):
+def test_the_smoothed_loss_is_equation_1_with_a_soft_maximum():
+    expected = sum(
+        weight * np.log1p(np.exp(terms / SMOOTHING).sum())
+        for weight, terms in violations()
+    )
+    found, _ = joint_loss(*problem(), smoothed_rank_loss, MARGIN, n_linear=4)
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("are_tags", [False, True])
+@pytest.mark.parametrize("n_linear", [1, 4])
+def test_gradient_matches_finite_differences(loss, are_tags, n_linear):
+    parameters, batches = problem(are_tags)
+    _, gradients = joint_loss(parameters, batches, loss, MARGIN, n_linear)
+
+    def value(flat, index):
         matrices = list(parameters)
         matrices[index] = flat.reshape(parameters[index].shape)
-        return evaluate(matrices)[0]
+        return joint_loss(matrices, batches, loss, MARGIN, n_linear)[0]
 
-    numeric = approx_fprime(parameters[index].ravel(), value, 1e-7)
-    assert_allclose(evaluate(parameters)[1][index].ravel(), numeric, atol=1e-4)
+    for index, gradient in enumerate(gradients):
+        numeric = approx_fprime(parameters[index].ravel(), value, 1e-7, index)
+        assert_allclose(gradient.ravel(), numeric, atol=1e-4)
 
 
+@pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
-def test_weights_equal_repeated_rows(problem, container):
-    parameters, (first, (X, codes, _, Y)) = problem
+def test_weights_equal_repeated_rows(loss, container):
+    parameters, (first, (X, proba, _, Y, _)) = problem()
     counts = np.arange(len(X)) % 4
     rows = np.repeat(np.arange(len(X)), counts)
-    weighted = Task(container(X), codes, counts / counts.sum(), Y)
-    repeated = Task(X[rows], codes[rows], np.full(len(rows), 1 / len(rows)), Y)
-    loss, gradients = joint_loss(parameters, [first, weighted], MARGIN)
-    expected_loss, expected = joint_loss(parameters, [first, repeated], MARGIN)
-    assert loss == pytest.approx(expected_loss)
+    weighted = Batch(container(X), proba, counts / counts.sum(), Y, False)
+    repeated = Batch(X[rows], proba[rows], np.full(len(rows), 1 / len(rows)), Y, False)
+    (total, gradients), (expected_total, expected) = (
+        joint_loss(parameters, [first, batch], loss, MARGIN, 2)
+        for batch in (weighted, repeated)
+    )
+    assert total == pytest.approx(expected_total)
     for gradient, other in zip(gradients, expected, strict=True):
         assert_allclose(gradient, other, atol=1e-12)
 
 
 def test_solver_finds_a_known_minimum():
-    # Two rows at +1 and -1 lose max(0, 1 - w) each, plus alpha / 2 * w**2 / 2.
-    task = Task(
-        np.array([[1.0], [-1.0]]), np.arange(2), np.ones(2), np.array([[0.5], [-0.5]])
-    )
-    anchors = [np.zeros((1, 1)), np.ones((1, 1))]
+    # Two rows at +1 and -1 lose max(0, 1 - w) each, plus 4 * w**2 / 2.
+    signs = np.array([[1.0], [-1.0]])
     solution = minimise(
-        [task],
-        anchors,
-        anchors,
+        lambda matrices, batches: joint_loss(matrices, batches, hinge_rank_loss, 1, 1),
+        [Batch(signs, np.eye(2), np.ones(2), signs / 2, False)],
+        [Parameter(np.zeros((1, 1)), 4.0, 1.0), Parameter(np.ones((1, 1)), 0.0, 0.0)],
         Settings(1.0, 8.0, 0.5, 256, 200, 1e-3, 0),
-        shared_freedom=0,
-        random_state=np.random.RandomState(0),
+        None,
+        np.random.RandomState(0),
     )
     assert solution.converged
-    assert solution.parameters[0].item() == pytest.approx(0.25, abs=0.01)
+    assert solution.matrices[0].item() == pytest.approx(0.25, abs=0.01)

@@ -7,7 +7,6 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.optimize import check_grad
 from sklearn.datasets import make_multilabel_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -17,8 +16,6 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils import Bunch
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.embedding._loss import hinge_rank_loss
-from skhet.evidence._tag_combiner import penalised_tag_loss
 from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold
 from skhet.plotting import ProjectionDisplay
@@ -276,14 +273,3 @@ def test_each_tag_is_explained_by_its_own_word(fitted):
 def test_the_learner_asks_for_tags():
     learner = ProactiveLearner(classifier(), budget=20, simulate=True, random_state=0)
     assert f1(learner.fit(TRAIN.X, TRAIN.lists)) > 0.9
-
-
-def test_the_gradients():
-    rng = np.random.RandomState(0)
-    terms, tags, weights = rng.randn(3, 8, 4), rng.rand(8, 4) < 0.3, rng.rand(8)
-    for function, start in [
-        (lambda p: penalised_tag_loss(p, terms, tags, weights), rng.randn(4)),
-        (lambda s: hinge_rank_loss(s.reshape(8, 4), tags, weights, 0.5), rng.randn(32)),
-    ]:
-        value, slope = (lambda p, f=function, i=i: np.ravel(f(p)[i]) for i in (0, 1))
-        assert check_grad(lambda p, value=value: value(p)[0], slope, start) < 1e-4

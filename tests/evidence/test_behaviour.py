@@ -208,7 +208,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows(text_classifier, corpus)
 
 
 def test_labels_outside_the_graphs_sample_count(text_classifier, corpus, monkeypatch):
-    monkeypatch.setattr(_fitting, "MAX_SAMPLE_ROWS", 90)
+    monkeypatch.setattr("skhet._constants.MAX_SAMPLE_ROWS", 90)
     outside = np.setdiff1d(np.arange(150), _fitting.sample_rows(150))
     labels = np.full(150, None)
     labels[outside] = mask_labels(corpus.y[outside], 3, random_state=0)

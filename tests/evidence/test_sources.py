@@ -12,10 +12,10 @@ from sklearn.model_selection import cross_val_score
 
 from benchmarks.transfer.sources import misnamed, shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.evidence._source_base import gaussian_slope
-from skhet.evidence._source_columns import in_other_units
+from skhet.evidence._links import in_other_units
 from skhet.evidence._source_tests import correlation, is_contradicted, skill
-from skhet.evidence._weighting import fit_weights, spread
+from skhet.evidence._sources import gaussian_slope
+from skhet.evidence._votes import spread
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 
 CODES = np.arange(240) % 3
@@ -229,19 +229,8 @@ def test_the_gaussian_slope_is_calibrated():
     scores -= scores.mean(axis=1, keepdims=True)
     slope = gaussian_slope(correlation(scores, truth)[0], 4)
     # With unit noise, the scores themselves are the true logits.
-    found = softmax(slope * scores / spread(scores), axis=1)
+    found = softmax(slope * scores / spread(scores, False), axis=1)
     assert_allclose(found, softmax(scores, axis=1), atol=0.03)
-
-
-def test_the_labels_choose_among_default_weights():
-    rng, truth = np.random.default_rng(0), np.eye(3)[CODES[:60]]
-    scores = rng.normal(size=(2, 60, 3)) + np.array([0.3, 3])[:, None, None] * truth
-    choices = np.array([[1, 0.01], [1, 1]])
-    found = [
-        fit_weights(own, CODES[:60], np.ones(60), choices, np.zeros(3))[0][1]
-        for own in (scores, scores[::-1])
-    ]
-    assert found[0] > 0.5 > 0.05 > found[1]
 
 
 def test_a_source_may_have_a_tag_that_none_of_its_rows_has():

@@ -1,7 +1,7 @@
-"""All that is needed to open format 1, which skhet 0.1.0 wrote.
+"""From format 1, which skhet 0.1.0 wrote, to format 2.
 
 Format 1 names classes and functions by their private modules, and its state follows
-the private attributes of that release. Nothing here runs for a newer file.
+the private attributes of that release.
 """
 
 import importlib
@@ -34,14 +34,6 @@ def _alias(old: str, new: str) -> ModuleType:
     module = ModuleType(old)
     vars(module)["__getattr__"] = member
     return module
-
-
-def migrate(state: State, cls: type) -> State:
-    """Return the format 1 `state` of an instance of `cls` as format 2."""
-    for base in cls.__mro__:
-        if base.__module__.startswith("skhet") and base.__name__ in _MIGRATIONS:
-            return _MIGRATIONS[base.__name__](state)
-    return state
 
 
 def _classifier(state: State) -> State:
@@ -144,7 +136,7 @@ def _learner(state: State) -> State:
 
 
 # The state of the classes that are not listed is the same in both formats.
-_MIGRATIONS: dict[str, Callable[[State], State]] = {
+MIGRATIONS: dict[str, Callable[[State], State]] = {
     "HeteroEmbeddingClassifier": _classifier,
     "ProactiveLearner": _learner,
 }

@@ -1,0 +1,1 @@
+"""Fitting the gate, and what each mechanism under it earns."""

@@ -1,0 +1,129 @@
+"""Episodes: a draw of labels, and the experts' scores of the hidden rows."""
+
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+import skhet
+from benchmarks.common.datasets import cache_path
+from benchmarks.common.protocol import draw_naturally
+from benchmarks.gate._problems import PROBLEMS
+from skhet._exceptions import NoEvidenceError
+from skhet.embedding._label_space import read_label_space
+from skhet.embedding._protocol import Pool
+from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
+from skhet.evidence._opinions import Opinions, ask
+from skhet.evidence._task import Task
+from skhet.evidence._weighing import expert_terms
+from skhet.model_selection import mask_labels
+
+# Labels a class, how they are drawn, and the evidence that is left out.
+DRAWS = [
+    (0, "natural", None),
+    (0, "natural", "names"),
+    (1, "natural", None),
+    (1, "random", None),
+    (2, "natural", None),
+    (2, "equal", None),
+    (2, "natural", "neighbors"),
+    (3, "natural", None),
+    (3, "natural", None),
+    (4, "natural", "names"),
+    (5, "equal", None),
+    (8, "natural", None),
+    (8, "natural", None),
+    (12, "natural", None),
+    (15, "equal", "names"),
+    (20, "natural", "neighbors"),
+    (35, "natural", None),
+    (100, "natural", None),
+    (1000, "natural", "neighbors"),
+]
+# Of the rows. The others are needed to score on.
+_MAX_LABELLED_SHARE = 0.7
+_MAX_SCORED_CELLS, _MAX_SCORED_ROWS = 6000, 300
+
+
+@dataclass(frozen=True)
+class Episode:
+    problem: str
+    n_per_class: int
+    kinds: list
+    terms: dict
+    opinions: Opinions  # whose scores are those of the hidden rows
+    truth: np.ndarray
+
+
+def draw(y, n_per_class, way, seed):
+    """Return `y` with all but the drawn labels hidden."""
+    n_classes = y.shape[1] if y.ndim == 2 else len(set(y))
+    n_per_class = min(n_per_class, int(_MAX_LABELLED_SHARE * len(y) / n_classes))
+    if y.ndim == 1 and way == "natural":
+        return draw_naturally(y, n_per_class, seed)
+    if y.ndim == 1 and way == "equal":
+        return mask_labels(y, n_per_class, random_state=seed)
+    shown = np.random.RandomState(seed).permutation(len(y)) < n_per_class * n_classes
+    return np.where(shown[:, None], y, -1) if y.ndim == 2 else np.where(shown, y, None)
+
+
+def prepared(name, quick):
+    classifier, data = PROBLEMS[name](quick)
+    return classifier, data.y, Pool.prepare(classifier, data.X)._data
+
+
+def play(name, quick):
+    """Return the problem's episodes."""
+    episodes = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", skhet.SkhetWarning)
+        classifier, y, data = prepared(name, quick)
+        is_named = classifier.classes is not None
+        for seed, (k, way, without) in enumerate(
+            DRAWS[:: 4 if quick else 1], start=100
+        ):
+            if not is_named and (k == 0 or way == "random"):
+                continue
+            labels = read_label_space(classifier, draw(y, k, way, seed), len(y))
+            kinds = WhereAvailable(kind for kind in EVIDENCE_KINDS if kind != without)
+            task = Task(data, labels, wants_graph="neighbors" in kinds)
+            try:
+                experts, _ = gather_experts(task, kinds)
+            except NoEvidenceError:
+                continue
+            if task.counts.all() or any(expert.is_zero_shot for expert in experts):
+                episodes.append(_episode(name, k, task, experts, y))
+    return episodes
+
+
+def _episode(name, n_per_class, task, experts, y):
+    opinions = ask(task, experts, task.rows)
+    n_scored = min(_MAX_SCORED_ROWS, max(100, _MAX_SCORED_CELLS // task.n_classes))
+    rows = np.random.RandomState(n_per_class).permutation(task.pool)[:n_scored]
+    truth = y[task.positions[rows]]
+    if truth.ndim == 1:
+        truth = truth[:, None] == task.labels.target.classes
+    return Episode(
+        name,
+        n_per_class,
+        [expert.kinds for expert in experts],
+        expert_terms(task, experts, opinions),
+        replace(opinions, scores=opinions.scores[:, rows]),
+        truth.astype(np.float32),
+    )
+
+
+def episodes_of(name, quick):
+    """Return the problem's episodes, from the disk if this code has played them."""
+    if quick:
+        return play(name, quick)
+    package = Path(skhet.__file__).parent
+    code = [*package.glob("[pe][rv]*/*.py"), package / "_constants.py", Path(__file__)]
+    version = joblib.hash([name, [path.read_bytes() for path in sorted(code)]])
+    path = cache_path("episodes") / version
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        joblib.dump(play(name, quick), path)
+    return joblib.load(path)

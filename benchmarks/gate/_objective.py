@@ -1,0 +1,137 @@
+"""The gate's log loss on the hidden labels of many episodes, and its minimum."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import entr
+
+from skhet.evidence._gate import HEADS, log_loss, probabilities
+
+# The penalties on half the squared coefficients, against a loss that is summed over the
+# episodes. Those of one kind are held tighter, so that what all experts share does most
+# of the work, and a kind that the gate has never seen is judged well.
+SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 2.0, 3.0, 1.0
+# Where the penalty pulls: an expert counts in proportion to the trust that it claims.
+_PRIOR = {"trust": [1.0, 0.5]}
+
+
+class Objective:
+    """The coefficients are a matrix with a row for each term and a column a head."""
+
+    def __init__(self, episodes):
+        self.episodes = episodes
+        self.names = sorted({name for e in episodes for name in e.terms})
+        places = {name: i for i, name in enumerate(self.names)}
+        blocks = []
+        for episode in episodes:
+            block = np.zeros((len(episode.kinds), len(places)))
+            for name, values in episode.terms.items():
+                block[:, places[name]] = values
+            blocks.append(sparse.csr_matrix(block))
+        self.terms = sparse.vstack(blocks, format="csr")
+        sizes = [len(episode.kinds) for episode in episodes]
+        self.starts = np.cumsum([0, *sizes])
+        self.owners = np.repeat(np.arange(len(sizes)), sizes)
+        self.are_tags = np.concatenate([episode.terms["tags"] for episode in episodes])
+        self.worths = [_worth(episode) for episode in episodes]
+
+        self.prior = _as_matrix(_PRIOR, self.names)
+        is_kind = np.array([":" in name for name in self.names])
+        is_constant = np.array([name.endswith("constant") for name in self.names])
+        self.is_free = np.ones((len(places), len(HEADS)), dtype=bool)
+        # A kind's own coefficients for the task bear on its weight alone.
+        self.is_free[is_kind & ~is_constant, 1:] = False
+        penalties = np.where(is_kind, KIND_PENALTY, SHARED_PENALTY)
+        self.penalties = np.where(is_constant, KIND_CONSTANT_PENALTY, penalties)[
+            :, None
+        ]
+        self.penalties[self.prior.any(axis=1)] = 30.0
+
+    def __call__(self, coef):
+        """Return the penalised loss, and its gradient."""
+        outputs, starts, owners = self.terms @ coef, self.starts[:-1], self.owners
+        outputs[:, 4] *= self.are_tags
+        shares = np.exp(
+            outputs[:, 0] - np.maximum.reduceat(outputs[:, 0], starts)[owners]
+        )
+        shares /= np.add.reduceat(shares, starts)[owners]
+        means = np.add.reduceat(shares[:, None] * outputs, starts)
+        weights = np.exp(means[owners, 1]) * shares
+        kept = weights * outputs[:, 2]
+
+        total, by_mean = 0.0, np.zeros_like(means)
+        by_weight, by_kept = np.zeros((2, len(weights)))
+        for i, (episode, worth) in enumerate(
+            zip(self.episodes, self.worths, strict=True)
+        ):
+            own, opinions = slice(*self.starts[i : i + 2]), episode.opinions
+            flat = opinions.scores.reshape(len(episode.kinds), -1)
+            biases = (
+                kept[own] @ opinions.means
+                + (1 + means[i, 3]) * opinions.prior
+                + means[i, 4]
+            )
+            logits = (weights[own].astype("f4") @ flat).reshape(
+                episode.truth.shape
+            ) + biases.astype("f4")
+            total += worth * log_loss(logits, episode.truth, opinions.are_tags).sum(
+                dtype=float
+            )
+            residuals = probabilities(logits, opinions.are_tags) - episode.truth
+            by_bias = worth * residuals.sum(axis=0, dtype=float)
+            by_weight[own] = worth * (flat @ residuals.ravel())
+            by_kept[own] = opinions.means @ by_bias
+            by_mean[i, 3:] = by_bias @ opinions.prior, by_bias.sum()
+
+        by_weight += by_kept * outputs[:, 2]
+        by_mean[:, 1] = np.add.reduceat(by_weight * weights, starts)
+        gradient = shares[:, None] * by_mean[owners]
+        gradient[:, 2] = by_kept * weights
+        gradient[:, 4] *= self.are_tags
+        by_share = by_weight * weights + shares * (by_mean[owners] * outputs).sum(
+            axis=1
+        )
+        gradient[:, 0] = by_share - shares * np.add.reduceat(by_share, starts)[owners]
+        pull = self.penalties * (coef - self.prior)
+        return total + np.vdot(pull, coef - self.prior) / 2, (
+            self.terms.T @ gradient + pull
+        ) * self.is_free
+
+
+def _as_matrix(gate, names):
+    coef = np.zeros((len(names), len(HEADS)))
+    for row, name in zip(coef, names, strict=True):
+        row[: len(gate.get(name, []))] = gate.get(name, [])
+    return coef
+
+
+def _worth(episode):
+    """Return the factor under which each episode's loss counts about alike."""
+    shares = episode.truth.mean(axis=0)
+    entropy = entr(shares).sum() + episode.opinions.are_tags * entr(1 - shares).sum()
+    # A problem has one episode with no label, and many with some.
+    return (3 if episode.n_per_class == 0 else 1) / (
+        len(episode.truth) * max(entropy, 0.5)
+    )
+
+
+def fit_gate(episodes, start=None, n_steps=100):
+    """Return the gate: the coefficients of each term, without trailing zeros."""
+    objective = Objective(episodes)
+    free, coef = objective.is_free, _as_matrix(start or _PRIOR, objective.names)
+    # Steps in proportion to each term's size take far fewer iterations.
+    sizes = np.asarray(objective.terms.power(2).sum(axis=0)).T / 100
+    scales = np.broadcast_to((sizes + objective.penalties) ** -0.5, coef.shape)[free]
+
+    def loss(values):
+        coef[free] = values * scales
+        total, gradient = objective(coef)
+        return total, gradient[free] * scales
+
+    options = {"maxiter": n_steps, "maxcor": 30}
+    result = minimize(
+        loss, coef[free] / scales, jac=True, method="L-BFGS-B", options=options
+    )
+    coef[free] = result.x * scales
+    rows = (np.trim_zeros((row.round(3) + 0.0).tolist(), "b") for row in coef)
+    return {name: row for name, row in zip(objective.names, rows, strict=True) if row}

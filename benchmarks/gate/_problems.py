@@ -1,0 +1,166 @@
+"""The problems that the gate is fitted on. Only their training rows are read."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_circles, make_moons
+from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.utils import Bunch
+
+from benchmarks.accuracy._tasks import TASKS
+from benchmarks.common import catalog, datasets
+from benchmarks.common.encoder import MINILM, MULTILINGUAL, encoder
+from benchmarks.transfer import _tasks, sources
+from skhet import Domain, HeteroEmbeddingClassifier
+
+_MAX_ROWS = 3000
+_SITES = ["Cleveland", "Hungary", "Switzerland", "VA Long Beach"]
+
+
+def _fewer(X, y):
+    rows = np.sort(np.random.RandomState(0).permutation(len(y))[:_MAX_ROWS])
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows]
+
+
+def shortened(problem, quick):
+    classifier, data = problem(quick)
+    X, y = _fewer(data.X, data.y)
+    if (source := classifier.source) is not None and len(source.y) > _MAX_ROWS:
+        classifier.set_params(source=Domain(*_fewer(source.X, np.asarray(source.y))))
+    return classifier.set_params(memory=None), Bunch(X=X, y=y)
+
+
+def panel_task(name, quick):
+    data = TASKS[name].load(0, quick)
+    return TASKS[name].classifier(data, quick), data
+
+
+def curves(make, quick):
+    X, y = make(600, noise=0.07, random_state=0)
+    return HeteroEmbeddingClassifier(), Bunch(X=X, y=y)
+
+
+def with_useless_text(name, quick):
+    classifier, data = catalog.table(name, quick)
+    notes = np.resize(datasets.load_texts("texts/product-titles").X, len(data.y))
+    return classifier, Bunch(X=data.X.assign(note=notes), y=data.y)
+
+
+def with_useless_columns(name, quick):
+    classifier, data = catalog.texts(f"texts/{name}", None, quick)
+    random, n_rows = np.random.RandomState(0), len(data.y)
+    table = pd.DataFrame(random.normal(size=(n_rows, 3)), columns=[*"abc"])
+    table = table.assign(text=data.X, shop=random.choice([*"uvwxyz"], n_rows))
+    return classifier, Bunch(X=table, y=data.y)
+
+
+def hospitals(source, target, quick):
+    X, y, data = _tasks.hospitals(source, target, 0)
+    return HeteroEmbeddingClassifier(source=Domain(X, y), classes=np.unique(y)), data
+
+
+def _tagged(texts, tags, model, quick):
+    binarizer = MultiLabelBinarizer()
+    y, terms = binarizer.fit_transform(tags), datasets.label_terms()
+    classifier = HeteroEmbeddingClassifier(
+        classes=binarizer.classes_,
+        label_terms={tag: terms[tag] for tag in binarizer.classes_ if tag in terms},
+        encoder=model and encoder(model, quick),
+    )
+    return classifier, Bunch(X=np.array(texts, dtype=object), y=y)
+
+
+def tags(name, model, quick):
+    frame = datasets.read_frame(name)[:: 7 if quick else 1]
+    return _tagged(frame["text"], frame["labels"], model, quick)
+
+
+def joined_texts(name, quick):
+    """Rows of one to three texts, tagged with the class of each."""
+    data, random = datasets.load_texts(name, quick), np.random.RandomState(0)
+    groups = [random.randint(len(data.y), size=1 + i % 3) for i in range(1200)]
+    texts = [" ".join(data.X[rows]) for rows in groups]
+    return _tagged(texts, [set(data.y[rows]) for rows in groups], None, quick)
+
+
+def classes_as_tags(problem, quick):
+    classifier, data = problem(quick)
+    classes = np.unique(data.y)
+    y = (data.y[:, None] == classes).astype(int)
+    return classifier.set_params(classes=classes), Bunch(X=data.X, y=y)
+
+
+_PANEL = [
+    "masakhanews-fra",
+    "masakhanews-hau",
+    "gnad",
+    "r8",
+    "20news",
+    "banking77",
+    "banking77+encoder",
+    "clinc150",
+    "clinc150+encoder",
+    "tweet-emotion+encoder",
+    "sib200-spa",
+    "sib200-spa+encoder",
+    "airline-tweets",
+    "heart-disease",
+    "iris",
+    "wine",
+    "breast-cancer",
+    "amazon",
+    "digits",
+    "rare-digit",
+    "across-clusters",
+]
+_PROBLEMS = {
+    **catalog.TABLE_PROBLEMS,
+    **catalog.ENCODED_PROBLEMS,
+    **catalog.WORD_PROBLEMS,
+    **catalog.SOURCE_PROBLEMS,
+    **{name: partial(panel_task, name) for name in _PANEL},
+    "hwu64+encoder": partial(catalog.texts, "hwu64", MINILM),
+    "rings": partial(curves, partial(make_circles, factor=0.5)),
+    "moons": partial(curves, make_moons),
+    # Encoders that do not know the language.
+    "masakhanews-som+encoder": partial(catalog.texts, "masakhanews-som", MULTILINGUAL),
+    "sib200-arb+English": partial(catalog.texts, "sib200-arb", MINILM),
+    "sib200-spa+English": partial(catalog.texts, "sib200-spa", MINILM),
+    **{
+        f"{n} with a useless text": partial(with_useless_text, n)
+        for n in ["glass", "ecoli", "pima", "penguins"]
+    },
+    **{
+        f"{n} with useless columns": partial(with_useless_columns, n)
+        for n in ["ag-news", "product-titles", "uci-yelp"]
+    },
+    **{
+        f"{n}-a from {n}-b": partial(catalog.table_pair, f"{n}-b", f"{n}-a")
+        for n in catalog.PAIRS
+    },
+    "uci-imdb from uci-yelp": partial(catalog.text_pair, "uci-yelp", "uci-imdb", None),
+    "sst2+encoder from sst5": partial(catalog.text_pair, "sst5", "sst2", MINILM),
+    **{
+        f"heart-disease in {target} from {source}": partial(hospitals, source, target)
+        for source, target in zip(_SITES, np.roll(_SITES, 1), strict=True)
+    },
+    "two-sites": partial(sources.other_units, 0),
+    "webcam": partial(sources.webcam, 0),
+    "sib200-zho from English": partial(sources.sentences, "sib200-zho", 0),
+    "reuters from pairs": partial(sources.reuters, "fr", 0),
+    **{
+        f"{name}{'+encoder' * bool(model)}": partial(tags, name, model)
+        for name in ("nlupp-banking", "nlupp-hotels")
+        for model in (None, MINILM)
+    },
+    **{
+        f"{n} joined": partial(joined_texts, n)
+        for n in ["hwu64", "clinc150", "texts/product-titles"]
+    },
+    "yeast as tags": partial(classes_as_tags, catalog.TABLE_PROBLEMS["yeast"]),
+    "emotion+encoder as tags": partial(
+        classes_as_tags, catalog.ENCODED_PROBLEMS["emotion+encoder"]
+    ),
+}
+PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}

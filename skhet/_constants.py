@@ -1,0 +1,94 @@
+"""The numbers of the method that are set by hand, each with its reason.
+
+How much each expert counts is not among them: that is fitted, in evidence/gate.json.
+"""
+
+# Limits on cost. None of them switches a mechanism on or off.
+
+# Column statistics, LSA and the neighbour graph are fitted on at most this many rows.
+MAX_SAMPLE_ROWS = 20_000
+# A nonlinear kernel costs the cube of its labelled rows, and so do a source's pairs.
+MAX_KERNEL_ROWS = 2_000
+MAX_PAIRS = 3_000
+# Cross-validation stops after the fold that brings the held-out rows to this many.
+N_FOLDS = 5
+ENOUGH_HELD_OUT = 600
+# The network's rows: interpolated ones fill up to this many, at most so many a row.
+MAX_NETWORK_ROWS = 8_000
+INTERPOLATED_PER_ROW = 4
+
+# Features.
+
+# Numbers are soft-clipped at this many robust deviations, so that an outlier counts
+# as a large value and no more.
+CLIP_DEVIATIONS = 3.0
+# Columns whose ranges differ by less than the first ratio share their units, as pixels
+# do. From the second on they are standardised in full.
+SHARED_UNITS_RATIO, MIXED_UNITS_RATIO = 2.0, 5.0
+# The ranges of LSA or PCA of unit-length rows differ this many times more.
+UNIT_BALL_ALLOWANCE = 15.0
+# A one-hot column then separates two categories as far as two typical numbers lie.
+ONE_HOT_WEIGHT = 1.3
+# Before any label is seen, a text counts as much as this many numeric columns.
+WORDS_WORTH, EMBEDDING_WORTH = 200, 500
+# The length of a text's mean word vector, beside its LSA of length 1.
+WORD_VECTORS_LENGTH = 0.7
+
+# Diffusion over the graph, as (share that comes from the neighbours, steps). Features
+# travel further than scores, which are already sharp, and labels furthest.
+FEATURE_DIFFUSION = 0.85, 10
+SCORE_DIFFUSION = 0.65, 6
+LABEL_DIFFUSION = 0.95, 30
+# A link that only one of its two rows chose has this weight, which weakens hubs.
+ONE_WAY_LINK = 0.3
+
+# Experts. The ridge penalties are for rows of mean squared length 1.
+PENALTIES = {
+    "linear": 0.25,
+    "self-trained": 1.0,
+    "kernel": 0.05,
+    "diffused": 0.3,
+    "source": 1.5,
+    # The columns' correlations carry over less well than their class means.
+    "source columns": 30.0,
+    "pairs source": 0.5,
+    "pairs": 0.15,
+}
+# Self-training takes the surest share of a class's rows, and counts their mean as
+# this many labels.
+PROTOTYPE_SHARE, PROTOTYPE_WORTH = 0.2, 2.5
+# Most words are about no class, so their small similarities to a name are damped.
+NAME_SIMILARITY_POWER = 1.5
+# With no label of its own, a catch-all class such as "not oil" gets this share of the
+# rows, over the root of the number of other classes.
+CATCH_ALL_SHARE = 0.8
+
+# The gate.
+
+# Added to each class's count of labels before its logarithm is taken.
+PSEUDO_COUNT = 2.0
+# Before any label is seen, a row is expected to have this many tags.
+TAGS_PER_ROW = 1.5
+# The prior deviation of a task's own log weights and biases from the gate's.
+ADJUSTMENT_SPREAD = 0.35
+# Added to the logits of tags, as the F1 score is best at a threshold below a half.
+TAG_LEAN = 0.5
+
+# The network.
+
+# The first paper's M_C.
+USUAL_N_COMPONENTS = 320
+# The smoothed Eq. 1 divides the scores by this, so the default margin is half a logit.
+SMOOTHING = 0.2
+# At most this share of the ReLU layer carries the linear model.
+MAX_LINEAR_SHARE = 0.75
+# Times alpha: the ridge penalty of the linear model that training starts from, and the
+# pull back toward that start. Pseudo-labels are smooth already, so the pull is weak.
+ANCHOR_PENALTY, SMOOTHED_PENALTY = 0.01, 1e-3
+# The length of a unit's first steps on the smoothed loss, at a learning rate of 1.
+SMOOTHED_STEP = 1.7
+# The length of the word scores among the network's inputs, beside the others' of 1.
+WORD_SCORES_LENGTH = 0.6
+# A labelled row's target is this much the experts' opinion, so that the network does
+# not bend around a label that they take for noise.
+EXPERTS_SHARE_OF_LABEL = 0.6

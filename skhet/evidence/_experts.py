@@ -1,0 +1,236 @@
+"""The interface of every kind of evidence, and the experts that learn from labels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
+
+from skhet import _constants
+from skhet._constants import LABEL_DIFFUSION, PENALTIES
+from skhet.data._targets import rank_within_class
+from skhet.evidence._ridge import (
+    Kernel,
+    fit_kernel_ridge,
+    fit_ridge,
+    gaussian_kernel,
+    laplace_kernel,
+)
+from skhet.evidence._task import Labels, Task
+from skhet.preparation._features import Features, LinearMap
+from skhet.preparation._graph import diffuse
+from skhet.preparation._views import COLUMNS, View
+
+# From weighted means of the task's rows to a score for each class.
+Scorer = Callable[[sparse.csr_matrix], np.ndarray]
+
+NEIGHBORS = "neighbors"
+# The mean squared distance between two rows of a view.
+_TYPICAL_DISTANCE = 2.0
+
+
+@dataclass(frozen=True)
+class Expert:
+    """One way to score rows against the classes, in any units.
+
+    Attributes
+    ----------
+    kinds : tuple of str
+        What the gate knows it as. A kind that the gate has never seen is judged by its
+        held-out scores alone.
+    view : View
+        The space whose graph tells whether its scores are smooth.
+    fit : function
+        Learns from some of the labels, and returns the scorer.
+    key : str
+        Its entry in `evidence_weights_`, or "" if it is not reported.
+    is_zero_shot : bool
+        Whether it can find a class that has no label.
+    learns : bool
+        Whether `fit` reads the labels, so that they must be held out to judge it.
+    trust : float
+        What it claims before any label is seen; about 1 is strong.
+    support : float or None
+        The smoothness of the votes that it is made from, which shows if they suit X.
+    linear : LinearMap or None
+        Its scores as a function of the Features, if they are one. The network then
+        gets them right on rows unlike those of `fit`.
+    """
+
+    kinds: tuple[str, ...]
+    view: View
+    fit: Callable[[Labels], Scorer]
+    key: str = ""
+    is_zero_shot: bool = False
+    learns: bool = True
+    trust: float = 1.0
+    support: float | None = None
+    linear: LinearMap | None = None
+
+
+def learners(task: Task) -> Iterator[Expert]:
+    """Yield the experts that learn from the labelled rows of each view."""
+    for view in task.views:
+        dense, near = view.rows.dense, laplace_kernel(view.nearness)
+        # The kernel reads the LSA of words, so the linear model reads them alone.
+        rows = (
+            view.rows
+            if view.name == COLUMNS or not view.rows.n_sparse
+            else Features(view.rows.sparse, dense[:, :0])
+        )
+        yield Expert(("linear",), view, partial(fit_linear, rows, PENALTIES["linear"]))
+        yield Expert(("kernel",), view, partial(_kernel, dense, near))
+        if task.uses_graph:
+            yield Expert(("diffused",), view, partial(fit_diffused, view), NEIGHBORS)
+        if view.name != COLUMNS:
+            continue
+        yield Expert(("relevance",), view, partial(_relevance, dense))
+        if not task.are_tags:
+            yield Expert(("discriminant",), view, partial(_discriminant, dense))
+        if task.uses_graph and not task.are_tags:
+            yield Expert(("propagation",), view, partial(_propagation, view), NEIGHBORS)
+
+
+def regression_targets(labels: Labels) -> np.ndarray:
+    """Return the indicators, centred, over the root of each class's relative size.
+
+    Least squares would otherwise all but ignore a small class.
+    """
+    sizes = labels.weights @ labels.indicators
+    scaled = labels.indicators * np.sqrt(sizes.mean() / np.maximum(sizes, 1e-9))
+    return scaled - np.average(scaled, axis=0, weights=labels.weights)
+
+
+def by_row(score: Callable[[np.ndarray], np.ndarray]) -> Scorer:
+    """Return the scorer that averages what `score` gives for the task's rows."""
+
+    def scorer(mixing: sparse.csr_matrix) -> np.ndarray:
+        rows = np.unique(mixing.indices)
+        return mixing[:, rows] @ score(rows)
+
+    return scorer
+
+
+def fit_linear(rows: Features, penalty: float, labels: Labels) -> Scorer:
+    """Ridge regression on the columns."""
+    train = rows.mixed(labels.rows)
+    # Few labels use few of the words, and the others get no coefficient.
+    used = np.unique(train.sparse.indices)
+    train = Features(train.sparse[:, used], train.dense)
+    coef, intercept = fit_ridge(
+        train, regression_targets(labels), labels.weights, penalty
+    )
+    return by_row(
+        lambda i: Features(rows.sparse[i][:, used], rows.dense[i]) @ coef + intercept
+    )
+
+
+def _at_most(labels: Labels, n_rows: int) -> Labels:
+    """Take the labels from the classes in turn, until there are enough."""
+    if len(labels.weights) <= n_rows:
+        return labels
+    ranks = rank_within_class(labels.indicators.argmax(axis=1))
+    return labels.take(np.sort(np.argsort(ranks, kind="stable")[:n_rows]))
+
+
+def _kernel(points: np.ndarray, kernel: Kernel, labels: Labels) -> Scorer:
+    labels = _at_most(labels, _constants.MAX_KERNEL_ROWS)
+    targets, penalty = regression_targets(labels), PENALTIES["kernel"]
+    predict = fit_kernel_ridge(
+        kernel, labels.rows @ points, targets, labels.weights, penalty
+    )
+    return lambda mixing: predict(mixing @ points)
+
+
+def fit_diffused(view: View, labels: Labels) -> Scorer:
+    """Ridge with a Gaussian kernel, on features that are averaged over the graph."""
+    labels, points = _at_most(labels, _constants.MAX_KERNEL_ROWS), view.diffused
+    predict = fit_kernel_ridge(
+        gaussian_kernel(_TYPICAL_DISTANCE),
+        normalize(labels.rows @ points),
+        regression_targets(labels),
+        labels.weights,
+        PENALTIES["diffused"],
+    )
+    return by_row(lambda rows: predict(points[rows]))
+
+
+def _propagation(view: View, labels: Labels) -> Scorer:
+    """Each class's share of the labels that long random walks bring to a row."""
+    seeds = labels.indicators * labels.weights[:, None]
+    seeds = labels.rows.T @ (seeds / np.maximum(seeds.sum(axis=0), 1e-9))
+    reached = diffuse(view.steps, seeds, *LABEL_DIFFUSION)
+    shares = reached / (reached.sum(axis=1, keepdims=True) + 1e-30)
+    return lambda mixing: mixing @ shares
+
+
+def _relevance(points: np.ndarray, labels: Labels) -> Scorer:
+    """A Laplace kernel in which each column counts as much as it tells the classes."""
+    scales = column_relevance(labels.rows @ points, labels.indicators, labels.weights)
+    points = points * np.sqrt(scales, dtype=np.float32)
+    points /= np.sqrt(points.var(axis=0).sum()) or 1
+    return _kernel(points, laplace_kernel(_TYPICAL_DISTANCE), labels)
+
+
+def column_relevance(
+    rows: np.ndarray, indicators: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the share of each column's variance that the classes explain.
+
+    What chance would explain is taken off, and a floor keeps every column in play.
+    """
+    membership = indicators * weights[:, None]
+    sizes = membership.sum(axis=0)
+    centred = rows - np.average(rows, axis=0, weights=weights)
+    between = (1 / np.maximum(sizes, 1e-9)) @ (membership.T @ centred) ** 2
+    explained = between / (weights @ centred**2 + 1e-9)
+    chance = max(int(np.count_nonzero(sizes)) - 1, 1) / max(len(rows) - 1, 1)
+    excess = np.maximum(explained - chance, 0)
+    return excess + 0.1 * excess.mean() + 1e-6
+
+
+def _discriminant(points: np.ndarray, labels: Labels) -> Scorer:
+    """Ridge on indicators masks a class that lies between two others. This does not."""
+    seen = labels.indicators.sum(axis=0) > 0
+    coef, intercept = fit_discriminant(
+        labels.rows @ points, labels.indicators[:, seen], labels.weights
+    )
+    logits = points @ coef + intercept
+
+    def score(mixing: sparse.csr_matrix) -> np.ndarray:
+        # Not the logits, in which one far class would dwarf the gap between near ones.
+        proba = np.zeros((mixing.shape[0], len(seen)), dtype=np.float32)
+        proba[:, seen] = softmax(mixing @ logits, axis=1)
+        return proba
+
+    return score
+
+
+def fit_discriminant(
+    rows: np.ndarray, indicators: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logits of linear discriminant analysis, for classes of equal size.
+
+    The rows come from a population with a total variance of 1. The covariance is shrunk
+    toward a sphere, which is worth as many rows as the residuals have dimensions.
+    """
+    membership = indicators * weights[:, None]
+    means = (membership.T @ rows / membership.sum(axis=0)[:, None]).astype(float)
+    residuals = (rows - indicators @ means) * np.sqrt(weights)[:, None]
+    n_free = max(weights.sum() - len(means), 0)
+    n_columns = rows.shape[1]
+    variance = (np.vdot(residuals, residuals) + 0.5) / (n_free + 1)
+    n_sphere = n_columns / 2
+    sphere = n_sphere * variance / n_columns
+    if n_columns <= len(rows):
+        scatter = residuals.T @ residuals + sphere * np.eye(n_columns)
+        coef = linalg.solve(scatter, means.T, assume_a="pos")
+    else:
+        gram = residuals @ residuals.T + sphere * np.eye(len(rows))
+        inner = linalg.solve(gram, residuals @ means.T, assume_a="pos")
+        coef = (means.T - residuals.T @ inner) / sphere
+    coef *= n_free + n_sphere
+    return coef.astype(np.float32), -(means * coef.T).sum(axis=1) / 2
