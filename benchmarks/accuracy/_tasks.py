@@ -30,8 +30,8 @@ class Task:
     rare_class: str | None = None
 
 
-def plain(data, quick, **parameters):
-    return HeteroEmbeddingClassifier(memory=cache_folder().name, **parameters)
+def plain(data, quick):
+    return HeteroEmbeddingClassifier(memory=cache_folder().name)
 
 
 def named(data, quick, model=None):
@@ -63,7 +63,8 @@ def arrays(load, scaler, classifier=plain, **options):
 
 
 def bundled(loader, draw, quick):
-    return datasets.split_every_third(*loader(return_X_y=True))
+    name = loader.__name__.removeprefix("load_").replace("_", "-")
+    return datasets.split_every_third(*loader(return_X_y=True), name)
 
 
 def images(name, draw, quick):
@@ -73,7 +74,9 @@ def images(name, draw, quick):
 def heart_disease(draw, quick):
     table = datasets.load_heart_disease()
     return datasets.split_every_third(
-        table.drop(columns="label"), table["label"].to_numpy(dtype=object)
+        table.drop(columns="label"),
+        table["label"].to_numpy(dtype=object),
+        "heart-disease",
     )
 
 
@@ -84,6 +87,7 @@ def airline_tweets(draw, quick):
         table.drop(columns=["label", "split"]),
         table["label"].to_numpy(dtype=object),
         table["split"].to_numpy() == "test",
+        "airline-tweets",
     )
 
 
@@ -94,7 +98,7 @@ def rare_digit(draw, quick):
     rare = np.random.RandomState(draw).permutation(rare)[: round(len(rest) / 49)]
     rows = np.concatenate([rare, rest])
     y = np.where(digits[rows] == draw, "rare", "rest").astype(object)
-    return datasets.split_every_third(X[rows], y)
+    return datasets.split_every_third(X[rows], y, "rare-digit")
 
 
 def across_clusters(draw, quick):
@@ -102,11 +106,12 @@ def across_clusters(draw, quick):
     random = np.random.default_rng(0)
     centres, X = 3 * random.normal(size=(8, 10)), random.normal(size=(1500, 12))
     X[:, 2:] += centres[random.integers(8, size=len(X))]
-    return datasets.split_every_third(X, (X[:, 0] + X[:, 1] > 0).astype(int))
+    return datasets.split_every_third(
+        X, (X[:, 0] + X[:, 1] > 0).astype(int), "across-clusters"
+    )
 
 
 _FEW, _SOME, _MANY = (2, 2, 1, 1, 1), (5, 5, 3, 2, 1), (10, 10, 5, 3, 1)
-_digits = partial(bundled, load_digits)
 NEWS = [target for target, _ in datasets.TEXT_TASKS]
 TASKS = {
     **{target: news(target, source) for target, source in datasets.TEXT_TASKS},
@@ -129,10 +134,7 @@ TASKS = {
     "breast-cancer": arrays(partial(bundled, load_breast_cancer), StandardScaler()),
     "amazon": arrays(partial(images, "amazon"), Normalizer(), draws=_MANY),
     "caltech": arrays(partial(images, "caltech"), Normalizer(), draws=_MANY),
-    "digits": arrays(_digits, Normalizer(), draws=_MANY),
-    "digits+relu": arrays(
-        _digits, Normalizer(), partial(plain, activation="relu"), draws=_MANY
-    ),
+    "digits": arrays(partial(bundled, load_digits), Normalizer(), draws=_MANY),
     "rare-digit": arrays(rare_digit, Normalizer(), draws=(10,) * 5, rare_class="rare"),
     "across-clusters": arrays(across_clusters, StandardScaler()),
 }

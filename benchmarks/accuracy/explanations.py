@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.accuracy.intents import load
 from benchmarks.common.encoder import MINILM
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import named_classifier
 from benchmarks.common.report import print_table, progress
 from skhet.inspection import explain
@@ -29,6 +30,7 @@ def percent_changed(classifier, texts, deletions):
     return 100 * np.mean(classifier.predict(shortened) != classifier.predict(texts))
 
 
+@gate_without("banking77")
 def deleted_words(quick):
     data, random = load("banking77", quick), np.random.RandomState(0)
     texts = [text for text in data.X_test if len(words_of(text)) > N_DELETED]
@@ -61,6 +63,7 @@ def deleted_words(quick):
     )
 
 
+@gate_without("clinc150")
 def out_of_scope(quick):
     data, rows = load("clinc150", quick), []
     X = np.concatenate([data.X_test, data.outside[: 50 if quick else None]])

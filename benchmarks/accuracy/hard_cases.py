@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.accuracy._tasks import rare_digit
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, MULTILINGUAL
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import (
     accuracy,
     baseline_accuracy,
@@ -46,8 +47,10 @@ def rare_class(draws, quick):
         data, random = rare_digit(digit, quick), np.random.RandomState(digit)
         rows = random.permutation(len(data.y))[:400]
         ours = HeteroEmbeddingClassifier(random_state=0)
+        with gate_without(data.name):
+            ours.fit(data.X, keep_labels(data.y, rows))
         models = [
-            ours.fit(data.X, keep_labels(data.y, rows)),
+            ours,
             LogisticRegression(max_iter=1000).fit(data.X[rows], data.y[rows]),
         ]
         predictions = (model.predict(data.X_test) for model in models)
@@ -77,12 +80,12 @@ def many_classes(draws, quick):
 
 def rings(draws, quick):
     circles = make_circles(900, noise=0.05, factor=0.5, random_state=0)
-    data = datasets.split_every_third(*circles)
+    data = datasets.split_every_third(*circles, "rings")
     relu, linear = (
         accuracy(HeteroEmbeddingClassifier(activation=activation), data, 5, draws)
-        for activation in ("relu", "identity")
+        for activation in ("auto", "identity")
     )
-    yield 'Two rings, `activation="relu"`, 5 a class', relu, '`"identity"`', linear
+    yield "Two rings, 5 a class", relu, '`activation="identity"`', linear
 
 
 def catch_all(draws, quick):
@@ -90,7 +93,7 @@ def catch_all(draws, quick):
     truth = 100 * np.mean(data.y_test == "crude")
     for model in (None, MINILM):
         classifier = named_classifier(["oil", "not oil"], model, quick)
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, gate_without(data.name):
             warnings.simplefilter("always")
             predicted = classifier.fit(data.X).predict(data.X_test)
         name = 'Share of r8 called "oil" against "not oil", no label'

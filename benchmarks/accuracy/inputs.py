@@ -15,6 +15,7 @@ from sklearn.utils import Bunch
 
 from benchmarks.accuracy._tasks import airline_tweets
 from benchmarks.common import datasets
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import cache_folder, held_out_accuracy, keep_labels
 from benchmarks.common.report import print_table, progress
 from skhet import HeteroEmbeddingClassifier
@@ -47,7 +48,9 @@ def whole_table(draws, quick):
         rows = np.random.RandomState(draw).permutation(len(data.y))[:30]
         classifier = HeteroEmbeddingClassifier(
             memory=cache_folder().name, random_state=draw
-        ).fit(data.X[columns], keep_labels(data.y, rows))
+        )
+        with gate_without(data.name):
+            classifier.fit(data.X[columns], keep_labels(data.y, rows))
         proba = classifier.predict_proba(data.X_test[columns])
         shares = classifier.predict_proba(data.X[columns]).mean(axis=0)
         return [
@@ -135,7 +138,7 @@ def useless_columns(case, draws, quick=False):
     frame, y, is_test = load_table(name, quick)
 
     def score(X, vectorizer=None):
-        data = datasets.split(X, y, is_test)
+        data = datasets.split(X, y, is_test, name.lower().replace(" ", "-"))
         return mean_accuracy(data, n_per_class, draws, vectorizer)
 
     noisy = frame.join(noise(kind, size, len(y)))

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
-from benchmarks.common.encoder import MINILM, MPNET
+from benchmarks.common.encoder import MINILM
 from benchmarks.common.protocol import held_out_accuracy, named_classifier
 from benchmarks.common.report import print_table, progress
 
@@ -26,6 +26,7 @@ def load(name, quick):
     train, test = (frame[frame["split"] == split] for split in ("train", "test"))
     y = train["label"].to_numpy(dtype=object)
     return Bunch(
+        name=name,
         X=train["text"].to_numpy(dtype=object),
         y=y,
         X_test=test["text"].to_numpy(dtype=object),
@@ -37,7 +38,7 @@ def load(name, quick):
 
 def run(quick):
     rows = []
-    for model in progress([MINILM] if quick else [None, MINILM, MPNET], "encoders"):
+    for model in progress([MINILM] if quick else [None, MINILM], "encoders"):
         rows.append([f"skhet, {model or 'no encoder'}"])
         for name in SETS:
             data = load(name, quick)

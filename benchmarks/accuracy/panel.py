@@ -1,4 +1,4 @@
-"""One set of defaults against the best stock model, on every kind of data.
+"""News, intents and small arrays with equal labels, against tuned stock models.
 
 To run a part, or to choose a default without looking at a test row, see
 ``python -m benchmarks.accuracy.panel --help``. Scores are kept on disk for as long as
@@ -22,6 +22,7 @@ from benchmarks.accuracy._baselines import Baselines
 from benchmarks.accuracy._self_training import self_training_predictions
 from benchmarks.accuracy._tasks import NEWS, TASKS
 from benchmarks.common.datasets import cache_path
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import calibration_error
 from benchmarks.common.report import print_table, progress
 from skhet.model_selection import mask_labels
@@ -98,7 +99,7 @@ def best_setting(predict, name, count, draws, hidden, quick):
         rows = rows if hidden else np.arange(len(data.y), len(truth))
         predictions = stored(
             predict,
-            name.removesuffix("+relu"),
+            name,
             draw if task.rare_class else 0,  # only its rows differ between draws
             labels.tolist(),
             version=code_digest(*STOCK_CODE[predict.__name__]),
@@ -116,7 +117,7 @@ def skhet_draw(name, count, draw, hidden, parameters, quick):
     task = TASKS[name]
     data = task.load(draw, quick)
     model = task.classifier(data, quick).set_params(random_state=draw, **parameters)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), gate_without(name):
         # With no label, some names match no word. The score shows what that costs.
         warnings.simplefilter("ignore", UserWarning)
         if count == QUERIED:
@@ -205,12 +206,9 @@ def report(cells):
         lambda c: f"{c.skhet:.1f}" + f" ({c.gain:+z.1f})" * bool(np.isfinite(c.gain)),
         name="panel",
     )
-    # Digits count once, with the better activation.
-    cells["task"] = cells["task"].str.removesuffix("+relu")
-    best = cells.sort_values("skhet").drop_duplicates(["task", "labels"], keep="last")
     columns = {}
     for count in cells["labels"].unique():
-        own = best[best["labels"] == count]
+        own = cells[cells["labels"] == count]
         compared, news = own.dropna(subset="gain"), own[own["task"].isin(NEWS)]
         column = columns["5, queried" if count == QUERIED else count] = {}
         if len(compared):

@@ -13,6 +13,7 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.features import class_names, words_and_characters
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import named_classifier
 from benchmarks.common.report import print_table, progress, spread
 
@@ -90,6 +91,7 @@ def measure(frame, model, quick):
     }
 
 
+@gate_without("nlupp-banking")
 def run(quick):
     frame = datasets.read_frame("nlupp-banking")[:: 7 if quick else 1]
     models = [MINILM] if quick else [None, MINILM]

@@ -48,8 +48,10 @@ def text_vectorizer():
     return TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5)
 
 
-def split(X, y, is_test):
-    return Bunch(X=X[~is_test], y=y[~is_test], X_test=X[is_test], y_test=y[is_test])
+def split(X, y, is_test, name=None):
+    """`name` tells which gate to use. None is for data that no gate was fitted on."""
+    test = {"X_test": X[is_test], "y_test": y[is_test]}
+    return Bunch(name=name, X=X[~is_test], y=y[~is_test], **test)
 
 
 @cache
@@ -68,6 +70,7 @@ def load_texts(name, quick=False):
         frame["text"].to_numpy(dtype=object),
         frame["label"].to_numpy(dtype=object),
         frame["split"].to_numpy() == "test",
+        name,
     )
 
 
@@ -79,12 +82,13 @@ def load_table(name, quick=False):
         table.drop(columns=["label", "split"]),
         table["label"].astype(str).to_numpy(dtype=object),
         table["split"].to_numpy() == "test",
+        name,
     )
 
 
-def split_every_third(X, y):
+def split_every_third(X, y, name=None):
     """The split of the data sets that come without one."""
-    return split(X, y, np.arange(len(y)) % 3 == 0)
+    return split(X, y, np.arange(len(y)) % 3 == 0, name)
 
 
 def load_heart_disease():
@@ -93,11 +97,11 @@ def load_heart_disease():
 
 def load_reuters(language):
     with np.load(data_path("reuters-multilingual.npz")) as arrays:
-        return split_every_third(arrays[language], arrays["label"])
+        return split_every_third(arrays[language], arrays["label"], "reuters")
 
 
 def load_images(name):
     """Square roots of the SURF counts, at unit length."""
     with np.load(data_path("office-caltech-surf.npz")) as arrays:
         X, y = np.sqrt(arrays[name].astype(float)), arrays[f"{name}_label"]
-    return split_every_third(X / np.linalg.norm(X, axis=1, keepdims=True), y)
+    return split_every_third(X / np.linalg.norm(X, axis=1, keepdims=True), y, name)

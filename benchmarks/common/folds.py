@@ -1,6 +1,7 @@
 """Folds of data sets, so that each figure comes from a gate that never saw its data."""
 
 import json
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -33,10 +34,13 @@ def fold_of(name):
 
 
 @cache
-def _gates():
-    return json.loads(GATES.read_bytes())
+def gate_for(fold):
+    """Return the gate that was fitted without this fold."""
+    return json.loads(GATES.read_bytes())[fold]
 
 
 def gate_without(name):
     """Inside this block, skhet uses the gate that was fitted without this data set."""
-    return patch("skhet.evidence._gate.load_gate", lambda: _gates()[fold_of(name)])
+    if name is None:
+        return nullcontext()
+    return patch("skhet.evidence._gate.load_gate", lambda: gate_for(fold_of(name)))

@@ -15,6 +15,7 @@ from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
 from benchmarks.common.encoder import encoder
+from benchmarks.common.folds import gate_without
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
 
@@ -65,6 +66,7 @@ def as_lsa(data, quick):
     steps = lsa_steps(is_text, quick)
     X, X_test = (X if is_text else sparse.csr_matrix(X) for X in (data.X, data.X_test))
     return Bunch(
+        name=data.name,
         X=steps.fit_transform(X),
         y=data.y,
         X_test=steps.transform(X_test),
@@ -104,7 +106,7 @@ def accuracy(classifier, data, n_per_class, draws):
 
 def held_out_accuracy(classifier, data, labels):
     """Fit on the training rows with these labels; return the test accuracy in %."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), gate_without(data.name):
         # Some benchmarks use a useless source, or leave a class out, on purpose.
         warnings.simplefilter("ignore", UserWarning)
         classifier.fit(data.X, labels)

@@ -22,12 +22,16 @@ def writing_to_docs(benchmark):
         _command.reset(token)
 
 
+def is_writing():
+    return _command.get() is not None
+
+
 def print_table(title, header, rows, *, name=None):
     """Under `--write`, a table with a `name` becomes docs/benchmarks/tables/NAME.md."""
     lines = [header, ["---"] * len(header), *rows]
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(f"\n{title}\n\n{table}", end="", flush=True)
-    if name and _command.get():
+    if name and is_writing():
         path = DOCS / "benchmarks" / "tables" / f"{name}.md"
         path.parent.mkdir(exist_ok=True)
         path.write_text(f"{title} (`{_command.get()}`):\n\n{table}", encoding="utf-8")
@@ -35,7 +39,7 @@ def print_table(title, header, rows, *, name=None):
 
 def save_figure(figure, file_name):
     """Under `--write`, put the picture in docs/images."""
-    if _command.get():
+    if is_writing():
         figure.savefig(DOCS / "images" / file_name)
 
 

@@ -6,18 +6,21 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+from sklearn.metrics import f1_score
 
 import skhet
 from benchmarks.common.datasets import cache_path
 from benchmarks.common.protocol import draw_naturally
+from benchmarks.common.report import progress
 from benchmarks.gate._problems import PROBLEMS
+from skhet._constants import TAG_LEAN
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import Pool
 from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
 from skhet.evidence._opinions import Opinions, ask
 from skhet.evidence._task import Task
-from skhet.evidence._weighing import expert_terms
+from skhet.evidence._weighing import expert_terms, weigh
 from skhet.model_selection import mask_labels
 
 # Labels a class, how they are drawn, and the evidence that is left out.
@@ -45,6 +48,7 @@ DRAWS = [
 # Of the rows. The others are needed to score on.
 _MAX_LABELLED_SHARE = 0.7
 _MAX_SCORED_CELLS, _MAX_SCORED_ROWS = 6000, 300
+_QUICK_PROBLEMS = ["iris", "wine", "uci-yelp"]
 
 
 @dataclass(frozen=True)
@@ -127,3 +131,18 @@ def episodes_of(name, quick):
         path.parent.mkdir(exist_ok=True)
         joblib.dump(play(name, quick), path)
     return joblib.load(path)
+
+
+def all_episodes(quick):
+    names = _QUICK_PROBLEMS if quick else progress(PROBLEMS, "problems")
+    return [episode for name in names for episode in episodes_of(name, quick)]
+
+
+def episode_score(episode, gate):
+    """Return the accuracy in % on the hidden rows, or for tags the micro-F1."""
+    opinions, truth = episode.opinions, episode.truth
+    weights = weigh(episode.terms, opinions, gate)
+    logits = np.tensordot(weights.experts, opinions.scores, axes=1) + weights.biases
+    if opinions.are_tags:
+        return 100 * f1_score(truth.ravel(), logits.ravel() > -TAG_LEAN)
+    return 100 * np.mean(logits.argmax(axis=1) == truth.argmax(axis=1))

@@ -14,7 +14,11 @@ def hospitals(source, target, draw):
     there = np.flatnonzero(table["site"] == source)
     here = np.flatnonzero(table["site"] == target)
     here = np.random.RandomState(draw).permutation(here)
-    return X.iloc[there], y[there], datasets.split_every_third(X.iloc[here], y[here])
+    return (
+        X.iloc[there],
+        y[there],
+        datasets.split_every_third(X.iloc[here], y[here], "heart-disease"),
+    )
 
 
 def translated_sentences(target, quick):
@@ -23,6 +27,7 @@ def translated_sentences(target, quick):
     classes = np.unique(data.y)
     source = Domain(english.X[::2], np.searchsorted(classes, english.y[::2]))
     return source, Bunch(
+        name=target,
         X=data.X[1::2],
         y=np.searchsorted(classes, data.y[1::2]),
         X_test=data.X_test,

@@ -46,7 +46,9 @@ def two_sites(draw):
     here, there = rows[::2], rows[1::2]
     units = pd.Series(10 ** random_state.uniform(-3, 3, 30), X.columns)
     source = Domain((X * units).iloc[there][columns[:20]], y[there])
-    return source, datasets.split_every_third(X.iloc[here][columns[10:]], y[here])
+    return source, datasets.split_every_third(
+        X.iloc[here][columns[10:]], y[here], "two-sites"
+    )
 
 
 def unnamed(source, data, **parameters):
