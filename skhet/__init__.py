@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from skhet import active
 from skhet._exceptions import SkhetWarning
 from skhet._legacy import format1
-from skhet.data import Domain
+from skhet.data import Domain, Teacher
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import (
     KernelAlignmentSelector,
@@ -29,6 +29,7 @@ __all__ = [
     "RBMFeatureAugmenter",
     "SkhetWarning",
     "StackedRBM",
+    "Teacher",
     "kernel_alignment",
 ]
 

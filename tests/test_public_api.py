@@ -18,8 +18,8 @@ def public_objects():
             is_defined_here = name == "skhet" or member not in skhet.__all__
             if inspect.isclass(value) and is_defined_here:
                 for method, function in inspect.getmembers(value, inspect.isroutine):
-                    is_ours = (function.__module__ or "") if method[0] != "_" else ""
-                    if is_ours.startswith("skhet"):
+                    module_name = getattr(function, "__module__", None) or ""
+                    if method[0] != "_" and module_name.startswith("skhet"):
                         yield f"{name}.{member}.{method}", function
 
 

@@ -285,14 +285,19 @@ def _mean_of_usual_length(vectors: np.ndarray) -> np.ndarray:
     return mean * (np.linalg.norm(vectors, axis=1).mean() / np.linalg.norm(mean))
 
 
+def locate(name: Any) -> tuple[str, Any]:
+    """Return a model's name or folder, and what changes if the folder is rewritten."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return os.fspath(name), ()
+    files = [file.stat() for file in sorted(folder.rglob("*")) if file.is_file()]
+    return str(folder.resolve()), tuple((f.st_size, f.st_mtime_ns) for f in files)
+
+
 def _open(encoder: Any, revision: str | None = None) -> _Model:
     if isinstance(encoder, str | os.PathLike):
-        folder = Path(encoder).expanduser()
-        if not folder.is_dir():
-            return _load(os.fspath(encoder), revision, ())
-        files = [file.stat() for file in sorted(folder.rglob("*")) if file.is_file()]
-        stamps = tuple((status.st_size, status.st_mtime_ns) for status in files)
-        return _load(str(folder.resolve()), None, stamps)
+        name, stamps = locate(encoder)
+        return _load(name, revision, stamps)
     # Any other object is taken not to change.
     state = _state(encoder) if _is_sentence_transformer(encoder) else None
     if not (slot := _slot(id(encoder), state)):

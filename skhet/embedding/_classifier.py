@@ -1,7 +1,7 @@
 """HeteroEmbeddingClassifier: the scikit-learn face of the two stages."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import BATCH_ROWS
 from skhet.data._tags import tag_accuracy
 from skhet.data._targets import read_class_weight
+from skhet.data._teacher import Teacher
 from skhet.embedding._calibration import match_held_out, match_pseudo_labels
 from skhet.embedding._inputs import (
     check_column_vectors,
@@ -41,6 +42,7 @@ from skhet.embedding._novelty import RowSummary
 from skhet.embedding._solver import Settings
 from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._state import from_state, to_state
+from skhet.embedding._teachers import with_teachers
 from skhet.embedding._training import train_network
 from skhet.embedding._training_set import (
     TrainingSet,
@@ -59,6 +61,7 @@ from skhet.evidence._weighing import weigh_evidence
 from skhet.preparation._features import Features
 from skhet.preparation._input import column_kinds, read_fit_input, read_input
 from skhet.preparation._prepare import PreparedData, prepare
+from skhet.preparation._teachers import FittedTeacher, teacher_columns
 
 
 @public("skhet")
@@ -79,8 +82,9 @@ class HeteroEmbeddingClassifier(
 
     Parameters
     ----------
-    source : Domain or list of Domain, default=None
-        Labelled data sets to transfer from. Equal labels mean the same class.
+    source : Domain, Teacher or list of them, default=None
+        Labelled data sets and models to transfer from.
+        Equal labels mean the same class.
     label_embeddings : KeyedVectors, path, str, mapping or encoder, default=None
         Word vectors, their file or gensim-data name, or an object with
         ``encode(texts)``. None gives each distinct label an orthogonal code.
@@ -156,7 +160,7 @@ class HeteroEmbeddingClassifier(
     label_vectors_ : ndarray of shape (n_classes, n_dimensions)
         Their unit vectors in label space.
     source_classes_, source_label_vectors_ : list of ndarray
-        The same for each source.
+        The same for each `Domain`.
     column_kinds_ : dict
         How each column was read, such as "text" or "date". Empty with a `vectorizer`.
     vectorizer_ : transformer or None
@@ -169,7 +173,7 @@ class HeteroEmbeddingClassifier(
     intercept_ : ndarray of shape (n_components,)
         What is added after W_T.
     source_weights_ : list of ndarray
-        Each source's W_S.
+        Each `Domain`'s W_S.
     shared_weights_ : ndarray of shape (n_components, n_dimensions) or None
         W_f.
     loss_curve_ : list of float
@@ -198,10 +202,12 @@ class HeteroEmbeddingClassifier(
     True
     """
 
+    _teachers: Sequence[FittedTeacher] = ()
+
     def __init__(
         self,
         *,
-        source: Domain | list[Domain] | None = None,
+        source: Domain | Teacher | list[Any] | None = None,
         label_embeddings: Any = None,
         label_terms: Mapping[Any, Any] | None = None,
         classes: Any = None,
@@ -285,7 +291,8 @@ class HeteroEmbeddingClassifier(
             labels = read_label_space(self, y, rows.shape[0], sample_weight)
             names = getattr(self, "feature_names_in_", None)
             settings = read_settings(self, vectorizer)
-            self._fit(prepare(rows, names, settings, self.memory, self.verbose), labels)
+            data = prepare(rows, names, settings, self.memory, self.verbose)
+            self._fit(data, with_teachers(self, labels, data, [X]))
         return self
 
     def _fit(self, data: PreparedData, labels: LabelSpace) -> None:
@@ -299,8 +306,10 @@ class HeteroEmbeddingClassifier(
         else:
             reason = "Class names and sources need evidence='auto'. "
             check_unlabelled_classes(labels.target, reason, may_guess=False)
+            features = data.target.features.beside(labels.teacher_columns)
+            rows = replace(data.target, features=features)
             target = labelled_set(
-                data.target, labels.target, labels.target_vectors, class_weight
+                rows, labels.target, labels.target_vectors, class_weight
             )
             self.evidence_weights_ = {}
         sources = source_sets(data, labels, self.margin, self.fit_intercept)
@@ -313,6 +322,7 @@ class HeteroEmbeddingClassifier(
         self.source_label_vectors_ = labels.source_vectors
         self._row_summary = data.once("row summary", lambda: RowSummary.of(data))
         self._reference_rows = data.reference_rows
+        self._teachers = [teacher for teacher, _ in labels.teachers]
 
     def _train(
         self, target: TrainingSet, sources: list[TrainingSet], labels: LabelSpace
@@ -392,7 +402,7 @@ class HeteroEmbeddingClassifier(
         X : array-like, sparse matrix, DataFrame or list of str
             Rows in the form of the source's own.
         source : int or str, default=0
-            The source's position in the list, or its name.
+            Its position among the `Domain` sources, or its name.
 
         Returns
         -------
@@ -413,7 +423,12 @@ class HeteroEmbeddingClassifier(
         featurizer = self._network.target.featurizer
         rows = read_input(self, X, featurizer.vectorizer)
         parts = featurizer.vectorize(rows, self.memory, self.verbose)
-        return np.concatenate([function(own) for own in featurizer.batches(parts)])
+        taught = np.empty((parts[0].shape[0], 0))
+        if self._teachers:
+            taught = teacher_columns(self._teachers, X, self.memory, self.verbose)
+        batches = gen_batches(len(taught), BATCH_ROWS)
+        pairs = zip(featurizer.batches(parts), batches, strict=True)
+        return np.concatenate([function(own.beside(taught[i])) for own, i in pairs])
 
     def _project(self, features: Features) -> np.ndarray:
         return self._network.project(self._network.target, features)

@@ -15,8 +15,9 @@ from skhet._validation import (
     check_transformer,
 )
 from skhet.data._column_names import name_positions
-from skhet.data._domain import as_domains, check_has_rows, check_label_terms
+from skhet.data._domain import check_has_rows, check_label_terms
 from skhet.data._encoders import check_encoder
+from skhet.data._teacher import as_sources, source_domains
 from skhet.embedding._label_space import source_keys
 from skhet.embedding._training import Architecture
 from skhet.evidence._kinds import evidence_kinds, uses_evidence
@@ -59,9 +60,8 @@ def check_parameters(classifier: "HeteroEmbeddingClassifier") -> None:
     check_label_terms(classifier.label_terms)
     check_encoder(classifier.encoder)
     evidence_kinds(classifier.evidence)
-    domains = as_domains(classifier.source, "source")
-    source_keys(domains)
-    check_has_rows(domains, "source")
+    source_keys(as_sources(classifier.source))
+    check_has_rows(source_domains(classifier.source), "source")
     _check_feature_embeddings(
         classifier.feature_embeddings, classifier.label_embeddings
     )
@@ -117,7 +117,7 @@ def read_settings(classifier: "HeteroEmbeddingClassifier", vectorizer: Any) -> S
         scale=classifier.scale,
         encoder=classifier.encoder,
         column_kinds=classifier.column_kinds,
-        sources=as_domains(classifier.source, "source"),
+        sources=source_domains(classifier.source),
         label_embeddings=classifier.label_embeddings,
         feature_embeddings=classifier.feature_embeddings,
         embeds_columns=uses_names,

@@ -8,13 +8,14 @@ from sklearn.preprocessing import normalize
 
 from skhet._exceptions import warn
 from skhet._validation import check_fits_in_memory
-from skhet.data._domain import Domain, as_domains, check_label_terms
+from skhet.data._domain import Domain, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
 from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
 from skhet.data._spelling import respell_keys
 from skhet.data._tags import is_tags, read_source_targets, read_tag_targets
 from skhet.data._targets import Targets, read_targets
+from skhet.data._teacher import as_sources, source_domains
 from skhet.evidence._kinds import EVIDENCE_KINDS
 from skhet.evidence._sources import describe_source
 from skhet.evidence._task import LabelSpace
@@ -31,8 +32,10 @@ def read_label_space(
 ) -> LabelSpace:
     """Read `y` and the sources' labels, by the classifier's parameters."""
     target = _read_target(classifier, y, n_rows, sample_weight)
-    domains = as_domains(classifier.source, "source")
-    keys = source_keys(domains)
+    domains = source_domains(classifier.source)
+    given = as_sources(classifier.source)
+    pairs = zip(source_keys(given), given, strict=True)
+    keys = [key for key, source in pairs if isinstance(source, Domain)]
     owners = [describe_source(key) for key in keys]
     sources: list[Targets] = []
     for domain, owner in zip(domains, owners, strict=True):
@@ -130,7 +133,7 @@ def _encoded_names(
     return vectors
 
 
-def source_keys(domains: list[Domain]) -> list[str]:
+def source_keys(domains: list[Any]) -> list[str]:
     """Return what `evidence_weights_` calls each source."""
     if len(domains) == 1 and domains[0].name in (None, "source"):
         return ["source"]

@@ -25,11 +25,13 @@ from skhet.embedding._classifier import HeteroEmbeddingClassifier
 from skhet.embedding._inputs import check_parameters, read_settings
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._sources import fitted_source, read_source_rows
+from skhet.embedding._teachers import with_teachers
 from skhet.preparation._features import Features
 from skhet.preparation._input import read_fit_input
 from skhet.preparation._prepare import PreparedData, Settings, prepare
 from skhet.preparation._reference import fill_gaps
 from skhet.preparation._table import as_table, infer_kinds
+from skhet.preparation._teachers import teacher_columns
 from skhet.preparation._views import COLUMNS
 
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
@@ -54,6 +56,7 @@ class Pool:
     _attributes: dict[str, Any]  # what scikit-learn records of X
     _features: Features  # the target's own, unless these are other rows
     _positions: np.ndarray
+    _given: tuple[Any, ...] = ()  # the same rows as they came, in parts, for teachers
 
     @classmethod
     def prepare(
@@ -92,6 +95,7 @@ class Pool:
                 previous._digests[name] == digests[name] for name in _SOURCE_SETTINGS
             ):
                 sources = previous._data.sources
+        given = check_rows(rows)
         rows, vectorizer = read_fit_input(classifier, rows)
         data = prepare(
             rows if n_fitted == n_rows else take_rows(rows, slice(n_fitted)),
@@ -112,11 +116,9 @@ class Pool:
             data.target.features,
             np.arange(n_fitted),
         )
-        return (
-            pool
-            if n_fitted == n_rows
-            else pool.with_rows(take_rows(rows, slice(n_fitted, n_rows)))
-        )
+        if n_fitted < n_rows:
+            pool = pool.with_rows(take_rows(rows, slice(n_fitted, n_rows)))
+        return replace(pool, _given=(given,))
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -138,7 +140,7 @@ class Pool:
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
             rows = fill_gaps(check_rows(X), featurizer.vectorizer, data.reference_rows)
             parts = featurizer.vectorize(rows, data.memory)
-        return self._holding(featurizer.scale_compactly(parts))
+        return replace(self._holding(featurizer.scale_compactly(parts)), _given=(X,))
 
     def read_phrase(self, phrase: str) -> tuple[Any, np.ndarray] | None:
         """Return the `words_and_dense` of a row that has `phrase` as each of its texts.
@@ -161,7 +163,8 @@ class Pool:
     def with_rows(self, X: Any) -> Self:
         """Return the pool with `X` appended. Nothing is refitted."""
         data = self._data.with_rows(self.read(X)._features)
-        return replace(self, _data=data)._holding(data.target.features)
+        pool = replace(self, _data=data, _given=(*self._given, X))
+        return pool._holding(data.target.features)
 
     def features(self) -> Matrix:
         """Return the x of Eq. 1."""
@@ -201,6 +204,7 @@ class Pool:
                 classifier.__dict__.pop(name, None)
             classifier.__dict__.update(self._attributes)
             labels = read_label_space(classifier, y, len(self), **fit_params)
+            labels = with_teachers(classifier, labels, self._data, self._given)
             classifier._fit(self._data, labels)
         return classifier
 
@@ -210,7 +214,11 @@ class Pool:
         `fitted` comes from `fit` of this pool, or of the pool that this one was made
         from by indexing, `read` or `with_rows`.
         """
-        return getattr(fitted, method_name)(self._rows)
+        rows = self._rows
+        if teachers := fitted._teachers:
+            columns = [teacher_columns(teachers, X, fitted.memory) for X in self._given]
+            rows = rows.beside(np.vstack(columns)[self._positions])
+        return getattr(fitted, method_name)(rows)
 
 
 def _digests(settings: Settings) -> dict[str, str]:

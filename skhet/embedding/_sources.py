@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skhet.data._domain import Domain, as_domains
+from skhet.data._domain import Domain
 from skhet.data._rows import check_rows, frame_columns
+from skhet.data._teacher import source_domains
 from skhet.embedding._network import Branch
 from skhet.preparation._features import Features
 from skhet.preparation._reference import fill_gaps
@@ -25,7 +26,7 @@ def fitted_source(
     `set_params` may have changed the list since `fit`, so positions do not pair them.
     """
     check_is_fitted(classifier)
-    domains = as_domains(classifier.source, "source")
+    domains = source_domains(classifier.source)
     domain = domains[_find_source(domains, source)]
     for branch in classifier._network.sources:
         if branch.domain is domain:

@@ -6,10 +6,12 @@ FORMAT_VERSION and migrate the older files.
 
 from typing import Any
 
-from skhet.data._domain import as_domains, without_rows
+from skhet.data._domain import without_rows
 from skhet.data._encoders import saved_encoder
+from skhet.data._teacher import source_domains
 from skhet.embedding._network import Branch, Network
 from skhet.embedding._novelty import RowSummary
+from skhet.preparation._teachers import FittedTeacher
 
 State = dict[str, Any]
 
@@ -23,10 +25,12 @@ def to_state(attributes: State) -> State:
     state = attributes | {"encoder": saved_encoder(attributes["encoder"])}
     if (summary := state.pop("_row_summary", None)) is not None:
         state["row_summary"] = dict(vars(summary))
+    if teachers := state.pop("_teachers", None):
+        state["teachers"] = [dict(vars(teacher)) for teacher in teachers]
     if "_reference_rows" in state:
         state["reference_rows"] = state.pop("_reference_rows")
     if (network := state.pop("_network", None)) is not None:
-        domains = as_domains(state["source"], "source")
+        domains = source_domains(state["source"])
         state["source"] = without_rows(state["source"])
         state["network"] = vars(network) | {
             "target": network.target.to_state(),
@@ -44,10 +48,12 @@ def from_state(state: State) -> State:
     attributes = dict(state)
     if (saved := attributes.pop("row_summary", None)) is not None:
         attributes["_row_summary"] = RowSummary(**saved)
+    if teachers := attributes.pop("teachers", None):
+        attributes["_teachers"] = [FittedTeacher(**saved) for saved in teachers]
     if "reference_rows" in attributes:
         attributes["_reference_rows"] = attributes.pop("reference_rows")
     if (saved := attributes.pop("network", None)) is not None:
-        domains = as_domains(state["source"], "source")
+        domains = source_domains(state["source"])
         branches = {
             "target": Branch.from_state(saved["target"], None),
             "sources": [Branch.from_state(b, domains[i]) for i, b in saved["sources"]],

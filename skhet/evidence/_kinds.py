@@ -10,6 +10,7 @@ from skhet.evidence._experts import NEIGHBORS, Expert, learners
 from skhet.evidence._names import NAMES, name_experts
 from skhet.evidence._sources import SOURCE, source_experts
 from skhet.evidence._task import Task
+from skhet.evidence._teachers import teacher_experts
 
 # What each kind needs, as it completes a message.
 _REQUIREMENTS = {
@@ -64,6 +65,8 @@ def gather_experts(
     sources, is_linked, is_related = (
         source_experts(task) if SOURCE in kinds else ([], False, False)
     )
+    if SOURCE in kinds and task.labels.teachers:
+        sources, is_linked = [*sources, *teacher_experts(task)], True
     is_available = {NEIGHBORS: task.uses_graph, NAMES: bool(names), SOURCE: is_linked}
     for kind in kinds:
         if not (is_available[kind] or isinstance(kinds, WhereAvailable)):
@@ -71,7 +74,7 @@ def gather_experts(
                 f"evidence names {kind!r}, which needs {_REQUIREMENTS[kind]}. "
                 "Supply that, or use evidence='auto'."
             )
-    if not (names or sources):
+    if not any(expert.is_zero_shot for expert in (*names, *sources)):
         check_unlabelled_classes(
             task.labels.target,
             "The source cannot predict its own labels, or they are unrelated. "
@@ -80,8 +83,8 @@ def gather_experts(
             may_guess=is_related,
         )
     keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
-    if SOURCE in kinds and task.labels.source_keys:
-        keys += [SOURCE, *task.labels.source_keys]
+    if SOURCE in kinds and (task.labels.source_keys or task.labels.teachers):
+        keys += [SOURCE, *task.labels.source_keys, *task.teacher_columns]
     return [*experts, *names, *sources], keys
 
 

@@ -1,5 +1,6 @@
 """What every expert may read: the rows in play, and their labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -11,6 +12,7 @@ from skhet._exceptions import warn
 from skhet.data._targets import Targets
 from skhet.preparation._features import Features
 from skhet.preparation._prepare import PreparedData, is_empty
+from skhet.preparation._teachers import FittedTeacher
 from skhet.preparation._views import View
 
 
@@ -24,6 +26,13 @@ class LabelSpace:
     sources: list[Targets]
     source_vectors: list[np.ndarray]
     source_keys: list[str]  # what `evidence_weights_` calls each source
+    teachers: Sequence[tuple[FittedTeacher, np.ndarray]] = ()  # each with its columns
+
+    @property
+    def teacher_columns(self) -> np.ndarray:
+        """The columns of all teachers, for every row of X."""
+        empty = np.empty((len(self.target.codes), 0), dtype=np.float32)
+        return np.hstack([empty, *(columns for _, columns in self.teachers)])
 
 
 class Labels(NamedTuple):
@@ -91,10 +100,20 @@ class Task:
 
     @cached_property
     def features(self) -> Features:
-        """The Features of the rows."""
-        if not self._outside.size:
-            return self.data.sample_features
-        return self.data.target.features[self.positions]
+        """The Features of the rows, and then the teachers' columns."""
+        features = self.data.sample_features
+        if self._outside.size:
+            features = self.data.target.features[self.positions]
+        return features.beside(self.labels.teacher_columns[self.positions])
+
+    @cached_property
+    def teacher_columns(self) -> dict[str, np.ndarray]:
+        """Where each teacher stands in `features`, by its key."""
+        found, start = {}, self.data.target.features.n_columns
+        for teacher, columns in self.labels.teachers:
+            found[teacher.key] = start + np.arange(columns.shape[1])
+            start += columns.shape[1]
+        return found
 
     @cached_property
     def views(self) -> list[View]:

@@ -32,7 +32,7 @@ class PseudoLabels:
     interpolation: sparse.csr_matrix  # new rows, as weighted means of the task's
     logits: np.ndarray  # of the task's rows, and then of the new ones
     linear: list[LinearMap]  # the part of the logits that is known to be linear
-    view_shares: dict[str, float]  # of the experts' weight
+    view_shares: dict[str, float]  # of the experts' weight; a teacher counts as one
     weights: dict[str, float]  # `evidence_weights_`
 
 
@@ -67,10 +67,14 @@ def weigh_evidence(
         experts, weights.experts, opinions.units, strict=True
     ):
         by_key[expert.key] += weight
-        by_view[expert.view.name] += weight / weights.experts.sum()
+        is_taught = expert.key in task.teacher_columns
+        view = expert.key if is_taught else expert.view.name
+        by_view[view] += weight / weights.experts.sum()
         if expert.linear is not None:
             linear.append(expert.linear @ np.diag(weight / units).astype(np.float32))
-    by_key[SOURCE] = sum(by_key[key] for key in labels.source_keys)
+    by_key[SOURCE] = sum(
+        by_key[k] for k in (*labels.source_keys, *task.teacher_columns)
+    )
     reported = {key: float(by_key[key]) for key in keys}
     return PseudoLabels(task, interpolation, logits, linear, dict(by_view), reported)
 

@@ -16,8 +16,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skhet._pipelines import last_step, unwrap
 from skhet._validation import check_number
-from skhet.data._domain import as_domains
 from skhet.data._rows import check_rows, take_rows
+from skhet.data._teacher import source_domains
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._inputs import check_parameters
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
@@ -190,7 +190,7 @@ def _variants(
 ) -> Iterator[tuple[str, str, Changes]]:
     """Yield each variant's name, the kind of evidence in question, and its changes."""
     kinds = evidence_kinds(classifier.evidence)
-    sources = as_domains(classifier.source, "source")
+    sources = source_domains(classifier.source)
 
     def without(kind: str) -> Changes:
         return {"evidence": WhereAvailable(k for k in kinds if k != kind)}

@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_consistent_length, check_random_state
 
 from skhet._validation import check_count
-from skhet.data._domain import as_domains
 from skhet.data._labels import read_labels
 from skhet.data._rows import check_rows, take_rows
+from skhet.data._teacher import source_domains
 from skhet.embedding._protocol import source_projection
 from skhet.embedding._sources import fitted_source
 from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
@@ -150,7 +150,7 @@ class ProjectionDisplay:
         blocks = _comparable(classifier.transform(X), classifier.label_vectors_)
 
         source_labels = []
-        domains = as_domains(classifier.source, "source")
+        domains = source_domains(classifier.source)
         if source is not None and (domains or source != 0):
             domain, branch = fitted_source(classifier, source)
             rows = _choose_rows(np.ones(len(domain.y), bool), max_samples, random_state)

@@ -30,6 +30,12 @@ class Features:
         words = sparse.vstack([part.sparse for part in parts], format="csr")
         return cls(words, np.vstack([part.dense for part in parts]))
 
+    def beside(self, columns: np.ndarray) -> Self:
+        """Return the rows with more dense columns."""
+        if not columns.size:
+            return self
+        return type(self)(self.sparse, np.hstack([self.dense, columns]))
+
     def __len__(self) -> int:
         return len(self.dense)
 

@@ -112,7 +112,7 @@ def with_text_blocks(
     verbose: int,
 ) -> tuple[Featurizer, list[Matrix]]:
     """Add the encoder's vectors and the word pairs of each text, and return them."""
-    texts = _text_columns(rows, featurizer.vectorizer)
+    texts = text_columns(rows, featurizer.vectorizer)
     encoded = {} if encoder is None else texts
     vocabularies = {}
     # With a vectorizer of their own, users have chosen which terms count.
@@ -145,7 +145,7 @@ def with_text_blocks(
     return replace(featurizer, blocks=blocks), parts
 
 
-def _text_columns(rows: Any, vectorizer: Any) -> dict[int, Any]:
+def text_columns(rows: Any, vectorizer: Any) -> dict[int, Any]:
     """Return the name of each column of texts, by its position."""
     if vectorizer is None or sparse.issparse(rows):
         return {}

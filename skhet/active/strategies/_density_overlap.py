@@ -14,7 +14,7 @@ from skhet.active._model import in_batches
 from skhet.active._rows import Selection
 from skhet.active.strategies._base import Candidates, Strategy
 from skhet.active.strategies._entropy import ProjectionEntropy, check_projection
-from skhet.data._domain import as_domains
+from skhet.data._teacher import source_domains
 from skhet.embedding._protocol import source_projection
 
 # Densities are exact up to this many rows, and use a sample beyond.
@@ -86,7 +86,9 @@ class DensityOverlap(Strategy):
 
     def is_ready(self, candidates: Candidates) -> bool:
         has_model = ProjectionEntropy().is_ready(candidates)
-        return has_model and bool(last_step(candidates.model.fitted).source)
+        return has_model and bool(
+            source_domains(last_step(candidates.model.fitted).source)
+        )
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
         model, classifier = candidates.model, last_step(candidates.model.fitted)
@@ -95,7 +97,7 @@ class DensityOverlap(Strategy):
         parts += [] if candidates.is_held else [candidates.pool]
         parts = _thin(parts, n_most, model.space.seed)
         target = np.vstack([model.projection(part) for part in parts if len(part)])
-        parts = [Selection.all_of(d.X) for d in as_domains(classifier.source, "source")]
+        parts = [Selection.all_of(d.X) for d in source_domains(classifier.source)]
         pool = model.space.pool if model.is_pooled else None
         source = np.vstack(
             [

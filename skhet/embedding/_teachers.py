@@ -1,0 +1,54 @@
+"""Asking a classifier's teachers about the rows of `fit`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from skhet.data._teacher import Teacher, as_sources
+from skhet.embedding._label_space import source_keys
+from skhet.evidence._task import LabelSpace
+from skhet.preparation._prepare import PreparedData
+from skhet.preparation._teachers import FittedTeacher
+
+if TYPE_CHECKING:
+    from skhet.embedding._classifier import HeteroEmbeddingClassifier
+
+
+def with_teachers(
+    classifier: "HeteroEmbeddingClassifier",
+    labels: LabelSpace,
+    data: PreparedData,
+    parts: Sequence[Any],
+) -> LabelSpace:
+    """Add each teacher's columns for the rows, which come in one or more `parts`."""
+    sources, memory = as_sources(classifier.source), classifier.memory
+    pairs = zip(source_keys(sources), sources, strict=True)
+    teachers = {key: own for key, own in pairs if isinstance(own, Teacher)}
+    if memory is not None:
+        _check_told_apart(list(teachers.values()))
+    names, vectorizer = labels.target.names, data.target.featurizer.vectorizer
+    phrases = dict(zip(names, labels.target_phrases, strict=True))
+    found = []
+    for key, teacher in teachers.items():
+        fitted = FittedTeacher.of(teacher, key, parts[0], vectorizer, phrases)
+        asked = [fitted.ask(rows, memory, classifier.verbose) for rows in parts]
+        answers = [list(chain(*own)) for own in zip(*asked, strict=True)]
+        fitted = fitted.scaled_on(answers, names)
+        found.append((fitted, fitted.columns(answers)))
+    return replace(labels, teachers=found)
+
+
+def _check_told_apart(teachers: list[Teacher]) -> None:
+    functions: dict[str | None, Any] = {}
+    for teacher in teachers:
+        identity, model = teacher._identity, teacher.model
+        if (
+            identity
+            and callable(model)
+            and functions.setdefault(identity, model) != model
+        ):
+            raise ValueError(
+                f"Two teachers have the code of {teacher!r}, so their stored "
+                "scores would be confused. Give each a name."
+            )
