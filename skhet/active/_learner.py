@@ -13,7 +13,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skhet._exceptions import warn
-from skhet._legacy.learner import migrate
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_count, check_number, check_option, check_seed
 from skhet.active import _assessment as assessment
@@ -721,7 +720,6 @@ class ProactiveLearner(
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.__dict__ = migrate(self.__dict__)
         if "label_store" in vars(self):
             store, model = map(self.__dict__.pop, ("label_store", "model"))
             self._live = Session.from_state(self, store, model)

@@ -1,6 +1,5 @@
 """Zhang's transfer: the raw columns, and RBM features learnt from other rows."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +8,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import VersionedStateMixin, public, restored_on_error
+from skhet._persistence import (
+    VersionedStateMixin,
+    WholeCopyMixin,
+    public,
+    restored_on_error,
+)
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains, check_has_rows, without_rows
@@ -32,7 +36,9 @@ _VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
 
 
 @public("skhet")
-class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
+class RBMFeatureAugmenter(
+    WholeCopyMixin, VersionedStateMixin, TransformerMixin, BaseEstimator
+):
     """Append RBM features, learnt from auxiliary rows, to the raw columns.
 
     Trains a `StackedRBM` on `auxiliary`, selects its features by kernel alignment
@@ -284,17 +290,6 @@ class RBMFeatureAugmenter(VersionedStateMixin, TransformerMixin, BaseEstimator):
     def column_kinds_(self) -> dict[Any, str]:
         """How each column was read, where the default vectorizer read them."""
         return self.vectorizer_.column_kinds_
-
-    def __copy__(self) -> Self:
-        # By default a copy is made from the saved state, which has no auxiliary row.
-        copied = object.__new__(type(self))
-        copied.__dict__ = dict(vars(self))
-        return copied
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        copied = memo[id(self)] = object.__new__(type(self))
-        copied.__dict__ = copy.deepcopy(dict(vars(self)), memo)
-        return copied
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

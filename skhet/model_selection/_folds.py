@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from skhet._validation import check_count
-from skhet.data._labels import as_label_array, read_labels
+from skhet.data._labels import as_label_array
 from skhet.data._tags import is_tags, read_tags
 from skhet.data._targets import UNLABELLED, read_targets
 from skhet.model_selection._split import LabeledKFold
@@ -28,7 +28,8 @@ class Answers:
     labelled: np.ndarray  # a mask
     indicators: np.ndarray  # (n_labelled, n_classes)
     names: list[Any]  # of the columns of `indicators`
-    missing_label: Any
+    classes: np.ndarray  # the same, as `predict` returns them
+    codes: np.ndarray  # positions in `classes`, or indicators; -1 in unlabelled rows
 
     @property
     def are_tags(self) -> bool:
@@ -36,22 +37,25 @@ class Answers:
 
     def truth(self, rows: np.ndarray) -> np.ndarray:
         """Return what a scorer expects for these labelled rows."""
-        y = self.y[rows]
-        return y if self.are_tags else read_labels(y, self.missing_label)[0]
+        return self.y[rows] if self.are_tags else self.classes[self.codes[rows]]
 
 
 def read_answers(y: Any, classifier: Any) -> Answers:
     """Read `y` as `classifier` would."""
     classes, missing_label = classifier.classes, classifier.missing_label
-    if is_tags(y):
-        indicators, tags, labelled = read_tags(y, classes, missing_label)
+    if is_tags(y, classifier.multilabel):
+        indicators, tags, labelled = read_tags(
+            y, classes, missing_label, multilabel=classifier.multilabel
+        )
         y = np.where(labelled[:, None], indicators, UNLABELLED)
-        return Answers(y, labelled, indicators[labelled], tags.tolist(), missing_label)
+        return Answers(y, labelled, indicators[labelled], tags.tolist(), tags, y)
     y = as_label_array(y)
     targets = read_targets(y, len(y), classes=classes, missing_label=missing_label)
     labelled = targets.codes != UNLABELLED
-    indicators = targets.codes[labelled, None] == np.arange(len(targets.names))
-    return Answers(y, labelled, indicators, targets.names, missing_label)
+    indicators = targets.indicators(labelled)
+    return Answers(
+        y, labelled, indicators, targets.names, targets.classes, targets.codes
+    )
 
 
 def group_codes(groups: Any) -> np.ndarray:
@@ -75,9 +79,9 @@ def labelled_folds(
         splits = LabeledKFold(
             int(cv),
             n_repeats=_DEFAULT_REPEATS,
-            missing_label=answers.missing_label,
+            missing_label=UNLABELLED,
             random_state=seed,
-        ).split(X, answers.y)
+        ).split(X, answers.codes)
     folds = [
         (np.asarray(train), np.asarray(test)[answers.labelled[test]])
         for train, test in splits

@@ -109,7 +109,8 @@ def query_curve(
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
-            missing_label=missing_label,
+            # The labels have been read, so a -1 that is left is a class.
+            missing_label=np.nan if missing_label is None else missing_label,
             random_state=learner.random_state,
         )
     labels: Any = in_row_order(truth.training)

@@ -230,7 +230,12 @@ def _class_codes(classifier: Any, X: Any, y: Any) -> np.ndarray:
     """Return each row's position in `classes_`, or -1 if it has no label."""
     codes = np.full(X.shape[0], -1)
     if y is not None:
-        labels, labelled = read_labels(y, classifier.missing_label)
+        labels, labelled = read_labels(
+            y,
+            classifier.missing_label,
+            classifier.classes_,
+            is_closed=classifier.classes is not None,
+        )
         check_consistent_length(codes, labelled)
         known = {label: i for i, label in enumerate(classifier.classes_.tolist())}
         if strangers := sorted(set(labels.tolist()) - set(known)):

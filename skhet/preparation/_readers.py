@@ -3,7 +3,6 @@
 `fit` returns the reader and its matrices for that table, one for each of `blocks()`.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,8 +18,14 @@ from skhet.preparation import _cells
 from skhet.preparation._dates import DAYS_A_YEAR, DateFormat, fit_dates, read_days
 from skhet.preparation._numbers import as_numbers, decimal_mark, shared_unit
 from skhet.preparation._table import has_numeric_dtype
-from skhet.preparation._text import Vocabulary, fit_vocabularies, vectorize_texts
+from skhet.preparation._text import (
+    Vocabulary,
+    digest,
+    fit_vocabularies,
+    vectorize_texts,
+)
 
+_DIGEST_DIGITS = 6
 _DAYS_IN = {"day": 1.0, "week": 7.0, "year": DAYS_A_YEAR}
 # The categories that `pandas.read_csv` turns into gaps.
 _READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "null", "NULL")
@@ -107,7 +112,7 @@ class CategoryReader(Reader):
             totals[_cells.category_key(name)] += count
         usual = {_cells.category_key(name): name for name in usual_spellings(counts)}
         categories = {
-            usual[key] if total > 1 or boolean else _digest(key)
+            usual[key] if total > 1 or boolean else digest(key, _DIGEST_DIGITS)
             for key, total in totals.items()
         }
         categories.update(
@@ -138,7 +143,9 @@ class CategoryReader(Reader):
 
         def find(name: str) -> int:
             key = _cells.category_key(name)
-            return exact.get(name, alike.get(key, exact.get(_digest(key), -1)))
+            return exact.get(
+                name, alike.get(key, exact.get(digest(key, _DIGEST_DIGITS), -1))
+            )
 
         columns = np.array([*map(find, names), exact.get(self.gap, -1)])[codes]
         rows = np.flatnonzero(columns >= 0)
@@ -289,10 +296,6 @@ READERS: dict[str, type[Reader]] = {
     "date": DateReader,
     "vector": VectorReader,
 }
-
-
-def _digest(key: str) -> str:
-    return "#" + hashlib.sha256(key.encode(errors="replace")).hexdigest()[:6]
 
 
 def _means(values: np.ndarray) -> np.ndarray:

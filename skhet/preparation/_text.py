@@ -4,13 +4,14 @@ Both kinds of term lie inside a token, a run of characters without white space. 
 texts are split into tokens once, and only the distinct tokens are analysed.
 """
 
+import hashlib
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import count, pairwise, repeat
+from functools import cache, cached_property
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ _PRUNING_MIN_ROWS, _PRUNING_MIN_WORDS = 100, 50_000
 # Candidate n-grams come from this many characters, which bounds the memory.
 _MAX_CANDIDATE_CHARACTERS = 2_000_000
 _MAX_PAIRED_CHARACTERS = 500
+# Enough that an unseen term never gets the digest of a saved one.
+_DIGEST_DIGITS = 12
 _PIECE = re.compile(r"\w+|[^\w\s]")
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -62,31 +65,63 @@ def is_unspaced(texts: Sequence[str]) -> bool:
     return 10 * len(UNSPACED_LETTER.findall(sample)) > len(sample)
 
 
+def digest(term: str, n_digits: int) -> str:
+    """Return what a saved model holds in place of a term that only one row has."""
+    return "#" + hashlib.sha256(term.encode(errors="replace")).hexdigest()[:n_digits]
+
+
+class _Positions(dict[str, int]):
+    """The position of each term. An unknown term gets the one after the last."""
+
+    def __missing__(self, term: str) -> int:
+        return len(self)
+
+
+class _DigestedPositions(_Positions):
+    """The same for a loaded model, which knows some terms only by their digests."""
+
+    def __missing__(self, term: str) -> int:
+        return self.get(digest(term, _DIGEST_DIGITS), len(self))
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The terms of one block, and their inverse document frequencies."""
 
     ngram_range: tuple[int, int] | None  # None for words
-    positions: dict[str, int]
+    terms: list[str]
     idf: np.ndarray
+    private: Sequence[int] = ()  # the terms of a single row, which are saved as digests
+    has_digests: bool = False
 
     @property
     def kind(self) -> str:
         return "words" if self.ngram_range is None else "characters"
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        kind = _DigestedPositions if self.has_digests else _Positions
+        return kind(zip(self.terms, count()))
+
     def names(self) -> list[str]:
         prefix = "" if self.ngram_range is None else NGRAM_PREFIX
-        return [prefix + term for term in self.positions]
+        return [prefix + term for term in self.terms]
 
     def to_state(self) -> dict[str, Any]:
-        # One string, because skops writes a list item by item.
-        terms = "\n".join(self.positions)
-        return {"ngram_range": self.ngram_range, "terms": terms, "idf": self.idf}
+        terms = list(self.terms)
+        for position in self.private:
+            terms[position] = digest(terms[position], _DIGEST_DIGITS)
+        return {
+            "ngram_range": self.ngram_range,
+            "terms": "\n".join(terms),  # skops would write a list item by item
+            "idf": self.idf,
+            "has_digests": self.has_digests or bool(self.private),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
         terms = state["terms"].split("\n") if state["terms"] else []
-        return cls(state["ngram_range"], _numbered(terms), state["idf"])
+        return cls(**state | {"terms": terms})
 
 
 def fit_vocabularies(
@@ -119,9 +154,12 @@ def fit_vocabularies(
         )
         # Empty texts are not counted, so that they change nothing for the others.
         idf = 1 + np.log((1 + lengths.size) / (1 + frequencies[kept]))
-        positions = _numbered(terms[i] for i in kept)
-        vocabularies.append(Vocabulary(ngram_range, positions, idf.astype(np.float32)))
-        matrices.append(_tfidf(counts[:, kept], vocabularies[-1].idf))
+        idf = idf.astype(np.float32)
+        private = np.flatnonzero(frequencies[kept] == 1).tolist()
+        vocabularies.append(
+            Vocabulary(ngram_range, [terms[i] for i in kept], idf, private)
+        )
+        matrices.append(_tfidf(counts[:, kept], idf))
     return vocabularies, matrices
 
 
@@ -149,7 +187,7 @@ def fit_word_pairs(texts: Sequence[str]) -> Vocabulary:
     recurring = np.flatnonzero(frequencies > 1)
     kept = recurring[np.argsort(-frequencies[recurring], kind="stable")[:MAX_TERMS]]
     idf = 1 + np.log((1 + len(texts)) / (1 + frequencies[kept]))
-    return Vocabulary(None, _numbered(terms[i] for i in kept), idf.astype(np.float32))
+    return Vocabulary(None, [terms[i] for i in kept], idf.astype(np.float32))
 
 
 def vectorize_word_pairs(
@@ -164,20 +202,12 @@ def _word_pairs(text: str) -> list[str]:
     return [*pieces, *map(" ".join, pairwise(["", *pieces]))] if pieces else []
 
 
-def _numbered(terms: Iterable[str]) -> dict[str, int]:
-    return dict(zip(terms, count()))
-
-
 def _count(rows: Iterable[list[str]], positions: dict[str, int]) -> sparse.csr_matrix:
-    """Count each row's terms. A defaultdict takes in new terms; a dict drops them."""
+    """Count each row's terms. A defaultdict adds new ones, and _Positions does not."""
     found: list[int] = []
     ends = [0]
-    grows = isinstance(positions, defaultdict)
     for row in rows:
-        if grows:
-            found.extend(map(positions.__getitem__, row))
-        else:
-            found.extend(map(positions.get, row, repeat(len(positions))))
+        found.extend(map(positions.__getitem__, row))
         ends.append(len(found))
     counts = sparse.csr_matrix(
         (np.ones(len(found), np.float32), np.array(found, np.int32), ends),
@@ -218,7 +248,7 @@ def _find_terms(
     counts, terms = _count_all(_analyse(tokens[::step], ngram_range))
     commonest = np.argsort(-np.bincount(counts.indices), kind="stable")
     terms = [terms[i] for i in commonest[: 2 * MAX_TERMS]]
-    return _count(_analyse(tokens, ngram_range), _numbered(terms)), terms
+    return _count(_analyse(tokens, ngram_range), _Positions(zip(terms, count()))), terms
 
 
 def _select_terms(

@@ -1,11 +1,15 @@
+import pickle
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.preparation import _text
 from skhet.preparation._vectorizer import DefaultVectorizer
 
@@ -105,3 +109,21 @@ def test_containers(container):
     assert_allclose(vectorizer.transform(container(TEXTS)).toarray(), expected)
     fitted = DefaultVectorizer().fit_transform(container(TEXTS))
     assert_allclose(fitted.toarray(), expected)
+
+
+def test_a_saved_model_reads_the_words_of_one_row_but_does_not_spell_them(corpus):
+    def private(texts, mark):
+        return [f"{text} {mark}{i:04}secret" for i, text in enumerate(texts)]
+
+    X = private(corpus.X, "ours")
+    source = Domain(private(corpus.source.X, "theirs"), corpus.source.y)
+    model = HeteroEmbeddingClassifier(source=source).fit(X, corpus.few)
+    saved = pickle.dumps(model)
+    assert b"fr0w1x" in saved and b"en0w1x" in saved
+    assert not re.search(rb"\d{4}secret|\n0123\n", saved)
+    loaded = pickle.loads(pickle.dumps(pickle.loads(saved)))
+    for rows in (X, corpus.X_test):
+        assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+    assert loaded.vectorizer_.transform(["ours0007secret"]).nnz == (
+        model.vectorizer_.transform(["ours0007secret"]).nnz
+    )
