@@ -81,7 +81,7 @@ class Dialogue:
         log, self.unknown, self.again = self.session.log, None, None
         self.by_digit, self.on_enter = {}, []
         if row in log.audit:
-            # A suggestion would sway the very answer that tests the model.
+            # No suggestion, as it would bias the answer that tests the model.
             n_done = len(log.audit_answers)
             progress = f"Audit {n_done + 1}/{n_done + len(log.open_audit)}"
             suggestions = ""
@@ -128,7 +128,7 @@ class Dialogue:
             raise ValueError(f"Type an answer, or {_COMMANDS}.")
         if text in names or not text.startswith("/"):
             parts = text.split(",") if has_tags and text not in names else [text]
-            # Without `classes`, a name may be new. Typed twice, it is no slip.
+            # Without `classes`, an unknown name becomes a class if it is typed twice.
             takes_new = setting(self.learner, "classes") is None
             may_add = takes_new and (text == self.unknown or not names)
             self.unknown = text
@@ -140,7 +140,9 @@ class Dialogue:
             ]
             return self._label(row, labels)
         command, _, argument = text[1:].partition(" ")
-        commands = ["skip", "undo", "add", "classes", "quit", *["none"] * has_tags]
+        commands = ["skip", "undo", "add", "classes", "quit"]
+        if has_tags:
+            commands.append("none")
         match [name for name in commands if name.startswith(command.casefold())]:
             case ["skip"]:
                 self.session.record(self.learner, by(self.who, [Event("skip", row)]))
@@ -182,7 +184,7 @@ class Dialogue:
             raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
         undoing, self.batch = self.undoings.pop(), new_batch()
         with self.session.synced(self.learner) as log:
-            if undoing.position is None and any(c[undoing.label] for c in log.counts):
+            if undoing.position is None and log.count(undoing.label):
                 raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
             self.session.record(self.learner, by(self.who, [undoing]))
         if undoing.position is not None:
@@ -199,9 +201,10 @@ def match_class(
     if typed in known:
         return known[known.index(typed)]
     part, names = _folded(text), [_folded(str(label)) for label in known]
-    # The first digit of a number does not stand for it.
-    tests: list[Any] = [str.__eq__, str.startswith, str.__contains__]
-    for test in tests[: 1 if classes.dtype.kind in "iuf" else None]:
+    tests: list[Any] = [str.__eq__]
+    if classes.dtype.kind not in "iuf":  # "1" must not match the class 12
+        tests += [str.startswith, str.__contains__]
+    for test in tests:
         found = [c for c, name in zip(known, names, strict=True) if test(name, part)]
         if len(found) == 1:
             return found[0]

@@ -178,11 +178,11 @@ def _read_single_labels(
     learner: Any, y: Any, classes: np.ndarray
 ) -> tuple[list[Any], np.ndarray]:
     answers = [as_class_type(answer, classes) for answer in as_label_array(y).tolist()]
-    # Beside a known class, a batch that is all blank is read as the labels were.
+    # A known class goes first, so that even a blank batch is read with the right type.
     known, mark = classes[:1].tolist(), setting(learner, "missing_label")
     labels, given = read_labels(
         np.array([*known, *answers], dtype=object),
-        # Any mark says that other numbers are classes, however common in one batch.
+        # With a mark set, a number such as 99 is a class however common it is here.
         np.nan if mark is None else mark,
         classes,
         is_closed=setting(learner, "classes") is not None,

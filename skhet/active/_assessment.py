@@ -17,7 +17,7 @@ from skhet.active.strategies._search import Search, check_pos_label, is_wanted
 
 # Predictions have settled if doubling the labels moved them by less than this.
 _MAX_MOVEMENT = 0.06
-# With fewer labels, predictions that stand still may only not have started to move.
+# With fewer labels, stable predictions may just mean that nothing has been learnt yet.
 _MIN_LABELS, _MIN_LABELS_A_CLASS = 40, 5
 _MAX_STOP_ROWS = 5_000
 _RECALL, _SIGNIFICANCE = 0.95, 0.05
@@ -43,7 +43,8 @@ def draw_audit(learner: Any, n: int, who: Person, claimed: list[int]) -> np.ndar
         seed = [session.model.space.seed, len(log.audit), 1]
         shuffled = np.random.RandomState(seed).permutation(log.pool[is_free[log.pool]])
         new = log.index.distinct(shuffled)[: n - len(waiting)]
-        # The copies that come up on the way count too, but are not asked.
+        # Copies of these rows that were drawn before the last one belong to the sample
+        # too, which keeps it uniform. They take their original's answer.
         drawn = shuffled[: np.flatnonzero(np.isin(shuffled, new)).max(initial=-1) + 1]
         events = [Event("audit", row, len(log)) for row in drawn.tolist()]
         session.record(learner, by(who, events))
@@ -83,10 +84,8 @@ def estimate_accuracy(log: LabelLog, model: Model, level: float) -> AccuracyEsti
     answers = audited(log)
     predicted = model.predict(Selection(log.rows, as_positions(answers)).take())
     ours = tag_sets(predicted, model.classes) if model.has_tags else predicted.tolist()
-    k, n = (
-        sum(a == b for a, b in zip(ours, answers.values(), strict=True)),
-        len(answers),
-    )
+    n = len(answers)
+    k = sum(a == b for a, b in zip(ours, answers.values(), strict=True))
     return AccuracyEstimate(k / n, *blaker_interval(k, n, level), n)
 
 
@@ -98,7 +97,7 @@ def tag_sets(predicted: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:
 def should_stop(learner: Any, log: LabelLog, model: Model) -> bool:
     """Test a search's recall, or else whether the predictions have settled."""
     if _is_search(learner) and log.open_audit.size:
-        # The ranking never saw them, so no run of misses speaks for them.
+        # These rows were never ranked, so the recall test says nothing about them.
         return False
     if not log.pool.size:
         return True
@@ -127,8 +126,8 @@ def audit_left_by_search(learner: Any) -> np.ndarray:
 
 def _has_found_enough(log: LabelLog, pos_label: Any) -> bool:
     in_order = is_wanted(map(log.training.get, log.answered), pos_label)
-    n_found = sum(counts[pos_label] for counts in log.counts)
-    n_known, n_unread = n_found - int(in_order.sum()), len(log.index.distinct(log.pool))
+    n_known = log.count(pos_label) - int(in_order.sum())
+    n_unread = len(log.index.distinct(log.pool))
     return recall_p_value(in_order, n_known, n_unread, _RECALL) < _SIGNIFICANCE
 
 
@@ -145,7 +144,8 @@ def prediction_movement(log: LabelLog, model: Model) -> float:
     chances = [each.probabilities(pool) for each in (earlier, model)]
     if model.has_tags:
         return movement(*(p > 0.5 for p in chances))
-    return movement(*(p.argmax(axis=1)[:, None] == range(p.shape[1]) for p in chances))
+    one_hot = np.eye(len(model.classes), dtype=bool)
+    return movement(*(one_hot[p.argmax(axis=1)] for p in chances))
 
 
 def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +160,7 @@ def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
         doubt = abs(chances - given).max(axis=1)
         suggested = label_array(tag_sets(chances > 0.5, model.classes))
     else:
-        # Not the best class's lead, which is also large for merely hard rows.
+        # The given label's probability finds more errors than the margin does.
         doubt = -chances[given[:, None] == model.classes]
         suggested = model.classes[chances.argmax(axis=1)]
     worst = np.argsort(-doubt, kind="stable")[:n]

@@ -148,7 +148,7 @@ def _drops(reader: Any, name: Any) -> bool:
 
 
 def draw_seed(random_state: Any) -> int:
-    """Return the one integer from which all of a learner's chance follows."""
+    """Return the integer that seeds every random choice of a learner."""
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 

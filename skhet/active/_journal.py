@@ -109,7 +109,7 @@ class Journal:
 
     @contextmanager
     def claims(self) -> Iterator[dict[str, Claim]]:
-        """Lend a block everyone's claims, which nobody else can change meanwhile."""
+        """Yield everyone's claims in one transaction, and write back any change."""
         with self._connection() as connection, _transaction(connection):
             found = {
                 owner: Claim(json.loads(keys), until)
@@ -141,7 +141,8 @@ class Journal:
             n_fewer = min(len(classes), len(theirs))
             differs = is_telling and n_fewer > 1 and 2 * len(classes & theirs) < n_fewer
             are_tags = [isinstance(answer, tuple) for answer in answers]
-            if classes and answers and (differs or has_tags > any(are_tags)):
+            lacks_tags = has_tags and not any(are_tags)
+            if classes and answers and (differs or lacks_tags):
                 raise ValueError(
                     f"The journal {self.path} belongs to another task, with the "
                     f"{'tags' if any(are_tags) else 'classes'} "
@@ -204,7 +205,8 @@ class Journal:
         """Describe anew the rows of version 1, and those that lack the present id."""
         assert self.finder is not None
         has_id = self.finder.id_position is not None
-        # Records that share a row for now may each have their own again later.
+        # Records that match the same row are left as they are, since a later version
+        # of the data may tell their rows apart again.
         n_records = Counter(self._positions.values())
         for row, columns in connection.execute(
             "SELECT rows.id, columns FROM rows LEFT JOIN layouts ON layout = layouts.id"

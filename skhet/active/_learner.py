@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
@@ -24,7 +26,6 @@ from skhet.active._estimators import (
     or_default,
     setting,
 )
-from skhet.active._files import dump_atomically
 from skhet.active._journal import check_journal
 from skhet.active._log import Event, Labels, aligned, as_positions
 from skhet.active._modal import ModALLearner, refuse_options
@@ -35,6 +36,7 @@ from skhet.active._session import Session, by
 from skhet.active._task import find_task
 from skhet.active.strategies import find_strategy
 from skhet.active.strategies._base import held_candidates, offer
+from skhet.data._files import replacing
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import count_rows
 from skhet.data._tags import tag_accuracy
@@ -554,7 +556,11 @@ class ProactiveLearner(
 
     def save(self, path: Any) -> Self:
         """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
-        dump_atomically(self, path, spare=self.journal)
+        target = Path(path).expanduser().resolve()
+        if self.journal and target == Path(self.journal).expanduser().resolve():
+            raise ValueError(f"{path} is the journal. Save to another file.")
+        with replacing(target) as draft:
+            joblib.dump(self, draft)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -688,7 +694,7 @@ class ProactiveLearner(
         else:
             session.resume(self, strict=strict)
         if session.model.failure and not strict:
-            # Rows that the first steps refuse could never be taken back.
+            # Invalid rows must raise now, as no later call can remove them.
             session.model.space.check_rows()
         return given
 

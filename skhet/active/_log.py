@@ -14,7 +14,7 @@ from skhet.active._rows import Selection
 
 # Positions to labels. A row's tags are one label: a sorted tuple.
 Labels = dict[int, Any]
-# The owner of the seeds, and of all answers from before there were annotators.
+# The owner of the seeds, and of the answers in files that have no annotators.
 NOBODY = ""
 
 
@@ -37,7 +37,7 @@ class Event(NamedTuple):
 
 
 class Seeds(NamedTuple):
-    """What `fit` was told."""
+    """The labels that were given to `fit`."""
 
     labels: Labels
     classes: tuple[Any, ...] = ()  # known even without a label
@@ -53,6 +53,8 @@ class LabelLog:
         For each row, its owners, and where in `events` their standing step is.
     training, audit_answers : dict
         Each row's label: the commonest of its answers, or else its seed.
+    training_counts, audit_counts : Counter
+        The number of rows of each class or tag in those two.
     disputed : dict
         For each row whose answers differ, the commonest ones, earliest first.
     strays : dict
@@ -88,8 +90,8 @@ class LabelLog:
         self.added_classes: dict[Any, bool] = {}
         self.descriptions: dict[Any, str] = {}
         self.history: list[tuple[str, list[tuple[int, Any, bool, int]]]] = []
-        # By whether the row is in the audit, the number of rows of each class or tag.
-        self.counts = [Counter(all_members(seeds.labels.values())), Counter()]
+        self.training_counts = Counter(all_members(seeds.labels.values()))
+        self.audit_counts: Counter[Any] = Counter()
         self.n_tagged = sum(isinstance(y, tuple) for y in seeds.labels.values())
         self.version = 0
         self.extend(list(events))
@@ -127,6 +129,10 @@ class LabelLog:
         settled = keys[as_positions([*self.audit_answers, *self.skips])]
         return self.index.distinct(drawn[~np.isin(keys[drawn], settled)])
 
+    def count(self, label: Any) -> int:
+        """Return the number of rows with this class or tag, the audit's included."""
+        return self.training_counts[label] + self.audit_counts[label]
+
     def with_copies(self, labels: Labels) -> Labels:
         """Return the labels, and for each other copy of their rows the first one's."""
         keys = self.index.keys
@@ -139,8 +145,7 @@ class LabelLog:
         log = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, dict):
-                setattr(log, name, dict(value))
-        log.counts = [counts.copy() for counts in self.counts]
+                setattr(log, name, value.copy())
         return log
 
     def replayed(self, events: list[Event], accepted: Any) -> "LabelLog":
@@ -148,7 +153,7 @@ class LabelLog:
         log = LabelLog(self.index, self.seeds, events, accepted)
         learnt = ("training", "disputed", "added_classes", "descriptions")
         differs = any(getattr(log, name) != getattr(self, name) for name in learnt)
-        log.version = self.version + differs
+        log.version = self.version + 1 if differs else self.version
         return log
 
     def extend(self, events: list[Event]) -> None:
@@ -156,7 +161,8 @@ class LabelLog:
         for event in events:
             if event.action == "replace_seed" and event.position is not None:
                 self.replaced_seeds[event.position] = event.label
-        # A seed that a journal had answered is an export of that answer.
+        # If `fit` was given a label for a row that the journal had answered, the label
+        # was exported from that answer. It must not return when the answer is undone.
         for row in relabelled_rows(events):
             if row in self.standing_seeds and row not in self.replaced_seeds:
                 del self.standing_seeds[row]
@@ -220,26 +226,37 @@ class LabelLog:
         if row not in self.answers and row in self.standing_seeds:
             commonest = [self.standing_seeds[row]]
 
+        self._set_label(row, commonest[0] if commonest else None)
+
+    def _set_label(self, row: int, new: Any) -> None:
+        """Replace a row's label, or remove it for None, and keep the counts in step."""
         is_audited = row in self.audit
         labels = self.audit_answers if is_audited else self.training
-        old, new = labels.get(row), next(iter(commonest), None)
-        for label, change in (old, -1), (new, 1):
-            for member in [] if label is None else members(label):
-                self.counts[is_audited][member] += change
-            self.n_tagged += change * isinstance(label, tuple)
+        counts = self.audit_counts if is_audited else self.training_counts
+        if (old := labels.get(row)) is not None:
+            counts.subtract(members(old))
+            self.n_tagged -= int(isinstance(old, tuple))
         if new is None:
             labels.pop(row, None)
             self.answered.pop(row, None)
         else:
             labels[row] = new
+            counts.update(members(new))
+            self.n_tagged += int(isinstance(new, tuple))
             if old is None and not is_audited:
                 self.answered[row] = None
-        self.version += not is_audited
+        if not is_audited:
+            self.version += 1
 
     def _accepts(self, label: Any) -> bool:
         if self.accepted is None:
             return True
         return label in self.accepted or self.added_classes.get(label, False)
+
+
+def present(counts: Counter[Any]) -> list[Any]:
+    """Return the classes or tags that at least one row has."""
+    return [label for label, n_rows in counts.items() if n_rows > 0]
 
 
 def _discard(steps: dict[int, dict[str, int]], row: int, owner: str) -> None:

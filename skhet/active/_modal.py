@@ -186,7 +186,7 @@ class Function(Strategy):
         is_ranking = scores is not None or _is_modals(self.function)
         if _takes_a_count(self.function) or not is_ranking:
             return picks, scores
-        # It gives a fixed number, as those of `make_query_strategy` do: ask again.
+        # It returns a fixed number of rows, as `make_query_strategy` does, so repeat.
         n_each = len(picks)
         while len(picks) < (n_instances or 0):
             left = np.delete(np.arange(len(candidates)), picks)

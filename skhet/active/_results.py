@@ -8,7 +8,7 @@ import pandas as pd
 
 from skhet._exceptions import warn
 from skhet.active._assessment import audited, check_audit, tag_sets
-from skhet.active._log import LabelLog, as_positions, indicators, label_array
+from skhet.active._log import LabelLog, as_positions, indicators, label_array, present
 from skhet.active._model import Model
 from skhet.active._rows import Selection
 from skhet.active._statistics import (
@@ -68,10 +68,9 @@ def results(log: LabelLog, model: Model, accuracy: Any) -> pd.DataFrame:
             "labelled_by": np.where(is_given, "person", "model"),
             "review": review,
         },
-        index=log.rows.index
-        if isinstance(log.rows, pd.DataFrame | pd.Series)
-        else None,
     )
+    if isinstance(log.rows, pd.DataFrame | pd.Series):
+        table.index = log.rows.index
     table.attrs = attributes
     return table
 
@@ -89,7 +88,7 @@ def _certify(
     log: LabelLog, predicted: list[Any], confidence: np.ndarray, accuracy: float
 ) -> tuple[np.ndarray, int | None]:
     """Return the rows that need no review, and how many more audit answers may help."""
-    # The audit stands neither for rows that people skip, nor for later ones.
+    # The audit is no sample of skipped rows, nor of rows that were added after it.
     pool = log.pool
     pool = pool[pool < min(log.audit.values(), default=len(log))]
     if not pool.size:
@@ -98,7 +97,7 @@ def _certify(
     answers = dict.fromkeys(log.audit.keys() & log.skips.keys()) | audited(log)
     rows = np.concatenate([pool, as_positions(answers)])
     is_wrong = [False] * len(pool) + [y != predicted[r] for r, y in answers.items()]
-    # Equal confidences, as a forest gives, must not put the audit's rows last.
+    # Break ties at random: a forest gives many, and the audit's rows would come last.
     order = np.lexsort((np.random.RandomState(0).rand(len(rows)), -confidence[rows]))
     is_audited, errors = order >= len(pool), np.array(is_wrong, dtype=bool)[order]
     n_accepted = count_certified(is_audited, errors, accuracy)
@@ -123,11 +122,9 @@ def _certify(
 def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
     check_audit(log, "estimate_shares")
-    given, answers = (
-        log.with_copies(model.task.labels | log.audit_answers),
-        audited(log),
-    )
-    classes = list(dict.fromkeys([*model.classes.tolist(), *+log.counts[True]]))
+    given = log.with_copies(model.task.labels | log.audit_answers)
+    answers = audited(log)
+    classes = list(dict.fromkeys([*model.classes.tolist(), *present(log.audit_counts)]))
     classes = classes if model.has_tags else sorted(classes)
     rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), as_positions(given))
     chances = np.zeros((len(answers) + len(rest), len(classes)))

@@ -58,10 +58,13 @@ def answers_left(learner: Any) -> int:
     return min(n_pool, max(learner.budget - n_answers, 0))
 
 
-def next_batch(learner: Any, who: Person, *limits: Any) -> np.ndarray:
+def next_batch(
+    learner: Any, who: Person, passed: Any = (), may_ask: Any = None
+) -> np.ndarray:
     """Return the rows to ask for next, and none at the end."""
     if count := min(learner.batch_size, answers_left(learner)):
-        return choose_rows(learner, find_strategy(learner)[0], count, who, *limits)[0]
+        strategy, _ = find_strategy(learner)
+        return choose_rows(learner, strategy, count, who, passed, may_ask)[0]
     return np.empty(0, dtype=int)
 
 
@@ -69,10 +72,8 @@ def rounds(learner: Any, oracle: Oracle, hidden: Any = None) -> Iterator[int]:
     """Ask for any rows, or the `hidden`. Yield the answers so far after each round."""
     session = learner._session
     passed: list[int] = []
-    who, may_ask = (
-        session.person(None),
-        None if hidden is None else as_positions(hidden),
-    )
+    who = session.person(None)
+    may_ask = None if hidden is None else as_positions(hidden)
     try:
         while (positions := next_batch(learner, who, passed, may_ask)).size:
             # Asking again for a row that came back blank would never end.
@@ -91,7 +92,7 @@ def simulated_rounds(learner: Any, hidden: Labels) -> Iterator[int]:
 
 
 def as_answers(labels: Iterable[Any]) -> list[Any]:
-    """Return stored labels as input. Sets of numbered tags pass for no matrix."""
+    """Return stored labels with tags as sets, which are never read as indicators."""
     return [set(label) if isinstance(label, tuple) else label for label in labels]
 
 

@@ -192,8 +192,9 @@ def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
         for count, (name, value) in enumerate(cells)
         if count < _MAX_NUMBERS or isinstance(value, str)
     ]
-    n_more = len(cells) - len(shown)
-    return "\n".join(shown + [f"({n_more} more columns)"] * (n_more > 0))
+    if n_more := len(cells) - len(shown):
+        shown.append(f"({n_more} more columns)")
+    return "\n".join(shown)
 
 
 def _cell_text(value: Any) -> str:

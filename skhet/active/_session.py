@@ -109,7 +109,7 @@ class Session:
 
     @contextmanager
     def synced(self, learner: Any) -> Iterator[LabelLog]:
-        """Lend a block the log, with all that the journal holds by now."""
+        """Hold the lock, and yield the log with the journal's latest events."""
         with self.lock:
             self.record(learner, [])
             yield self.log
@@ -118,7 +118,8 @@ class Session:
         """Commit events, as part of any `batch`, and take up those of others."""
         with self.lock:
             log, batch = self.log, batch or new_batch()
-            # These tell a later `fit` that its labels are no exports of the answers.
+            # Record each seed that an answer replaces. A later `fit` can then tell that
+            # seed from a label that was exported from the answer.
             marks = {
                 row: event._replace(action="replace_seed", label=log.seeds.labels[row])
                 for event in events
@@ -155,9 +156,9 @@ class Session:
             seeded = {*all_members(log.seeds.labels.values()), *log.seeds.classes}
             journal.check_task(classes or seeded, bool(classes), log.has_tags)
             self.journal, self.opened = journal, (given, str(journal.path))
-        # Numbers may stand for named classes.
-        codes = range(len(classes) * all(isinstance(c, str) for c in classes))
-        accepted = frozenset([*classes, *codes]) or None
+        accepted = frozenset(classes) or None
+        if accepted and all(isinstance(label, str) for label in classes):
+            accepted |= frozenset(range(len(classes)))  # integer codes for the names
         finder = self.journal.finder
         if finder is None or finder.index is not log.index or accepted != log.accepted:
             finder = RowFinder(log.index, id_position(learner, log.rows))
@@ -167,7 +168,7 @@ class Session:
         return self.journal
 
     def _locate(self, given: str) -> Path:
-        """A learner that has had a journal must not start another in its place."""
+        """Return the journal's path. A loaded learner must find its earlier file."""
         path = Path(given).expanduser().absolute()
         if self.opened is None or self.opened[0] != given or path.exists():
             return path
@@ -236,7 +237,7 @@ class Session:
     ) -> Labels:
         """Record and return the answers that are not blank, if all are valid."""
         with self.lock:
-            # A journal that fails costs no answer. The second `record` reports it.
+            # Keep the answers even if the journal fails. The second `record` raises.
             with suppress(OSError):
                 self.record(learner, [])
             log = self.log
@@ -268,7 +269,11 @@ class Session:
             self.record(learner, events)
 
     def _own(self, owners: dict[str, int], who: Person) -> list[str]:
-        """A run inherits the nameless steps that came before it, but no later ones."""
+        """Return the `owners` whose steps `who` may take back.
+
+        Without a name, these include the anonymous steps that were in the journal
+        when this learner opened it.
+        """
         later = self.journal.later_batches if self.journal else ()
         return [
             owner
@@ -335,7 +340,8 @@ class Session:
             if own and set(own.keys).isdisjoint(
                 self.log.index.keys[self.log.taken].tolist()
             ):
-                # Without the later claims, the same question gets the same rows.
+                # Nothing was answered since the last query. Ignoring the claims that
+                # were made after it gives this query the same rows.
                 earlier = takewhile(who.owner.__ne__, claims)
                 taken = [key for owner in earlier for key in claims[owner].keys]
             else:
@@ -416,7 +422,7 @@ class Session:
 
     @contextmanager
     def settled(self, learner: Any) -> Iterator[tuple[LabelLog, Model]]:
-        """Lend a block a copy of the log, and its model. Answers go on meanwhile."""
+        """Yield a copy of the log and its model, without blocking new answers."""
         with self.fit_lock:
             with self.synced(learner) as log:
                 log = log.snapshot()
@@ -503,4 +509,4 @@ def by(who: Person, events: list[Event], owners: Any = None) -> list[Event]:
 
 def _listed(labels: Labels) -> str:
     shown = [f"row {row}: {labels[row]!r}" for row in sorted(labels)[:_N_SHOWN]]
-    return ", ".join(shown + ["..."] * (len(labels) > _N_SHOWN))
+    return ", ".join(shown) + (", ..." if len(labels) > _N_SHOWN else "")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binom, binomtest, hypergeom, norm
 
 _GRID_POINTS = 2001
-# Probabilities that are too timid need a weight above 1.
+# Underconfident probabilities need a weight above 1.
 _MAX_WEIGHT = 3
 
 
@@ -98,9 +98,8 @@ def more_audit_needed(
     for n_more in np.unique(np.geomspace(10, n_rows, 30).round(-1)).astype(int):
         if (share := (n_audited + n_more) / n_rows) >= 1:
             break
-        drawn, wrong = np.round([share * sizes, share * expected[sizes - 1]]).astype(
-            int
-        )
+        drawn = np.round(share * sizes).astype(int)
+        wrong = np.round(share * expected[sizes - 1]).astype(int)
         if _passes(drawn, np.minimum(wrong, drawn), sizes - drawn, accuracy).any():
             return int(n_more)
     return None
@@ -160,7 +159,8 @@ def prediction_powered_shares(
     shares : ndarray of shape (3, n_classes)
         The estimates, and the low and the high ends.
     """
-    n, y, p = len(truth), truth - truth.mean(axis=0), audited - audited.mean(axis=0)
+    n = len(truth)
+    y, p = truth - truth.mean(axis=0), audited - audited.mean(axis=0)
     weight = np.clip((y * p).sum() / ((p**2).sum() or 1), 0, _MAX_WEIGHT)
     shift = weight * (rest.mean(axis=0) - audited.mean(axis=0))
     share = np.clip(truth.mean(axis=0) + shift, 0, 1)

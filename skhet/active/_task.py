@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skhet.active._estimators import is_frozen, setting
-from skhet.active._log import LabelLog, Labels, all_members
+from skhet.active._log import LabelLog, Labels, all_members, present
 from skhet.data._tags import read_tags
 from skhet.data._targets import read_classes, read_targets
 
@@ -51,7 +51,7 @@ class Task(NamedTuple):
 
 
 def find_task(learner: Any, log: LabelLog, new: Iterable[Any] = ()) -> Task:
-    """Return the classes, with the labels `new`. It takes no time for each label.
+    """Return the classes, with the labels `new`. The time is O(classes).
 
     Labels outside the learner's own `classes` are refused, unless that is None.
     """
@@ -62,7 +62,7 @@ def find_task(learner: Any, log: LabelLog, new: Iterable[Any] = ()) -> Task:
         named = [c for c in dict.fromkeys([*named, *added]) if changes.get(c, True)]
         named = named or None
     known = [c for c in (*log.seeds.classes, *added) if changes.get(c, True)]
-    trained, audited = (list(+counts) for counts in log.counts)
+    trained, audited = present(log.training_counts), present(log.audit_counts)
     tied = [label for labels in _ties(log).values() for label in labels]
     trained += all_members(tied + new)
     if log.has_tags or any(isinstance(label, tuple) for label in new):
@@ -79,7 +79,7 @@ def find_task(learner: Any, log: LabelLog, new: Iterable[Any] = ()) -> Task:
     if is_frozen(learner.estimator):
         known += learner.estimator.classes_.tolist()
     if audited:
-        # They must be valid too, but may not even teach the model a class.
+        # Validate the audit's labels, but do not let them add a class to the model.
         _classes_of(known + trained + audited, named)
     classes = _classes_of(known + trained, named)
     # With `classes`, the classifier takes the labels as they are spelt here.

@@ -64,7 +64,7 @@ def keys_of_others(claims: dict[str, Claim], owner: str) -> list[int]:
 
 
 def _is_running(owner: str) -> bool:
-    """A program that is run again must get the rows that it left unanswered."""
+    """Tell whether a run is alive. Otherwise its claim lapses at once."""
     _, process, token = owner.split(":")
     if int(process) == os.getpid():
         return token in _live_runs

@@ -27,10 +27,8 @@ from skhet.active._task import Task
 from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 
-# With this many labels in one class, a splitter that fails has another reason.
-_ENOUGH_TO_SPLIT = 20
-# With this many in every class, so has a classifier.
-_ENOUGH_TO_FIT = 20
+# With this many labels a class, an error is no longer put down to a lack of labels.
+_ENOUGH_LABELS = 20
 
 
 def train(
@@ -111,7 +109,7 @@ def may_lack_labels(error: Exception, space: PoolFeatures, labels: Labels) -> bo
     if not isinstance(error, ValueError) or isinstance(error, TypeError):
         return False
     counts = Counter(all_members(labels.values()))
-    is_scarce = bool(counts) and min(counts.values()) < _ENOUGH_TO_FIT
+    is_scarce = bool(counts) and min(counts.values()) < _ENOUGH_LABELS
     return is_scarce and not space.feeds_embedding
 
 
@@ -142,7 +140,7 @@ def _train_embedding(space: PoolFeatures, task: Task, y: Any, previous: Any) -> 
         if isinstance(last, HeteroEmbeddingClassifier):
             estimator = copy.copy(last).set_params(**estimator.get_params(deep=False))
     with warnings.catch_warnings():
-        # Classes that still lack a label are what the next query is for.
+        # Classes without a label are expected while labelling is under way.
         warnings.simplefilter("ignore", UnlabelledClassWarning)
         try:
             if space.trains_on_pool:
@@ -157,7 +155,7 @@ def _train_embedding(space: PoolFeatures, task: Task, y: Any, previous: Any) -> 
 
 
 def _without_neighbors(evidence: Any) -> Any:
-    """Neighbours need a pool, which is no reason to refuse its last answers."""
+    """Drop "neighbors", which would raise once the last row has its label."""
     if evidence is None or evidence == "auto":
         return evidence
     kinds = [evidence] if isinstance(evidence, str) else evidence
@@ -179,7 +177,7 @@ def _splits_with_pool(cv: Any, labels: Labels, n_rows: int) -> list[Any]:
     try:
         splits = list(splitter.split(labelled, y))
     except ValueError:
-        if max(Counter(labels.values()).values(), default=0) >= _ENOUGH_TO_SPLIT:
+        if max(Counter(labels.values()).values(), default=0) >= _ENOUGH_LABELS:
             raise
         return []
     return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]

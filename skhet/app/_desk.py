@@ -109,13 +109,13 @@ class Desk:
         is_new = bool(row in pool or row in audit)
         if is_new:
             self._held[name] = (row, time.monotonic())
-        # A suggestion would sway the very answer that tests the model.
+        # No suggestion for an audit's row, as it would bias the test of the model.
         is_blind = row in self.learner.audit_indices_
         chances = {} if is_blind else self.learner.suggestions([row]).iloc[0]
         texts = [
-            c
-            for c in cells
-            if self._kinds.get(c[0]) == "text" or len(c[1]) > _LONG_TEXT
+            (column, text)
+            for column, text in cells
+            if self._kinds.get(column) == "text" or len(text) > _LONG_TEXT
         ]
         own = mine["label"][mine["row"] == row].tolist()
         state["row"] = self._brief(row) | {

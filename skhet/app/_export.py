@@ -4,12 +4,10 @@ import csv
 import datetime
 import io
 import math
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import openpyxl
 import pandas as pd
@@ -17,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skhet.app._sheet import Grid, Sheet, as_text, formula_results
+from skhet.data._files import replacing
 
 # For each column's name, the new values by their rows' positions in the grid.
 Changes = Mapping[str, Mapping[int, Any]]
@@ -54,17 +53,8 @@ def render(sheet: Sheet, changes: Changes, suffix: str) -> tuple[bytes, int]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(data)
 
 
 def _text(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:

@@ -285,7 +285,8 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
         lengths = [len(row) for row in top[header:] if _fill(row)] or [1]
         n_even = lengths.count(lengths[0])
         is_even = n_even >= max(0.8 * len(lengths), 2)
-        # Commas within one column of texts give uneven rows, below a seeming title.
+        # A single column of texts with commas would give uneven rows, and its name
+        # would be taken for a title above them.
         splits = lengths[0] > 1 and (is_even or not any(map(_fill, top[:header])))
         ranks[separator] = (splits, n_even, -header, lengths[0])
     return max(ranks, key=ranks.__getitem__)
@@ -328,11 +329,11 @@ def _find_header(grid: Grid, column: str | None) -> int:
     if notes and max(fills[i] for i in notes) < fills[after_gap]:
         is_data = any(_NUMBER.fullmatch(tidy(cell)) for cell in grid[after_gap])
         top = top if is_data else top[len(notes) :]
+    # pandas leaves the name of its index empty, so ",text" is a header of two columns.
     wide = [
         i
         for i in top
-        # pandas leaves the name of its index empty.
-        if 2 * (fills[i] + (not _fill(grid[i][:1]) and width == 2)) > width
+        if 2 * fills[i] > width or (width == 2 and not _fill(grid[i][:1]))
     ]
     named = [i for i in _rows_naming(grid[: top[-1] + 1], column) if i in wide]
     if not named and width == 1 and len(notes) == 1 and after_gap + 1 in fills:

@@ -151,7 +151,7 @@ def read_labels(cells: pd.Series, classes: Sequence[str], tags: bool) -> dict[An
     if tags:
         parts = {line: split_tags(text) for line, text in texts.items()}
     else:
-        parts = {line: [text] * bool(text) for line, text in texts.items()}
+        parts = {line: [text] if text else [] for line, text in texts.items()}
     counts = Counter(part for names in parts.values() for part in names)
     named = set(map(folded, classes))
     others = {name: n for name, n in counts.items() if folded(name) not in named}

@@ -152,8 +152,9 @@ def check_same_form(
     own = side.feature_names
     if own is not None and names is not None and list(own) != list(names):
         lacks, extra = sorted(set(names) - set(own)), sorted(set(own) - set(names))
-        faults = [f"lacks {lacks[:5]}"] * bool(lacks)
-        faults += [f"has {extra[:5]} besides"] * bool(extra)
+        faults = [f"lacks {lacks[:5]}"] if lacks else []
+        if extra:
+            faults.append(f"has {extra[:5]} besides")
         raise ValueError(
             f"{side_name} must have the columns of the {name}, but it "
             f"{' and '.join(faults) or 'has them in another order'}."

@@ -123,6 +123,7 @@ def read_labels(
     counts = Counter({value: n for value, n in counts.items() if value not in gaps})
     is_marked = missing_label is not None
     gaps |= _doubtful_marks(counts, len(array), is_marked, known, is_closed)
+    # The last entry is for the nulls' code, -1.
     is_label = np.array([value not in gaps for value in values] + [False])
     others = {value: counts[value] for value in set(counts).difference(gaps, known)}
     spellings = [*known, *usual_spellings(others)]
@@ -133,7 +134,8 @@ def read_labels(
     if labels.dtype.kind == "f" and labels.size:
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels[labels != labels.round()][:1])
-        if codes.min() < 0 or array.dtype == object or missing_label != missing_label:
+        is_nan_marked = missing_label is not None and pd.isna(missing_label)
+        if codes.min() < 0 or array.dtype == object or is_nan_marked:
             # Only the empty cells made these integers floats.
             labels = labels.astype(int)
     return labels[(np.cumsum(is_label) - 1)[codes[labelled]]], labelled
@@ -181,8 +183,10 @@ def _doubtful_marks(
             is_likely = sizes.keys() != {"-1", "1"}
         else:
             is_likely = len(rest) > 1 and sizes[key] >= 2 * max(rest)
-        # Names do not show which numbers stand for them, unless all are in use.
-        are_codes = bool(known) and isinstance(known[0], str) > isinstance(value, str)
+        # With integer codes for named classes, the value could be the code of a class
+        # that no other value stands for.
+        are_named = bool(known) and isinstance(known[0], str)
+        are_codes = are_named and not isinstance(value, str)
         is_settled = closed and not (are_codes and 0 < len(rest) < len(known))
         if is_settled and (is_negative or is_word or is_likely):
             marks.add(value)

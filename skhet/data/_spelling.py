@@ -85,8 +85,8 @@ def usual_spellings(counts: Mapping[Any, int]) -> list[Any]:
 def told_apart_by_case(counts: Mapping[Any, int]) -> list[str]:
     """Return codes such as "hAd" beside "had" and "hEd" beside "hed".
 
-    Typing does not put one capital inside a word, in several values, and as often as
-    it leaves it out.
+    These are no typing errors: a capital stands inside the word, about as often as
+    not, and in more than one pair of values.
     """
     pairs = [
         (value, value.lower())

@@ -255,12 +255,9 @@ def _read_matrix(
 def _rows_with_a_list(cells: np.ndarray, missing_label: Any) -> np.ndarray:
     labelled = np.array([isinstance(cell, COLLECTIONS) for cell in cells], dtype=bool)
     others = pd.Series(cells[~labelled], np.flatnonzero(~labelled), dtype=object)
-    others = others[others.notna()]
+    others, marks = others[others.notna()], ("-1", spelling(missing_label))
     for row, cell in others.items():
-        if not is_gap_mark(cell) and spelling(cell) not in (
-            "-1",
-            spelling(missing_label),
-        ):
+        if not (is_gap_mark(cell) or spelling(cell) in marks):
             raise ValueError(
                 f"y must hold a list of tags for each row, but row {row} is {cell!r}. "
                 "Write one tag as [tag], no tag as [] and an unlabelled row as None."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_array
 
 from skhet.data._labels import (
@@ -139,7 +140,7 @@ def read_classes(classes: Any, *, sort: bool = True) -> np.ndarray:
     if isinstance(classes, str) or not np.iterable(classes):
         raise TypeError(f"classes must be a list of labels or None; got {classes!r}.")
     labels = as_label_array(list(classes)).tolist()
-    if any(c is None or c != c or not spelling(c) for c in labels):
+    if any(pd.isna(c) or not spelling(c) for c in labels):
         raise ValueError(f"classes holds a value that means 'no label': {classes!r}.")
     names = typed_labels(labels)
     return np.unique(names) if sort or isinstance(classes, Set) else names

@@ -19,14 +19,14 @@ from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains, check_has_rows, without_rows
 from skhet.data._frames import frame_as_pandas
 from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
-from skhet.features._auxiliary import SharedColumns, share_columns
-from skhet.features._inputs import RangeVectorizer, read_classes, read_target
-from skhet.features._rbm import StackedRBM, check_rbm_parameters
-from skhet.features._selector import (
+from skhet.features._alignment import (
     KernelAlignmentSelector,
     check_selector_parameters,
     select_columns,
 )
+from skhet.features._auxiliary import SharedColumns, share_columns
+from skhet.features._inputs import RangeVectorizer, read_classes, read_target
+from skhet.features._rbm import StackedRBM, check_rbm_parameters
 from skhet.features._visible import canonical, check_values, choose_units
 from skhet.features._weight import alignment_ratio, spread, validated_weight
 from skhet.preparation._input import read_input
@@ -217,10 +217,8 @@ class RBMFeatureAugmenter(
             codes, labelled = read_classes(y, rows.shape[0], self.missing_label)
             names = getattr(self, "feature_names_in_", None)
             data = share_columns(rows, names, domains, vectorizer)
-            self.vectorizer_, self.rbm_vectorizer_ = (
-                data.vectorizer,
-                data.rbm_vectorizer,
-            )
+            self.vectorizer_ = data.vectorizer
+            self.rbm_vectorizer_ = data.rbm_vectorizer
             self.n_raw_features_ = data.raw.shape[1]
             self._reference_rows = reference_rows(
                 rows, getattr(self, "column_kinds_", None)
@@ -255,9 +253,8 @@ class RBMFeatureAugmenter(
         if self.rbm_vectorizer_ is not None:
             visible = apply_vectorizer(self.rbm_vectorizer_, rows)
         selected = self.rbm_.transform(visible)[:, self.selector_.get_support()]
-        block = (self.weight_ * self.scale_ * (selected - self.offset_)).astype(
-            raw.dtype
-        )
+        block = self.weight_ * self.scale_ * (selected - self.offset_)
+        block = block.astype(raw.dtype)
         if sparse.issparse(raw):
             return sparse.hstack([raw, type(raw)(block)], format="csr")
         return np.hstack([raw, block])
@@ -327,13 +324,16 @@ class RBMFeatureAugmenter(
     ) -> None:
         selected = features[:, self.selector_.get_support()].astype(np.float64)
         to_raw_spread = spread(raw) / spread(selected)
-        self.offset_ = selected.mean(axis=0) * self.centered
-        self.scale_ = to_raw_spread if self.centered else 1.0
+        if self.centered:
+            self.offset_, self.scale_ = selected.mean(axis=0), to_raw_spread
+        else:
+            self.offset_, self.scale_ = np.zeros(selected.shape[1]), 1.0
 
         def select(features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-            return select_columns(features, codes, self.k, self.centered, self.method)[
-                1
-            ]
+            _, kept = select_columns(
+                features, codes, self.k, self.centered, self.method
+            )
+            return kept
 
         if self.weight == "auto":
             relative = validated_weight(

@@ -1,21 +1,34 @@
-"""One restricted Boltzmann machine: its conditionals, gradient and loss.
+"""One restricted Boltzmann machine: its conditionals, samplers, gradient and training.
 
 With visible units x, hidden units f, weights W and biases b and c,
 
     log P(x, f) = x W f + b x + D c f + const.
 
 D is 1, except for "counts" (Replicated Softmax), where it is the row's sum.
-"gaussian" units add -|x|^2 / 2.
+"gaussian" units add -|x|^2 / 2. The samplers of words and of rare bits return sparse
+rows, which turns two of the three dense products of a step into sparse ones.
 """
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logit
+from sklearn.utils import gen_batches
+from tqdm.auto import tqdm
 
 from skhet.data._rows import Matrix
-from skhet.features._sampling import sample_bits, sample_rare_bits, sample_words
+
+_BLOCK_SIZE = 12
+# exp() of this is finite in float32, even after a multiplication by 256.
+_LARGEST_LOGIT = 80.0
+_AUTO_UPDATES = 800
+_AUTO_EPOCHS = (2, 100)
+_LOSS_ROWS = 256
+_MEMORY_OF_STEPS = 100
 
 
 class Layer(NamedTuple):
@@ -126,3 +139,215 @@ def reconstruction_loss(X: Matrix, layer: Layer, units: str) -> float:
 
 def _sums(X: Matrix, axis: int) -> np.ndarray:
     return np.asarray(X.sum(axis=axis, dtype=np.float64)).ravel()
+
+
+def sample_words(
+    logits: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
+) -> sparse.csr_array:
+    """Draw ``lengths[i]`` words from the softmax of row i. Overwrites `logits`.
+
+    Parameters
+    ----------
+    logits : ndarray of shape (n_samples, n_words)
+    lengths : ndarray of shape (n_samples,)
+        Whole numbers.
+
+    Returns
+    -------
+    counts : sparse array of shape (n_samples, n_words)
+        A word that was drawn twice is stored twice.
+    """
+    n_samples, n_words = logits.shape
+    logits -= logits.max(axis=1, keepdims=True)
+    mass = np.exp(logits, out=logits)
+
+    # A running sum over all words is slow, so first draw a block, then a word in it.
+    # Block b holds the words b, b + n_blocks, ..., so that its sum vectorises.
+    n_blocks = -(-n_words // _BLOCK_SIZE)
+    block_mass = mass[:, :n_blocks].copy()
+    for start in range(n_blocks, n_words, n_blocks):
+        part = mass[:, start : start + n_blocks]
+        block_mass[:, : part.shape[1]] += part
+    running = np.cumsum(block_mass, dtype=np.float64)
+    row_ends = running[n_blocks - 1 :: n_blocks]
+    row_mass = np.diff(row_ends, prepend=0.0)
+
+    n_draws = lengths.astype(np.intp)
+    rows = np.repeat(np.arange(n_samples), n_draws)
+    # Sorting keeps the rows in order, and makes the search several times faster.
+    points = np.sort(row_ends[rows] - rng.random(len(rows)) * row_mass[rows])
+    blocks = np.searchsorted(running, points)
+    remainder = (running[blocks] - points).astype(mass.dtype)
+
+    first_words = (blocks - rows * n_blocks).clip(0, n_blocks - 1)
+    positions = first_words + rows * n_words
+    steps = np.zeros(len(rows), dtype=np.intp)
+    for start in range(0, n_words - n_blocks, n_blocks):
+        remainder -= mass.take(positions + start, mode="clip")
+        steps += remainder >= 0
+    # Rounding must not carry a draw past the last word of its block.
+    words = first_words + n_blocks * np.minimum(
+        steps, (n_words - 1 - first_words) // n_blocks
+    )
+    return _ones_at(words, np.append(0, np.cumsum(n_draws)), mass)
+
+
+def sample_rare_bits(logits: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+    """Draw each unit with probability ``sigmoid(logit)``. Overwrites `logits`.
+
+    One random byte a unit rules out most of them; only the few that remain get a
+    sigmoid and the rest of their uniform number.
+    """
+    n_samples, n_units = logits.shape
+    logits += np.log(256, dtype=logits.dtype)
+    if logits.max() > _LARGEST_LOGIT:
+        np.minimum(logits, _LARGEST_LOGIT, out=logits)
+    scaled_odds = np.exp(logits, out=logits).ravel()
+    random_words = rng.bit_generator.random_raw(-(-logits.size // 8))
+    first_byte = random_words.view(np.uint8)[: logits.size]
+    # The odds are never below the probability, so no true draw is lost here.
+    candidates = np.flatnonzero(first_byte < scaled_odds)
+    uniform = (first_byte[candidates] + rng.random(len(candidates))) / 256
+    odds = scaled_odds[candidates]
+    drawn = candidates[uniform < odds / (256 + odds)]
+    row_starts = np.searchsorted(drawn, np.arange(n_samples + 1) * n_units)
+    return _ones_at(drawn % n_units, row_starts, logits)
+
+
+def sample_bits(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw each unit with its probability, as a dense array of the same type."""
+    uniform = rng.random(probabilities.shape, dtype=np.float32)
+    return (uniform < probabilities).astype(probabilities.dtype)
+
+
+def _ones_at(
+    columns: np.ndarray, row_starts: np.ndarray, like: np.ndarray
+) -> sparse.csr_array:
+    ones = np.ones(len(columns), dtype=like.dtype)
+    return sparse.csr_array((ones, columns, row_starts), shape=like.shape)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The parameters of `StackedRBM` that steer training."""
+
+    cd_steps: int
+    learning_rate: float
+    alpha: float
+    batch_size: int
+    max_iter: int | str
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+    tol: float
+    verbose: int
+
+
+class RowRMSProp:
+    """RMSProp with one step size for each visible unit, not for each weight.
+
+    Rare words learn as fast as common ones, as with Adam, but an update makes a
+    third of Adam's passes over the weights, and keeps no copy of them.
+    """
+
+    def __init__(self, layer: Layer, units: str, schedule: Schedule) -> None:
+        rate = schedule.learning_rate
+        # The row's length multiplies the hidden biases of a Replicated Softmax.
+        self.rates = (rate, rate, rate / 10 if units == "counts" else rate)
+        self.shrinkage = math.exp(-rate * schedule.alpha)
+        self.mean_squares = [np.zeros(len(values), np.float32) for values in layer]
+        self.n_updates = 0
+
+    def ascend(self, layer: Layer, gradient: Layer) -> None:
+        """Move `layer` up `gradient`. Both are overwritten."""
+        self.n_updates += 1
+        forgetting = 1 / min(self.n_updates, _MEMORY_OF_STEPS)
+        for values, step, mean_square, rate in zip(
+            layer, gradient, self.mean_squares, self.rates, strict=True
+        ):
+            rows = step.reshape(len(step), -1)
+            square = np.einsum("ij,ij->i", rows, rows) / rows.shape[1]
+            mean_square += forgetting * (square - mean_square)
+            rows *= (rate / (np.sqrt(mean_square) + 1e-3))[:, np.newaxis]
+            values += rows.reshape(values.shape)
+        if self.shrinkage < 1:
+            np.multiply(layer.weights, self.shrinkage, out=layer.weights)
+
+
+def count_epochs(n_samples: int, schedule: Schedule) -> int:
+    """Resolve ``max_iter="auto"``: small data needs more epochs for as many updates."""
+    if not isinstance(schedule.max_iter, str):
+        return schedule.max_iter
+    n_batches = math.ceil(n_samples / schedule.batch_size)
+    return int(np.clip(math.ceil(_AUTO_UPDATES / n_batches), *_AUTO_EPOCHS))
+
+
+def split_rows(
+    n_samples: int, schedule: Schedule, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the rows to train on, and of those to measure on."""
+    order = rng.permutation(n_samples)
+    if not schedule.early_stopping:
+        return order, order[:_LOSS_ROWS]
+    n_held_out = math.ceil(schedule.validation_fraction * n_samples)
+    if n_held_out >= n_samples:
+        raise ValueError(
+            f"validation_fraction={schedule.validation_fraction} leaves no row to "
+            f"train on (n_samples={n_samples}). Lower it, or set early_stopping=False."
+        )
+    return order[n_held_out:], order[:n_held_out]
+
+
+def train_layer(
+    layer: Layer,
+    units: str,
+    read_batch: Callable[[np.ndarray], Matrix],
+    split: tuple[np.ndarray, np.ndarray],
+    schedule: Schedule,
+    rng: np.random.Generator,
+) -> tuple[Layer, list[float]]:
+    """Train `layer` on the rows that `read_batch` returns for given positions.
+
+    Returns
+    -------
+    layer : Layer
+        With early stopping, as it was after its best epoch.
+    losses : list of float
+        The reconstruction loss a row after each epoch.
+    """
+    training, measured = split
+    optimizer = RowRMSProp(layer, units, schedule)
+    losses: list[float] = []
+    best, stalled = layer, 0
+    with tqdm(
+        range(count_epochs(len(training), schedule)),
+        desc="RBM {} x {}".format(*layer.weights.shape),
+        unit="epoch",
+        disable=not schedule.verbose,
+    ) as epochs:
+        for _ in epochs:
+            for rows in _batches(rng.permutation(training), schedule.batch_size):
+                gradient = contrastive_gradient(
+                    read_batch(rows), layer, units, schedule.cd_steps, rng
+                )
+                optimizer.ascend(layer, gradient)
+            loss = sum(
+                reconstruction_loss(read_batch(rows), layer, units)
+                for rows in _batches(measured, schedule.batch_size)
+            ) / len(measured)
+            if not math.isfinite(loss):
+                raise ValueError("The RBM's weights overflowed. Lower learning_rate.")
+            lowest = min(losses, default=math.inf)
+            losses.append(loss)
+            epochs.set_postfix(loss=loss, refresh=False)
+            if schedule.early_stopping:
+                if loss < lowest:
+                    best = Layer(*(values.copy() for values in layer))
+                stalled = 0 if loss < lowest - schedule.tol * loss else stalled + 1
+                if stalled >= schedule.n_iter_no_change:
+                    break
+    return best, losses
+
+
+def _batches(rows: np.ndarray, batch_size: int) -> list[np.ndarray]:
+    return [rows[batch] for batch in gen_batches(len(rows), batch_size)]

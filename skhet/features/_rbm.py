@@ -27,9 +27,15 @@ from skhet._validation import (
 )
 from skhet.data._rows import Matrix
 from skhet.features import _visible
-from skhet.features._contrastive import Layer, hidden_probabilities, initial_layer
+from skhet.features._contrastive import (
+    Layer,
+    Schedule,
+    hidden_probabilities,
+    initial_layer,
+    split_rows,
+    train_layer,
+)
 from skhet.features._inputs import read_matrix
-from skhet.features._training import Schedule, split_rows, train_layer
 
 
 @public("skhet")

@@ -176,7 +176,7 @@ class _Scorer:
         def variants() -> Iterator[tuple[int, Any]]:
             for row, groups in requests:
                 sizes.append((row, []))
-                # The whole row goes the same way as its variants, to the last digit.
+                # The whole row is scored like its variants, so that rounding cancels.
                 for group in [[], *groups]:
                     found = self.occluder.without(row, group)
                     sizes[-1][1].append(len(found))

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cache
+from numbers import Real
 from typing import Any, Protocol
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from skhet.data._frames import frame_of_cells, is_frame
-from skhet.inspection._frames import like_frame
 from skhet.preparation._cells import read_texts
 from skhet.preparation._readers import feature_name
 from skhet.preparation._table import as_table, has_numeric_dtype, is_table
@@ -24,7 +26,6 @@ Feature = str | int
 class Occluder(Protocol):
     """Variants of the rows of one `X`."""
 
-    n_rows: int
     cells_per_variant: int
 
     def features(self, row: int) -> list[Feature]:
@@ -54,7 +55,7 @@ class TableOccluder:
         self.X, self.table = X, as_table(X)
         self.is_table = is_table(X)
         self.text_columns = list(text_columns)
-        self.n_rows, self.cells_per_variant = self.table.shape
+        self.cells_per_variant = self.table.shape[1]
         has_strings = text_columns or any(isinstance(c, str) for c in reference[0])
         is_numeric = has_numeric_dtype(self.table, "biuf").all() and not has_strings
         dtype = float if is_numeric else object
@@ -103,7 +104,7 @@ class TableOccluder:
         if not (has_names or isinstance(self.X, pd.DataFrame)):
             return cells
         if is_frame(self.X) and not isinstance(self.X, pd.DataFrame):
-            return like_frame(cells, self.X)
+            return _like_frame(cells, self.X)
         columns = self.X.columns if isinstance(self.X, pd.DataFrame) else None
         frame = frame_of_cells(cells, self.table.columns)
         for name, dtype in self.table.dtypes.items():
@@ -153,7 +154,6 @@ class SparseOccluder:
         self.matrix = sparse.csr_matrix(X, copy=True)
         self.matrix.sum_duplicates()
         self.matrix.eliminate_zeros()
-        self.n_rows = X.shape[0]
         self.cells_per_variant = int(np.diff(self.matrix.indptr).max(initial=1))
 
     def _entries(self, row: int) -> tuple[np.ndarray, np.ndarray]:
@@ -178,3 +178,55 @@ class SparseOccluder:
 
     def name(self, feature: Feature) -> str:
         return feature_name(feature)
+
+
+def _like_frame(cells: np.ndarray, X: Any) -> Any:
+    """Return `cells` with the library, the names and if possible the dtypes of `X`."""
+    original = nw.from_native(X, eager_only=True)
+    columns = {
+        name: _values(cells[:, i], original[name])
+        for i, name in enumerate(original.columns)
+    }
+    frame = nw.from_dict(columns, backend=nw.get_native_namespace(original))
+    for name, dtype in original.schema.items():
+        is_rounded = dtype.is_integer() and any(
+            isinstance(value, float) for value in columns[name]
+        )
+        if frame[name].dtype != dtype and not is_rounded and not dtype.is_nested():
+            # Each library has its own errors for a value that a dtype cannot hold.
+            with suppress(Exception):
+                frame = frame.with_columns(frame[name].cast(dtype))
+    return frame.to_native()
+
+
+def _values(cells: np.ndarray, original: Any) -> list[Any]:
+    """Return values of one type, from the row's own cells and reference values."""
+    dtype, gaps = original.dtype, pd.isna(cells)
+    known = _of_one_type(cells[~gaps].tolist(), dtype)
+    # These libraries tell NaN from null.
+    is_nan = dtype.is_float() and original.null_count() == 0
+    values = np.full(len(cells), np.nan if is_nan else None, dtype=object)
+    values[~gaps] = np.fromiter(known, dtype=object, count=len(known))
+    return values.tolist()
+
+
+def _of_one_type(cells: list[Any], dtype: Any) -> list[Any]:
+    """Reference values are floats and strings, whatever the column holds."""
+    if dtype == nw.Boolean:
+        return [bool(cell) for cell in cells]
+    if dtype == nw.Decimal:
+        return [Decimal(str(cell)) for cell in cells]
+    if dtype.is_numeric():
+        are_whole = dtype.is_integer() and all(cell % 1 == 0 for cell in cells)
+        return [int(cell) if are_whole else float(cell) for cell in cells]
+    if dtype == nw.Duration:
+        spans = (pd.Timedelta(c, "s" if isinstance(c, Real) else None) for c in cells)
+        return [span.to_pytimedelta() for span in spans]
+    if not dtype.is_temporal():
+        if len(set(map(type, cells))) > 1:
+            return [str(cell) for cell in cells]
+        return cells
+    times = pd.to_datetime([str(cell) for cell in cells], format="mixed", utc=True)
+    if dtype == nw.Datetime:
+        return list(times.tz_convert(dtype.time_zone).to_pydatetime())
+    return list(times.date if dtype == nw.Date else times.time)

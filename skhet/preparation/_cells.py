@@ -52,12 +52,8 @@ def read_texts(column: pd.Series) -> list[str]:
     """Return a string for each row, which is empty for a gap."""
     cells = column.to_numpy(dtype=object)
     return [
-        ""
-        if is_null
-        else whole_characters(cell)
-        if type(cell) is str
-        else str(_plain_cell(cell) or "")
-        for cell, is_null in zip(cells, pd.isna(cells), strict=True)
+        whole_characters(cell) if type(cell) is str else str(_plain_cell(cell) or "")
+        for cell in np.where(pd.isna(cells), "", cells)
     ]
 
 

@@ -136,8 +136,9 @@ def infer_kinds(table: pd.DataFrame, given: Mapping[Any, str]) -> dict[Any, str]
 def _are_measures(values: np.ndarray, names: Any) -> np.ndarray:
     """Tell which numeric columns are neither constant, nor empty, nor identifiers."""
     # One filled cell teaches nothing, and the model would keep it as the mean.
+    n_needed = 2 if len(values) > 2 else 1
     n_known = np.count_nonzero(~np.isnan(values), axis=0)
-    varies = (values != values[0]).any(axis=0) & (n_known > (len(values) > 2))
+    varies = (values != values[0]).any(axis=0) & (n_known >= n_needed)
     for i, name in enumerate(names):
         # Only the name tells a row number from a year or a rank.
         if _names_identifier(name):
@@ -171,7 +172,7 @@ def _infer_kind(column: pd.Series, name: Any) -> str:
         return "boolean"
     are_distinct = len(cells) > 1 and _seldom_repeat(len(cells), counts.sum())
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    # Files store any strings so, and a category that never recurs teaches nothing.
+    # Parquet and Stata files give this dtype to any strings, identifiers included.
     if is_categorical and len(cells) <= MAX_CATEGORIES and not are_distinct:
         return "category"
     if not seen:  # "none" and "unknown" may be all that a column says
@@ -196,7 +197,7 @@ def _kind_of_values(
     cells: list[Any], counts: np.ndarray, name: Any, are_distinct: bool
 ) -> str | None:
     """Return the kind of distinct cells that are dates or numbers, or else None."""
-    # A few phrases, however often they stand in for a value, have no say.
+    # Ignore a few phrases such as "on request", however many rows have them.
     is_phrase = np.array(
         [isinstance(c, str) and not re.search(r"\d", c) for c in cells]
     )
@@ -209,9 +210,9 @@ def _kind_of_values(
     def are_most(mask: Any) -> bool:
         return np.average(mask, weights=counts) >= 0.9 and np.mean(mask) >= 0.5
 
-    is_summary = counts.sum() > 1
+    has_several_rows = counts.sum() > 1
     if are_most([is_date(cell) for cell in cells]):
-        return "date" if is_summary else "ignored"
+        return "date" if has_several_rows else "ignored"
     numbers = as_numbers(cells, shared_unit(cells), ".")
     # A postcode is not a quantity.
     is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in cells)
@@ -220,7 +221,7 @@ def _kind_of_values(
     is_identifier = are_distinct and len(cells) > 1
     if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
         return "ignored"
-    return "number" if is_summary else "ignored"
+    return "number" if has_several_rows else "ignored"
 
 
 def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
@@ -291,7 +292,9 @@ def one_hot_runs(indicators: Any) -> list[slice]:
         for start, stop in zip(starts, [*starts[1:], n_columns], strict=True)
         if stop - start > 1 and 2 * (ends[stop] - ends[start]) > n_rows
     ]
+    if n_rows >= 50:
+        return runs
     # In a few texts, some words exclude each other by chance, but most do not.
     covered = sum(ends[run.stop] - ends[run.start] for run in runs)
     complete = [run for run in runs if ends[run.stop] - ends[run.start] == n_rows]
-    return runs if n_rows >= 50 else complete if 2 * covered > ends[-1] else []
+    return complete if 2 * covered > ends[-1] else []

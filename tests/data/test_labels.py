@@ -111,7 +111,7 @@ def test_slips_are_pointed_out():
     ) as caught:
         fit(y)
     assert caught[0].filename == __file__
-    with pytest.raises(ValueError, match="Did you mean .*'sport' for 'sprot'"):
+    with pytest.raises(ValueError, match=r"Did you mean .*'sport' for 'sprot'"):
         fit(y, classes=NAMES)
 
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skhet import Domain, RBMFeatureAugmenter, StackedRBM
-from skhet.features._selector import select_columns
+from skhet.features._alignment import select_columns
 from skhet.features._weight import validated_weight
 
 

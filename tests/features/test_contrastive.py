@@ -9,8 +9,12 @@ from scipy import sparse, stats
 from scipy.special import expit, gammaln, logsumexp, softmax
 
 from skhet import StackedRBM
-from skhet.features._contrastive import Layer, contrastive_gradient
-from skhet.features._sampling import sample_rare_bits, sample_words
+from skhet.features._contrastive import (
+    Layer,
+    contrastive_gradient,
+    sample_rare_bits,
+    sample_words,
+)
 
 LENGTH = 4
 

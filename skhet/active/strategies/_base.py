@@ -129,10 +129,10 @@ class Strategy:
         check_count(n_instances, "n_instances", optional=True)
         candidates = candidates.distinct()
         if len(candidates) and self.is_ready(candidates):
-            count = n_instances and min(n_instances, len(candidates))
+            count = None if n_instances is None else min(n_instances, len(candidates))
             picks, scores = self.select(candidates, count)
         else:
-            # The paper's random initial weights rank the rows by chance too.
+            # As in the paper, whose untrained network ranks the rows at random.
             picks, scores = best_first(candidates.random_scores(), n_instances or 1)
         return candidates.pool.positions[picks], scores
 
@@ -180,7 +180,9 @@ def offer(learner: Any, X: Any) -> Candidates:
         check_readable(estimator, rows, "X_pool")
         if count_rows(model.space.rows):
             check_alike(model.space.rows, rows, "X_pool")
-    if ignored := ignored if is_table(rows) else ():
+    if not is_table(rows):
+        ignored = ()
+    if ignored:
         # A column that is constant in the held rows may vary in these.
         ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))
     index = RowIndex(rows, ignored)

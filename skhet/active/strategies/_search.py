@@ -17,8 +17,8 @@ from skhet.active.strategies._base import Candidates, Strategy
 from skhet.data._domain import check_label_terms
 from skhet.embedding._protocol import Pool
 
-# For each example, the weight that all wanted ones share, and that all others share.
-# Most of the others were offered as near misses, so they must not push too hard.
+# The total ridge weight of the wanted examples and of the others, per example. The
+# others count less, as most were chosen for their likeness to the wanted ones.
 _WANTED_WEIGHT, _OTHERS_WEIGHT = 0.2, 0.06
 # The variance of the dense features, beside words of unit length.
 _DENSE_VARIANCE = 0.1
