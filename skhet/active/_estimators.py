@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from skhet.active._rows import (
     is_frame,
     is_table,
 )
-from skhet.data._domain import check_label_terms
+from skhet.data._domain import Domain, check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
 from skhet.data._rows import as_matrix, check_rows, count_rows, is_texts
 from skhet.embedding import HeteroEmbeddingClassifier
@@ -167,6 +168,18 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 def ends_in_embedding(estimator: Any) -> bool:
     """Tell whether `estimator` is, or ends in, a HeteroEmbeddingClassifier."""
     return isinstance(last_step(estimator), HeteroEmbeddingClassifier)
+
+
+def domains_in(*estimators: Any) -> list[Domain]:
+    """Return the sources and the auxiliary data of the estimators and their steps."""
+    domains = []
+    for parts in map(unwrap, estimators):
+        for step, name in product(
+            [*parts.steps, parts.last_step], ["source", "auxiliary"]
+        ):
+            value = getattr(step, name, None)
+            domains += value if isinstance(value, list | tuple) else [value]
+    return [domain for domain in domains if isinstance(domain, Domain)]
 
 
 def is_frozen(estimator: Any) -> bool:

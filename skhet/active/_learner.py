@@ -721,7 +721,7 @@ class ProactiveLearner(
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if session := state.pop("_live", None):
-            state.update(session.to_state())
+            state.update(session.to_state(self))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from skhet.active._answers import read_answers, read_class, read_positions, read
 from skhet.active._estimators import (
     check_readable,
     classifier_of,
+    domains_in,
     draw_seed,
     id_position,
     ignored_columns,
@@ -48,6 +49,7 @@ from skhet.active._rows import (
 )
 from skhet.active._task import find_task
 from skhet.active._team import Claim, Person, Run, is_named, keys_of_others, new_claim
+from skhet.data._domain import restore_rows
 from skhet.data._rows import count_rows
 from skhet.data._targets import read_classes
 
@@ -446,7 +448,7 @@ class Session:
 
     # Saving
 
-    def to_state(self) -> dict[str, Any]:
+    def to_state(self, learner: Any) -> dict[str, Any]:
         with self.lock:
             log, model = self.log, self.model
             return {
@@ -464,6 +466,8 @@ class Session:
                 },
                 "model": {
                     "fitted": model.fitted,
+                    # A fitted estimator is saved without their rows, which refits need.
+                    "domains": domains_in(learner.estimator, model.fitted),
                     "classes": model.classes,
                     "columns": model.columns,
                     "is_current": self.is_current and model.failure is None,
@@ -485,6 +489,8 @@ class Session:
             [Event(*event) for event in store["events"]],
             None if store["accepted"] is None else frozenset(store["accepted"]),
         )
+        if domains := saved.get("domains"):  # older formats kept the rows in place
+            restore_rows(domains_in(learner.estimator, saved["fitted"]), domains)
         space = PoolFeatures(
             classifier_of(learner), rows, saved["seed"], saved["n_fitted"]
         )

@@ -248,6 +248,12 @@ def without_rows(value: Any) -> Any:
     return empty
 
 
+def restore_rows(emptied: list[Domain], whole: list[Domain]) -> None:
+    """Undo `without_rows` in place, so that the models that hold them get the rows."""
+    for domain, original in zip(emptied, whole, strict=True):
+        vars(domain).update(vars(original), _has_rows=original._has_rows)
+
+
 def check_has_rows(domains: list[Domain], name: str) -> None:
     """Refuse to fit on what `without_rows` left of the parameter `name`."""
     if not all(domain._has_rows for domain in domains):

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 
-from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
 from skhet.active import coverage
 from skhet.active._frames import pack_rows, unpack_rows
 from skhet.active._identity import row_keys
@@ -62,13 +62,25 @@ def test_a_saved_learner_resumes(
     assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
 
 
-@pytest.mark.parametrize(
-    "strategy", ["density_overlap", "projection_entropy", "random"]
-)
-def test_a_loaded_learner_scores_alike(strategy, texts, blobs, few, text_classifier):
+@pytest.mark.parametrize("is_fitted", [False, True])
+def test_a_loaded_learner_keeps_its_source(
+    is_fitted, texts, blobs, few, text_classifier
+):
     text_classifier.set_params(source=Domain(texts[::2], blobs[1][::2]))
-    learner = ProactiveLearner(text_classifier, strategy).fit(texts, few)
-    assert_allclose(through_pickle(learner).utilities(), learner.utilities(), rtol=1e-5)
+    if is_fitted:
+        text_classifier.fit(texts, few)
+    learner = ProactiveLearner(text_classifier, pos_label="art").fit(texts, few)
+    loaded = (through_pickle if is_fitted else through_skops)(learner)
+    for strategy in [*active.__all__[1:], "search", "entropy", "margin"]:
+        found, expected = (
+            each.set_params(query_strategy=strategy).utilities()
+            for each in (loaded, learner)
+        )
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+    assert_allclose(
+        *(each.label(1, "art").predict_proba(texts) for each in (loaded, learner))
+    )
+    assert texts[2].encode() not in pickle.dumps(loaded.estimator_)
 
 
 def test_a_saved_learner_names_public_classes_only(blobs, few):

@@ -120,7 +120,10 @@ class FeatureEntropy(Strategy):
         return len(set(candidates.labels.values())) > 1
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        features = candidates.space.features
+        def features(rows: Selection) -> Any:
+            # In single precision, L-BFGS stops short of the optimum.
+            return candidates.space.features(rows).astype(float)
+
         model = LogisticRegression(max_iter=1000)
         # Each set of tags counts as a class.
         labels = pd.Series(candidates.labels).sort_index()
