@@ -7,6 +7,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from skhet import Domain, HeteroEmbeddingClassifier
 
 TOPICS = np.array(["art", "finance", "sport"], dtype=object)
+# A `tol` that trains for a few epochs. Most tests here are about the learner alone.
+QUICK = 0.3
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ def texts(blobs):
 
 @pytest.fixture
 def text_classifier():
-    return HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer())
+    return HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), tol=QUICK)
 
 
 @pytest.fixture
@@ -47,6 +49,7 @@ def transfer_classifier():
     return HeteroEmbeddingClassifier(
         source=Domain(X, np.array(["music", "tennis"])[codes]),
         label_embeddings=vectors,
+        tol=QUICK,
     )
 
 

@@ -43,7 +43,9 @@ def test_it_is_modals_learner_and_a_scikit_learn_estimator():
         OutputCodeClassifier(LinearSVC(), code_size=4),
         LabelSpreading(kernel="knn"),
         make_pipeline(StandardScaler(), "passthrough", LogisticRegression()),
-        make_pipeline(StandardScaler(), HeteroEmbeddingClassifier(warm_start=True)),
+        make_pipeline(
+            StandardScaler(), HeteroEmbeddingClassifier(warm_start=True, tol=0.3)
+        ),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -207,7 +209,9 @@ def calls(monkeypatch):
 )
 def test_a_round_repeats_no_label_free_work(strategy, calls, texts, blobs, few):
     y, source = blobs[1], Domain(texts[::2], blobs[1][::2])
-    classifier = HeteroEmbeddingClassifier(vectorizer=TfidfVectorizer(), source=source)
+    classifier = HeteroEmbeddingClassifier(
+        vectorizer=TfidfVectorizer(), source=source, tol=0.3
+    )
     learner = ProactiveLearner(classifier, strategy, budget=20, verbose=0)
     learner.fit(texts, few).run(y.__getitem__)
     # One fit for each domain, and one transform that reads the names of the classes.
@@ -285,7 +289,7 @@ def test_raw_rows_go_in_and_each_text_is_encoded_once(
 ):
     X, y = mixed_table.assign(text=texts) if as_table else texts, blobs[1]
     encoder = CountingEncoder()
-    classifier = HeteroEmbeddingClassifier(encoder=encoder)
+    classifier = HeteroEmbeddingClassifier(encoder=encoder, tol=0.3)
     learner = ProactiveLearner(classifier, budget=20, verbose=0, random_state=0)
     learner.fit(X[:80]).run(y.__getitem__).add_pool(X[80:]).suspects(1)
     audited, _ = learner.audit(10)

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from skhet import ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 
 NAMES = list("abcde")
+QUICK = HeteroEmbeddingClassifier(tol=0.3)
 
 
 def read_only(X):
@@ -59,6 +60,12 @@ def session(estimator, first, later, X, y, few):
     return [*indices, *picks], rows.tolist(), learner.predict_proba(first(X))
 
 
+@pytest.fixture(scope="module")
+def expected():
+    """The sessions on plain arrays and lists, each of which is run once."""
+    return {}
+
+
 def assert_same_session(ours, expected):
     assert ours[:2] == expected[:2]
     assert_allclose(ours[2], expected[2], atol=1e-3)
@@ -73,22 +80,22 @@ def assert_same_session(ours, expected):
     ],
 )
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-def test_tables_of_any_kind(first, later, blobs, few):
+def test_tables_of_any_kind(first, later, blobs, few, expected):
     data = (100 * blobs[0]).round(), blobs[1], few
-    assert_same_session(
-        session(None, TABLES[first], TABLES[later], *data),
-        session(None, np.array, np.array, *data),
-    )
+    if "tables" not in expected:
+        expected["tables"] = session(QUICK, np.array, np.array, *data)
+    found = session(QUICK, TABLES[first], TABLES[later], *data)
+    assert_same_session(found, expected["tables"])
 
 
 @pytest.mark.parametrize("kind", TEXTS)
-def test_texts_of_any_kind(kind, texts, blobs, few, text_classifier):
+def test_texts_of_any_kind(kind, texts, blobs, few, text_classifier, expected):
     data = texts, blobs[1], few
-    expected = session(text_classifier, list, list, *data)
+    if "texts" not in expected:
+        expected["texts"] = session(text_classifier, list, list, *data)
     for later in (TEXTS[kind], list):
-        assert_same_session(
-            session(text_classifier, TEXTS[kind], later, *data), expected
-        )
+        found = session(text_classifier, TEXTS[kind], later, *data)
+        assert_same_session(found, expected["texts"])
 
 
 def test_rows_come_back_as_they_were_given(texts, blobs, text_classifier):

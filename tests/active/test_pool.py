@@ -11,7 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 
 
-@pytest.fixture(params=[None, LogisticRegression()], ids=["default", "logistic"])
+@pytest.fixture(
+    params=[HeteroEmbeddingClassifier(tol=0.3), LogisticRegression()],
+    ids=["ours", "logistic"],
+)
 def learner(request):
     return ProactiveLearner(request.param, batch_size=4, verbose=0, random_state=0)
 

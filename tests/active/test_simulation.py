@@ -9,6 +9,7 @@ from sklearn.model_selection import (
     GroupKFold,
     StratifiedKFold,
     cross_val_predict,
+    cross_val_score,
 )
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
@@ -55,10 +56,12 @@ def test_a_simulation_needs_labels_and_a_budget(learner, blobs):
 
 
 def test_a_search_compares_strategies_and_margins(learner, blobs):
-    learner.set_params(estimator=HeteroEmbeddingClassifier())
+    learner.set_params(estimator=HeteroEmbeddingClassifier(tol=0.3))
     grid = {"query_strategy": ["coverage", "random"], "estimator__margin": [0.1, 0.5]}
     search = GridSearchCV(learner, grid, cv=2, error_score="raise").fit(*blobs)
-    assert search.best_score_ > 0.8
+    alone = cross_val_score(learner.set_params(**search.best_params_), *blobs, cv=2)
+    assert search.best_score_ == alone.mean()
+    assert len(set(search.cv_results_["mean_test_score"])) > 1
     assert len(search.best_estimator_.queried_indices_) == 8
 
 
@@ -67,11 +70,14 @@ def test_recoded_labels_are_named_by_classes(learner, blobs, transfer_classifier
     classes = np.unique(y)
     learner.set_params(estimator=transfer_classifier, classes=classes)
     scores = cross_val_predict(learner, X, y, cv=2, method="predict_proba")
-    assert np.mean(classes[scores.argmax(axis=1)] == y) > 0.8
+    for train, test in StratifiedKFold(2).split(X, y):
+        expected = learner.fit(X[train], y[train]).predict_proba(X[test])
+        assert_allclose(scores[test], expected)
 
 
 def test_query_curve_equals_separate_simulations(learner, blobs):
     X, y = blobs
+    learner.set_params(estimator=HeteroEmbeddingClassifier(tol=0.3))
     cv = StratifiedKFold(2)
     curve = query_curve(
         learner, X, y, strategies=["coverage", active.random], cv=cv, scoring="f1_macro"

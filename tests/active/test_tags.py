@@ -20,7 +20,7 @@ INDICATORS = (X > 0).astype(int)
 LISTS = np.fromiter((TAGS[row].tolist() for row in X > 0), dtype=object)
 
 ESTIMATORS = {
-    "default": None,
+    "ours": HeteroEmbeddingClassifier(tol=0.3),
     "logistic": OneVsRestClassifier(LogisticRegression()),
     "forest": RandomForestClassifier(10, max_features=None, random_state=0),
 }
@@ -86,7 +86,7 @@ def test_a_classifier_of_single_labels_is_named():
 
 @pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=list(ESTIMATORS))
 def test_a_frozen_classifier_of_tags(estimator):
-    fitted = clone(HeteroEmbeddingClassifier() if estimator is None else estimator)
+    fitted = clone(estimator)
     fitted.fit(X[:40], INDICATORS[:40])
     learner = ProactiveLearner(FrozenEstimator(fitted), "margin").fit(X)
     assert_array_equal(learner.predict(X), fitted.predict(X))
