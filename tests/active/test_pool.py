@@ -176,7 +176,8 @@ def test_an_oracles_typo_costs_only_that_answer(learner, blobs):
     ),
 )
 def test_no_query_repeats_a_row(rows, strategy, batches):
-    learner = ProactiveLearner(None, strategy, random_state=0).fit(rows)
+    classifier = HeteroEmbeddingClassifier(tol=0.3)
+    learner = ProactiveLearner(classifier, strategy, random_state=0).fit(rows)
     pool = set(range(len(rows)))
     for answers in [*batches, [None] * 20]:
         indices = learner.query(n_instances=len(answers))[0].tolist()
