@@ -172,7 +172,7 @@ def ends_in_embedding(estimator: Any) -> bool:
 
 def domains_in(*estimators: Any) -> list[Domain]:
     """Return the sources and the auxiliary data of the estimators and their steps."""
-    domains = []
+    domains: list[Any] = []
     for parts in map(unwrap, estimators):
         for step, name in product(
             [*parts.steps, parts.last_step], ["source", "auxiliary"]

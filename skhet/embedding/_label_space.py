@@ -14,7 +14,7 @@ from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
 from skhet.data._spelling import respell_keys
 from skhet.data._tags import is_tags, read_source_targets, read_tag_targets
-from skhet.data._targets import Targets, read_targets
+from skhet.data._targets import Targets, read_class_weight, read_targets
 from skhet.data._teacher import as_sources, source_domains
 from skhet.evidence._kinds import EVIDENCE_KINDS
 from skhet.evidence._sources import describe_source
@@ -32,6 +32,7 @@ def read_label_space(
 ) -> LabelSpace:
     """Read `y` and the sources' labels, by the classifier's parameters."""
     target = _read_target(classifier, y, n_rows, sample_weight)
+    read_class_weight(classifier.class_weight, target)  # fail before the long work
     domains = source_domains(classifier.source)
     given = as_sources(classifier.source)
     pairs = zip(source_keys(given), given, strict=True)

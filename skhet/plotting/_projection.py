@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import orth
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_consistent_length, check_random_state
@@ -153,8 +154,10 @@ class ProjectionDisplay:
         domains = source_domains(classifier.source)
         if source is not None and (domains or source != 0):
             domain, branch = fitted_source(classifier, source)
-            rows = _choose_rows(np.ones(len(domain.y), bool), max_samples, random_state)
-            projection = source_projection(classifier, source, rows)
+            projection = np.empty((0, branch.label_vectors.shape[1]))
+            if n_rows := domain.X.shape[0]:  # a saved model has only the labels
+                rows = _choose_rows(np.ones(n_rows, bool), max_samples, random_state)
+                projection = source_projection(classifier, source, rows)
             blocks += _comparable(projection, branch.label_vectors)
             source_labels = class_names(classifier, branch.classes, domain, show_terms)
 
@@ -256,9 +259,12 @@ def _choose_rows(
 
 def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
     """Return a domain's rows and label vectors as directions, which decide Eq. 2."""
-    rows = np.asarray(projection)
-    # What all the label vectors share changes no prediction.
-    terms = normalize(label_vectors - label_vectors.mean(axis=0))
+    # Only the directions in which the label vectors differ change a prediction.
+    contrasts = label_vectors - label_vectors.mean(axis=0)
+    basis = orth(contrasts.T, rcond=1e-6)
+    rows, terms = np.asarray(projection) @ basis @ basis.T, normalize(contrasts)
+    if not len(rows):
+        return [rows, terms]
     if len(terms) > 2:
         return [normalize(rows), terms]
     # The rows of two classes lie on a line, which has only two directions.

@@ -121,7 +121,8 @@ class Vocabulary:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
         terms = state["terms"].split("\n") if state["terms"] else []
-        return cls(**state | {"terms": terms})
+        has_digests = state.get("has_digests", False)  # older files have none
+        return cls(state["ngram_range"], terms, state["idf"], (), has_digests)
 
 
 def fit_vocabularies(

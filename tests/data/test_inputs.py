@@ -168,10 +168,27 @@ def test_empty_and_repeated_texts(text_classifier, corpus):
     assert_allclose(text_classifier.predict_proba(["", "unseen"]).sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("unit", [1e-15, 1e30, [1e-2, 1e-2, 1e-2, 1e-7, 1e-7, 1e-7]])
-def test_units_make_no_difference(blobs, unit):
-    X = blobs.X * unit
-    expected = fit(blobs.X, blobs.few).predict_proba(blobs.X)
+@pytest.mark.parametrize(
+    ("unit", "parameters"),
+    [
+        (2.0**-50, {}),
+        (2.0**100, {}),
+        # These units round, which sends a ReLU layer's training down another path.
+        (1e-15, {"activation": "identity"}),
+        (1e30, {"activation": "identity"}),
+    ],
+)
+def test_a_shared_unit_makes_no_difference(blobs, unit, parameters):
+    ours, expected = (
+        fit(X, blobs.few, **parameters).predict_proba(X)
+        for X in (blobs.X * unit, blobs.X)
+    )
+    assert_allclose(ours, expected, atol=1e-3)
+
+
+def test_columns_in_mixed_units_are_standardised(blobs):
+    X = blobs.X * [1e-2, 1e-2, 1e-2, 1e-7, 1e-7, 1e-7]
+    expected = fit(blobs.X, blobs.few, scale=True).predict_proba(blobs.X)
     assert_allclose(fit(X, blobs.few).predict_proba(X), expected, atol=1e-3)
 
 
@@ -206,7 +223,7 @@ def no_long_work(monkeypatch):
     def refuse(*args, **kwargs):
         pytest.fail("the features were fitted before the input was checked")
 
-    monkeypatch.setattr(_prepare, "fit_feature_map", refuse)
+    monkeypatch.setattr(_prepare, "fit_featurizer", refuse)
 
 
 @pytest.mark.usefixtures("no_long_work")

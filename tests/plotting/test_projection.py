@@ -1,3 +1,4 @@
+import pickle
 from itertools import combinations
 
 import numpy as np
@@ -45,6 +46,12 @@ def test_rows_lie_by_the_term_of_their_class(shop):
         "source label": 2,
         "target label": 3,
     }
+
+
+def test_a_loaded_model_shows_its_sources_labels_without_rows(shop):
+    loaded = pickle.loads(pickle.dumps(shop.classifier))
+    display = ProjectionDisplay.from_estimator(loaded, shop.X, max_samples=9, **FAST)
+    assert {"source label", "source row"} & {*display.scatters_} == {"source label"}
 
 
 def test_a_given_label_wins_over_the_prediction(shop):

@@ -30,7 +30,7 @@ def test_every_display_takes_texts_and_tables(corpus, container):
     y = corpus.y[:30]
     source = Domain(theirs, corpus.y[30:60])
     classifier = HeteroEmbeddingClassifier(
-        source=source, evidence="source", random_state=0
+        source=source, evidence="source", tol=0.3, random_state=0
     ).fit(X, y)
 
     options = {"max_samples": 12, "tsne_kw": {"method": "exact", "max_iter": 250}}

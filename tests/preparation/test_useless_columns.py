@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from benchmarks.accuracy.inputs import (
-    CASES,
     load_table,
     mean_accuracy,
     noise,
@@ -18,13 +17,11 @@ from skhet import HeteroEmbeddingClassifier
 from skhet.model_selection import mask_labels
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_useless_columns_cost_under_two_points(case, request):
-    if case[0] == "masakhanews-fra" or case[2] == "text":
-        request.getfixturevalue("real_data")
-    if case == ("Wine", 2, "text", 1):
-        reason = "Six labels do not always show that the text is noise"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+# The benchmark accuracy.inputs has more cases and draws.
+@pytest.mark.parametrize(
+    "case", [("Breast cancer", 5, "category", 430), ("Wine", 5, "zero", 250)], ids=str
+)
+def test_useless_columns_cost_under_two_points(case):
     for without, with_them in useless_columns(case, draws=range(2), quick=True):
         assert with_them > without - 2
 
