@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 
 from skhet.data._column_names import match_columns, pooling_matrix
 from skhet.data._domain import Domain, domain_rows
@@ -16,7 +17,9 @@ from skhet.data._rows import (
     frame_columns,
     is_texts,
     output_names,
+    take_rows,
 )
+from skhet.features._inputs import RangeVectorizer
 
 _AUXILIARY = "The auxiliary data"
 
@@ -43,8 +46,13 @@ def share_columns(
         return SharedColumns(raw, fitted, raw, raw, None)
 
     *parts, rows = _match_rows(domains, rows)
-    shared, matrix = fit_vectorizer(vectorizer, _stack([*parts, rows]))
-    n_auxiliary = matrix.shape[0] - rows.shape[0]
+    both = _stack([*parts, rows])
+    n_auxiliary = both.shape[0] - rows.shape[0]
+    if isinstance(vectorizer, RangeVectorizer) and not sparse.issparse(both):
+        shared = clone(vectorizer).fit(_without_overlap(both, n_auxiliary))
+        matrix = apply_vectorizer(shared, both)
+    else:
+        shared, matrix = fit_vectorizer(vectorizer, both)
     raw = matrix[n_auxiliary:]
     try:
         # Columns that do not depend on X let one cached RBM serve every fold.
@@ -64,6 +72,18 @@ def share_columns(
             ]
         )
     return SharedColumns(raw, shared, visible, auxiliary, own)
+
+
+def _without_overlap(both: Any, n_auxiliary: int) -> Any:
+    """Drop the auxiliary rows that X has too.
+
+    Otherwise identifiers would seem to recur, and be read and saved as categories.
+    """
+    cells = pd.DataFrame(both, dtype=object).map(ascii)
+    keys = pd.util.hash_pandas_object(cells, index=False)
+    is_copy = keys.isin(keys.iloc[n_auxiliary:]).to_numpy(copy=True)
+    is_copy[n_auxiliary:] = False
+    return take_rows(both, np.flatnonzero(~is_copy))
 
 
 def _match_matrices(

@@ -33,7 +33,10 @@ class Scaler:
     @classmethod
     def fit(cls, table: np.ndarray, strength: float) -> Self:
         """A `strength` of 1 standardises in full, and 0 changes nothing."""
-        median = np.median(table, axis=0)
+        # Always the mean of two values, as a saved model holds no single row's.
+        n_rows = len(table)
+        middle = np.clip([n_rows // 2 - 1, (n_rows + 1) // 2], 0, n_rows - 1)
+        median = np.sort(table, axis=0)[middle].mean(axis=0)
         softness = strength / (CLIP_DEVIATIONS * robust_deviations(table, median))
         clipped = soft_clip(table, median, softness)
         deviations = np.where(np.ptp(clipped, axis=0) > 0, clipped.std(axis=0), 1)

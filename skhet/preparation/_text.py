@@ -156,7 +156,7 @@ def fit_vocabularies(
         # Empty texts are not counted, so that they change nothing for the others.
         idf = 1 + np.log((1 + lengths.size) / (1 + frequencies[kept]))
         idf = idf.astype(np.float32)
-        private = np.flatnonzero(frequencies[kept] == 1).tolist()
+        private = _of_one_text(counts[:, kept], texts)
         vocabularies.append(
             Vocabulary(ngram_range, [terms[i] for i in kept], idf, private)
         )
@@ -188,7 +188,8 @@ def fit_word_pairs(texts: Sequence[str]) -> Vocabulary:
     recurring = np.flatnonzero(frequencies > 1)
     kept = recurring[np.argsort(-frequencies[recurring], kind="stable")[:MAX_TERMS]]
     idf = 1 + np.log((1 + len(texts)) / (1 + frequencies[kept]))
-    return Vocabulary(None, [terms[i] for i in kept], idf.astype(np.float32))
+    private = _of_one_text(counts[:, kept], texts)
+    return Vocabulary(None, [terms[i] for i in kept], idf.astype(np.float32), private)
 
 
 def vectorize_word_pairs(
@@ -196,6 +197,12 @@ def vectorize_word_pairs(
 ) -> sparse.csr_matrix:
     """Return the tf-idf matrix of `texts` in what `fit_word_pairs` returned."""
     return _tfidf(_count(map(_word_pairs, texts), vocabulary.positions), vocabulary.idf)
+
+
+def _of_one_text(counts: sparse.csr_matrix, texts: Sequence[str]) -> list[int]:
+    """Return the terms that only one text has, however often that text is repeated."""
+    distinct = list({text: row for row, text in enumerate(texts)}.values())
+    return np.flatnonzero(counts[distinct].getnnz(axis=0) == 1).tolist()
 
 
 def _word_pairs(text: str) -> list[str]:

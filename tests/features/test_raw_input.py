@@ -1,5 +1,7 @@
 """RBMFeatureAugmenter with no vectorizer."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -43,10 +45,11 @@ def test_a_price_does_not_drown_the_words(corpus, table, container):
     new = pd.DataFrame({"body": corpus.X_test, "price": -1e9, "city": "Lima"})
     assert model.score(container(new), corpus.y_test) > 0.9
     column = augmenter.get_feature_names_out().tolist().index("price")
-    price = table.price.fillna(pd.concat([table[40:], table]).price.mean())
+    price = table.price.fillna(table.price.mean())
+    low, high = price.nsmallest(2).mean(), price.nlargest(2).mean()
     assert_allclose(
         augmenter.transform(container(table))[:, column].toarray().ravel(),
-        (price - price.min()) / np.ptp(price),
+        ((price - low) / (high - low)).clip(0, 1),
     )
 
 
@@ -75,3 +78,15 @@ def test_an_auxiliary_word_counts_in_each_of_its_columns():
     domains = [Domain(rows, vectorizer=both)]
     data = share_columns(np.eye(2), np.array(["late", "goal"]), domains, None)
     assert data.auxiliary.tolist() == [[1, 2]]
+
+
+def test_rows_that_are_auxiliary_too_are_not_saved(corpus):
+    table = pd.DataFrame(
+        {
+            "body": [f"{text} card{i:04}" for i, text in enumerate(corpus.X)],
+            "city": ["Timbuktu", *["Oslo", "Rome"] * 74, "Oslo"],
+        }
+    )
+    augmenter = RBMFeatureAugmenter(Domain(table), hidden_layer_sizes=8, max_iter=20)
+    saved = pickle.dumps(augmenter.fit(table, corpus.few))
+    assert b"Oslo" in saved and b"Timbuktu" not in saved and b"card0007" not in saved

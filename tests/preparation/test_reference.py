@@ -1,9 +1,11 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_array_equal
 
+from skhet import HeteroEmbeddingClassifier
 from skhet.preparation._reference import reference_rows
 
 
@@ -23,3 +25,9 @@ def test_typical_values_of_each_column_and_no_text():
     assert body == (None,) * 5
     assert_array_equal(reference_rows(table[["size"]].to_numpy())[:, 0], size)
     assert reference_rows(table.body) is None
+
+
+def test_a_saved_model_holds_no_number_of_one_row():
+    X = np.random.RandomState(0).randn(51, 3) * [1, 10, 100]
+    saved = pickle.dumps(HeteroEmbeddingClassifier(tol=0.3).fit(X, X[:, 0] > 0))
+    assert not any(value.tobytes() in saved for value in X.flat)

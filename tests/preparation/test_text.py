@@ -116,6 +116,7 @@ def test_a_saved_model_reads_the_words_of_one_row_but_does_not_spell_them(corpus
         return [f"{text} {mark}{i:04}secret" for i, text in enumerate(texts)]
 
     X = private(corpus.X, "ours")
+    X[3] = X[0]
     source = Domain(private(corpus.source.X, "theirs"), corpus.source.y)
     model = HeteroEmbeddingClassifier(source=source).fit(X, corpus.few)
     saved = pickle.dumps(model)
