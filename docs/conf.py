@@ -4,7 +4,13 @@ project = "skhet"
 copyright = "2026, the skhet developers"
 release = skhet.__version__
 
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions = [
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx_gallery.gen_gallery",
+]
 exclude_patterns = ["_build", "benchmarks/tables"]
 html_theme = "furo"
 default_role = "literal"
@@ -13,6 +19,13 @@ autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 numpydoc_show_class_members = False
 templates_path = ["_templates"]
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
 
 
 def setup(app):

@@ -1,6 +1,7 @@
 """Every Python block of the README and the manual runs, a page at a time."""
 
 import re
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -19,7 +20,9 @@ PAGES = [
 def test_page(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("builtins.input", lambda prompt="": "sport")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    # Enter accepts the first suggestion.
+    monkeypatch.setattr("builtins.input", lambda prompt="": "")
     plt.switch_backend("Agg")
     namespace = {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
