@@ -23,8 +23,6 @@ class SkhetWarning(UserWarning):
     ...     warnings.simplefilter("error", SkhetWarning)
     """
 
-    __module__ = "skhet"
-
 
 class UnlabelledClassWarning(SkhetWarning):
     """Some classes have no labelled row, and nothing else can find their rows."""

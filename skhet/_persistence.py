@@ -1,7 +1,8 @@
 """Estimator state that survives saving, later releases and errors.
 
-A saved file names public classes only, under their public paths. Fitted helpers go
-in as dicts of arrays, so private code can move without breaking anyone's files.
+A saved file names public classes only. Fitted helpers go in as dicts of arrays, so
+private code can move without breaking anyone's files. If a public class moves, list its
+old module in `_legacy.format1`.
 """
 
 import copy
@@ -20,7 +21,10 @@ _Public = TypeVar("_Public")
 
 
 def public(module: str) -> Callable[[_Public], _Public]:
-    """Have a class or function saved, and shown, as a member of `module`."""
+    """Have a function saved as a member of `module`, wherever it is defined.
+
+    It is not for classes, whose source `inspect` finds only through `__module__`.
+    """
 
     def decorate(member: _Public) -> _Public:
         member.__module__ = module

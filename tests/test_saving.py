@@ -1,5 +1,6 @@
 """Saved models open whole: now, without their data, and in every later release."""
 
+import inspect
 import io
 import pickle
 import sys
@@ -15,6 +16,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+import skhet
 from skhet import (
     Domain,
     HeteroEmbeddingClassifier,
@@ -182,7 +184,12 @@ def test_files_name_nothing_private(examples, name):
     types = skops.io.get_untrusted_types(data=skops.io.dumps(examples[name][0]))
     ours = [path for path in types if path.startswith("skhet")]
     assert ours
-    assert not [path for path in ours if "._" in path]
+    assert {path.rpartition(".")[2] for path in ours} <= set(skhet.__all__)
+
+
+@pytest.mark.parametrize("name", skhet.__all__)
+def test_public_names_show_their_source(name):
+    assert name in inspect.getsource(getattr(skhet, name))
 
 
 def test_a_parameter_that_a_file_lacks_gets_its_default(examples):

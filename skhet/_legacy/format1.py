@@ -16,7 +16,10 @@ import numpy as np
 State = dict[str, Any]
 
 # Modules that format 1 names and that are gone, and where their members are now.
-_MOVED_MODULES: dict[str, str] = {"skhet.active._strategies": "skhet.active"}
+_MOVED_MODULES: dict[str, str] = {
+    "skhet.active._strategies": "skhet.active",
+    "skhet.features._selector": "skhet.features",
+}
 
 
 def register_moved_modules() -> None:

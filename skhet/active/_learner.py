@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skhet._exceptions import warn
-from skhet._persistence import VersionedStateMixin, public, restored_on_error
+from skhet._persistence import VersionedStateMixin, restored_on_error
 from skhet._validation import check_count, check_number, check_option, check_seed
 from skhet.active import _assessment as assessment
 from skhet.active import _results as tables
@@ -46,7 +46,6 @@ def _classifier_has(method: str) -> Callable[[Any], bool]:
     return lambda learner: hasattr(or_default(learner.estimator), method)
 
 
-@public("skhet")
 class ProactiveLearner(
     ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, ModALLearner
 ):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet._persistence import public, read_state, stamp_state
+from skhet._persistence import read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._frames import frame_as_pandas, frame_of_cells, is_frame, plain_frame
 from skhet.data._labels import as_label_array
@@ -19,7 +19,6 @@ from skhet.data._tags import as_tag_sets, is_tags
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
 
 
-@public("skhet")
 @dataclass(frozen=True, eq=False, repr=False)
 class Domain:
     """A data set to transfer from, with its own features and labels.

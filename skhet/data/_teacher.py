@@ -13,14 +13,13 @@ import joblib
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import public, read_state, stamp_state
+from skhet._persistence import read_state, stamp_state
 from skhet.data._domain import Domain, check_label_terms
 
 # A classifier is asked through the first of these that it has.
 METHODS = ("predict_proba", "decision_function", "predict")
 
 
-@public("skhet")
 @dataclass(frozen=True, eq=False, repr=False)
 class Teacher:
     """A model to transfer from, which may have other classes.

@@ -20,7 +20,6 @@ from skhet._exceptions import warn
 from skhet._persistence import (
     VersionedStateMixin,
     WholeCopyMixin,
-    public,
     restored_on_error,
 )
 from skhet.data._domain import Domain
@@ -64,7 +63,6 @@ from skhet.preparation._prepare import PreparedData, prepare
 from skhet.preparation._teachers import FittedTeacher, teacher_columns
 
 
-@public("skhet")
 class HeteroEmbeddingClassifier(
     WholeCopyMixin,
     VersionedStateMixin,

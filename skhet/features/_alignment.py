@@ -181,7 +181,6 @@ def _ideal_kernel_norm(sizes: np.ndarray, shares: np.ndarray) -> float:
     return float(np.sqrt(square + sizes**2 @ (1 + 4 * u)))
 
 
-@public("skhet")
 class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator):
     """Keep the columns whose linear kernel is most like the labels' kernel.
 

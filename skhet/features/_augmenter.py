@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._persistence import (
     VersionedStateMixin,
     WholeCopyMixin,
-    public,
     restored_on_error,
 )
 from skhet._validation import check_number, check_option, check_transformer
@@ -35,7 +34,6 @@ from skhet.preparation._reference import reference_rows
 _VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
 
 
-@public("skhet")
 class RBMFeatureAugmenter(
     WholeCopyMixin, VersionedStateMixin, TransformerMixin, BaseEstimator
 ):

@@ -79,8 +79,9 @@ def _without_overlap(both: Any, n_auxiliary: int) -> Any:
 
     Otherwise identifiers would seem to recur, and be read and saved as categories.
     """
-    cells = pd.DataFrame(both, dtype=object).map(ascii)
-    keys = pd.util.hash_pandas_object(cells, index=False)
+    cells = pd.DataFrame(both, dtype=object)
+    spelled = cells.map(ascii).where(cells.notna(), "")
+    keys = pd.util.hash_pandas_object(spelled, index=False)
     is_copy = keys.isin(keys.iloc[n_auxiliary:]).to_numpy(copy=True)
     is_copy[n_auxiliary:] = False
     return take_rows(both, np.flatnonzero(~is_copy))

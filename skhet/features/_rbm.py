@@ -17,7 +17,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._exceptions import warn
-from skhet._persistence import VersionedStateMixin, public, restored_on_error
+from skhet._persistence import VersionedStateMixin, restored_on_error
 from skhet._validation import (
     check_count,
     check_fits_in_memory,
@@ -38,7 +38,6 @@ from skhet.features._contrastive import (
 from skhet.features._inputs import read_matrix
 
 
-@public("skhet")
 class StackedRBM(
     VersionedStateMixin,
     ClassNamePrefixFeaturesOutMixin,

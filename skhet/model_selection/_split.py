@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from skhet._persistence import public
 from skhet._validation import check_count
 from skhet.data._folds import deal_folds, deal_tag_folds
 from skhet.data._labels import read_labels
@@ -15,7 +14,6 @@ from skhet.data._tags import hide_tags, is_tags, read_tags
 from skhet.data._targets import rank_within_class
 
 
-@public("skhet.model_selection")
 class LabeledKFold(BaseCrossValidator):
     """Stratified K-fold that tests on labelled rows only and trains on all the rest.
 

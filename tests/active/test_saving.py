@@ -88,8 +88,8 @@ def test_a_saved_learner_names_public_classes_only(blobs, few):
     learner.query()
     types = skops.io.get_untrusted_types(data=skops.io.dumps(learner))
     assert {name for name in types if name.startswith("skhet")} == {
-        "skhet.HeteroEmbeddingClassifier",
-        "skhet.ProactiveLearner",
+        "skhet.embedding._classifier.HeteroEmbeddingClassifier",
+        "skhet.active._learner.ProactiveLearner",
         "skhet.active.coverage",
     }
 

@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
+import skhet
 from skhet import Domain, RBMFeatureAugmenter
 from skhet.features._auxiliary import share_columns
 
@@ -67,7 +68,8 @@ def test_a_saved_file_names_no_private_class(corpus, table):
     augmenter = RBMFeatureAugmenter(Domain(table), **QUICK).fit(table, corpus.y)
     saved = skops.io.dumps(augmenter)
     types = skops.io.get_untrusted_types(data=saved)
-    assert not [name for name in types if name.startswith("skhet") and "._" in name]
+    ours = {name.rpartition(".")[2] for name in types if name.startswith("skhet")}
+    assert ours <= set(skhet.__all__)
     loaded = skops.io.loads(saved, trusted=types)
     assert (loaded.transform(table) != augmenter.transform(table)).nnz == 0
 
