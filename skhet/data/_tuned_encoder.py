@@ -1,0 +1,163 @@
+"""Training copies of an encoder against class vectors: a deep W_T.
+
+Only this file uses torch. A copy is held as its difference from the user's encoder.
+"""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.preprocessing import normalize
+from tqdm import tqdm
+
+from skhet.data._encoders import MAX_KEPT_TEXTS, FittedEncoder, is_sentence_transformer
+from skhet.data._spelling import whole_characters
+
+_BATCH_ROWS, _EPOCHS = 16, 4
+_MIN_STEPS, _MAX_STEPS = 12, 500
+_LEARNING_RATE, _WARM_UP_SHARE = 1e-4, 0.1
+# Logits are this many times the cosines to the class vectors.
+_SHARPNESS = 10.0
+
+
+class Examples(NamedTuple):
+    """Labelled texts, none of them blank."""
+
+    texts: np.ndarray
+    indicators: np.ndarray  # (n_texts, n_classes)
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """Return some of them."""
+        return Examples(*(field[rows] for field in self))
+
+
+@dataclass(frozen=True, eq=False)
+class TunedEncoder:
+    """Scores a text by its unit vector: ``(vector - centre) @ class_vectors.T``."""
+
+    base: FittedEncoder
+    changes: np.ndarray  # float16: of all the trained weights, end to end
+    centre: np.ndarray
+    class_vectors: np.ndarray
+
+    @cached_property
+    def _model(self) -> Any:
+        model, weights = _copy(self.base)
+        parts = np.split(self.changes, np.cumsum([own.numel() for own in weights])[:-1])
+        for own, part in zip(weights, parts, strict=True):
+            own.data += own.new_tensor(part).view_as(own)
+        return replace(self.base.open(), model=model, kept={})
+
+    @cached_property
+    def _known(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def scores(self, texts: Sequence[str], verbose: int = 0) -> np.ndarray:
+        """Return each text's score for each class, and zeros for a blank one."""
+        if len(known := self._known) > MAX_KEPT_TEXTS:
+            known.clear()
+        if new := sorted(text for text in set(texts) - known.keys() if text.strip()):
+            vectors = normalize(self._model.read(new, self.base.prefix, True, verbose))
+            found = (vectors - self.centre) @ self.class_vectors.T
+            known.update(zip(new, found, strict=True))
+        zeros = np.zeros(len(self.class_vectors))
+        return np.array([known.get(text, zeros) for text in texts], dtype=np.float32)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return plain containers."""
+        arrays = ("changes", "centre", "class_vectors")
+        return {"base": self.base.to_state()} | {k: getattr(self, k) for k in arrays}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`."""
+        return cls(**state | {"base": FittedEncoder.from_state(state["base"])})
+
+
+def check_tunable(encoder: Any) -> None:
+    """Refuse an `encoder` whose weights cannot be trained."""
+    if not (isinstance(encoder, str | os.PathLike) or is_sentence_transformer(encoder)):
+        raise ValueError(
+            "fine_tune=True needs an encoder to train: a sentence-transformers name, "
+            f"folder or model; got encoder={encoder!r}."
+        )
+
+
+def count_steps(n_examples: int) -> int:
+    """Return the number of steps that `train_copy` takes."""
+    return int(np.clip(_EPOCHS * n_examples // _BATCH_ROWS, _MIN_STEPS, _MAX_STEPS))
+
+
+def train_copy(
+    base: FittedEncoder,
+    examples: Examples,
+    centre: np.ndarray,
+    class_vectors: np.ndarray,
+    are_tags: bool,
+    random: np.random.RandomState,
+    bar: tqdm,
+) -> TunedEncoder:
+    """Move the examples toward their classes' vectors, by cross-entropy and AdamW.
+
+    The logits include those of the class sizes, so the scores are free of them.
+    """
+    import torch
+    from sentence_transformers.util import batch_to_device
+    from torch.nn import functional
+
+    model, weights = _copy(base)
+    start = torch.nn.utils.parameters_to_vector(weights).detach()
+    tensor = start.new_tensor
+    prefix = base.prefix + model.prompts.get(model.default_prompt_name, "")
+    texts = [prefix + whole_characters(t).removeprefix(prefix) for t in examples.texts]
+    sizes, total = examples.weights @ examples.indicators, examples.weights.sum()
+    prior = np.log(sizes + 1e-6) - are_tags * np.log(total - sizes + 1e-3)
+    loss_of = functional.cross_entropy
+    if are_tags:
+        loss_of = functional.binary_cross_entropy_with_logits
+
+    def loss(rows: list[int]) -> torch.Tensor:
+        tokens = batch_to_device(model.preprocess([texts[i] for i in rows]), model.device)
+        vectors = model(tokens)["sentence_embedding"][:, : len(centre)]
+        scores = (functional.normalize(vectors) - tensor(centre)) @ tensor(class_vectors.T)
+        logits = _SHARPNESS * scores + tensor(prior)
+        losses = loss_of(logits, tensor(examples.indicators[rows]), reduction="none")
+        return (tensor(examples.weights[rows]) @ losses).sum()
+
+    n_steps, size = count_steps(len(texts)), min(_BATCH_ROWS, len(texts))
+    epochs = range(n_steps * size // len(texts) + 1)
+    order = np.concatenate([random.permutation(len(texts)) for _ in epochs])
+    optimizer = torch.optim.AdamW(weights, weight_decay=0, fused=True)
+    for step, batch in enumerate(order[: n_steps * size].reshape(n_steps, size)):
+        rate = min((step + 1) / (_WARM_UP_SHARE * n_steps + 1), 1 - step / n_steps)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate
+        optimizer.zero_grad()
+        # The short texts and the long ones go apart, to waste less on padding.
+        batch = sorted(batch, key=lambda i: len(texts[i]))
+        with torch.enable_grad():
+            for half in filter(None, [batch[: size // 2], batch[size // 2 :]]):
+                (loss(half) / size).backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        bar.update()
+    changes = torch.nn.utils.parameters_to_vector(weights).detach() - start
+    return TunedEncoder(base, changes.half().cpu().numpy(), centre, class_vectors)
+
+
+def _copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
+    """Return a copy of the model, and its weights bar the tables of word embeddings.
+
+    It has no dropout, which would draw on torch's global random numbers.
+    """
+    import torch
+
+    model = copy.deepcopy(base.open().model).float().eval().requires_grad_()
+    for module in model.modules():
+        if isinstance(module, torch.nn.Embedding):
+            module.requires_grad_(False)
+    return model, [own for own in model.parameters() if own.requires_grad]
