@@ -22,7 +22,7 @@ MAX_CHARACTERS = 1_000_000
 # For each of the two encoders last used.
 MAX_KEPT_TEXTS = 250_000
 _BATCH_TEXTS = 256
-_SECONDS_BEFORE_PROGRESS = 5
+SECONDS_BEFORE_PROGRESS = 5
 # Saved models hold the vectors of these, so they may never change.
 _PROBES = [
     "The quick brown fox jumps over the lazy dog.",
@@ -145,7 +145,7 @@ def saved_encoder(encoder: Any) -> Any:
     """Return what to save for the parameter: a name, if that gives the same model."""
     if isinstance(encoder, os.PathLike):
         return os.fspath(encoder)
-    if _is_sentence_transformer(encoder):
+    if is_sentence_transformer(encoder):
         # A model that was tuned or altered still bears the name that it started from.
         with suppress(AttributeError, ValueError):
             name = encoder.tokenizer.name_or_path
@@ -172,7 +172,7 @@ class _Model:
     @cached_property
     def key(self) -> str | None:
         """What is the same in another process, unless the model cannot be pickled."""
-        if _is_sentence_transformer(self.model):
+        if is_sentence_transformer(self.model):
             return _state(self.model)
         with suppress(Exception):  # locks, sockets and C objects each raise their own
             return joblib.hash(self.model)
@@ -198,7 +198,7 @@ class _Model:
 
     @cached_property
     def prefix(self) -> str:
-        if not _is_sentence_transformer(self.model) or self.model.default_prompt_name:
+        if not is_sentence_transformer(self.model) or self.model.default_prompt_name:
             return ""
         prompts = {name.lower(): text for name, text in self.model.prompts.items()}
         name = str(getattr(getattr(self.model, "tokenizer", None), "name_or_path", ""))
@@ -218,7 +218,7 @@ class _Model:
         vectors: list[Any] = [None] * len(texts)
         # Texts of like length waste the least on padding.
         order = np.argsort([-len(text) for text in texts], kind="stable")
-        delay = 0 if verbose and texts else _SECONDS_BEFORE_PROGRESS
+        delay = 0 if verbose and texts else SECONDS_BEFORE_PROGRESS
         with tqdm(total=len(texts), desc="Encoding", unit=" texts", delay=delay) as bar:
             for batch in gen_batches(len(texts), _BATCH_TEXTS) if texts else []:
                 own = [
@@ -241,7 +241,7 @@ class _Model:
         # No token is shorter than a byte.
         if len((prefix + text).encode()) + 4 <= limit or len(text) < 2:
             return [text]
-        if _is_sentence_transformer(self.model):
+        if is_sentence_transformer(self.model):
             tokens = self.model.tokenizer(prefix + text, verbose=False)["input_ids"]
         else:
             tokens = text.split()
@@ -260,7 +260,7 @@ class _Model:
         ]
 
     def _call(self, texts: list[str]) -> np.ndarray:
-        is_quiet = _is_sentence_transformer(self.model)
+        is_quiet = is_sentence_transformer(self.model)
         options = {"show_progress_bar": False} if is_quiet else {}
         vectors = np.asarray(
             self.model.encode(list(texts), **options), dtype=np.float32
@@ -299,7 +299,7 @@ def _open(encoder: Any, revision: str | None = None) -> _Model:
         name, stamps = locate(encoder)
         return _load(name, revision, stamps)
     # Any other object is taken not to change.
-    state = _state(encoder) if _is_sentence_transformer(encoder) else None
+    state = _state(encoder) if is_sentence_transformer(encoder) else None
     if not (slot := _slot(id(encoder), state)):
         slot.append(_Model(encoder))  # which also keeps its id in use
     return slot[0]
@@ -331,7 +331,7 @@ def _load(name: str, revision: str | None, stamps: Any) -> _Model:
     return _Model(model)
 
 
-def _is_sentence_transformer(encoder: Any) -> bool:
+def is_sentence_transformer(encoder: Any) -> bool:
     module = sys.modules.get("sentence_transformers")
     return module is not None and isinstance(encoder, module.SentenceTransformer)
 

@@ -5,7 +5,6 @@ Only this file uses torch. A copy is held as its difference from the user's enco
 
 import copy
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -57,7 +56,7 @@ class TunedEncoder:
     def _known(self) -> dict[str, np.ndarray]:
         return {}
 
-    def scores(self, texts: Sequence[str], verbose: int = 0) -> np.ndarray:
+    def scores(self, texts: Any, verbose: int = 0) -> np.ndarray:
         """Return each text's score for each class, and zeros for a blank one."""
         if len(known := self._known) > MAX_KEPT_TEXTS:
             known.clear()
@@ -76,7 +75,8 @@ class TunedEncoder:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Undo `to_state`."""
-        return cls(**state | {"base": FittedEncoder.from_state(state["base"])})
+        fields: Any = state | {"base": FittedEncoder.from_state(state["base"])}
+        return cls(**fields)
 
 
 def check_tunable(encoder: Any) -> None:
@@ -117,14 +117,18 @@ def train_copy(
     texts = [prefix + whole_characters(t).removeprefix(prefix) for t in examples.texts]
     sizes, total = examples.weights @ examples.indicators, examples.weights.sum()
     prior = np.log(sizes + 1e-6) - are_tags * np.log(total - sizes + 1e-3)
-    loss_of = functional.cross_entropy
+    loss_of: Any = functional.cross_entropy
     if are_tags:
         loss_of = functional.binary_cross_entropy_with_logits
 
     def loss(rows: list[int]) -> torch.Tensor:
-        tokens = batch_to_device(model.preprocess([texts[i] for i in rows]), model.device)
+        tokens = batch_to_device(
+            model.preprocess([texts[i] for i in rows]), model.device
+        )
         vectors = model(tokens)["sentence_embedding"][:, : len(centre)]
-        scores = (functional.normalize(vectors) - tensor(centre)) @ tensor(class_vectors.T)
+        scores = (functional.normalize(vectors) - tensor(centre)) @ tensor(
+            class_vectors.T
+        )
         logits = _SHARPNESS * scores + tensor(prior)
         losses = loss_of(logits, tensor(examples.indicators[rows]), reduction="none")
         return (tensor(examples.weights[rows]) @ losses).sum()
@@ -138,9 +142,9 @@ def train_copy(
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate
         optimizer.zero_grad()
         # The short texts and the long ones go apart, to waste less on padding.
-        batch = sorted(batch, key=lambda i: len(texts[i]))
+        rows = sorted(batch, key=lambda i: len(texts[i]))
         with torch.enable_grad():
-            for half in filter(None, [batch[: size // 2], batch[size // 2 :]]):
+            for half in filter(None, [rows[: size // 2], rows[size // 2 :]]):
                 (loss(half) / size).backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
@@ -156,7 +160,9 @@ def _copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
     """
     import torch
 
-    model = copy.deepcopy(base.open().model).float().eval().requires_grad_()
+    model = base.open().model
+    shared = {id(model.tokenizer): model.tokenizer}  # slow to copy, and never trained
+    model = copy.deepcopy(model, shared).float().eval().requires_grad_()
     for module in model.modules():
         if isinstance(module, torch.nn.Embedding):
             module.requires_grad_(False)

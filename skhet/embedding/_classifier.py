@@ -49,6 +49,7 @@ from skhet.embedding._training_set import (
     pseudo_labelled_set,
     source_sets,
 )
+from skhet.embedding._tuning import Tuning, row_texts, with_tuning
 from skhet.evidence._gate import probabilities
 from skhet.evidence._kinds import (
     check_unlabelled_classes,
@@ -101,6 +102,9 @@ class HeteroEmbeddingClassifier(
         "ignored", in place of the inferred kind. It applies to sources too.
     encoder : str, path or object with ``encode(texts)``, default=None
         A sentence-transformers name or folder. Its vectors stand beside the words.
+    fine_tune : bool, default=False
+        Also train a copy of the `encoder` on the labels, once there are six. It takes
+        minutes on a CPU, and the changes to its weights are saved with the model.
     n_components : int, "auto" or None, default="auto"
         M_C, the width of the shared layer. "auto" is 320, or the number of classes in
         all domains if that is more. None drops the layer (Eq. 7).
@@ -201,6 +205,7 @@ class HeteroEmbeddingClassifier(
     """
 
     _teachers: Sequence[FittedTeacher] = ()
+    _tuning: Tuning | None = None
 
     def __init__(
         self,
@@ -213,6 +218,7 @@ class HeteroEmbeddingClassifier(
         multilabel: str | bool = "auto",
         column_kinds: Mapping[Any, str] | None = None,
         encoder: Any = None,
+        fine_tune: bool = False,
         n_components: int | str | None = "auto",
         activation: str = "auto",
         margin: float = 0.1,
@@ -243,6 +249,7 @@ class HeteroEmbeddingClassifier(
         self.multilabel = multilabel
         self.column_kinds = column_kinds
         self.encoder = encoder
+        self.fine_tune = fine_tune
         self.n_components = n_components
         self.activation = activation
         self.margin = margin
@@ -290,6 +297,7 @@ class HeteroEmbeddingClassifier(
             names = getattr(self, "feature_names_in_", None)
             settings = read_settings(self, vectorizer)
             data = prepare(rows, names, settings, self.memory, self.verbose)
+            labels, self._tuning = with_tuning(self, labels, data, [rows], [])
             self._fit(data, with_teachers(self, labels, data, [X]))
         return self
 
@@ -424,6 +432,10 @@ class HeteroEmbeddingClassifier(
         taught = np.empty((parts[0].shape[0], 0))
         if self._teachers:
             taught = teacher_columns(self._teachers, X, self.memory, self.verbose)
+        if self._tuning is not None:
+            texts = row_texts(featurizer, [rows])
+            scores = self._tuning.encoder.scores(texts, self.verbose)
+            taught = np.hstack([taught, scores])
         batches = gen_batches(len(taught), BATCH_ROWS)
         pairs = zip(featurizer.batches(parts), batches, strict=True)
         return np.concatenate([function(own.beside(taught[i])) for own, i in pairs])

@@ -18,6 +18,7 @@ from skhet.data._column_names import name_positions
 from skhet.data._domain import check_has_rows, check_label_terms
 from skhet.data._encoders import check_encoder
 from skhet.data._teacher import as_sources, source_domains
+from skhet.data._tuned_encoder import check_tunable
 from skhet.embedding._label_space import source_keys
 from skhet.embedding._training import Architecture
 from skhet.evidence._kinds import evidence_kinds, uses_evidence
@@ -53,12 +54,14 @@ def check_parameters(classifier: "HeteroEmbeddingClassifier") -> None:
     check_option(classifier.head, "head", ["nearest", "softmax"])
     check_option(classifier.scale, "scale", ["auto", True, False])
     check_option(classifier.multilabel, "multilabel", ["auto", True, False])
-    for name in ("fit_intercept", "warm_start"):
+    for name in ("fine_tune", "fit_intercept", "warm_start"):
         check_option(getattr(classifier, name), name, [True, False])
     check_seed(classifier.random_state)
     check_transformer(classifier.vectorizer, "vectorizer")
     check_label_terms(classifier.label_terms)
     check_encoder(classifier.encoder)
+    if classifier.fine_tune:
+        check_tunable(classifier.encoder)
     evidence_kinds(classifier.evidence)
     source_keys(as_sources(classifier.source))
     check_has_rows(source_domains(classifier.source), "source")

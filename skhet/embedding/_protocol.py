@@ -8,7 +8,7 @@ import io
 import os
 import pickle
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, Self
 
@@ -26,6 +26,7 @@ from skhet.embedding._inputs import check_parameters, read_settings
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._teachers import with_teachers
+from skhet.embedding._tuning import Tuning, row_texts, with_tuning
 from skhet.preparation._features import Features
 from skhet.preparation._input import read_fit_input
 from skhet.preparation._prepare import PreparedData, Settings, prepare
@@ -57,6 +58,7 @@ class Pool:
     _features: Features  # the target's own, unless these are other rows
     _positions: np.ndarray
     _given: tuple[Any, ...] = ()  # the same rows as they came, in parts, for teachers
+    _tunings: list[Tuning] = field(default_factory=list)  # of the last fits
 
     @classmethod
     def prepare(
@@ -84,6 +86,7 @@ class Pool:
         n_fitted = min(n_fitted or n_rows, n_rows)
         check_parameters(classifier)
         digests, sources = _digests(read_settings(classifier, None)), None
+        tunings = []
         if previous is not None:
             if (previous._digests, previous._n_fitted, len(previous)) == (
                 digests,
@@ -94,7 +97,7 @@ class Pool:
             if all(
                 previous._digests[name] == digests[name] for name in _SOURCE_SETTINGS
             ):
-                sources = previous._data.sources
+                sources, tunings = previous._data.sources, previous._tunings
         given = check_rows(rows)
         rows, vectorizer = read_fit_input(classifier, rows)
         data = prepare(
@@ -118,7 +121,7 @@ class Pool:
         )
         if n_fitted < n_rows:
             pool = pool.with_rows(take_rows(rows, slice(n_fitted, n_rows)))
-        return replace(pool, _given=(given,))
+        return replace(pool, _given=(given,), _tunings=tunings)
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -205,6 +208,9 @@ class Pool:
             classifier.__dict__.update(self._attributes)
             labels = read_label_space(classifier, y, len(self), **fit_params)
             labels = with_teachers(classifier, labels, self._data, self._given)
+            labels, classifier._tuning = with_tuning(
+                classifier, labels, self._data, self._given, self._tunings
+            )
             classifier._fit(self._data, labels)
         return classifier
 
@@ -218,6 +224,9 @@ class Pool:
         if teachers := fitted._teachers:
             columns = [teacher_columns(teachers, X, fitted.memory) for X in self._given]
             rows = rows.beside(np.vstack(columns)[self._positions])
+        if fitted._tuning is not None:
+            texts = row_texts(self._data.target.featurizer, self._given)
+            rows = rows.beside(fitted._tuning.scores(texts, self._positions))
         return getattr(fitted, method_name)(rows)
 
 

@@ -9,8 +9,10 @@ from typing import Any
 from skhet.data._domain import without_rows
 from skhet.data._encoders import saved_encoder
 from skhet.data._teacher import source_domains
+from skhet.data._tuned_encoder import TunedEncoder
 from skhet.embedding._network import Branch, Network
 from skhet.embedding._novelty import RowSummary
+from skhet.embedding._tuning import Tuning
 from skhet.preparation._teachers import FittedTeacher
 
 State = dict[str, Any]
@@ -27,6 +29,8 @@ def to_state(attributes: State) -> State:
         state["row_summary"] = dict(vars(summary))
     if teachers := state.pop("_teachers", None):
         state["teachers"] = [dict(vars(teacher)) for teacher in teachers]
+    if tuning := state.pop("_tuning", None):
+        state["tuned_encoder"] = tuning.encoder.to_state()
     if "_reference_rows" in state:
         state["reference_rows"] = state.pop("_reference_rows")
     if (network := state.pop("_network", None)) is not None:
@@ -50,6 +54,8 @@ def from_state(state: State) -> State:
         attributes["_row_summary"] = RowSummary(**saved)
     if teachers := attributes.pop("teachers", None):
         attributes["_teachers"] = [FittedTeacher(**saved) for saved in teachers]
+    if saved := attributes.pop("tuned_encoder", None):
+        attributes["_tuning"] = Tuning(TunedEncoder.from_state(saved))
     if "reference_rows" in attributes:
         attributes["_reference_rows"] = attributes.pop("reference_rows")
     if (saved := attributes.pop("network", None)) is not None:

@@ -213,7 +213,7 @@ def _column_scales(task: Task, view_shares: dict[str, float]) -> np.ndarray:
         scales[view.columns] = np.sqrt(share) * np.where(
             is_dense, view.scales[1], view.scales[0]
         )
-    for key, columns in task.teacher_columns.items():
+    for key, columns in (task.teacher_columns | task.tuned_columns).items():
         scales[columns] = np.sqrt(0.9 * view_shares.get(key, 0) + 0.1)
     return scales
 

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from skhet.data._encoders import SECONDS_BEFORE_PROGRESS, FittedEncoder, encode
 from skhet.data._rows import check_rows
 from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
+from skhet.evidence._kinds import uses_evidence
 from skhet.evidence._task import LabelSpace
 from skhet.preparation._cells import read_texts
 from skhet.preparation._featurizer import Featurizer
@@ -38,7 +39,7 @@ class Tuning:
     """A tuned encoder, and what it was tuned on. Only the encoder is saved."""
 
     encoder: TunedEncoder
-    classes: Any = None  # their names and their phrases
+    setup: Any = None  # all but the labels that it depends on
     labels: frozenset[Any] = frozenset()
     held_out: dict[tuple[int, str], np.ndarray] = field(default_factory=dict)
 
@@ -78,35 +79,46 @@ def with_tuning(
     """
     if not classifier.fine_tune:
         return labels, None
-    if (base := data.target.featurizer.encoder) is None:
+    featurizer = data.target.featurizer
+    if featurizer.encoder is None:
         raise ValueError("fine_tune=True needs texts in X, but only a source has any.")
-    target, texts = labels.target, row_texts(data.target.featurizer, parts)
+    target, texts = labels.target, row_texts(featurizer, parts)
     rows = np.array([row for row in target.labelled if texts[row].strip()], dtype=int)
     indicators, weights = target.indicators(rows), target.weights[rows]
     if len(rows) < _MIN_LABELS or (indicators == indicators[0]).all():
         return labels, None
-    uses_names = data.settings.embeds_columns
-    classes = target.names, [phrase * uses_names for phrase in labels.target_phrases]
+    phrases = [
+        own if data.settings.embeds_columns else "" for own in labels.target_phrases
+    ]
+    # With no gate to scale them, the scores count as much as the frozen vectors.
+    has_gate = uses_evidence(classifier.evidence)
+    length = 1.0 if has_gate else featurizer.encoded_blocks[0].weight
+    setup = target.names, phrases, length
     keys = list(zip(rows.tolist(), texts[rows], strict=True))
     given = frozenset(zip(keys, map(bytes, indicators), strict=True))
-    alike = [tuning for tuning in kept if tuning.classes == classes]
+    alike = [tuning for tuning in kept if tuning.setup == setup]
     tuning = min(alike, key=lambda tuning: tuning.distance(given), default=None)
     if tuning is None or tuning.distance(given) > _MAX_CHANGE:
         encoder, held_out = cross_fit(
-            base,
+            featurizer.encoder,
             Examples(texts[rows], indicators.astype(float), weights / weights.mean()),
-            classes[1],
+            phrases,
             target.are_tags,
             check_random_state(classifier.random_state),
             classifier.verbose,
         )
-        tuning = Tuning(encoder, classes, given, dict(zip(keys, held_out, strict=True)))
+        factor = length / (float(np.sqrt(held_out.var(axis=0).sum())) + 1e-3)
+        encoder = replace(encoder, class_vectors=factor * encoder.class_vectors)
+        by_key = dict(zip(keys, factor * held_out, strict=True))
+        tuning = Tuning(encoder, setup, given, by_key)
     kept[:] = [*(other for other in kept if other is not tuning), tuning][-_N_KEPT:]
     scores = tuning.scores(texts, range(len(texts)), classifier.verbose)
     return replace(labels, tuned_scores=scores), tuning
 
 
-def class_vectors(rows: np.ndarray, examples: Examples, names: np.ndarray) -> np.ndarray:
+def class_vectors(
+    rows: np.ndarray, examples: Examples, names: np.ndarray
+) -> np.ndarray:
     """Return unit vectors between each class's name and the mean of its rows.
 
     `rows` are centred. A class with no name has zeros in `names`.
@@ -125,11 +137,10 @@ def cross_fit(
     random: np.random.RandomState,
     verbose: int,
 ) -> tuple[TunedEncoder, np.ndarray]:
-    """Return the mean of the folds' encoders, and each example's held-out scores.
-
-    The latter have a total variance of 1.
-    """
-    rows, names = (normalize(encode(base, own)) for own in (examples.texts, phrases))
+    """Return the mean of the folds' encoders, and each example's held-out scores."""
+    rows, names = (
+        normalize(encode(base, list(own))) for own in (examples.texts, phrases)
+    )
     shuffled = random.permutation(len(rows))
     by_class = shuffled[np.lexsort(examples.indicators[shuffled].T)]
     folds = np.argsort(by_class) % _N_FOLDS
@@ -145,6 +156,5 @@ def cross_fit(
             own = train_copy(base, train, centre, vectors, are_tags, random, bar)
             held_out[is_test] = own.scores(examples.texts[is_test])
             parts.append((own.changes, centre, vectors))
-    changes, centre, vectors = (np.mean(own, 0) for own in zip(*parts, strict=True))
-    unit = float(np.sqrt(held_out.var(axis=0).sum())) + 1e-3
-    return TunedEncoder(base, changes, centre, vectors / unit), held_out / unit
+    means = [np.mean(own, axis=0) for own in zip(*parts, strict=True)]
+    return TunedEncoder(base, *means), held_out

@@ -11,6 +11,7 @@ from skhet.evidence._names import NAMES, name_experts
 from skhet.evidence._sources import SOURCE, source_experts
 from skhet.evidence._task import Task
 from skhet.evidence._teachers import teacher_experts
+from skhet.evidence._tuned import tuned_experts
 
 # What each kind needs, as it completes a message.
 _REQUIREMENTS = {
@@ -61,6 +62,7 @@ def gather_experts(
 ) -> tuple[list[Expert], list[str]]:
     """Return the experts of these kinds, and the keys that `evidence_weights_` has."""
     experts = list(learners(task)) if task.counts.any() else []
+    experts += tuned_experts(task)
     names = name_experts(task) if NAMES in kinds else []
     sources, is_linked, is_related = (
         source_experts(task) if SOURCE in kinds else ([], False, False)
@@ -83,6 +85,7 @@ def gather_experts(
             may_guess=is_related,
         )
     keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
+    keys += task.tuned_columns
     if SOURCE in kinds and (task.labels.source_keys or task.labels.teachers):
         keys += [SOURCE, *task.labels.source_keys, *task.teacher_columns]
     return [*experts, *names, *sources], keys

@@ -27,12 +27,14 @@ class LabelSpace:
     source_vectors: list[np.ndarray]
     source_keys: list[str]  # what `evidence_weights_` calls each source
     teachers: Sequence[tuple[FittedTeacher, np.ndarray]] = ()  # each with its columns
+    tuned_scores: np.ndarray | None = None  # for every row of X
 
     @property
     def teacher_columns(self) -> np.ndarray:
-        """The columns of all teachers, for every row of X."""
+        """The columns of all teachers and then the tuned scores, for every row of X."""
         empty = np.empty((len(self.target.codes), 0), dtype=np.float32)
-        return np.hstack([empty, *(columns for _, columns in self.teachers)])
+        tuned = empty if self.tuned_scores is None else self.tuned_scores
+        return np.hstack([*(columns for _, columns in self.teachers), tuned])
 
 
 class Labels(NamedTuple):
@@ -114,6 +116,13 @@ class Task:
             found[teacher.key] = start + np.arange(columns.shape[1])
             start += columns.shape[1]
         return found
+
+    @property
+    def tuned_columns(self) -> dict[str, np.ndarray]:
+        """The same for the scores of a tuned encoder, if there is one."""
+        if self.labels.tuned_scores is None:
+            return {}
+        return {"fine_tune": np.arange(self.features.n_columns)[-self.n_classes :]}
 
     @cached_property
     def views(self) -> list[View]:

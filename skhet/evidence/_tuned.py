@@ -15,6 +15,8 @@ def tuned_experts(task: Task) -> Iterator[Expert]:
     for key, columns in task.tuned_columns.items():
         blocks = task.data.target.featurizer.encoded_blocks
         view = task.view_of(task.data.target.featurizer.columns[blocks[0].positions])
-        scores = LinearMap(columns, np.eye(len(columns), dtype="f4"), np.zeros(len(columns)))
+        scores = LinearMap(
+            columns, np.eye(len(columns), dtype="f4"), np.zeros(len(columns))
+        )
         fit = _constant(scores(task.features))
         yield Expert(("tuned",), view, fit, key, learns=False, linear=scores)

@@ -67,7 +67,7 @@ def weigh_evidence(
         experts, weights.experts, opinions.units, strict=True
     ):
         by_key[expert.key] += weight
-        is_taught = expert.key in task.teacher_columns
+        is_taught = expert.key in task.teacher_columns | task.tuned_columns
         view = expert.key if is_taught else expert.view.name
         by_view[view] += weight / weights.experts.sum()
         if expert.linear is not None:

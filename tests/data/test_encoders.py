@@ -99,7 +99,7 @@ def test_progress_is_for_long_work_or_verbose(capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     encode(LengthEncoder(), ["a"], verbose=1)
     assert "Encoding" in capsys.readouterr().err
-    monkeypatch.setattr(_encoders, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_encoders, "SECONDS_BEFORE_PROGRESS", 0)
     encode(LengthEncoder(), ["a"])
     assert "Encoding" in capsys.readouterr().err
 
