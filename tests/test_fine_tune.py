@@ -21,20 +21,8 @@ pytest.importorskip("sentence_transformers")
 torch = pytest.importorskip("torch")
 
 # Only the article tells the class, and the frozen encoder makes little of it.
-NOUNS = [
-    "fox",
-    "piano",
-    "doctor",
-    "volcano",
-    "bicycle",
-    "soup",
-    "lawyer",
-    "planet",
-    "rose",
-    "ship",
-    "coin",
-    "nurse",
-]
+NOUNS = ["fox", "piano", "doctor", "volcano", "bicycle", "soup", "lawyer", "planet"]
+NOUNS += ["rose", "ship", "coin", "nurse"]
 Y = np.random.RandomState(0).permutation(120) % 2
 WORDS = np.random.RandomState(1).choice(NOUNS, (120, 6))
 X = np.array(
