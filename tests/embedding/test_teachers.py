@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
+import skhet
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold, mask_labels
@@ -165,7 +166,8 @@ def test_teachers_mix_with_domains_and_survive_saving(tmp_path):
     assert len(model.predict_source(TEST)) == len(TEST)
     saved = skops.io.dumps(model)
     trusted = skops.io.get_untrusted_types(data=saved)
-    assert not [name for name in trusted if name.startswith("skhet.") and "._" in name]
+    ours = {name.rpartition(".")[2] for name in trusted if name.startswith("skhet.")}
+    assert ours <= set(skhet.__all__)
     for copy in pickle.loads(pickle.dumps(model)), skops.io.loads(saved, trusted):
         np.testing.assert_allclose(copy.predict_proba(TEST), model.predict_proba(TEST))
 
