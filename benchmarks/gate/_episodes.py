@@ -17,6 +17,7 @@ from skhet._constants import TAG_LEAN
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import Pool
+from skhet.evidence._experts import Expert
 from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
 from skhet.evidence._opinions import Opinions, ask
 from skhet.evidence._task import Task
@@ -98,22 +99,48 @@ def play(name, quick):
             except NoEvidenceError:
                 continue
             if task.counts.all() or any(expert.is_zero_shot for expert in experts):
+                if seed % 4 == 0 and k:
+                    experts.append(stranger(task, y, [name, seed]))
                 episodes.append(_episode(name, k, task, experts, y))
     return episodes
 
 
+def stranger(task, y, key):
+    """An expert of no known kind, which is useless in half of the episodes.
+
+    From these the gate learns to judge a new kind by its statistics alone.
+    """
+    random = np.random.RandomState(int(joblib.hash(key), 16) % 2**32)
+    view, truth = task.views[0], _indicators(task, y[task.positions])
+    # Its errors are independent from row to row, or follow the features.
+    smooth = view.rows.dense @ random.normal(size=(len(view.centre), task.n_classes))
+    scores = smooth if random.randint(2) else random.normal(size=truth.shape)
+    scores = scores + random.choice([0, 0, 0.7, 1.5]) * truth
+    return Expert(
+        ("stranger",),
+        view,
+        lambda _: lambda rows: rows @ scores,
+        "stranger",
+        True,
+        False,
+    )
+
+
+def _indicators(task, y):
+    return y if y.ndim == 2 else y[:, None] == task.labels.target.classes
+
+
 def _episode(name, n_per_class, task, experts, y):
     opinions = ask(task, experts, task.rows)
+    terms = expert_terms(task, experts, opinions)
     n_scored = min(_MAX_SCORED_ROWS, max(100, _MAX_SCORED_CELLS // task.n_classes))
     rows = np.random.RandomState(n_per_class).permutation(task.pool)[:n_scored]
-    truth = y[task.positions[rows]]
-    if truth.ndim == 1:
-        truth = truth[:, None] == task.labels.target.classes
+    truth = _indicators(task, y[task.positions[rows]])
     return Episode(
         name,
         n_per_class,
         [expert.kinds for expert in experts],
-        expert_terms(task, experts, opinions),
+        {k: v for k, v in terms.items() if not k.startswith("stranger")},
         replace(opinions, scores=opinions.scores[:, rows]),
         truth.astype(np.float32),
     )

@@ -145,8 +145,8 @@ _PROBLEMS = {
         f"heart-disease in {target} from {source}": partial(hospitals, source, target)
         for source, target in zip(_SITES, np.roll(_SITES, 1), strict=True)
     },
-    "two-sites": partial(sources.other_units, 0),
-    "webcam": partial(sources.webcam, 0),
+    "two-sites from other units": partial(sources.other_units, 0),
+    "webcam from a shop": partial(sources.webcam, 0),
     "sib200-zho from English": partial(sources.sentences, "sib200-zho", 0),
     "reuters from pairs": partial(sources.reuters, "fr", 0),
     **{

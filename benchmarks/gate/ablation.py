@@ -67,6 +67,8 @@ SWITCHES = {
 def run(quick):
     records = []
     for episode in progress(all_episodes(quick), "episodes"):
+        if ("stranger",) in episode.kinds:
+            continue
         gate = gate_for(fold_of(episode.problem))
         whole = episode_score(episode, gate)
         records += [

@@ -107,7 +107,8 @@ class HeteroEmbeddingClassifier(
         minutes on a CPU, and the changes to its weights are saved with the model.
     n_components : int, "auto" or None, default="auto"
         M_C, the width of the shared layer. "auto" is 320, or the number of classes in
-        all domains if that is more. None drops the layer (Eq. 7).
+        all domains if that is more; beyond 2,000 inputs a ReLU layer gets narrower.
+        None drops the layer (Eq. 7).
     activation : {"auto", "identity", "relu"}, default="auto"
         Of the shared layer. "auto" is "relu", or the paper's linear layer if
         `evidence`, `n_components` or `lsa_components` is None or there is no intercept.
@@ -138,7 +139,8 @@ class HeteroEmbeddingClassifier(
     batch_size : int, default=256
         Rows of each domain in one step.
     max_iter : int, default=200
-        Most epochs. An epoch is a pass over the largest domain, or 10 steps.
+        Most epochs. An epoch is at least 10 steps, and a pass over the target, or in the
+        published model over the largest domain.
     tol : float or None, default=1e-2
         The relative fall of the objective below which an epoch counts as stalled.
         None always runs `max_iter` epochs.
@@ -333,7 +335,7 @@ class HeteroEmbeddingClassifier(
     def _train(
         self, target: TrainingSet, sources: list[TrainingSet], labels: LabelSpace
     ) -> None:
-        architecture = read_architecture(self, labels)
+        architecture = read_architecture(self, labels, target.inputs.shape[1])
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
         random_state = check_random_state(self.random_state)
         is_warm = self.warm_start and self.__sklearn_is_fitted__()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skhet._constants import USUAL_N_COMPONENTS
+from skhet._constants import MAX_AUTO_WEIGHTS, USUAL_N_COMPONENTS
 from skhet._exceptions import warn
 from skhet._validation import (
     check_count,
@@ -92,18 +92,21 @@ def _check_feature_embeddings(feature_embeddings: Any, label_embeddings: Any) ->
 
 
 def read_architecture(
-    classifier: "HeteroEmbeddingClassifier", labels: LabelSpace
+    classifier: "HeteroEmbeddingClassifier", labels: LabelSpace, n_inputs: int
 ) -> Architecture:
     """Return the network's parameters, with what "auto" stands for."""
     n_units: Any = classifier.n_components
     activation, has_evidence = classifier.activation, uses_evidence(classifier.evidence)
-    if n_units == "auto":
-        n_classes = sum(len(own.classes) for own in (labels.target, *labels.sources))
-        n_units = max(USUAL_N_COMPONENTS, n_classes)
     if activation == "auto":
         # A ReLU layer needs its intercept, and is too slow on all the words.
         can_bend = n_units and classifier.fit_intercept and classifier.lsa_components
         activation = "relu" if has_evidence and can_bend else "identity"
+    if n_units == "auto":
+        n_classes = sum(len(own.classes) for own in (labels.target, *labels.sources))
+        n_units = USUAL_N_COMPONENTS
+        if activation == "relu":
+            n_units = min(n_units, max(MAX_AUTO_WEIGHTS // n_inputs, 2 * n_classes))
+        n_units = max(n_units, n_classes)
     is_smoothed = has_evidence or activation == "relu"
     return Architecture(
         n_units, activation, classifier.fit_intercept, classifier.head, is_smoothed

@@ -75,7 +75,7 @@ class Network:
     to_units: np.ndarray | None  # orthonormal rows; None if the units are as held
     has_shared_layer: bool
     activation: str
-    deviations: list[np.ndarray]  # the solver's, from its anchors, for a warm start
+    deviations: list[np.ndarray]  # from the linear model, for a warm start
     inverse_temperature: float = 1.0  # turns the target's scores into logits
 
     def project(self, branch: Branch, features: Features) -> np.ndarray:

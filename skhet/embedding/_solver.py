@@ -55,19 +55,21 @@ def minimise(
     settings: Settings,
     warm: Sequence[np.ndarray] | None,
     random_state: np.random.RandomState,
+    epoch_rows: int | None = None,
 ) -> Solution:
     """Minimise the mean loss of each domain's rows, plus the parameters' penalties.
 
     The steps shrink whenever the objective stalls for a few epochs, and training stops
     once they have shrunk a few times. `warm` holds earlier distances from the anchors.
+    An epoch is `epoch_rows` rows, or a pass over the largest domain.
     """
-    if warm is None or [m.shape for m in warm] != [p.anchor.shape for p in parameters]:
+    if warm is None:
         warm = [np.zeros(p.anchor.shape) for p in parameters]
     optimisers = [_Adam(*pair) for pair in zip(parameters, warm, strict=True)]
     matrices = [adam.matrix for adam in optimisers]
     streams = [_batches(rows, settings.batch_size, random_state) for rows in domains]
-    n_batches = math.ceil(max(len(d.weights) for d in domains) / settings.batch_size)
-    n_steps = max(n_batches, _MIN_STEPS_PER_EPOCH)
+    epoch_rows = epoch_rows or max(len(rows.weights) for rows in domains)
+    n_steps = max(math.ceil(epoch_rows / settings.batch_size), _MIN_STEPS_PER_EPOCH)
 
     curve: list[float] = []
     best, n_stalls, n_decays = math.inf, 0, 0

@@ -116,6 +116,13 @@ def train_network(
     )
     problems = [_Problem(training, basis, fit_intercept) for training in training_sets]
     anchors = _initial_weights(problems, n_linear, n_relu, random_state)
+    if warm is not None and [m.shape for m in warm] != [m.shape for m in anchors]:
+        warm = None
+    if warm is not None:
+        # The ReLU units are drawn at random, so the last ones replace the new draw.
+        warm = [matrix.copy() for matrix in warm]
+        for anchor, last in zip(anchors[:-1], warm, strict=False):
+            anchor[:, n_linear:], last[:, n_linear:] = last[:, n_linear:], 0
     parameters = _parameters(problems, anchors, architecture, settings)
     loss = smoothed_rank_loss if is_smoothed else hinge_rank_loss
     objective = partial(
@@ -123,8 +130,10 @@ def train_network(
     )
     domains = [problem.rows for problem in problems]
     if n_units is not None:
+        # The pseudo-labels hold what the sources teach, so the target sets the pace.
+        epoch_rows = len(domains[0].weights) if is_smoothed else None
         solution = minimise(
-            objective, domains, parameters, settings, warm, random_state
+            objective, domains, parameters, settings, warm, random_state, epoch_rows
         )
     else:
         *own, fixed = parameters
@@ -158,6 +167,8 @@ def train_network(
         # Which of the M_C directions are used makes no difference.
         noise = random_state.standard_normal((n_units, n_linear))
         to_units = linalg.qr(noise, mode="economic")[0].T
+    for anchor in anchors[:-1]:
+        anchor[:, n_linear:] = 0
     deviations = [
         (solved - anchor).astype(np.float32)
         for solved, anchor in zip(solution.matrices, anchors, strict=True)

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
+from scipy.stats import gmean
 from sklearn.preprocessing import normalize
 
 from skhet import _constants
-from skhet._constants import LABEL_DIFFUSION, PENALTIES
+from skhet._constants import LABEL_DIFFUSION, PENALTIES, VARIANCE_FLOOR
 from skhet.data._targets import rank_within_class
 from skhet.evidence._ridge import (
     Kernel,
@@ -58,6 +59,9 @@ class Expert:
     linear : LinearMap or None
         Its scores as a function of the Features, if they are one. The network then
         gets them right on rows unlike those of `fit`.
+    keeps_means : bool
+        Whether its mean scores are known to show the classes' sizes. Otherwise they may
+        be a mere bias, and the gate decides how much of them to keep.
     """
 
     kinds: tuple[str, ...]
@@ -69,6 +73,7 @@ class Expert:
     trust: float = 1.0
     support: float | None = None
     linear: LinearMap | None = None
+    keeps_means: bool = False
 
 
 def learners(task: Task) -> Iterator[Expert]:
@@ -87,9 +92,13 @@ def learners(task: Task) -> Iterator[Expert]:
             yield Expert(("diffused",), view, partial(fit_diffused, view), NEIGHBORS)
         if view.name != COLUMNS:
             continue
-        yield Expert(("relevance",), view, partial(_relevance, dense))
+        # These two weigh the columns by the labels, so no column starts out ahead.
+        variances = dense.var(axis=0)
+        even = dense / np.sqrt(variances + VARIANCE_FLOOR * variances.mean() + 1e-12)
+        even /= np.sqrt(even.var(axis=0).sum()) or 1
+        yield Expert(("relevance",), view, partial(_relevance, even))
         if not task.are_tags:
-            yield Expert(("discriminant",), view, partial(_discriminant, dense))
+            yield Expert(("discriminant",), view, partial(_discriminant, even))
         if task.uses_graph and not task.are_tags:
             yield Expert(("propagation",), view, partial(_propagation, view), NEIGHBORS)
 
@@ -214,23 +223,25 @@ def fit_discriminant(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the logits of linear discriminant analysis, for classes of equal size.
 
-    The rows come from a population with a total variance of 1. The covariance is shrunk
-    toward a sphere, which is worth as many rows as the residuals have dimensions.
+    The covariance is shrunk toward a sphere of the residuals' own volume, which is
+    worth half as many rows as there are columns. A narrow direction thus stays narrow.
     """
     membership = indicators * weights[:, None]
     means = (membership.T @ rows / membership.sum(axis=0)[:, None]).astype(float)
     residuals = (rows - indicators @ means) * np.sqrt(weights)[:, None]
-    n_free = max(weights.sum() - len(means), 0)
-    n_columns = rows.shape[1]
-    variance = (np.vdot(residuals, residuals) + 0.5) / (n_free + 1)
-    n_sphere = n_columns / 2
-    sphere = n_sphere * variance / n_columns
-    if n_columns <= len(rows):
-        scatter = residuals.T @ residuals + sphere * np.eye(n_columns)
-        coef = linalg.solve(scatter, means.T, assume_a="pos")
+    n_free, n_columns = max(weights.sum() - len(means), 0), rows.shape[1]
+    is_tall = n_columns <= len(rows)
+    gram = residuals.T @ residuals if is_tall else residuals @ residuals.T
+    spreads = linalg.eigvalsh(gram)
+    spreads = spreads[spreads > 1e-5 * spreads[-1] + 1e-12]
+    volume = len(spreads) * gmean(spreads) if spreads.size else 0.0
+    # With no residual yet, half of the rows' total variance of 1 lies within classes.
+    sphere = (volume + 0.5 / (n_free + 1)) / (n_free + 1) / 2
+    gram.flat[:: len(gram) + 1] += sphere
+    if is_tall:
+        coef = linalg.solve(gram, means.T, assume_a="pos")
     else:
-        gram = residuals @ residuals.T + sphere * np.eye(len(rows))
         inner = linalg.solve(gram, residuals @ means.T, assume_a="pos")
         coef = (means.T - residuals.T @ inner) / sphere
-    coef *= n_free + n_sphere
+    coef *= n_free + n_columns / 2
     return coef.astype(np.float32), -(means * coef.T).sum(axis=1) / 2

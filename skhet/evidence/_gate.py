@@ -20,6 +20,7 @@ from scipy.special import expit, softmax
 from skhet._constants import ADJUSTMENT_SPREAD
 
 HEADS = ("weight", "sharpness", "keep means", "prior power", "tag bias")
+_BOUND = 4.0
 
 
 class Weights(NamedTuple):
@@ -45,6 +46,8 @@ def gate_terms(
     All experts share the coefficients of the task's and their own statistics. A kind
     has coefficients of its own for the task's.
     """
+    # The outputs are exponents, so they must not be extrapolated far.
+    statistics = {k: own.clip(-_BOUND, _BOUND) for k, own in statistics.items()}
     terms = {**task, **statistics}
     for name, values in statistics.items():
         terms[f"{name} x labels a class"] = values * task["labels a class"]

@@ -63,9 +63,17 @@ def catch_all_shifts(task: Task, logits: np.ndarray) -> np.ndarray:
     is_blind = _catch_all(task) & (task.counts == 0)
     if not is_blind.any() or is_blind.all():
         return np.zeros(task.n_classes)
-    share = CATCH_ALL_SHARE / np.sqrt((~is_blind).sum()) / (1 + task.counts.mean() / 5)
     leads = logits[:, ~is_blind].max(axis=1) - logits[:, is_blind].max(axis=1)
+    share = max(CATCH_ALL_SHARE, lower_share(leads)) / np.sqrt((~is_blind).sum())
+    share /= 1 + task.counts.mean() / 5
     return is_blind * np.quantile(leads, share)
+
+
+def lower_share(values: np.ndarray) -> float:
+    """Return the share below the cut that parts the values best (Otsu's method)."""
+    shares = np.arange(1, len(values) + 1) / (len(values) + 1)
+    totals = np.cumsum(np.sort(values) - values.mean(), dtype=float)
+    return float(shares[np.argmax(totals**2 / (shares * (1 - shares)))])
 
 
 def _warn(task: Task, mask: np.ndarray, message: str) -> None:

@@ -56,6 +56,8 @@ def ask(task: Task, experts: Sequence[Expert], rows: sparse.csr_matrix) -> Opini
             unseen = np.vstack([unseen, scores[i, task.labelled]])
         known = (task.counts > 0) | expert.is_zero_shot
         centre, units[i] = _standardisation(unseen, known, task.are_tags)
+        if expert.keeps_means:
+            centre[:] = 0
         for values in (scores[i], held_out[i]):
             values -= centre
             values /= units[i]
@@ -124,7 +126,7 @@ def _prior(task: Task) -> np.ndarray:
     """
     counts = task.counts
     if task.are_tags:
-        odds = TAGS_PER_ROW / task.n_classes
+        odds = TAGS_PER_ROW / (task.n_classes + 2 * TAGS_PER_ROW)
         return np.log((counts + 0.5) / (len(task.codes) - counts + 0.5 / odds))
     floor = min(counts[counts > 0], default=0) if len(counts) > 2 else 0
     logits = np.log(np.maximum(counts, floor) + PSEUDO_COUNT)

@@ -90,7 +90,9 @@ def describe_experts(
         "copies": np.log(np.maximum((likeness**2).sum(axis=1), 1)),
         "peakedness": 3 * (peaks - 0.8) if unseen.size else np.zeros(len(experts)),
         "spread": is_learner * (np.log(spread + 0.02) + 1),
-        "trust": np.log([expert.trust for expert in experts]).clip(-4),
+        # Large differences between the classes' means are more often real.
+        "skew": np.log(opinions.means.std(axis=1) + 0.1) + 1.5,
+        "trust": np.log([expert.trust for expert in experts]),
     }
 
 

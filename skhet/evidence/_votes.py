@@ -50,12 +50,13 @@ def voters(
         votes.columns, votes.coef / unit, (votes.intercept - means) / unit + offsets
     )
     scores = (own - means) / unit + offsets
-    yield expert((kind, "vote"), fit=_constant(scores), learns=False, linear=linear)
+    voter = partial(expert, learns=False, keeps_means=is_classifier)
+    yield voter((kind, "vote"), fit=_constant(scores), linear=linear)
     # Neighbours share their topic, but seldom all their tags.
     if task.uses_graph and not task.are_tags:
         smoothed = diffuse(view.steps, own - means, *SCORE_DIFFUSION)
         scores = smoothed / (spread(smoothed, False) or 1) + offsets
-        yield expert((kind, "smoothed vote"), fit=_constant(scores), learns=False)
+        yield voter((kind, "smoothed vote"), fit=_constant(scores))
     if not task.pool.size:
         return
     found = (tag_prototypes if task.are_tags else prototypes)(task, scores[task.pool])
