@@ -89,8 +89,12 @@ MAX_LINEAR_SHARE = 0.75
 # Times alpha: the ridge penalty of the linear model that training starts from, and the
 # pull back toward that start. Pseudo-labels are smooth already, so the pull is weak.
 ANCHOR_PENALTY, SMOOTHED_PENALTY = 0.01, 1e-3
-# The length of a unit's first steps on the smoothed loss, at a learning rate of 1.
-SMOOTHED_STEP = 1.7
+# The length of a unit's steps on the smoothed loss, at a learning rate of 1.
+SMOOTHED_STEP = 0.85
+# W_f's steps are this many times longer, over the length of the ReLU units' values.
+SHARED_STEP_FACTOR = 4.0
+# Adam's first steps would overshoot, so they grow to that length over this many.
+WARM_UP_STEPS = 10
 # The length of the word scores among the network's inputs, beside the others' of 1.
 WORD_SCORES_LENGTH = 0.6
 # A labelled row's target is this much the experts' opinion, so that the network does

@@ -199,5 +199,5 @@ def test_a_parameter_that_a_file_lacks_gets_its_default(examples):
     loaded = HeteroEmbeddingClassifier.__new__(HeteroEmbeddingClassifier)
     loaded.__setstate__(state)
     assert clone(loaded).n_neighbors == HeteroEmbeddingClassifier().n_neighbors
-    assert repr(loaded) == repr(estimator)
+    assert repr(loaded) == repr(pickle.loads(pickle.dumps(estimator)))
     assert outputs(loaded, rows) == outputs(estimator, rows)

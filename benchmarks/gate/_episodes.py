@@ -151,7 +151,12 @@ def episodes_of(name, quick):
     if quick:
         return play(name, quick)
     package = Path(skhet.__file__).parent
-    code = [*package.glob("[pe][rv]*/*.py"), package / "_constants.py", Path(__file__)]
+    code = [
+        *package.glob("preparation/*.py"),
+        *package.glob("evidence/*.py"),
+        package / "_constants.py",
+        Path(__file__),
+    ]
     version = joblib.hash([name, [path.read_bytes() for path in sorted(code)]])
     path = cache_path("episodes") / version
     if not path.exists():

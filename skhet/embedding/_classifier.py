@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -303,6 +304,8 @@ class HeteroEmbeddingClassifier(
             self._fit(data, with_teachers(self, labels, data, [X]))
         return self
 
+    # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
+    @config_context(skip_parameter_validation=True)
     def _fit(self, data: PreparedData, labels: LabelSpace) -> None:
         """Do all the work that depends on the labels."""
         check_column_vectors(data, labels)

@@ -56,16 +56,20 @@ def minimise(
     warm: Sequence[np.ndarray] | None,
     random_state: np.random.RandomState,
     epoch_rows: int | None = None,
+    n_warm_up: int = 1,
 ) -> Solution:
     """Minimise the mean loss of each domain's rows, plus the parameters' penalties.
 
     The steps shrink whenever the objective stalls for a few epochs, and training stops
     once they have shrunk a few times. `warm` holds earlier distances from the anchors.
-    An epoch is `epoch_rows` rows, or a pass over the largest domain.
+    An epoch is `epoch_rows` rows, or a pass over the largest domain. The steps grow to
+    their full length over the first `n_warm_up`.
     """
     if warm is None:
         warm = [np.zeros(p.anchor.shape) for p in parameters]
-    optimisers = [_Adam(*pair) for pair in zip(parameters, warm, strict=True)]
+    optimisers = [
+        _Adam(*pair, n_warm_up) for pair in zip(parameters, warm, strict=True)
+    ]
     matrices = [adam.matrix for adam in optimisers]
     streams = [_batches(rows, settings.batch_size, random_state) for rows in domains]
     epoch_rows = epoch_rows or max(len(rows.weights) for rows in domains)
@@ -118,11 +122,13 @@ def _batches(
 class _Adam:
     """Adam with one step size a matrix, so that no basis of the features is special."""
 
-    def __init__(self, parameter: Parameter, deviation: np.ndarray) -> None:
+    def __init__(
+        self, parameter: Parameter, deviation: np.ndarray, n_warm_up: int
+    ) -> None:
         self.parameter, self.anchor = parameter, parameter.anchor.astype(np.float32)
         self.matrix = self.anchor + deviation.astype(np.float32)
         self.momentum = np.zeros_like(self.matrix)
-        self.mean_square, self.n_steps = 0.0, 0
+        self.mean_square, self.n_steps, self.n_warm_up = 0.0, 0, n_warm_up
 
     def step(self, gradient: np.ndarray, rate: float) -> float:
         """Update the matrix in place, and return its penalty before the step."""
@@ -131,6 +137,7 @@ class _Adam:
         pull *= self.parameter.penalty
         pull += gradient
         self.n_steps += 1
+        rate *= min(1, self.n_steps / self.n_warm_up)
         square = float(np.vdot(pull, pull)) / pull.shape[1]
         self.mean_square += 0.01 * (square - self.mean_square)
         pull -= self.momentum

@@ -16,7 +16,13 @@ from scipy import linalg, sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
-from skhet._constants import MAX_LINEAR_SHARE, SMOOTHED_PENALTY, SMOOTHED_STEP
+from skhet._constants import (
+    MAX_LINEAR_SHARE,
+    SHARED_STEP_FACTOR,
+    SMOOTHED_PENALTY,
+    SMOOTHED_STEP,
+    WARM_UP_STEPS,
+)
 from skhet._validation import check_fits_in_memory
 from skhet.data._rows import Matrix
 from skhet.embedding._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
@@ -123,7 +129,7 @@ def train_network(
         warm = [matrix.copy() for matrix in warm]
         for anchor, last in zip(anchors[:-1], warm, strict=False):
             anchor[:, n_linear:], last[:, n_linear:] = last[:, n_linear:], 0
-    parameters = _parameters(problems, anchors, architecture, settings)
+    parameters = _parameters(problems, anchors, n_linear, architecture, settings)
     loss = smoothed_rank_loss if is_smoothed else hinge_rank_loss
     objective = partial(
         joint_loss, loss=loss, margin=settings.margin, n_linear=n_linear
@@ -131,9 +137,9 @@ def train_network(
     domains = [problem.rows for problem in problems]
     if n_units is not None:
         # The pseudo-labels hold what the sources teach, so the target sets the pace.
-        epoch_rows = len(domains[0].weights) if is_smoothed else None
+        pace = (len(domains[0].weights), WARM_UP_STEPS) if is_smoothed else ()
         solution = minimise(
-            objective, domains, parameters, settings, warm, random_state, epoch_rows
+            objective, domains, parameters, settings, warm, random_state, *pace
         )
     else:
         *own, fixed = parameters
@@ -263,16 +269,19 @@ def _relu_units(
 def _parameters(
     problems: Sequence[_Problem],
     anchors: Sequence[np.ndarray],
+    n_linear: int,
     architecture: Architecture,
     settings: Settings,
 ) -> list[Parameter]:
     """Give each matrix its step, and a penalty that falls as its rows grow."""
     margin, counts = settings.margin, [float(p.rows.weights.sum()) for p in problems]
+    # W_f multiplies the hidden values, so the larger they are the less it may move.
     if architecture.is_smoothed:
         penalty, step = SMOOTHED_PENALTY * settings.alpha, SMOOTHED_STEP
-        shared = Parameter(anchors[-1], penalty / counts[0], step)
+        bent = np.maximum(problems[0].rows.inputs @ anchors[0][:, n_linear:], 0)
+        freedom = SHARED_STEP_FACTOR / max(1.0, _typical_length(bent))
+        shared = Parameter(anchors[-1], penalty / counts[0], step * freedom)
     else:
-        # W_f multiplies the hidden values, so the larger they are the less it may move.
         hidden = problems[0].rows.inputs @ anchors[0]
         freedom = min(1.0, margin / _typical_length(hidden)) if hidden.any() else 1.0
         penalty, step = settings.alpha, margin

@@ -11,6 +11,8 @@ from skhet.data._folds import NEVER_TESTED, deal_folds
 from skhet.evidence._experts import Expert
 from skhet.evidence._task import Task
 
+_ROWS_FOR_A_MEAN = 10
+
 
 @dataclass(frozen=True)
 class Opinions:
@@ -100,6 +102,8 @@ def _standardisation(
         units[known] = centred.std(axis=0)
     else:
         units[known] = np.sqrt(centred.var(axis=1).mean())
+    # The mean of a few rows says more of their classes than of the expert.
+    centre *= len(scores) / (len(scores) + _ROWS_FOR_A_MEAN)
     return centre, np.where(units > 1e-5, units, np.inf)
 
 

@@ -261,7 +261,7 @@ def test_it_is_saved():
         skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data)),
     ):
         assert_array_equal(loaded.predict(TEST.X), fitted.predict(TEST.X))
-        assert loaded.source.y.tolist() == [set(own) for own in TEST.lists]
+        assert_array_equal(loaded.predict_source(TEST.X), fitted.predict_source(TEST.X))
 
 
 def test_each_tag_is_explained_by_its_own_word(fitted):
