@@ -58,36 +58,36 @@ class ProactiveLearner(
     Parameters
     ----------
     estimator : classifier or Pipeline, default=None
-        None is a HeteroEmbeddingClassifier. One that cannot use unlabelled rows is
-        given only the labelled ones.
+        Give one to set its parameters, or to use another model. None is a
+        HeteroEmbeddingClassifier. One that cannot use unlabelled rows gets none.
     query_strategy : str or callable, default="coverage"
-        "coverage", "search", "density_overlap", "projection_entropy",
-        "feature_entropy", "random", "entropy", "margin", or a function in modAL's form.
+        Use "search" to find the rows of one class. For comparisons, there are "random",
+        "margin", "entropy", "density_overlap", "projection_entropy", "feature_entropy",
+        and any function in modAL's form.
     budget : int, default=None
-        The number of answers since `fit` at which `run` and `annotate` stop. Labels
-        given to `fit`, corrections and audits do not count. None is the whole pool.
+        Set it to stop `run` and `annotate` after this many answers. Labels given to
+        `fit`, corrections and audits do not count.
     batch_size : int, default=10
-        Rows in one round, the paper's Q.
+        Rows in one round, the paper's Q. Raise it to wait for fewer refits.
     simulate : bool, default=False
-        Whether `fit` hides `y`, and reveals only the `budget` labels it asks for.
+        Set it to have `fit` hide `y`, and reveal only the `budget` labels it asks for.
     classes : array-like, default=None
-        All classes; other labels are refused. None takes those of a
+        List them to refuse other labels. None takes those of a
         HeteroEmbeddingClassifier, or leaves the set open.
     missing_label : int, float or str, default=None
-        What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``. None
-        takes that of a HeteroEmbeddingClassifier.
+        Set it if a value such as -1 marks unlabelled rows. None takes that of a
+        HeteroEmbeddingClassifier.
     pos_label : label, default=None
-        The class or tag that "search" looks for.
+        Set it to the class or tag that "search" should look for.
     journal : str or path, default=None
-        A SQLite file to which every answer is committed, and from which `fit` resumes.
-        Simulations and cross-validation leave it alone.
+        Give a file whenever people answer. Every answer is committed to it, and `fit`
+        resumes from it. Simulations and cross-validation leave it alone.
     id_column : str, default=None
-        The column by which the journal knows a row, whatever else is edited. None
-        knows it by its content.
+        Name a column of identifiers, so that answers survive edits to the other cells.
     verbose : int, default=None
-        Whether to show a progress bar. None does in `run`, but not in a simulation.
+        Set it to show or hide progress. None shows it in `run`, but not in simulations.
     random_state : int, RandomState or None, default=None
-        Seeds the strategies, and the parts of `estimator` that have no seed.
+        Set it for repeatable queries. It also seeds an `estimator` that has no seed.
 
     Attributes
     ----------

@@ -35,14 +35,14 @@ class Domain:
         The labels, or each row's tags. A source needs them;
         auxiliary data does not.
     name : str, default=None
-        How messages and `evidence_weights_` refer to this data set.
+        Give one to tell several sources apart in messages and `evidence_weights_`.
     label_terms : mapping, default=None
-        Label to words, such as ``{"sci.med": "medicine"}``. Entries override
-        the estimator's `label_terms` for this data set.
+        Describe the classes whose names are codes, as in ``{"sci.med": "medicine"}``.
+        Entries override the estimator's `label_terms` for this data set.
     feature_names : array-like of str of shape (n_features,), default=None
-        Names of the columns of `X`; by default those of a DataFrame.
+        Name the columns of an array, so that they can be matched to the target's.
     vectorizer : transformer, default=None
-        Turns this data set's rows into columns, in place of the estimator's.
+        Give one if these rows need another than the estimator's, as for their language.
     pairs : tuple of (source_form, target_form), default=None
         The same unlabelled things in both forms, row by row, such as translated
         documents. They link a source that shares no column with the target. The

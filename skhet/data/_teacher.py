@@ -35,7 +35,7 @@ class Teacher:
         or a table of scores. A string names a Hugging Face text classifier or NLI
         model, or its folder.
     name : str, default=None
-        How messages and `evidence_weights_` refer to it.
+        Give one to tell several sources apart in messages and `evidence_weights_`.
     label_terms : mapping, default=None
         Its labels to words, such as ``{"LABEL_1": "positive"}``. For an NLI model,
         your classes to what it is asked: words, or a whole sentence with a full stop.

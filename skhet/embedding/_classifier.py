@@ -83,80 +83,78 @@ class HeteroEmbeddingClassifier(
     Parameters
     ----------
     source : Domain, Teacher or list of them, default=None
-        Labelled data sets and models to transfer from.
-        Equal labels mean the same class.
+        Give any related labelled data sets or models. Equal labels mean the same class.
     label_embeddings : KeyedVectors, path, str, mapping or encoder, default=None
-        Word vectors, their file or gensim-data name, or an object with
-        ``encode(texts)``. None gives each distinct label an orthogonal code.
+        Give word vectors, their file or gensim-data name, or an object with
+        ``encode(texts)``, to match classes to columns and to a source's other classes.
     label_terms : mapping, default=None
-        Label to words, such as ``{"sci.med": "medicine"}``.
+        Describe the classes whose names are codes, as in ``{"sci.med": "medicine"}``.
     classes : array-like, default=None
-        All target classes, including those with no labelled row, spelt as `predict`
-        returns them. If `y` holds integer codes for these names, they must be sorted.
+        List the classes if some have no labelled row, or to refuse other labels. If `y`
+        holds integer codes for these names, they must be sorted.
     missing_label : int, float or str, default=None
-        What marks an unlabelled row, such as -1. None, NaN and a blank always do, and
-        so do "?", "-", "N/A" and the like, unless they are in `classes`.
+        Set it if a value such as -1 marks unlabelled rows. None, NaN and a blank always
+        do, and so do "?", "-", "N/A" and the like, unless they are in `classes`.
     multilabel : "auto" or bool, default="auto"
-        Whether a row has any number of tags. "auto" tells by the form of `y`.
+        Set it to True for tags if `y` does not show them, as when it has no label yet.
     column_kinds : mapping, default=None
-        Column to "text", "category", "number", "boolean", "date", "vector" or
-        "ignored", in place of the inferred kind. It applies to sources too.
+        Set it where `column_kinds_` is wrong. It maps a column, also of a source, to
+        "text", "category", "number", "boolean", "date", "vector" or "ignored".
     encoder : str, path or object with ``encode(texts)``, default=None
-        A sentence-transformers name or folder. Its vectors stand beside the words.
+        A sentence-transformers name or folder. Give one for short texts.
     fine_tune : bool, default=False
-        Also train a copy of the `encoder` on the labels, once there are six. It takes
-        minutes on a CPU, and the changes to its weights are saved with the model.
+        Set it to train a copy of the `encoder` too, if you have dozens of labels a
+        class. It needs six, takes minutes on a CPU, and makes the saved model larger.
     n_components : int, "auto" or None, default="auto"
-        M_C, the width of the shared layer. "auto" is 320, or the number of classes in
-        all domains if that is more; beyond 2,000 inputs a ReLU layer gets narrower.
-        None drops the layer (Eq. 7).
+        M_C, the width of the shared layer. Lower it for a smaller, faster model. "auto"
+        is 320, or the number of classes in all domains if that is more; beyond 2,000
+        inputs a ReLU layer gets narrower. None drops the layer (Eq. 7).
     activation : {"auto", "identity", "relu"}, default="auto"
-        Of the shared layer. "auto" is "relu", or the paper's linear layer if
-        `evidence`, `n_components` or `lsa_components` is None or there is no intercept.
-        With "identity", M_C binds only below the number of classes.
+        Use "identity" for a linear model, in which M_C binds only below the number of
+        classes. "auto" is "relu", unless `evidence`, `n_components` or `lsa_components`
+        is None or there is no intercept.
     margin : float, default=0.1
-        The margin of the rank loss, by which a row's class should lead the others.
+        How far a row's class should lead in training. Search it with `n_components`.
     head : {"nearest", "softmax"}, default="nearest"
-        Predict the nearest label vector (Eq. 2), or through a softmax layer.
+        Use "softmax" for the paper's variant with a softmax layer in place of Eq. 2.
     vectorizer : transformer, default=None
-        Turns rows into named columns, and is fitted for each domain. None reads texts,
-        mixed tables and gaps by itself.
+        Give one to make the columns yourself. It is fitted for each domain.
     lsa_components : int or None, default=200
-        Size of the LSA of each block of words. None trains on the words alone.
+        The LSA size of each text. Lower it for speed. None trains on the words alone.
     scale : "auto" or bool, default="auto"
-        Clip outliers and standardise dense columns, per domain. "auto" does so as far
-        as their units differ.
+        Whether to clip outliers and standardise dense columns. "auto" does so as far as
+        their units differ. Use False if you have scaled them yourself.
     feature_embeddings : {"auto", "identity"}, array-like or None, default="auto"
-        Where the columns lie in label space: looked up by name, already there (as
-        sentence embeddings are), or given with shape (n_columns, n_dimensions).
+        Where the columns lie in label space. "auto" looks up their names. Use
+        "identity" if `X` holds embeddings, or give shape (n_columns, n_dimensions).
     evidence : "auto", str, collection of str or None, default="auto"
-        Any of "neighbors", "names" and "source". "auto" uses those available.
+        Name any of "neighbors", "names" and "source" to leave out the others. None
+        learns from the labelled rows alone.
     n_neighbors : int, default=15
-        Neighbours of each row in the graph.
+        Neighbours of each row in the graph. Lower it if classes have only a few rows.
     alpha : float, default=30.0
-        Strength of the L2 penalties, which count less the more rows there are.
+        Strength of the L2 penalties. Raise it for a smoother model.
     learning_rate : float, default=0.5
-        Length of the first steps.
+        Length of the steps. Lower it if `loss_curve_` jumps up and down.
     batch_size : int, default=256
-        Rows of each domain in one step.
+        Rows of each domain in one step. Raise it for steadier, slower steps.
     max_iter : int, default=200
-        Most epochs. An epoch is at least 10 steps, and a pass over the target, or in the
-        published model over the largest domain.
+        Most epochs, each of at least 10 steps. Raise it after a ConvergenceWarning.
     tol : float or None, default=1e-2
-        The relative fall of the objective below which an epoch counts as stalled.
-        None always runs `max_iter` epochs.
+        The relative fall of the objective that counts as progress. Raise it to stop
+        sooner. None always runs `max_iter` epochs.
     fit_intercept : bool, default=True
-        Whether each domain's projection has an intercept.
+        Whether the projections have an intercept. Use False for the published model.
     class_weight : dict or "balanced", default=None
-        Weights of the target's classes, on given and inferred labels alike.
+        Use "balanced" if rare classes matter as much as common ones.
     warm_start : bool, default=False
-        Start from the last fit's weights, if their shapes still apply.
+        Set it to start from the last fit's weights, as after adding a few labels.
     memory : str or joblib.Memory, default=None
-        Caches each domain's vectorizer and LSA, the encoder's vectors and the graph.
+        Give a folder to reuse features, embeddings and the graph, as in a search.
     verbose : int, default=0
-        Whether to show a progress bar.
+        Set it to show a progress bar.
     random_state : int, RandomState or None, default=None
-        Seeds the layer's first weights and the order of the minibatches.
+        Set it for repeatable results.
 
     Attributes
     ----------

@@ -41,10 +41,10 @@ def kernel_alignment(
     y : array-like of shape (n_samples,)
         Labels of at least two classes.
     centered : bool, default=True
-        Centre both kernels, so that a column's offset does not count. False is
-        Zhang's alignment.
+        Whether to centre both kernels, so that a column's offset does not count. Use
+        False for Zhang's alignment.
     missing_label : number, np.nan or str, default=None
-        What marks a row with no label, beside None and blanks among strings.
+        Set it if a value such as -1 marks the rows that have no label.
 
     Returns
     -------
@@ -190,18 +190,17 @@ class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator)
     Parameters
     ----------
     k : int, float or "all", default=0.5
-        How many columns to keep: a count, or a fraction in (0, 1], which is rounded
-        down but keeps at least one. A count above the width keeps them all.
+        How many columns to keep: a count, or a fraction in (0, 1] that keeps at least
+        one. Search it, as the best value depends on the data.
     centered : bool, default=True
-        Centre both kernels, so that a column's offset does not count. False is
-        Zhang's alignment.
+        Whether to centre both kernels, so that a column's offset does not count. Use
+        False for Zhang's alignment.
     method : {"rank", "greedy"}, default="rank"
-        "rank" keeps the highest scores, in time linear in the non-zeros. "greedy"
-        adds one column at a time, to maximise the alignment of the whole set. It
-        passes over duplicates, takes up to `k` times as long, and depends on the
-        scales of the columns, as their joint kernel does.
+        "rank" keeps the highest scores. Use "greedy" if columns repeat one another: it
+        adds one at a time to maximise the alignment of the whole set, takes up to `k`
+        times as long, and depends on the scales of the columns.
     missing_label : number, np.nan or str, default=None
-        What marks a row with no label, beside None and blanks among strings.
+        Set it if a value such as -1 marks the rows that have no label.
 
     Attributes
     ----------

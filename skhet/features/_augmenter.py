@@ -53,58 +53,55 @@ class RBMFeatureAugmenter(
         DataFrames are matched to `X` by column name. Unnamed columns cannot be
         checked: they must mean the same as those of `X`, in the same order.
     vectorizer : transformer, default=None
-        Turns texts or tables into columns. It is cloned, and fitted on the auxiliary
-        rows and `X` together, so that they share one vocabulary. The RBM reads both
-        through a clone fitted on the auxiliary rows alone, and so does not depend
-        on `X`. By default texts, mixed tables and gaps are read as
-        `HeteroEmbeddingClassifier` reads them. Numbers and dates that stand beside
-        texts or categories are then scaled to run from 0 to 1.
+        Give one to make the columns yourself; by default rows are read as
+        `HeteroEmbeddingClassifier` reads them, with numbers beside texts or categories
+        scaled from 0 to 1. It is fitted on the auxiliary rows and `X` together. The RBM
+        reads both through a clone that is fitted on the auxiliary rows alone.
     hidden_layer_sizes : int or sequence of int, default=(256,)
-        The number of hidden units in each layer, from the bottom up.
+        The units in each layer, from the bottom up. Use fewer for speed, and more for
+        large, varied data.
     visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
-        The visible units, as in `StackedRBM`. "auto" looks at the auxiliary rows,
-        and never picks "bernoulli" for texts.
+        The visible units, as in `StackedRBM`. Set it if ``rbm_.visible_`` is wrong.
     k : int, float or "all", default=0.5
-        How many of the RBM's features to keep: a count or a fraction.
+        The count or fraction of the RBM's features to keep. Search it.
     centered : bool, default=True
-        Select by centred alignment, centre the features, and scale them to spread as
-        widely as the raw columns do. False uses the paper's alignment, and leaves the
-        features as probabilities.
+        Whether to select by centred alignment, and give the features the raw columns'
+        spread. Use False for the paper's alignment and plain probabilities.
     method : {"rank", "greedy"}, default="rank"
-        How features are selected, as in `KernelAlignmentSelector`.
+        Use "greedy" if many features are alike, as in `KernelAlignmentSelector`.
     weight : "auto", "alignment" or float, default="auto"
-        What multiplies the features. "auto" cross-validates it on the labelled rows,
-        selecting anew in each fold, and turns down features that do not help.
-        "alignment" is the paper's b: their alignment over that of the raw columns.
+        What multiplies the features. "auto" cross-validates it, so give a number if
+        labels are too few for that. "alignment" is the paper's b.
     max_features : int or None, default=10000
-        The RBM sees only this many columns: those with the most non-zeros. The raw
-        block keeps them all.
+        The RBM sees only this many columns, those with the most non-zeros. Lower it for
+        speed. The raw block keeps them all.
     cd_steps : int, default=1
-        Gibbs steps in each update.
+        Gibbs steps in each update. More are slower and less biased.
     learning_rate : float, default=0.003
-        The typical change of a weight in one update.
+        The typical change of a weight in one update. Lower it if features saturate.
     alpha : float, default=0.5
-        Weight decay.
+        Weight decay. Raise it if features saturate, and lower it if they are dead.
     batch_size : int, default=128
-        Rows in each update.
+        Rows in each update. Lower it to save memory.
     max_iter : int or "auto", default="auto"
-        Epochs for each layer. "auto" is enough for 800 updates, from 2 to 100.
+        Epochs for each layer. "auto" is enough for 800 updates, from 2 to 100. Raise it
+        if the loss is still falling.
     early_stopping : bool, default=False
-        Stop when the loss on held-out auxiliary rows no longer falls.
+        Set it, with a large `max_iter`, to keep the epoch with the best held-out loss.
     validation_fraction : float, default=0.1
-        The share of rows that early stopping holds out.
+        The share of rows that early stopping holds out. Raise it if rows are few.
     n_iter_no_change : int, default=5
-        Early stopping ends a layer after this many epochs without progress.
+        Epochs without progress before early stopping. Raise it if the loss is noisy.
     tol : float, default=1e-4
-        The relative fall of the loss that counts as progress.
+        The relative fall of the loss that counts as progress. Raise it to stop sooner.
     missing_label : number, np.nan or str, default=None
-        What marks a row with no label, beside None and blanks among strings.
+        Set it if a value such as -1 marks the rows that have no label.
     memory : str, path or joblib.Memory, default=None
-        Caches the trained RBM by its parameters and the values that it trains on.
+        Give a folder to train the RBM only once in a search.
     verbose : int or bool, default=0
-        Show a progress bar.
+        Set it to show a progress bar.
     random_state : int, RandomState instance or None, default=None
-        Seeds the RBM.
+        Set it for repeatable results.
 
     Attributes
     ----------

@@ -54,7 +54,8 @@ class StackedRBM(
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int, default=(256,)
-        The number of hidden units in each layer, from the bottom up.
+        The units in each layer, from the bottom up. Use fewer for speed, and more for
+        large, varied data.
     visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
         The units of the first layer; those above are Bernoulli.
 
@@ -65,30 +66,31 @@ class StackedRBM(
           data that is mostly zeros or is whole numbers with zeros in most columns,
           and "gaussian" for the rest.
     max_features : int or None, default=10000
-        The RBM sees only this many columns: those with the most non-zeros. None
-        means all of them.
+        The RBM sees only this many columns, those with the most non-zeros. Lower it for
+        speed. None means all.
     cd_steps : int, default=1
-        Gibbs steps in each update: the k of CD-k.
+        Gibbs steps in each update. More are slower and less biased.
     learning_rate : float, default=0.003
-        The typical change of a weight in one update.
+        The typical change of a weight in one update. Lower it if features saturate.
     alpha : float, default=0.5
-        Weight decay: an update shrinks the weights by ``learning_rate * alpha``.
+        Weight decay. Raise it if features saturate, and lower it if they are dead.
     batch_size : int, default=128
-        Rows in each update.
+        Rows in each update. Lower it to save memory.
     max_iter : int or "auto", default="auto"
-        Epochs for each layer. "auto" is enough for 800 updates, from 2 to 100.
+        Epochs for each layer. "auto" is enough for 800 updates, from 2 to 100. Raise it
+        if the loss is still falling.
     early_stopping : bool, default=False
-        Hold rows out, stop when their loss no longer falls, and keep the best epoch.
+        Set it, with a large `max_iter`, to keep the epoch with the best held-out loss.
     validation_fraction : float, default=0.1
-        The share of rows that early stopping holds out.
+        The share of rows that early stopping holds out. Raise it if rows are few.
     n_iter_no_change : int, default=5
-        Early stopping ends a layer after this many epochs without progress.
+        Epochs without progress before early stopping. Raise it if the loss is noisy.
     tol : float, default=1e-4
-        The relative fall of the loss that counts as progress.
+        The relative fall of the loss that counts as progress. Raise it to stop sooner.
     verbose : int or bool, default=0
-        Show a progress bar.
+        Set it to show a progress bar.
     random_state : int, RandomState instance or None, default=None
-        Seeds the weights, the order of the rows and the sampling.
+        Set it for repeatable results.
 
     Attributes
     ----------

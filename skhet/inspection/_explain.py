@@ -43,11 +43,11 @@ def explain(
     X : list of str, DataFrame, array-like or sparse matrix
         The rows to explain, as `predict` takes them.
     n_features : int, default=10
-        The most features to return for a row, or with tags for each of its tags.
+        The most features for a row, or for each of its tags. Raise it to see more.
     background : DataFrame or array-like, default=None
-        Rows that show the typical values of the columns. `HeteroEmbeddingClassifier`
-        keeps those of its training rows, as do scalers, imputers and category
-        encoders. For other estimators the default is `X` itself.
+        Give rows that show the columns' typical values if the estimator keeps none, as
+        `X` is then used. `HeteroEmbeddingClassifier`, scalers, imputers and category
+        encoders keep them.
 
     Returns
     -------

@@ -54,15 +54,16 @@ def query_curve(
     y : array-like of shape (n_samples,)
         Their labels. A row with none is neither asked for nor scored.
     strategies : list or dict, default=None
-        Values of `query_strategy`, or a dict that names them. None is the learner's.
+        The values of `query_strategy` to compare, or a dict that names them. None is
+        the learner's.
     groups : array-like of shape (n_samples,), default=None
-        Passed to the splitter.
+        Give each row's group if the splitter needs it.
     cv : int, splitter or iterable of splits, default=None
-        An integer is that many folds of `LabeledKFold`, and None is five.
+        Folds of `LabeledKFold`, by default five. Use fewer to save time.
     scoring : str or callable, default=None
-        One scorer. None is accuracy.
+        One scorer; by default accuracy. Use "f1_macro" for unequal classes.
     n_jobs : int, default=None
-        How many folds run at once.
+        Raise it to run folds in parallel.
 
     Returns
     -------

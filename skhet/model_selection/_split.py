@@ -23,13 +23,13 @@ class LabeledKFold(BaseCrossValidator):
     Parameters
     ----------
     n_splits : int, default=5
-        The number of folds.
+        The number of folds. Lower it to the labels of your smallest class.
     n_repeats : int, default=1
-        How many times to deal the labelled rows out anew.
+        Raise it to steady a score that rests on few labels.
     missing_label : int, float or str, default=None
-        What marks an unlabelled row in numeric `y`, such as -1 or ``np.nan``.
+        Set it if a value such as -1 marks the rows that have no label.
     random_state : int, RandomState or None, default=None
-        Seeds the shuffling. An integer gives the same folds at every call.
+        Set it to get the same folds at every call.
 
     Examples
     --------
