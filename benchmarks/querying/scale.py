@@ -1,4 +1,4 @@
-"""Time and peak memory of a fit and a query, from 20,000 rows to a million."""
+"""Time and peak memory of a fit and a query, on 20,000 rows and on 200,000."""
 
 import multiprocessing
 import sys
@@ -29,7 +29,7 @@ def measure(n_rows, n_picks):
 
 
 def run(quick):
-    cases = [(20_000, 10), (200_000, 10), (1_000_000, 1_000)]
+    cases = [(20_000, 10), (200_000, 1_000)]
     if quick:
         cases = [(500, 10), (5_000, 10)]
     # A process of the fork server does not inherit this one's peak memory.

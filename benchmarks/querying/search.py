@@ -5,10 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
 from benchmarks.common import datasets
-from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.protocol import cache_folder
 from benchmarks.common.report import print_table, progress, spread
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
@@ -51,11 +49,11 @@ def asreview(texts, y):
     )
 
 
-def skhet(texts, y, model, seeds):
+def skhet(texts, y, seeds):
     """Also return how many rows had been read when `should_stop` first said so."""
-    # The ranking is the same with any `evidence`, and this makes the refits cheaper.
+    # The ranking is the same with any `evidence` and `tol`. These make the refits cheap.
     classifier = HeteroEmbeddingClassifier(
-        encoder=model, evidence=None, memory=cache_folder().name
+        evidence=None, tol=0.5, memory=cache_folder().name
     )
     learner = ProactiveLearner(classifier, "search", pos_label=1, random_state=0)
     learner.fit(texts).label(seeds, np.sign(y[seeds]))
@@ -94,26 +92,19 @@ def run(quick):
         # A paper that is listed twice is read once, and counts twice, for every method.
         counts = (frame["label"] == "include").groupby(frame["text"], sort=False).sum()
         texts, y = counts.index.tolist(), counts.to_numpy()
-        model = encoder(MINILM, quick)
-        methods = {"skhet+encoder": partial(skhet, texts, y, model)}
+        methods = {"skhet": partial(skhet, texts, y)}
         if not quick:
             words = datasets.text_vectorizer().fit_transform(texts)
-            vectors = normalize(model.encode(texts))
-            methods = {
-                "Logistic regression": logistic_regression(words, y),
-                "Logistic regression+encoder": logistic_regression(vectors, y),
-                "ASReview": asreview(texts, y),
-                "skhet": partial(skhet, texts, y, None),
-                **methods,
-            }
+            methods["Logistic regression"] = logistic_regression(words, y)
+            methods["ASReview"] = asreview(texts, y)
         title = f"{name}, {y.sum()} of {len(frame):,}"
         rows += [
-            [title, label, *summary(method, y, 1 if quick else 10)]
+            [title, label, *summary(method, y, 1 if quick else 5)]
             for label, method in methods.items()
         ]
     header = [f"Found in {N_EARLY} answers", "Read for 95% recall", "Read at the stop"]
     print_table(
-        "Wanted papers found and papers read, over ten draws",
+        "Wanted papers found and papers read, over five draws",
         ["Review", "Method", *header, "Stops with 95% recall"],
         rows,
         name="query_search",

@@ -8,6 +8,7 @@ from sklearn.preprocessing import normalize
 from benchmarks.accuracy.intents import load
 from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.protocol import named_classifier
+from benchmarks.common.folds import gate_without
 from benchmarks.common.report import print_table, progress, spread
 from skhet import ProactiveLearner
 
@@ -52,7 +53,9 @@ def one_draw(data, draw, quick):
 
 def run(quick):
     data = load("banking77", quick)
-    draws = [one_draw(data, d, quick) for d in progress(range(1 if quick else 3), "")]
+    with gate_without("banking77"):
+        seeds = progress(range(1 if quick else 3), "draws")
+        draws = [one_draw(data, seed, quick) for seed in seeds]
     print_table(
         "Share in % of the 38 most suspect labels that are flipped ones",
         ["Method", "Flipped"],

@@ -6,11 +6,12 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM
 from benchmarks.common.protocol import named_classifier
+from benchmarks.common.folds import gate_without
 from benchmarks.common.report import print_table, spread
 from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
 
-STRATEGIES = ["random", "margin", "coverage"]
+STRATEGIES = ["random", "coverage"]
 
 
 def run(quick):
@@ -26,15 +27,16 @@ def run(quick):
         batch_size=20,
         random_state=0,
     )
-    splits = splits[: 1 if quick else None]
-    curve = query_curve(
-        learner,
-        frame["text"].tolist(),
-        y,
-        strategies=STRATEGIES,
-        cv=splits,
-        scoring="f1_micro",
-    )
+    splits = splits[: 1 if quick else 3]
+    with gate_without("nlupp-banking"):
+        curve = query_curve(
+            learner,
+            frame["text"].tolist(),
+            y,
+            strategies=STRATEGIES,
+            cv=splits,
+            scoring="f1_micro",
+        )
     scores = np.transpose([curve[f"split{i}_test_score"] for i in range(len(splits))])
     print_table(
         "Micro-F1 in % on the held-out fifth, by number of labelled rows",

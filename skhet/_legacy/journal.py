@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skhet.active._identity import scramble
 from skhet.active._rows import cell_columns, column_names, is_frame, is_table
 
 _GAP = 0x7FF8000000000000
@@ -62,12 +63,12 @@ def row_keys(rows: Any) -> np.ndarray:
     """Return the keys of held rows. Equal rows have equal keys."""
     salts = _salts(rows)
     if sparse.issparse(rows):
-        terms = _scramble(_codes(rows.data), salts[rows.indices])
+        terms = scramble(_codes(rows.data), salts[rows.indices])
         sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
         return np.diff(sums[rows.indptr])
     keys = np.zeros(len(rows), np.uint64)
     for column, salt in zip(cell_columns(rows), salts, strict=True):
-        keys += _scramble(_codes(column), salt)
+        keys += scramble(_codes(column), salt)
     return keys
 
 
@@ -123,14 +124,3 @@ def _plain(value: Any) -> Any:
 def _hash(text: str) -> int:
     digest = blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little")
-
-
-def _scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
-    """Apply the finaliser of SplitMix64 to the salted codes that are not zero."""
-    mixed = codes ^ salts
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    mixed ^= mixed >> np.uint64(31)
-    mixed[codes == 0] = 0
-    return mixed

@@ -58,7 +58,7 @@ class RowIndex:
         cells = self.table if ignored else rows
         self.keys = row_keys(cells, ignored) if keys is None else keys
         salts = np.delete(_salts(cells), self.ignored)
-        self.is_empty = self.keys == _scramble(np.full_like(salts, _GAP), salts).sum()
+        self.is_empty = self.keys == scramble(np.full_like(salts, _GAP), salts).sum()
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -184,18 +184,18 @@ def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.
     """Return the keys of rows. Zeros add nothing, so sparse and dense rows agree."""
     salts = _salts(rows)
     if sparse.issparse(rows):
-        terms = _scramble(_codes(rows.data, loose), salts[rows.indices])
+        terms = scramble(_codes(rows.data, loose), salts[rows.indices])
         sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
         return np.diff(sums[rows.indptr])
     keys = np.zeros(len(rows), np.uint64)
     if isinstance(rows, np.ndarray) and len(rows) and not ignored:
         cells = rows.reshape(len(rows), len(salts))
         for block in gen_batches(len(rows), 1 + _BLOCK_CELLS // (len(salts) + 1)):
-            keys[block] = _scramble(_codes(cells[block], loose), salts).sum(axis=1)
+            keys[block] = scramble(_codes(cells[block], loose), salts).sum(axis=1)
         return keys
     for position, column in enumerate(cell_columns(rows)):
         if position not in ignored:
-            keys += _scramble(_codes(column, loose), salts[position])
+            keys += scramble(_codes(column, loose), salts[position])
     return keys
 
 
@@ -296,11 +296,11 @@ def _cells(record: RowRecord) -> np.ndarray:
 
 
 def _hints(codes: np.ndarray) -> np.ndarray:
-    return _scramble(codes, np.uint64(1)) >> _HINT_SHIFT
+    return scramble(codes, np.uint64(1)) >> _HINT_SHIFT
 
 
 def _sum_codes(codes: np.ndarray) -> np.ndarray:
-    return _scramble(codes, _salts(codes)).sum(axis=1, dtype=np.uint64)
+    return scramble(codes, _salts(codes)).sum(axis=1, dtype=np.uint64)
 
 
 def _salts(rows: Any) -> np.ndarray:
@@ -308,7 +308,7 @@ def _salts(rows: Any) -> np.ndarray:
     return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def _scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
+def scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
     """Apply the finaliser of SplitMix64 to the salted codes that are not zero."""
     mixed = codes ^ salts
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -15,11 +15,24 @@ from skhet.data._rows import check_rows, take_rows
 from skhet.data._teacher import source_domains
 from skhet.embedding._protocol import source_projection
 from skhet.embedding._sources import fitted_source
-from skhet.plotting._axes import add_legend, axes_or_new, import_pyplot
+from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplot
 from skhet.plotting._inputs import class_names, unwrap_fitted
-from skhet.plotting._tags import tag_points
 
 _SOURCE_COLOUR = "0.72"
+_FONT_SIZE = 8
+# Lengths are in points.
+_PADDING = 6
+_MARKER_SIZE = 9
+# The places to try for a name, nearest first, in half widths and heights.
+_PLACES = sorted(
+    (
+        (across, up)
+        for across in (0, 1, -1, 2, -2)
+        for up in range(-6, 7)
+        if across or up
+    ),
+    key=lambda place: (1.5 * place[0]) ** 2 + (place[1] - 0.1) ** 2,
+)
 
 
 class ProjectionDisplay:
@@ -209,11 +222,12 @@ class ProjectionDisplay:
 
         ax.set(xticks=[], yticks=[])
         self._add_legend()
-        styles = [_tag_style(colour, fontweight="bold") for colour in colours]
+        styles = [_name_style(colour, fontweight="bold") for colour in colours]
         if self.source_label_points is not None:
             terms = np.vstack([terms, self.source_label_points])
-            styles += [_tag_style("none", fontstyle="italic")] * len(self.source_labels)
-        self.text_ = tag_points(
+            italic = _name_style("none", fontstyle="italic")
+            styles += [italic for _ in self.source_labels]
+        self.text_ = _write_names(
             ax, terms, [*self.target_labels, *self.source_labels], styles
         )
         return self
@@ -288,6 +302,47 @@ def _class_colours(n_classes: int) -> np.ndarray:
     return palette[np.arange(n_classes) % len(palette)]
 
 
-def _tag_style(edge: Any, **font: str) -> dict[str, Any]:
+def _name_style(edge: Any, **font: str) -> dict[str, Any]:
     box = {"boxstyle": "round,pad=0.2", "fc": (1, 1, 1, 0.8), "ec": edge}
     return {"bbox": box, "zorder": 5, **font}
+
+
+def _write_names(
+    ax: Any,
+    points: np.ndarray,
+    names: Sequence[str],
+    styles: Sequence[Mapping[str, Any]],
+) -> list[Any]:
+    """Annotate each point, at the nearest free place inside the axes."""
+    ax.figure.draw_without_rendering()  # settles the layout and the limits
+    points_per_pixel = 72 / ax.figure.dpi
+    anchors = ax.transData.transform(points) * points_per_pixel
+    low, high = ax.bbox.get_points() * points_per_pixel
+    # The points themselves stay visible too.
+    centres, sizes = list(anchors), [np.full(2, _MARKER_SIZE)] * len(anchors)
+    tags = []
+    for point, anchor, name, style in zip(points, anchors, names, styles, strict=True):
+        tag = ax.text(0, 0, name, fontsize=_FONT_SIZE, **style, **AS_TYPED)
+        size = tag.get_window_extent().size * points_per_pixel + _PADDING
+        tag.remove()
+        places = anchor + np.multiply(_PLACES, (size[0] / 2 + _PADDING, size[1] + 1))
+        places = np.clip(places, low + size / 2, high - size / 2)
+        gaps = np.abs(places[:, None] - centres) - (size + np.array(sizes)) / 2
+        place = places[np.argmin((gaps < 0).all(axis=2).sum(axis=1))]
+        centres.append(place)
+        sizes.append(size)
+        tag = ax.annotate(
+            name,
+            point,
+            xytext=place - anchor,
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize=_FONT_SIZE,
+            arrowprops={"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 0},
+            **style,
+            **AS_TYPED,
+        )
+        tag.set_in_layout(False)
+        tags.append(tag)
+    return tags
