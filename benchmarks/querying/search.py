@@ -51,7 +51,7 @@ def asreview(texts, y):
 
 def skhet(texts, y, seeds):
     """Also return how many rows had been read when `should_stop` first said so."""
-    # The ranking is the same with any `evidence` and `tol`. These make the refits cheap.
+    # These make the refits cheap, and do not change the ranking.
     classifier = HeteroEmbeddingClassifier(
         evidence=None, tol=0.5, memory=cache_folder().name
     )

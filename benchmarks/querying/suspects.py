@@ -7,8 +7,8 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.accuracy.intents import load
 from benchmarks.common.encoder import MINILM, encoder
-from benchmarks.common.protocol import named_classifier
 from benchmarks.common.folds import gate_without
+from benchmarks.common.protocol import named_classifier
 from benchmarks.common.report import print_table, progress, spread
 from skhet import ProactiveLearner
 

@@ -5,8 +5,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM
-from benchmarks.common.protocol import named_classifier
 from benchmarks.common.folds import gate_without
+from benchmarks.common.protocol import named_classifier
 from benchmarks.common.report import print_table, spread
 from skhet import ProactiveLearner
 from skhet.model_selection import query_curve
