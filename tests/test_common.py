@@ -23,6 +23,12 @@ ESTIMATORS = [
     StackedRBM(hidden_layer_sizes=(8,), max_iter=3),
     RBMFeatureAugmenter(hidden_layer_sizes=(8,), max_iter=3),
 ]
+# Routing concerns how arguments are passed on, so one short training of each will do.
+ROUTED = [
+    HeteroEmbeddingClassifier(tol=0.3),
+    ProactiveLearner(HeteroEmbeddingClassifier(tol=0.3)),
+    *ESTIMATORS[3:],
+]
 
 
 def excused_checks(estimator):
@@ -42,7 +48,7 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused_checks)
+@parametrize_with_checks(ROUTED, expected_failed_checks=excused_checks)
 def test_routing_keeps_the_contract(estimator, check):
     with sklearn.config_context(enable_metadata_routing=True):
         check(estimator)

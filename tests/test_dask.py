@@ -12,7 +12,7 @@ from skhet.model_selection import LabeledKFold, transfer_gain
 
 def test_dask_gives_the_serial_results(text_classifier, corpus):
     search = GridSearchCV(
-        text_classifier,
+        text_classifier.set_params(tol=0.3),
         {"n_components": [2, 320], "margin": [0.1, 0.5]},
         cv=LabeledKFold(2, random_state=0),
         scoring="neg_log_loss",

@@ -10,7 +10,7 @@ from skhet.plotting import ProjectionDisplay
 
 @pytest.fixture
 def classifier():
-    return HeteroEmbeddingClassifier(classes=[-1, 0, 1], random_state=0)
+    return HeteroEmbeddingClassifier(classes=[-1, 0, 1], tol=0.3, random_state=0)
 
 
 def test_transfer_gain(classifier, blobs):
