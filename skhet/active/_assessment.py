@@ -82,11 +82,18 @@ def audited(log: LabelLog) -> dict[int, Any]:
 def estimate_accuracy(log: LabelLog, model: Model, level: float) -> AccuracyEstimate:
     """Compare the model's predictions with the audit's answers."""
     answers = audited(log)
-    predicted = model.predict(Selection(log.rows, as_positions(answers)).take())
-    ours = tag_sets(predicted, model.classes) if model.has_tags else predicted.tolist()
+    is_chosen = model.decisions(Selection(log.rows, as_positions(answers)))[0]
+    ours = as_labels(is_chosen, model)
     n = len(answers)
     k = sum(a == b for a, b in zip(ours, answers.values(), strict=True))
     return AccuracyEstimate(k / n, *blaker_interval(k, n, level), n)
+
+
+def as_labels(is_chosen: np.ndarray, model: Model) -> list[Any]:
+    """Return the model's `decisions` as the log holds labels."""
+    if model.has_tags:
+        return tag_sets(is_chosen, model.classes)
+    return model.classes[is_chosen.argmax(axis=1)].tolist()
 
 
 def tag_sets(predicted: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:

@@ -162,7 +162,9 @@ class ProactiveLearner(
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, **modal_options: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, weak_labels: Any = None, **modal_options: Any
+    ) -> Self:
         """Start anew, or from the journal; rows without a label become the pool.
 
         Parameters
@@ -171,6 +173,9 @@ class ProactiveLearner(
             The rows. The learner keeps a copy, in this order.
         y : array-like of shape (n_samples,), default=None
             Their labels or tags. None means that no row has any.
+        weak_labels : array-like or DataFrame, default=None
+            Guesses for the rows, as `HeteroEmbeddingClassifier.fit` takes them. Queries
+            and `results` also use each row's own. The journal does not keep them.
         **modal_options : dict
             modAL's `bootstrap` and the like, which are refused with an alternative.
 
@@ -181,7 +186,7 @@ class ProactiveLearner(
         """
         refuse_options(modal_options)
         with restored_on_error(self):
-            given = self._start(X, y, hide=self.simulate)
+            given = self._start(X, y, hide=self.simulate, weak_labels=weak_labels)
             if self.simulate:
                 follow(self, simulated_rounds(self, given), show=bool(self.verbose))
                 self._session.current_model(self, strict=True)
@@ -679,10 +684,18 @@ class ProactiveLearner(
                 "simulate=True needs a budget: the number of labels to reveal."
             )
 
-    def _start(self, X: Any, y: Any, *, hide: bool, strict: bool = True) -> Labels:
+    def _start(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        hide: bool,
+        strict: bool = True,
+        weak_labels: Any = None,
+    ) -> Labels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
         self._check_parameters()
-        session, given = Session.start(self, X, y, hide=hide)
+        session, given = Session.start(self, X, y, weak_labels, hide=hide)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if is_table(session.log.rows):

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -42,6 +42,7 @@ class Seeds(NamedTuple):
     labels: Labels
     classes: tuple[Any, ...] = ()  # known even without a label
     multilabel: bool = False  # the first answer can say so too
+    guesses: Mapping[str, np.ndarray] = {}  # the weak labels, by guesser
 
 
 class LabelLog:

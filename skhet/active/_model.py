@@ -22,7 +22,9 @@ from skhet.active._log import as_positions, indicators
 from skhet.active._rows import Selection
 from skhet.active._task import Task
 from skhet.active._training import may_lack_labels, train
+from skhet.data._guesses import guess_codes, guesses_for
 from skhet.data._rows import BATCH_ROWS, count_rows
+from skhet.embedding._guesses import with_own_guesses
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,16 +134,31 @@ class Model:
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def probabilities(self, selection: Selection) -> np.ndarray:
-        """Return `predict_proba` of held or outside rows."""
-        if self.is_pooled and selection.rows is self.space.rows:
-            final = last_step(self.fitted)
-            return self.space.read(selection).call(final, "predict_proba")
-        return in_batches(lambda part: self.predict_proba(part.take()), selection)
+        """Return `predict_proba` of held or outside rows, with any guesses of them."""
+        final, is_held = last_step(self.fitted), selection.rows is self.space.rows
+        if self.is_pooled and is_held:
+            chances = self.space.read(selection).call(final, "predict_proba")
+        else:
+            chances = in_batches(
+                lambda part: self.predict_proba(part.take()), selection
+            )
+        if not (is_held and self._uses_guesses):
+            return chances
+        classes = self.classes.tolist()
+        guesses = guesses_for(self.task.guesses, selection.positions, classes)
+        codes = guess_codes(guesses, classes, self.has_tags)
+        return with_own_guesses(final, chances, codes)
+
+    @property
+    def _uses_guesses(self) -> bool:
+        return bool(self.task.guesses) and ends_in_embedding(self.fitted)
 
     def decisions(self, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
         """Return indicators of what `predict` gives, and `probabilities`."""
         chances = self.probabilities(selection)
-        if self.is_pooled and not self.has_tags:
+        if self._uses_guesses and self.has_tags:
+            return chances > 0.5, chances
+        if (self.is_pooled or self._uses_guesses) and not self.has_tags:
             return chances.argmax(axis=1)[:, None] == range(chances.shape[1]), chances
         predicted = in_batches(lambda part: self.predict(part.take()), selection)
         is_chosen = (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skhet._exceptions import warn
-from skhet.active._assessment import audited, check_audit, tag_sets
+from skhet.active._assessment import as_labels, audited, check_audit
 from skhet.active._log import LabelLog, as_positions, indicators, label_array, present
 from skhet.active._model import Model
 from skhet.active._rows import Selection
@@ -80,8 +80,8 @@ def _predictions(model: Model, rows: Selection) -> tuple[list[Any], np.ndarray]:
     is_chosen, chances = model.decisions(rows)
     if model.has_tags:
         confidence = np.where(is_chosen, chances, 1 - chances).prod(axis=1)
-        return tag_sets(is_chosen, model.classes), confidence
-    return model.classes[is_chosen.argmax(axis=1)].tolist(), chances[is_chosen]
+        return as_labels(is_chosen, model), confidence
+    return as_labels(is_chosen, model), chances[is_chosen]
 
 
 def _certify(

@@ -24,6 +24,7 @@ from skhet.active._estimators import (
 )
 from skhet.active._features import PoolFeatures
 from skhet.active._frames import pack_rows, unpack_rows
+from skhet.active._guesses import with_guesses
 from skhet.active._identity import RowFinder, RowIndex, row_keys
 from skhet.active._journal import Journal
 from skhet.active._log import (
@@ -83,7 +84,7 @@ class Session:
 
     @classmethod
     def start(
-        cls, learner: Any, X: Any, y: Any, *, hide: bool
+        cls, learner: Any, X: Any, y: Any, weak_labels: Any, *, hide: bool
     ) -> tuple["Session", Labels]:
         """Return the session of new rows, and their labels, which `hide` keeps out."""
         estimator, rows = classifier_of(learner), own_copy(hold_rows(X))
@@ -94,12 +95,14 @@ class Session:
                 "A simulation requires y to be passed, but the target y is None or "
                 "has no label. Pass the labels to reveal, or set simulate=False."
             )
+        space = PoolFeatures(estimator, rows, draw_seed(learner.random_state))
+        if weak_labels is not None:
+            seeds = with_guesses(learner, space, seeds, y, weak_labels)
         log = LabelLog(RowIndex(rows, ignored_columns(learner, rows)), seeds)
         classes = find_task(learner, log).classes
         if hide:
-            hidden = Seeds({}, tuple(classes.tolist()), seeds.multilabel)
+            hidden = seeds._replace(labels={}, classes=tuple(classes.tolist()))
             log = LabelLog(log.index, hidden)
-        space = PoolFeatures(estimator, rows, draw_seed(learner.random_state))
         if space.feeds_embedding and log.pool.size:
             space.check_rows()
         return cls(log, Model.blank(space, classes, log.has_tags), hide), seeds.labels
@@ -461,6 +464,7 @@ class Session:
                     "accepted": None if log.accepted is None else list(log.accepted),
                     "seed_classes": list(log.seeds.classes),
                     "multilabel": log.seeds.multilabel,
+                    "guesses": {k: v.tolist() for k, v in log.seeds.guesses.items()},
                     "is_simulated": self.is_simulated,
                     "journal": self.opened,
                 },
@@ -483,9 +487,12 @@ class Session:
     def from_state(cls, learner: Any, store: Any, saved: Any) -> "Session":
         rows, positions = unpack_rows(store["rows"]), store["seed_positions"].tolist()
         labels = dict(zip(positions, store["seed_labels"], strict=True))
+        guesses = {
+            k: np.fromiter(v, object) for k, v in store.get("guesses", {}).items()
+        }
         log = LabelLog(
             RowIndex(rows, store["ignored"]),
-            Seeds(labels, tuple(store["seed_classes"]), store["multilabel"]),
+            Seeds(labels, tuple(store["seed_classes"]), store["multilabel"], guesses),
             [Event(*event) for event in store["events"]],
             None if store["accepted"] is None else frozenset(store["accepted"]),
         )
@@ -497,6 +504,7 @@ class Session:
         model = Model.blank(space, saved["classes"], log.has_tags)
         task = model.task._replace(
             labels=log.training | dict(saved["choices"]),
+            guesses=guesses,
             version=log.version if saved["is_current"] else None,
         )
         model = replace(

@@ -33,6 +33,7 @@ class Task(NamedTuple):
     descriptions: Mapping[Any, str] = {}
     has_answers: bool = False
     version: int | None = None
+    guesses: Mapping[str, np.ndarray] = {}
 
     def with_labels(self, log: LabelLog) -> "Task":
         return self._replace(
@@ -41,6 +42,7 @@ class Task(NamedTuple):
             descriptions=dict(log.descriptions),
             has_answers=bool(log.events),
             version=log.version,
+            guesses=log.seeds.guesses,
         )
 
     def without(self, rows: Iterable[int]) -> "Task":

@@ -24,6 +24,7 @@ from skhet.active._log import (
 )
 from skhet.active._rows import Selection
 from skhet.active._task import Task
+from skhet.data._guesses import guesses_for
 from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
 
@@ -139,14 +140,18 @@ def _train_embedding(space: PoolFeatures, task: Task, y: Any, previous: Any) -> 
         last = last_step(previous)
         if isinstance(last, HeteroEmbeddingClassifier):
             estimator = copy.copy(last).set_params(**estimator.get_params(deep=False))
+    weak = {}
+    if task.guesses:
+        rows, classes = np.arange(len(y)), task.classes.tolist()
+        weak["weak_labels"] = guesses_for(task.guesses, rows, classes)
     with warnings.catch_warnings():
         # Classes without a label are expected while labelling is under way.
         warnings.simplefilter("ignore", UnlabelledClassWarning)
         try:
             if space.trains_on_pool:
-                space.pool.fit(estimator, y)
+                space.pool.fit(estimator, y, **weak)
             else:
-                estimator.fit(space.output, y)
+                estimator.fit(space.output, y, **weak)
         except NoEvidenceError:
             return None
     if search is not None:

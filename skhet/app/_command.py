@@ -56,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--ignore", **names, help="columns that neither the model nor the page gets")
     add("--id-column", metavar="NAME", help="a column that identifies each row")
     add("--encoder", metavar="NAME", help="a sentence-transformers model for the texts")
+    add("--weak-labels", **names, help="columns of guesses, such as a language model's")
+    add("--teacher", metavar="NAME", help="a Hugging Face text classifier or NLI model")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--header-row", type=_row_number, metavar="N", help="the row of column names")
     add("--encoding", metavar="NAME", help="that of a text file, if it is not UTF-8")

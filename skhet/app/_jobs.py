@@ -5,24 +5,37 @@ import json
 import re
 import textwrap
 from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import joblib
 import pandas as pd
 
-from skhet import HeteroEmbeddingClassifier, ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet._exceptions import warn
 from skhet.app._export import write_atomically
 from skhet.app._server import Server
 from skhet.app._sheet import file_format, folded, read_sheet, tidy
 from skhet.app._task import Task, added_names, find_columns, read_labels
+from skhet.data._pretrained import open_classifier
 
 _REMEMBERED = {
-    **dict.fromkeys(["classes", "use", "ignore"], list),
-    **dict.fromkeys(["id_column", "encoder", "sheet", "encoding"], str),
+    **dict.fromkeys(["classes", "use", "ignore", "weak_labels"], list),
+    **dict.fromkeys(["id_column", "encoder", "teacher", "sheet", "encoding"], str),
     "tags": bool,
     "header_row": int,
 }
+
+
+@dataclass(frozen=True)
+class _ScoresFolder:
+    """A `memory` for the teacher's scores alone, as the rest would be pickles."""
+
+    location: Path
+
+    def cache(self, function: Any, **options: Any) -> Any:
+        return function
 
 
 def label(options: Namespace) -> None:
@@ -41,7 +54,7 @@ def export(options: Namespace) -> None:
         _check_target(options.model, options.file)
     task = open_task(options)
     learner = task.learner
-    if not (task.given or len(learner.answers()) or options.classes):
+    if not (task.given or len(learner.answers()) or len(learner.classes_)):
         raise ValueError(
             f"No row has a label in column {task.column!r} yet: check the name, or "
             "give some with skhet label."
@@ -51,7 +64,7 @@ def export(options: Namespace) -> None:
     write_atomically(options.out, data)
     _say(f"Wrote {options.out}. {summary}")
     if options.model:
-        joblib.dump(learner.estimator_, file := io.BytesIO())
+        joblib.dump(learner.estimator_.set_params(memory=None), file := io.BytesIO())
         write_atomically(options.model, file.getvalue())
         _say(f"Wrote the model to {options.model}.")
 
@@ -73,7 +86,11 @@ def open_task(options: Namespace) -> Task:
     if folded(column) in map(folded, names):
         [column] = find_columns([column], names)
     added = added_names(sheet, column)
-    hidden = [column, *added, *find_columns(options.ignore or [], names)]
+    guessers = find_columns(options.weak_labels or [], names)
+    if column in guessers:
+        raise ValueError(f"{column!r} holds the labels, so it cannot hold guesses too.")
+    # A guess that people saw would sway their answers, and so the audit.
+    hidden = [column, *added, *guessers, *find_columns(options.ignore or [], names)]
     ids = find_columns([options.id_column] if options.id_column else [], names)
     used = find_columns(options.use or [], names) or names
     used = [name for name in used if name not in hidden and table[name].notna().any()]
@@ -97,12 +114,25 @@ def open_task(options: Namespace) -> Task:
         )
     classes = [tidy(name) for name in options.classes or []]
     given = read_labels(cells, classes, bool(options.tags))
+    guesses = {}
+    for name in guessers:
+        guessed = read_labels(table[name], classes, bool(options.tags))
+        guesses[name] = [guessed.get(line) for line in table.index]
+    teacher = memory = None
+    if options.teacher:
+        open_classifier(options.teacher)  # a wrong name must fail before anyone answers
+        teacher = Teacher(options.teacher)
+        memory = _ScoresFolder(_beside(options, "-teacher"))
+        memory.location.mkdir(exist_ok=True)
 
     journal = _beside(options, ".db", sheet.title)
     keeps_journal = options.command == "label" or journal.exists()
     learner = ProactiveLearner(
         HeteroEmbeddingClassifier(
-            encoder=options.encoder or None, multilabel=bool(options.tags)
+            source=teacher,
+            memory=memory,
+            encoder=options.encoder or None,
+            multilabel=bool(options.tags),
         ),
         journal=journal if keeps_journal else None,
         id_column=ids[0] if ids else None,
@@ -114,14 +144,14 @@ def open_task(options: Namespace) -> Task:
     _say(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
     rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True)
     y = [given.get(line) for line in table.index]
-    learner.fit(rows.infer_objects(), y if given else None)
+    learner.fit(rows.infer_objects(), y if given else None, weak_labels=guesses or None)
     known = {folded(name) for name in learner.classes_}
     for name in classes:
         if folded(name) not in known:
             learner.add_class(name, refit=False)
 
     kinds = dict.fromkeys(names, "ignored") | learner.column_kinds_
-    kinds |= dict.fromkeys(ids, "identifier")
+    kinds |= dict.fromkeys(ids, "identifier") | dict.fromkeys(guessers, "guesses")
     listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60) or "none yet"
     found = f"{len(given):,} labels" if column in names else "a new column"
     kinds[column] = f"{found}; classes: {listed}"

@@ -27,16 +27,16 @@ from skhet.data._domain import Domain
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import BATCH_ROWS
 from skhet.data._tags import tag_accuracy
-from skhet.data._targets import read_class_weight
+from skhet.data._targets import UNLABELLED, read_class_weight
 from skhet.data._teacher import Teacher
 from skhet.embedding._calibration import match_held_out, match_pseudo_labels
+from skhet.embedding._guesses import read_labels_and_guesses, with_own_guesses
 from skhet.embedding._inputs import (
     check_column_vectors,
     check_parameters,
     read_architecture,
     read_settings,
 )
-from skhet.embedding._label_space import read_label_space
 from skhet.embedding._network import Network
 from skhet.embedding._novelty import RowSummary
 from skhet.embedding._solver import Settings
@@ -170,7 +170,8 @@ class HeteroEmbeddingClassifier(
         What turns the target's rows into columns, once fitted.
     evidence_weights_ : dict of str to float
         The weight of each kind of evidence in use; about 1 is strong. "source" is the
-        sum over sources, and each named or listed source also has its own entry.
+        sum over sources, and each named or listed source also has its own entry, as has
+        each guesser of `weak_labels`.
     target_weights_ : ndarray of shape (n_inputs, n_components)
         W_T.
     intercept_ : ndarray of shape (n_components,)
@@ -206,6 +207,7 @@ class HeteroEmbeddingClassifier(
     """
 
     _teachers: Sequence[FittedTeacher] = ()
+    _confusions: np.ndarray | None = None
     _tuning: Tuning | None = None
 
     def __init__(
@@ -273,7 +275,14 @@ class HeteroEmbeddingClassifier(
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        weak_labels: Any = None,
+    ) -> Self:
         """Weigh the evidence and train the network.
 
         Parameters
@@ -285,22 +294,51 @@ class HeteroEmbeddingClassifier(
             tags, a list for each row or an indicator matrix.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows' given or inferred labels.
+        weak_labels : array-like or DataFrame, default=None
+            Guesses for the rows: one a row, or a table with a column for each guesser.
+            A gap abstains. They need no true label, and `predict` does not need them.
 
         Returns
         -------
         self : object
             The fitted classifier.
         """
+        self._fit_rows(X, y, sample_weight, weak_labels)
+        return self
+
+    def fit_predict(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        weak_labels: Any = None,
+    ) -> np.ndarray:
+        """Call `fit`, and return the best label for each row, in the form of `predict`.
+
+        That is its label in `y`, or else a prediction that also uses its own guesses.
+        """
+        labels = self._fit_rows(X, y, sample_weight, weak_labels)
+        proba = with_own_guesses(self, self._on_rows(self._proba, X), labels.guesses)
+        given = np.flatnonzero(labels.target.codes != UNLABELLED)
+        proba[given] = labels.target.indicators(given)
+        return self._network.target.decide(proba - 0.5)
+
+    def _fit_rows(
+        self, X: Any, y: Any, sample_weight: Any, weak_labels: Any
+    ) -> LabelSpace:
         with restored_on_error(self):
             check_parameters(self)
             rows, vectorizer = read_fit_input(self, X)
-            labels = read_label_space(self, y, rows.shape[0], sample_weight)
+            labels = read_labels_and_guesses(
+                self, y, rows.shape[0], sample_weight, weak_labels
+            )
             names = getattr(self, "feature_names_in_", None)
             settings = read_settings(self, vectorizer)
             data = prepare(rows, names, settings, self.memory, self.verbose)
             labels, self._tuning = with_tuning(self, labels, data, [rows], [])
             self._fit(data, with_teachers(self, labels, data, [X]))
-        return self
+        return labels
 
     # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
     @config_context(skip_parameter_validation=True)
@@ -312,6 +350,7 @@ class HeteroEmbeddingClassifier(
             pseudo_labels = weigh_evidence(data, labels, evidence_kinds(self.evidence))
             target = pseudo_labelled_set(pseudo_labels, class_weight, self.alpha)
             self.evidence_weights_ = pseudo_labels.weights
+            self._confusions = pseudo_labels.confusions
         else:
             reason = "Class names and sources need evidence='auto'. "
             check_unlabelled_classes(labels.target, reason, may_guess=False)

@@ -22,8 +22,8 @@ from skhet._persistence import restored_on_error
 from skhet.data._domain import Domain, check_has_rows
 from skhet.data._rows import Matrix, check_rows, count_rows, take_rows
 from skhet.embedding._classifier import HeteroEmbeddingClassifier
+from skhet.embedding._guesses import read_labels_and_guesses
 from skhet.embedding._inputs import check_parameters, read_settings
-from skhet.embedding._label_space import read_label_space
 from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._teachers import with_teachers
 from skhet.embedding._tuning import Tuning, row_texts, with_tuning
@@ -206,7 +206,7 @@ class Pool:
             for name in _INPUT_ATTRIBUTES:
                 classifier.__dict__.pop(name, None)
             classifier.__dict__.update(self._attributes)
-            labels = read_label_space(classifier, y, len(self), **fit_params)
+            labels = read_labels_and_guesses(classifier, y, len(self), **fit_params)
             labels = with_teachers(classifier, labels, self._data, self._given)
             labels, classifier._tuning = with_tuning(
                 classifier, labels, self._data, self._given, self._tunings

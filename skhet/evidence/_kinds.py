@@ -7,6 +7,7 @@ import numpy as np
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
 from skhet.data._targets import Targets
 from skhet.evidence._experts import NEIGHBORS, Expert, learners
+from skhet.evidence._guesses import guess_experts
 from skhet.evidence._names import NAMES, name_experts
 from skhet.evidence._sources import SOURCE, source_experts
 from skhet.evidence._task import Task
@@ -69,6 +70,7 @@ def gather_experts(
     )
     if SOURCE in kinds and task.labels.teachers:
         sources, is_linked = [*sources, *teacher_experts(task)], True
+    sources = [*sources, *guess_experts(task)]
     is_available = {NEIGHBORS: task.uses_graph, NAMES: bool(names), SOURCE: is_linked}
     for kind in kinds:
         if not (is_available[kind] or isinstance(kinds, WhereAvailable)):
@@ -85,7 +87,7 @@ def gather_experts(
             may_guess=is_related,
         )
     keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
-    keys += task.tuned_columns
+    keys += [*task.tuned_columns, *task.labels.guessers]
     if SOURCE in kinds and (task.labels.source_keys or task.labels.teachers):
         keys += [SOURCE, *task.labels.source_keys, *task.teacher_columns]
     return [*experts, *names, *sources], keys

@@ -27,6 +27,8 @@ class LabelSpace:
     source_vectors: list[np.ndarray]
     source_keys: list[str]  # what `evidence_weights_` calls each source
     teachers: Sequence[tuple[FittedTeacher, np.ndarray]] = ()  # each with its columns
+    guessers: Sequence[str] = ()
+    guesses: np.ndarray | None = None  # as `guess_codes` returns them
     tuned_scores: np.ndarray | None = None  # for every row of X
 
     @property

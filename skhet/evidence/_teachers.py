@@ -4,56 +4,83 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 from sklearn.preprocessing import normalize
 
+from skhet._constants import PENALTIES
 from skhet.data._answers import UNNAMED
 from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
 from skhet.data._pretrained import entailment_output
 from skhet.data._spelling import respell_keys, spelling
-from skhet.evidence._experts import Expert, _kernel, fit_linear
+from skhet.evidence._credence import N_FOLDS, credence, cross_fitted, log_odds_of_real
+from skhet.evidence._experts import (
+    _TYPICAL_DISTANCE,
+    Expert,
+    _kernel,
+    fit_linear,
+    learners,
+)
 from skhet.evidence._ridge import gaussian_kernel
 from skhet.evidence._sources import label_similarity
 from skhet.evidence._task import Task
 from skhet.evidence._votes import _constant, spread
 from skhet.preparation._features import Features, LinearMap
+from skhet.preparation._fitting import sample_rows
 from skhet.preparation._teachers import FittedTeacher
 
-P = dict(trust=1.0, lin=0.25, ker=2.0, ltrust=2.0)
+# The gate was fitted on sources that each bring several experts. A teacher's scores are
+# one, so they claim more, and far more until there are labels to check them.
+_TRUST, _UNCHECKED_TRUST = 2.0, 20.0
+# Of the experts that learn from its scores. The least lets labels overrule the test.
+_LEARNER_TRUST, _LEAST_CREDENCE = 3.0, 0.05
+_MAX_TESTED_ROWS = 1000
 
 
 def teacher_experts(task: Task) -> Iterator[Expert]:
     """Yield the experts of every teacher."""
+    # In its own columns, even a teacher of random scores would look smooth.
     view = max(task.views, key=lambda view: view.share)
     for teacher, _ in task.labels.teachers:
         columns = task.teacher_columns[teacher.key]
         points = task.features.select(columns)
-        expert = partial(Expert, view=view, key=teacher.key)
+        if not np.ptp(points, axis=0).any():
+            continue
+        expert, odds = partial(Expert, view=view, key=teacher.key), _odds(task, points)
         if task.counts.any():
-            yield expert(
-                ("linear",),
-                fit=partial(fit_linear, Features.of_dense(points), P["lin"]),
-                trust=P["ltrust"],
-            )
-            yield expert(
-                ("kernel",),
-                fit=partial(_kernel, points, gaussian_kernel(P["ker"])),
-                trust=P["ltrust"],
-            )
+            trust = _LEARNER_TRUST * max(credence(odds), _LEAST_CREDENCE)
+            fit = partial(fit_linear, Features.of_dense(points), PENALTIES["linear"])
+            yield expert(("linear",), fit=fit, trust=trust)
+            fit = partial(_kernel, points, gaussian_kernel(_TYPICAL_DISTANCE))
+            yield expert(("kernel",), fit=fit, trust=trust)
         mapping, is_exact = class_mapping(task, teacher)
         if not (unit := spread(points @ mapping, task.are_tags)):
             continue
         offsets = is_exact * teacher.statistics[1] / teacher.unit @ mapping
         votes = LinearMap(columns, mapping / unit, offsets / unit)
-        kind = "classifier" if is_exact else "resemblance"
+        scores, truth = votes(task.features), task.given.indicators
+        odds += log_odds_of_real(scores[task.labelled], truth, are_fitted=False)
         yield expert(
-            (kind, "vote"),
-            fit=_constant(votes(task.features)),
+            ("classifier" if is_exact else "resemblance", "vote"),
+            fit=_constant(scores),
             is_zero_shot=True,
             learns=False,
+            trust=credence(odds) * (_TRUST + _UNCHECKED_TRUST / (1 + len(truth))),
             linear=votes,
-            trust=P["trust"],
+            keeps_means=is_exact,
         )
+
+
+def _odds(task: Task, points: np.ndarray) -> float:
+    """Return the log odds that a teacher's columns follow the other features."""
+    if len(points) < 2 * N_FOLDS:
+        return 0.0
+    rows = sample_rows(len(points), _MAX_TESTED_ROWS)
+    # The learners expect targets from 0 to 1 that compete, as classes do.
+    targets = expit(np.hstack([points[rows], -points[rows]]) / points.std())
+    kernels = [expert for expert in learners(task) if expert.kinds == ("kernel",)]
+    scores = np.sum([cross_fitted(task, own, rows, targets) for own in kernels], axis=0)
+    return log_odds_of_real(scores[rows], targets, are_fitted=True)
 
 
 def class_mapping(task: Task, teacher: FittedTeacher) -> tuple[np.ndarray, bool]:

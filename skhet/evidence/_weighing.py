@@ -10,6 +10,7 @@ from skhet._constants import INTERPOLATED_PER_ROW, MAX_NETWORK_ROWS
 from skhet.evidence import _gate
 from skhet.evidence._experts import NEIGHBORS, Expert
 from skhet.evidence._gate import Weights, adjust, gate_outputs, gate_terms, gate_weights
+from skhet.evidence._guesses import GUESSES, weigh_guesses
 from skhet.evidence._kinds import gather_experts
 from skhet.evidence._names import NAMES, catch_all_shifts
 from skhet.evidence._opinions import Opinions, ask
@@ -34,6 +35,7 @@ class PseudoLabels:
     linear: list[LinearMap]  # the part of the logits that is known to be linear
     view_shares: dict[str, float]  # of the experts' weight; a teacher counts as one
     weights: dict[str, float]  # `evidence_weights_`
+    confusions: np.ndarray | None = None  # of the guessers
 
 
 def weigh_evidence(
@@ -75,8 +77,17 @@ def weigh_evidence(
     by_key[SOURCE] = sum(
         by_key[k] for k in (*labels.source_keys, *task.teacher_columns)
     )
+    confusions = None
+    if labels.guesses is not None:
+        added, confusions, parts = weigh_guesses(
+            task, experts, logits[: len(task.positions)]
+        )
+        logits += rows @ added
+        by_key.update({name: by_key[GUESSES] * part for name, part in parts.items()})
     reported = {key: float(by_key[key]) for key in keys}
-    return PseudoLabels(task, interpolation, logits, linear, dict(by_view), reported)
+    return PseudoLabels(
+        task, interpolation, logits, linear, dict(by_view), reported, confusions
+    )
 
 
 def expert_terms(

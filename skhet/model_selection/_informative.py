@@ -1,5 +1,6 @@
-"""Whether a source, or the class names, predict the labels better than chance."""
+"""Whether a source, a guesser or the names predict the labels better than chance."""
 
+import copy
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -9,8 +10,11 @@ from sklearn.base import clone
 
 from skhet._exceptions import NoEvidenceError
 from skhet._pipelines import last_step, unwrap
+from skhet.data._guesses import Guesses, guess_codes
 from skhet.data._rows import take_rows
 from skhet.data._targets import UNLABELLED
+from skhet.data._teacher import as_sources
+from skhet.embedding._label_space import source_keys
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
 from skhet.model_selection._folds import Answers, group_codes
 
@@ -33,19 +37,54 @@ def informative_p_values(
     if not tested:
         return {}
     X = _through_earlier_steps(estimator, X, answers, random_state)
-    labelled = np.flatnonzero(answers.labelled)
-    chosen = random_state.permutation(len(labelled))[:_MAX_ROWS]
-    rows, indicators = labelled[chosen], answers.indicators[chosen]
-    groups = rows if groups is None else group_codes(groups)[rows]
+    rows, indicators, groups = _tested_rows(answers, groups, random_state)
+    ingredients = [(kind, kind, classifier) for kind in tested]
+    if "source" in tested and len(sources := as_sources(classifier.source)) > 1:
+        ingredients += [
+            (key, "source", copy.copy(classifier).set_params(source=source))
+            for key, source in zip(source_keys(sources), sources, strict=True)
+        ]
     p_values = {}
-    for kind in tested:
-        if model := fit_without_labels(classifier, kind, X, answers):
+    for key, kind, own in ingredients:
+        if model := fit_without_labels(own, kind, X, answers):
             proba = model.predict_proba(take_rows(X, rows))
             p_value = permutation_p_value(proba, indicators, groups, random_state)
-            p_values[kind] = p_value
+            p_values[key] = p_value
         elif is_given[kind]:
-            p_values[kind] = 1.0
+            p_values[key] = 1.0
     return p_values
+
+
+def guesser_p_values(
+    guesses: Guesses, answers: Answers, groups: Any, seed: int
+) -> dict[str, float]:
+    """Test each guesser that has a guess for a labelled row."""
+    random_state, p_values = np.random.RandomState(seed), {}
+    rows, indicators, groups = _tested_rows(answers, groups, random_state)
+    for name, cells in guesses.items():
+        codes = guess_codes({name: cells[rows]}, answers.names, answers.are_tags)[
+            ..., 0
+        ]
+        is_guessed = np.equal(
+            codes.T, 1 if answers.are_tags else range(len(answers.names))
+        )
+        if is_guessed.any():
+            scores = is_guessed.astype(float)
+            p_values[name] = permutation_p_value(
+                scores, indicators, groups, random_state
+            )
+    return p_values
+
+
+def _tested_rows(
+    answers: Answers, groups: Any, random_state: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return some labelled rows, their indicators and their groups."""
+    labelled = np.flatnonzero(answers.labelled)
+    chosen = random_state.permutation(len(labelled))[:_MAX_ROWS]
+    rows = labelled[chosen]
+    groups = rows if groups is None else group_codes(groups)[rows]
+    return rows, answers.indicators[chosen], groups
 
 
 def fit_without_labels(classifier: Any, kind: str, X: Any, answers: Answers) -> Any:

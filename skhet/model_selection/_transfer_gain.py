@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from joblib import effective_n_jobs
 from scipy import stats
 from sklearn.base import clone
@@ -16,10 +17,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skhet._pipelines import last_step, unwrap
 from skhet._validation import check_number
-from skhet.data._rows import check_rows, take_rows
-from skhet.data._teacher import source_domains
+from skhet.data._guesses import Guesses
+from skhet.data._rows import check_rows, count_rows, take_rows
+from skhet.data._teacher import as_sources, source_domains
 from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.embedding._guesses import read_weak_labels
 from skhet.embedding._inputs import check_parameters
+from skhet.embedding._label_space import source_keys
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
 from skhet.model_selection._controls import (
     with_noise_rows,
@@ -27,10 +31,20 @@ from skhet.model_selection._controls import (
     with_shuffled_pairs,
 )
 from skhet.model_selection._folds import Answers, Fold, labelled_folds, read_answers
-from skhet.model_selection._informative import informative_p_values
+from skhet.model_selection._informative import guesser_p_values, informative_p_values
 
-# The parameters that a variant changes.
-Changes = dict[str, Any]
+# A gain that is surely below this counts as none.
+_NEGLIGIBLE_GAIN = 0.03
+
+
+class Variant(NamedTuple):
+    """The estimator without an ingredient, or with a spoilt one."""
+
+    name: str
+    ingredient: str  # its key among the tests against chance
+    changes: dict[str, Any]  # of the classifier's parameters
+    has_verdict: bool = True
+    dropped_guesser: str | None = None
 
 
 def transfer_gain(
@@ -38,6 +52,7 @@ def transfer_gain(
     X: Any,
     y: Any,
     *,
+    weak_labels: Any = None,
     groups: Any = None,
     cv: Any = 3,
     scoring: Any = None,
@@ -45,14 +60,14 @@ def transfer_gain(
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> dict[str, np.ndarray]:
-    """Measure what each kind of evidence, and the source, adds to the score.
+    """Tell what each source, teacher, guesser and kind of evidence adds to the score.
 
     The estimator is scored as given and in several variants on the same folds. Folds
     share training rows, so the intervals use Nadeau and Bengio's corrected variance.
 
-    A few labels seldom show a gain, so a second test asks less: whether the source,
-    or the names, predict the labelled rows better than chance. They never see a
-    label, so every labelled row tests them.
+    A few labels seldom show a gain, so a second test asks less: whether a source, a
+    guesser or the names predict the labelled rows better than chance. They never see
+    a label, so every labelled row tests them.
 
     Parameters
     ----------
@@ -62,6 +77,8 @@ def transfer_gain(
         The target's rows, labelled and unlabelled.
     y : array-like of shape (n_samples,)
         Their labels, or their tags in any form that the classifier takes.
+    weak_labels : array-like or DataFrame, default=None
+        Guesses for the rows, as the classifier's `fit` takes them.
     groups : array-like of shape (n_samples,), default=None
         The group of each row, such as its author. It is passed to the splitter, and
         the permutation test does not take a group's rows for independent.
@@ -84,7 +101,12 @@ def transfer_gain(
         variant
             "full", then those that apply of "no neighbors", "no names",
             "no source evidence", "no source", "shuffled source", "noise source" and
-            "shuffled pairs".
+            "shuffled pairs"; then "no NAME" for each of several sources, and for each
+            guesser.
+        verdict
+            Of what the variant lacks: "adds", "harms", "real but adds nothing", "adds
+            nothing", or "too few labels to tell". Each ingredient has one, and the
+            other variants have "".
         mean_score, split0_score, split1_score, ...
             The variant's test scores.
         gain, gain_low, gain_high
@@ -95,8 +117,8 @@ def transfer_gain(
             Whether the whole interval lies above zero.
         informative_p_value
             One-sided, against the hypothesis that what the variant removes or spoils
-            (the names, or the sources together) predicts no better than chance. NaN
-            for "full" and "no neighbors".
+            predicts no better than chance. NaN for "full" and "no neighbors", and for
+            a guesser that abstains on every labelled row.
         informative
             Whether that is at most ``1 - confidence_level``.
 
@@ -117,11 +139,16 @@ def transfer_gain(
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one scorer; got {scoring!r}.")
     estimator = clone(estimator)
-    prefix, classifier = _find_classifier(estimator)
+    classifier = _find_classifier(estimator)[1]
     check_parameters(classifier)
     scorer = check_scoring(estimator, scoring)
     random_state = check_random_state(random_state)
     seed = random_state.randint(2**31 - 1)
+    guesses: Guesses = {}
+    if weak_labels is not None:
+        n_rows = count_rows(check_rows(X))
+        guesses, settled = read_weak_labels(classifier, y, n_rows, weak_labels)
+        classifier.set_params(**settled)
     answers = read_answers(y, classifier)
     X, _, groups = indexable(check_rows(X), answers.y, groups)
     folds = labelled_folds(cv, X, answers, groups, seed)
@@ -133,10 +160,12 @@ def transfer_gain(
         classifier.classes = answers.names
 
     tests = informative_p_values(estimator, X, answers, groups, seed)
+    tests |= guesser_p_values(guesses, answers, groups, seed)
     variants = list(_variants(classifier, "names" in tests, random_state))
-    changes = [{prefix + k: v for k, v in own.items()} for _, _, own in variants]
+    variants += [Variant(f"no {name}", name, {}, True, name) for name in guesses]
+    data = X, answers, pd.DataFrame(guesses, dtype=object)
     parts = Parallel(n_jobs=n_jobs)(
-        delayed(_score_variants)(estimator, changes, X, answers, folds[part], scorer)
+        delayed(_score_variants)(estimator, variants, *data, folds[part], scorer)
         for part in gen_even_slices(len(folds), effective_n_jobs(n_jobs))
     )
     scores, labelled = np.hstack(parts), answers.labelled
@@ -144,9 +173,13 @@ def transfer_gain(
     gain, half_width, p_value = corrected_interval(
         scores[0] - scores, n_test / max(n_train, 1), confidence_level
     )
-    informative = np.array([tests.get(kind, np.nan) for _, kind, _ in variants])
+    informative = np.array([tests.get(own.ingredient, np.nan) for own in variants])
+    found = verdicts(
+        gain, half_width, p_value, informative, labelled.sum(), 1 - confidence_level
+    )
     return {
-        "variant": np.array([name for name, _, _ in variants]),
+        "variant": np.array([own.name for own in variants]),
+        "verdict": np.where([own.has_verdict for own in variants], found, ""),
         "mean_score": scores.mean(axis=1),
         "gain": gain,
         "gain_low": gain - half_width,
@@ -157,6 +190,30 @@ def transfer_gain(
         "informative": informative <= 1 - confidence_level,
         **{f"split{i}_score": column for i, column in enumerate(scores.T)},
     }
+
+
+def verdicts(
+    gain: np.ndarray,
+    half_width: np.ndarray,
+    p_value: np.ndarray,
+    informative_p_value: np.ndarray,
+    n_labels: int,
+    level: float,
+) -> np.ndarray:
+    """Put both tests of each ingredient into words."""
+    is_real = informative_p_value <= level
+    # What does no better than chance needs stronger proof of a gain.
+    is_shown = p_value < np.where(informative_p_value > level, level / 10, level)
+    # Folds often agree exactly. A gain on this share of the rows can still go unseen.
+    unseen = -np.log(level) / n_labels
+    is_negligible = gain + np.maximum(half_width, unseen) < _NEGLIGIBLE_GAIN
+    cases = {
+        "adds": is_shown & (gain > 0),
+        "harms": gain + half_width < 0,
+        "real but adds nothing": is_negligible & is_real,
+        "adds nothing": is_negligible,
+    }
+    return np.select(list(cases.values()), list(cases), "too few labels to tell")
 
 
 def corrected_interval(
@@ -187,58 +244,67 @@ def _variants(
     classifier: HeteroEmbeddingClassifier,
     has_names: bool,
     random_state: np.random.RandomState,
-) -> Iterator[tuple[str, str, Changes]]:
-    """Yield each variant's name, the kind of evidence in question, and its changes."""
-    kinds = evidence_kinds(classifier.evidence)
-    sources = source_domains(classifier.source)
+) -> Iterator[Variant]:
+    """Yield the variants of the classifier's parameters."""
+    kinds, sources = evidence_kinds(classifier.evidence), as_sources(classifier.source)
+    domains = source_domains(sources)
 
-    def without(kind: str) -> Changes:
+    def without(kind: str) -> dict[str, Any]:
         return {"evidence": WhereAvailable(k for k in kinds if k != kind)}
 
-    yield "full", "", {}
+    def with_sources(own: list[Any]) -> dict[str, Any]:
+        return {"evidence": WhereAvailable(kinds), "source": own}
+
+    yield Variant("full", "", {}, has_verdict=False)
     if "neighbors" in kinds:
-        yield "no neighbors", "neighbors", without("neighbors")
+        yield Variant("no neighbors", "neighbors", without("neighbors"))
     if has_names:
-        yield "no names", "names", without("names")
-    if not sources:
-        return
-    if "source" in kinds:
-        yield "no source evidence", "source", without("source")
-    yield "no source", "source", {**without("source"), "source": None}
+        yield Variant("no names", "names", without("names"))
+    if domains and "source" in kinds:
+        yield Variant("no source evidence", "source", without("source"), False)
+    if sources:
+        yield Variant("no source", "source", {**without("source"), "source": None})
     controls = {
         "shuffled source": with_shuffled_labels,
         "noise source": with_noise_rows,
     }
-    if any(source.pairs is not None for source in sources):
+    if any(domain.pairs is not None for domain in domains):
         controls["shuffled pairs"] = with_shuffled_pairs
-    for name, spoil in controls.items():
-        spoilt = [spoil(source, random_state) for source in sources]
-        yield name, "source", {"evidence": WhereAvailable(kinds), "source": spoilt}
+    for name, spoil in controls.items() if domains else ():
+        spoilt = [spoil(s, random_state) if s in domains else s for s in sources]
+        yield Variant(name, "source", with_sources(spoilt), has_verdict=False)
+    for i, key in enumerate(source_keys(sources) if len(sources) > 1 else ()):
+        yield Variant(f"no {key}", key, with_sources(sources[:i] + sources[i + 1 :]))
 
 
 def _score_variants(
     estimator: Any,
-    variants: list[Changes],
+    variants: list[Variant],
     X: Any,
     answers: Answers,
+    guesses: pd.DataFrame,
     folds: list[Fold],
     scorer: Any,
 ) -> np.ndarray:
     """Return the test scores, of shape (n_variants, n_folds)."""
-    scores = np.empty((len(variants), len(folds)))
+    scores, prefix = (
+        np.empty((len(variants), len(folds))),
+        _find_classifier(estimator)[0],
+    )
     # The variants share their vectorizers, LSA and most graphs. The folder is made
     # here, as a worker may be on another machine.
     with TemporaryDirectory() as folder:
-        for variant, fold in np.ndindex(scores.shape):
-            changes, (train, test) = variants[variant], folds[fold]
-            model = clone(estimator).set_params(**changes)
-            classifier = last_step(model)
-            classifier.memory = classifier.memory or folder
+        for i, fold in np.ndindex(scores.shape):
+            variant, (train, test) = variants[i], folds[fold]
+            classifier = last_step(model := clone(estimator))
+            classifier.set_params(**variant.changes, memory=classifier.memory or folder)
+            kept = guesses.loc[:, guesses.columns != variant.dropped_guesser]
+            weak = {f"{prefix}weak_labels": kept.iloc[train]} if kept.size else {}
             with warnings.catch_warnings():
-                if changes:
+                if variant.ingredient:
                     # Advice about a variant that was spoilt on purpose would mislead.
                     warnings.simplefilter("ignore", UserWarning)
-                model.fit(take_rows(X, train), answers.y[train])
+                model.fit(take_rows(X, train), answers.y[train], **weak)
             rows = take_rows(X, test)
-            scores[variant, fold] = scorer(model, rows, answers.truth(test))
+            scores[i, fold] = scorer(model, rows, answers.truth(test))
     return scores

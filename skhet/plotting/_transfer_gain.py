@@ -10,7 +10,7 @@ from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplo
 from skhet.plotting._inputs import name_of_score, read_results
 
 # By the side of zero that the interval lies on. Markers repeat what colours say.
-_VERDICTS = {
+_SIDES = {
     1: ("full model is better", {"color": "tab:blue", "marker": "o"}),
     0: ("no clear difference", {"color": "tab:gray", "marker": "o", "mfc": "white"}),
     -1: ("full model is worse", {"color": "tab:red", "marker": "X"}),
@@ -30,6 +30,8 @@ class TransferGainDisplay:
         The full model's score minus each variant's, and the ends of its interval.
     score_name : str, default="Score"
         The name of the score.
+    verdicts : sequence of str, default=None
+        What to write beside each gain.
 
     Attributes
     ----------
@@ -61,12 +63,14 @@ class TransferGainDisplay:
         gain_low: Any,
         gain_high: Any,
         score_name: str = "Score",
+        verdicts: Sequence[str] | None = None,
     ) -> None:
         self.variants = variants
         self.gain = gain
         self.gain_low = gain_low
         self.gain_high = gain_high
         self.score_name = score_name
+        self.verdicts = verdicts
 
     @classmethod
     def from_estimator(
@@ -133,12 +137,14 @@ class TransferGainDisplay:
             results, ["variant", "gain", "gain_low", "gain_high"], "transfer_gain"
         )
         compared = variants != "full"
+        verdicts = np.asarray(results.get("verdict", [""] * len(variants)))
         return cls(
             variants=variants[compared].tolist(),
             gain=gain[compared],
             gain_low=low[compared],
             gain_high=high[compared],
             score_name=score_name,
+            verdicts=verdicts[compared].tolist(),
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -160,19 +166,20 @@ class TransferGainDisplay:
                 "There is no variant to compare: the classifier has neither evidence "
                 "nor a source to turn off."
             )
-        self.ax_ = ax = axes_or_new(ax, (7, 1.4 + 0.45 * n_variants))
+        self.ax_ = ax = axes_or_new(ax, (8, 1.4 + 0.45 * n_variants))
         self.figure_ = ax.figure
         ax.axvline(0, color="black", linewidth=0.8)
 
         self.errorbars_, handles = [], {}
+        verdicts = [""] * n_variants if self.verdicts is None else self.verdicts
         intervals = np.column_stack([self.gain, self.gain_low, self.gain_high])
         for row, (gain, low, high) in enumerate(intervals):
-            verdict, style = _VERDICTS[int(low > 0) - int(high < 0)]
+            side, style = _SIDES[int(low > 0) - int(high < 0)]
             error = [[gain - low], [high - gain]]
-            handles[verdict] = ax.errorbar(gain, row, xerr=error, capsize=3, **style)
-            self.errorbars_.append(handles[verdict])
+            handles[side] = ax.errorbar(gain, row, xerr=error, capsize=3, **style)
+            self.errorbars_.append(handles[side])
             ax.annotate(
-                f"{gain:+z.3f}",
+                f"{gain:+z.3f}  {verdicts[row]}".strip(),
                 (1, row),
                 xycoords=ax.get_yaxis_transform(),
                 xytext=(6, 0),

@@ -87,3 +87,14 @@ def test_an_error_is_one_line_and_a_status(few, tmp_path, capsys, line, message)
     [error] = capsys.readouterr().err.splitlines()
     assert message in error
     assert (tmp_path / "in.csv").read_bytes() == before
+
+
+def test_columns_of_guesses_need_no_label(few, tickets, capsys):
+    guesses = tickets["Topic"].where(tickets.index % 3 != tickets.index // 3 % 3)
+    few.assign(Topic=None, LLM=guesses.str.upper()).to_csv("in.csv", index=False)
+    classes = "billing,delivery,login"
+    result = export("--weak-labels", "llm", "--classes", classes, "--model", "model")
+    assert list(result["Topic"]) == list(tickets["Topic"])
+    assert set(result["labelled_by"]) == {"model"}
+    assert "LLM        guesses" in capsys.readouterr().out
+    assert "LLM" not in joblib.load("model").feature_names_in_

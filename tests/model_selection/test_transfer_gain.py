@@ -13,14 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.transfer.sources import shuffled
-from skhet import Domain, HeteroEmbeddingClassifier
+from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 from skhet.model_selection._controls import with_noise_rows
 from skhet.model_selection._folds import labelled_folds, read_answers
 from skhet.model_selection._informative import informative_p_values, permutation_p_value
-from skhet.model_selection._transfer_gain import corrected_interval
+from skhet.model_selection._transfer_gain import corrected_interval, verdicts
 
 SOURCE_VARIANTS = ["no source evidence", "no source", "shuffled source", "noise source"]
+TOO_FEW = "too few labels to tell"
 
 
 def test_variants_share_the_folds(text_classifier, corpus):
@@ -189,3 +190,49 @@ def test_workers_are_sent_no_folder_of_the_client(blobs):
         model, cv = HeteroEmbeddingClassifier(), LabeledKFold(2, random_state=0)
         transfer_gain(model, blobs.X, blobs.few, cv=cv, n_jobs=2)
     assert sent == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("gain", "half_width", "informative", "n_labels", "expected"),
+    [
+        (0.15, 0.10, 0.01, 30, "adds"),
+        (0.15, 0.10, np.nan, 30, "adds"),
+        (0.15, 0.30, 0.20, 10, TOO_FEW),
+        (0.15, 0.14, 0.60, 30, TOO_FEW),
+        (0.15, 0.03, 0.60, 300, "adds"),
+        (0.00, 0.00, 0.01, 10, TOO_FEW),
+        (0.00, 0.01, 0.01, 300, "real but adds nothing"),
+        (0.00, 0.01, 0.60, 300, "adds nothing"),
+        (-0.10, 0.05, 0.60, 30, "harms"),
+    ],
+)
+def test_verdicts(gain, half_width, informative, n_labels, expected):
+    p_value = 2 * stats.norm.sf(1.96 * abs(gain) / (half_width or 1))
+    columns = np.array([[gain], [half_width], [p_value], [informative]])
+    assert verdicts(*columns, n_labels, 0.05).tolist() == [expected]
+
+
+def test_each_teacher_and_guesser_is_judged_apart():
+    random = np.random.RandomState(0)
+    X = random.normal(size=(120, 4))
+
+    def parity(rows):
+        return (rows[:, :3] > 0).sum(axis=1) % 2
+
+    teachers = [
+        Teacher(parity, name="expert"),
+        Teacher(lambda rows: random.randint(2, size=len(rows)), name="coin"),
+    ]
+    guesses = pd.DataFrame({"dice": random.randint(2, size=120), "copy": parity(X)})
+    results = transfer_gain(
+        make_pipeline(HeteroEmbeddingClassifier(source=teachers, evidence="source")),
+        X,
+        mask_labels(parity(X), 30, random_state=0),
+        weak_labels=guesses,
+        cv=LabeledKFold(4, random_state=0),
+    )
+    found = pd.DataFrame(results).set_index("variant")
+    names = ["no source", "no expert", "no coin", "no dice", "no copy"]
+    assert found.index.tolist() == ["full", *names]
+    assert found["informative"][names].tolist() == [True, True, False, False, True]
+    assert found["verdict"].tolist() == ["", "adds", "adds", *[TOO_FEW] * 3]

@@ -1,0 +1,92 @@
+"""Each guesser's confusions, by Dawid and Skene's EM. All of it is arrays.
+
+A guess is a class's position, or the number of classes to abstain. ``confusions`` has
+shape (n_guessers, n_classes, n_classes + 1), and holds log P(guess | class).
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+_N_STEPS = 20
+# Guessers err on the same rows, so the unlabelled ones together count as at most this
+# many labels a class.
+_AGREEMENT_WORTH = 30
+# The prior: how often a guess is more than chance, and how many guesses that is worth.
+_SKILL, _SKILL_WORTH = 0.6, 4
+# How many labels a class it takes to show that a guesser's errors are systematic.
+_EVEN_ERRORS_WORTH = 6
+
+
+def guess_logits(confusions: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """Return the log likelihood of each row's guesses under each class."""
+    logits = np.zeros((len(guesses), confusions.shape[1]), dtype=np.float32)
+    for table, own in zip(confusions, guesses.T, strict=True):
+        logits += table.T[own]
+    return logits
+
+
+def fit_confusions(
+    guesses: np.ndarray,
+    logits: np.ndarray,
+    shares: np.ndarray,
+    labelled: np.ndarray,
+    truth: np.ndarray,
+) -> np.ndarray:
+    """Return the confusions, given what else is known of each row.
+
+    The classes' `shares` stay fixed. EM would give a class all the rows on which
+    every rule abstains.
+
+    Parameters
+    ----------
+    guesses : ndarray of shape (n_rows, n_guessers)
+    logits : ndarray of shape (n_rows, n_classes)
+    shares : ndarray of shape (n_classes,)
+    labelled : ndarray of shape (n_labelled,)
+    truth : ndarray of shape (n_labelled, n_classes)
+    """
+    (n_rows, n_guessers), n_classes = guesses.shape, len(shares)
+    weights = np.full(n_rows, min(1.0, _AGREEMENT_WORTH * n_classes / n_rows))
+    weights[labelled] = 1
+    outcomes = (guesses + (n_classes + 1) * np.arange(n_guessers)).ravel()
+    rows = np.repeat(np.arange(n_rows), n_guessers)
+    tally = sparse.csr_matrix(
+        (weights[rows], (outcomes, rows)), (n_guessers * (n_classes + 1), n_rows)
+    )
+    totals = (tally @ np.ones(n_rows)).reshape(n_guessers, -1)
+    n_made = totals[:, :-1].sum(axis=1)
+    chance = totals[:, :-1] @ shares / (n_made + 1e-9)
+    joint = _even_errors(totals, shares, np.full(n_guessers, _SKILL))
+    for _ in range(_N_STEPS):
+        confusions = np.log(joint / joint.sum(axis=2, keepdims=True))
+        proba = softmax(logits + guess_logits(confusions, guesses), axis=1)
+        proba[labelled] = truth
+        counts = (tally @ proba).reshape(n_guessers, -1, n_classes).transpose(0, 2, 1)
+        excess = (np.trace(counts, axis1=1, axis2=2) - n_made * chance) / (1 - chance)
+        skills = (excess + _SKILL_WORTH * _SKILL) / (n_made + _SKILL_WORTH)
+        prior = _even_errors(totals, shares, skills.clip(0, 0.95))
+        joint = counts + _EVEN_ERRORS_WORTH * n_classes * prior
+    return np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32)
+
+
+def _even_errors(
+    totals: np.ndarray, shares: np.ndarray, skills: np.ndarray
+) -> np.ndarray:
+    """Return P(class, guess) if a guess is right by skill, and else says nothing.
+
+    Abstentions fall on the classes that the guesses leave over.
+    """
+    rates, skills = totals / totals.sum(axis=1, keepdims=True), skills[:, None, None]
+    is_right = np.eye(len(shares), len(shares) + 1)
+    joint = rates[:, None] * (skills * is_right + (1 - skills) * shares[:, None])
+    rest = np.maximum(shares - joint[:, :, :-1].sum(axis=2), 0.1 * shares)
+    joint[:, :, -1] = rates[:, -1:] * rest / rest.sum(axis=1, keepdims=True)
+    return joint + 1e-6 * shares[:, None]
+
+
+def information(confusions: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the mutual information of the class and each guesser's guess."""
+    joint = np.exp(confusions) * shares[:, None]
+    marginals = np.log(joint.sum(axis=1, keepdims=True))
+    return np.maximum((joint * (confusions - marginals)).sum(axis=(1, 2)), 0)
