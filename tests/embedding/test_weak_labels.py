@@ -8,6 +8,7 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import Pipeline
@@ -35,6 +36,10 @@ def guesser(accuracy, seed=0, coverage=1.0):
 
 
 GUESSES = guesser(0.75)
+# On one column, the network cannot hold what was guessed of each row.
+NARROW = (
+    LinearDiscriminantAnalysis(n_components=1).fit(TEST, TEST_TRUTH).transform(ROWS)
+)
 CHANCE = np.random.RandomState(1).choice(CLASSES, 300)
 
 
@@ -76,9 +81,9 @@ def test_fit_predict_beats_both_the_guesses_and_predict():
     y = FEW.copy()
     y[0] = next(c for c in CLASSES if c not in (TRUTH[0], GUESSES[0]))
     own = classifier()
-    labels = own.fit_predict(ROWS, y, weak_labels=GUESSES)
+    labels = own.fit_predict(NARROW, y, weak_labels=GUESSES)
     assert_array_equal(labels[pd.notna(y)], y[pd.notna(y)])
-    rivals = np.mean(GUESSES == TRUTH), own.score(ROWS, TRUTH)
+    rivals = np.mean(GUESSES == TRUTH), own.score(NARROW, TRUTH)
     assert np.mean(labels == TRUTH) > max(rivals) + 0.02
 
 
@@ -186,8 +191,12 @@ def test_the_learner_asks_where_guessers_disagree():
     learner = ProactiveLearner(random_state=0).fit(ROWS, weak_labels=guesses)
     indices, _ = learner.query(n_instances=20)
     assert is_doubtful[indices].mean() > 1.5 * is_doubtful.mean()
-    results = learner.label(indices, TRUTH[indices]).results()
-    assert np.mean(results["label"] == TRUTH) > learner.score(ROWS, TRUTH) + 0.03
+
+
+def test_the_learner_s_results_use_each_row_s_guess():
+    learner = ProactiveLearner(random_state=0).fit(NARROW, FEW, weak_labels=GUESSES)
+    results = learner.results()
+    assert np.mean(results["label"] == TRUTH) > learner.score(NARROW, TRUTH) + 0.03
 
     audited, _ = learner.audit(40)
     estimate = learner.label(audited, TRUTH[audited]).estimate_accuracy().estimate
@@ -196,7 +205,7 @@ def test_the_learner_asks_where_guessers_disagree():
     saved = skops.io.dumps(learner)
     copy = skops.io.loads(saved, skops.io.get_untrusted_types(data=saved))
     assert_array_equal(copy.results()["label"], learner.results()["label"])
-    assert len(copy.add_pool(TEST[:5]).remove_class("fox").results()) == 305
+    assert len(copy.add_pool(NARROW[:5] + 1).remove_class("fox").results()) == 305
     assert copy.classes_.tolist() == ["cat", "dog"]
 
 
