@@ -52,8 +52,11 @@ def read_answers(output: Any, n_rows: int, classes: Any = None) -> list[Answer]:
 def _read_scores(cell: Any, classes: Any = None) -> dict[Any, float]:
     cell = _plain(cell)
     if isinstance(cell, Mapping):
-        if cell.keys() == {"label", "score"}:  # as Hugging Face's pipelines give them
+        # The forms of Hugging Face's pipelines.
+        if cell.keys() == {"label", "score"}:
             cell = {cell["label"]: cell["score"]}
+        elif cell.keys() >= {"labels", "scores"}:
+            cell = dict(zip(cell["labels"], cell["scores"], strict=True))
         if not all(isinstance(_plain(score), Real) for score in cell.values()):
             raise ValueError(f"A teacher's scores must be numbers; got {cell!r:.80}.")
         return {_plain(label): score for label, score in cell.items()}

@@ -105,7 +105,7 @@ def _votes_by_texts(task: Task, catch_all: np.ndarray) -> list[tuple[LinearMap, 
         return []
     maps = data.once(("phrases", phrases), lambda: likeness_to_phrases(data, phrases))
     matched = [np.count_nonzero(votes.coef, axis=0) > 0 for votes in maps]
-    if maps:
+    if maps and not (task.labels.teachers or task.labels.guessers):
         # A name matters most where it is all that is known of its class.
         is_missed = ~np.any(matched, axis=0) & ~catch_all & (task.counts == 0)
         _warn(task, is_missed, _NO_MATCH_WARNING)

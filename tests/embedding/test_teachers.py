@@ -69,6 +69,9 @@ class Counting:
         OLD.predict_proba,
         lambda rows: [f" {label.upper()}" for label in OLD.predict(rows)],
         lambda rows: pd.DataFrame(OLD.predict_proba(rows)[:, ::-1], columns=[*"cba"]),
+        lambda rows: [
+            {"labels": CLASSES, "scores": p} for p in OLD.predict_proba(rows)
+        ],
         lambda rows: [{"label": label, "score": 0.9} for label in OLD.predict(rows)],
     ],
 )
