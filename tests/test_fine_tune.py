@@ -123,6 +123,10 @@ def test_the_changes_are_saved_and_the_texts_are_not(encoder, tmp_path):
     saved = skops.io.dumps(model)
     loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
     assert_allclose(loaded.predict_proba(X), expected, atol=1e-5)
+    # As if another version of transformers listed the weights in another order.
+    tuned = loaded._tuning.encoder
+    with pytest.raises(ValueError, match="tuned encoder no longer gives"):
+        replace(tuned, changes=tuned.changes[::-1].copy()).scores(X)
 
 
 def test_tags(classifier):
@@ -163,6 +167,7 @@ def test_the_learner_tunes_again_when_the_labels_have_grown(classifier, trained_
     learner.query()
     learner.add_pool(X[100:])
     learner.query()
+    learner.suspects(3)
     assert len(trained_on) == 3
     learner.label([18, 19], Y[18:20])
     learner.query()

@@ -5,7 +5,7 @@ Only this file uses torch. A copy is held as its difference from the user's enco
 
 import copy
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -43,6 +43,7 @@ class TunedEncoder:
     changes: np.ndarray  # float16: of all the trained weights, end to end
     centre: np.ndarray
     class_vectors: np.ndarray
+    probe: np.ndarray | None = None  # of the tuned model, when it was saved
 
     @cached_property
     def _model(self) -> Any:
@@ -50,7 +51,13 @@ class TunedEncoder:
         parts = np.split(self.changes, np.cumsum([own.numel() for own in weights])[:-1])
         for own, part in zip(weights, parts, strict=True):
             own.data += own.new_tensor(part).view_as(own)
-        return replace(self.base.open(), model=model, kept={})
+        tuned = replace(self.base.open(), model=model, kept={})
+        if not tuned.matches(self.probe):
+            raise ValueError(
+                "The tuned encoder no longer gives the vectors that it gave when it "
+                "was saved. Restore that version of transformers, or fit again."
+            )
+        return tuned
 
     @cached_property
     def _known(self) -> dict[str, np.ndarray]:
@@ -69,14 +76,15 @@ class TunedEncoder:
 
     def to_state(self) -> dict[str, Any]:
         """Return plain containers."""
-        arrays = ("changes", "centre", "class_vectors")
-        return {"base": self.base.to_state()} | {k: getattr(self, k) for k in arrays}
+        state = {own.name: getattr(self, own.name) for own in fields(self)}
+        probe = self._model.probe if self.probe is None else self.probe
+        return state | {"base": self.base.to_state(), "probe": probe}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Undo `to_state`."""
-        fields: Any = state | {"base": FittedEncoder.from_state(state["base"])}
-        return cls(**fields)
+        saved: Any = state | {"base": FittedEncoder.from_state(state["base"])}
+        return cls(**saved)
 
 
 def check_tunable(encoder: Any) -> None:
