@@ -61,7 +61,7 @@ def run(quick):
             draws = [one_draw(tool, texts, y, s) for s in range(1 if quick else 5)]
             found, times = np.mean(draws, axis=0)[0], np.median(draws, axis=0)[1:]
             title = f"{name}, {y.sum()} of {len(y):,}"
-            rows.append([title, label, f"{found:.1f}", *(f"{t:.2f}" for t in times)])
+            rows.append([title, label, f"{found:.1f}", *(f"{t:.3f}" for t in times)])
     print_table(
         f"Wanted papers among the first {N_READ} offered, and the time in seconds",
         ["Review", "Tool", "Found", "First ranking", "Next ranking"],
