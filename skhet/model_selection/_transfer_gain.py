@@ -80,20 +80,21 @@ def transfer_gain(
     weak_labels : array-like or DataFrame, default=None
         Guesses for the rows, as the classifier's `fit` takes them.
     groups : array-like of shape (n_samples,), default=None
-        The group of each row, such as its author. It is passed to the splitter, and
-        the permutation test does not take a group's rows for independent.
+        Give each row's group, such as its author, if rows are not independent. The
+        folds and the permutation test then keep groups whole.
     cv : int, splitter or iterable of splits, default=3
-        An integer means that many `LabeledKFold` folds, repeated three times. With
-        `groups`, these folds keep each group whole.
+        An integer means that many `LabeledKFold` folds, repeated three times. Give a
+        splitter with fewer folds to save time.
     scoring : str or callable, default=None
-        One scikit-learn scorer; by default accuracy.
+        One scorer; by default accuracy. Use "neg_log_loss" to detect smaller gains.
     confidence_level : float, default=0.95
-        Coverage of the two-sided intervals, and one minus the level of the tests.
+        Coverage of the intervals, and one minus the level of the tests. Raise it for
+        fewer false verdicts.
     n_jobs : int, default=None
-        Folds to run in parallel.
+        Raise it to run folds in parallel.
     random_state : int, RandomState or None, default=0
-        Seeds the useless sources, the permutations, the folds of an integer `cv`,
-        and a classifier that has no seed of its own.
+        Change it to draw other folds, permutations and useless sources. It also seeds a
+        classifier that has no seed.
 
     Returns
     -------
