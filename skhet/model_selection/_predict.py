@@ -1,11 +1,12 @@
 """Out-of-fold predictions for the labelled rows of partly labelled data."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import check_consistent_length, check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skhet._pipelines import last_step
@@ -21,6 +22,7 @@ def labeled_cross_val_predict(
     *,
     groups: Any = None,
     cv: Any = 5,
+    params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -42,6 +44,8 @@ def labeled_cross_val_predict(
     cv : int, splitter or iterable of splits, default=5
         An integer means that many `LabeledKFold` folds, which never test a class's
         only row. Raise it to train each model on more of a few labels.
+    params : dict, default=None
+        Give arguments of `fit` that have an entry for each row, such as `weak_labels`.
     n_jobs : int, default=None
         Raise it to fit folds in parallel.
     random_state : int, RandomState or None, default=0
@@ -74,6 +78,8 @@ def labeled_cross_val_predict(
         )
     answers = read_answers(y, classifier)
     X, y, groups = indexable(check_rows(X), answers.y, groups)
+    params = dict(params or {})
+    check_consistent_length(y, *params.values())
     seed = check_random_state(random_state).randint(2**31 - 1)
     folds = labelled_folds(cv, X, answers, groups, seed)
     if isinstance(cv, Integral):
@@ -84,7 +90,8 @@ def labeled_cross_val_predict(
         # Every fold must spell a class alike, whichever spellings it trains on.
         y = np.where(answers.labelled, answers.classes[answers.codes], y)
     predictions = Parallel(n_jobs=n_jobs)(
-        delayed(_fit_and_predict)(clone(estimator), X, y, *fold) for fold in folds
+        delayed(_fit_and_predict)(clone(estimator), X, y, params, *fold)
+        for fold in folds
     )
     tested = np.concatenate([test for _, test in folds])
     order = np.argsort(tested, kind="stable")
@@ -92,6 +99,13 @@ def labeled_cross_val_predict(
 
 
 def _fit_and_predict(
-    estimator: Any, X: Any, y: np.ndarray, train: np.ndarray, test: np.ndarray
+    estimator: Any,
+    X: Any,
+    y: np.ndarray,
+    params: dict[str, Any],
+    train: np.ndarray,
+    test: np.ndarray,
 ) -> np.ndarray:
-    return estimator.fit(take_rows(X, train), y[train]).predict(take_rows(X, test))
+    own = {name: take_rows(value, train) for name, value in params.items()}
+    estimator.fit(take_rows(X, train), y[train], **own)
+    return estimator.predict(take_rows(X, test))

@@ -45,6 +45,20 @@ def test_labels_are_read_as_the_classifier_reads_them(y, parameters, classes):
     assert_array_equal(confusion_matrix(truth, predicted), 3 * np.eye(2))
 
 
+@pytest.mark.parametrize("form", [list, pd.Series, pd.DataFrame])
+def test_each_fit_gets_the_guesses_of_its_own_rows(form):
+    seen = []
+
+    class Recording(HeteroEmbeddingClassifier):
+        def fit(self, X, y, weak_labels):
+            seen.append((np.ravel(weak_labels) == "b") == (X[:, 0] > 10))
+            return super().fit(X, y, weak_labels=weak_labels)
+
+    y, params = [*"aaa", None, None, *"bbb"], {"weak_labels": form([*"aaaabbbb"])}
+    labeled_cross_val_predict(Recording(), X, y, cv=3, params=params)
+    assert_array_equal(seen, np.ones((3, 6)))
+
+
 def test_groups_stay_whole():
     y = ["a", "a", "a", None, None, "b", "b", "b"]
     classifier = HeteroEmbeddingClassifier(classes=["a", "b"], random_state=0)
