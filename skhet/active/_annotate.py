@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skhet.active._answers import as_class_type
+from skhet.active._assessment import is_searching
 from skhet.active._estimators import setting
 from skhet.active._log import Event, new_batch
 from skhet.active._rounds import answers_left, next_batch, unclaimed
@@ -19,6 +20,8 @@ from skhet.active._session import by
 from skhet.active._task import find_task, typeable_classes
 
 _N_SUGGESTIONS = 5
+# The advice to stop is renewed when the labels have grown by this factor.
+_STOP_GROWTH = 1.2
 _COMMANDS = "/skip, /undo, /add NAME, /classes or /quit"
 _WIDTH = 88
 # They reverse the text that follows, beyond the row's own end.
@@ -38,6 +41,7 @@ class Dialogue:
         self.again: int | None = None  # the row of the step that was last undone
         self.by_digit: dict[str, Any] = {}  # the suggestions for the present row
         self.on_enter: list[Any] = []
+        self.advice, self.n_at_advice = False, 0  # of the last `should_stop`
 
     def run(self) -> None:
         self.session.record(self.learner, [])
@@ -66,10 +70,17 @@ class Dialogue:
         self.queue.extend(session.reserve(self.who, open_audit).tolist())
         if not self.queue:
             self.queue.extend(next_batch(self.learner, self.who).tolist())
-            if self.queue and self.learner.should_stop():
+            if self.queue and self._may_stop():
                 print()
                 _say("You could stop here: more labels are unlikely to pay.")
         return bool(self.queue)
+
+    def _may_stop(self) -> bool:
+        """Outside a search `should_stop` costs a fit, so it is not asked each round."""
+        n_labels = len(self.session.log.training)
+        if is_searching(self.learner) or n_labels >= _STOP_GROWTH * self.n_at_advice:
+            self.advice, self.n_at_advice = self.learner.should_stop(), n_labels
+        return self.advice
 
     def _needs_answer(self, row: int) -> bool:
         """Someone else may have answered the row, or spent the budget."""

@@ -103,12 +103,12 @@ def tag_sets(predicted: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:
 
 def should_stop(learner: Any, log: LabelLog, model: Model) -> bool:
     """Test a search's recall, or else whether the predictions have settled."""
-    if _is_search(learner) and log.open_audit.size:
+    if is_searching(learner) and log.open_audit.size:
         # These rows were never ranked, so the recall test says nothing about them.
         return False
     if not log.pool.size:
         return True
-    if _is_search(learner):
+    if is_searching(learner):
         check_pos_label(learner, model.classes)
         return _has_found_enough(log, learner.pos_label)
     n_least = max(_MIN_LABELS, _MIN_LABELS_A_CLASS * len(model.classes))
@@ -117,7 +117,8 @@ def should_stop(learner: Any, log: LabelLog, model: Model) -> bool:
     return prediction_movement(log, model) < _MAX_MOVEMENT
 
 
-def _is_search(learner: Any) -> bool:
+def is_searching(learner: Any) -> bool:
+    """Tell whether the learner's strategy is "search"."""
     return isinstance(find_strategy(learner)[0], Search)
 
 
@@ -125,7 +126,7 @@ def audit_left_by_search(learner: Any) -> np.ndarray:
     """Return the audit's open rows, if nothing else keeps a search from stopping."""
     log = learner._session.log
     unread = log.open_audit
-    if not (unread.size and _is_search(learner)):
+    if not (unread.size and is_searching(learner)):
         return unread[:0]
     is_done = not log.pool.size or _has_found_enough(log, learner.pos_label)
     return unread if is_done else unread[:0]

@@ -5,7 +5,12 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.preprocessing import normalize
 
-from skhet.active.strategies._coverage import covered_by, greedy_cover, similarity
+from skhet.active.strategies._coverage import (
+    covered_by,
+    greedy_cover,
+    kernel_width,
+    similarity,
+)
 from skhet.active.strategies._density_overlap import log_density, scott_bandwidth
 
 
@@ -13,9 +18,9 @@ def test_lazy_greedy_cover_equals_the_exhaustive_one():
     random = np.random.RandomState(0)
     points = normalize(random.randn(700, 6))
     labelled, points, targets = points[:150], points[150:], points[400:]
-    kernel, weights = similarity(points, targets), random.rand(300)
-    covered = covered_by(labelled, targets)
-    assert_allclose(covered, similarity(labelled, targets).max(axis=0))
+    kernel, weights = similarity(points, targets, 0.2), random.rand(300)
+    covered = covered_by(labelled, targets, 0.2)
+    assert_allclose(covered, similarity(labelled, targets, 0.2).max(axis=0))
 
     picks, gains = greedy_cover(kernel, weights, covered, 25)
     for pick, gain in zip(picks, gains, strict=True):
@@ -23,6 +28,13 @@ def test_lazy_greedy_cover_equals_the_exhaustive_one():
         assert pick == totals.argmax()
         assert gain == pytest.approx(totals.max() - covered @ weights)
         covered = np.maximum(covered, kernel[pick])
+
+
+@pytest.mark.parametrize("n_labels", [10, 50])
+def test_the_kernel_spans_one_labels_share_of_a_circle(n_labels):
+    angles = np.linspace(0, 2 * np.pi, 1000, endpoint=False)
+    width = kernel_width(np.column_stack([np.cos(angles), np.sin(angles)]), n_labels)
+    assert width == pytest.approx(1 - np.cos(np.pi / n_labels))
 
 
 def test_greedy_cover_goes_on_when_nothing_is_left_to_cover():

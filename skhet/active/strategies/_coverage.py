@@ -1,6 +1,6 @@
 """Greedy kernel coverage of the pool, weighted by the model's uncertainty."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -10,7 +10,11 @@ from skhet.active._model import in_batches
 from skhet.active._rows import Selection
 from skhet.active.strategies._base import Candidates, Picks, Strategy
 
-_KERNEL_WIDTH = 0.2
+# The kernel's width allows for at least this many labels to come.
+_MIN_NEXT_LABELS = 10
+_ROWS_FOR_WIDTH = 200
+# For pools of near copies, whose neighbours lie at a distance of zero.
+_MIN_WIDTH = 1e-3
 _UNCERTAINTY_FLOOR = 0.05
 # Nearly every row has some doubtful tag, so their plain sums would differ too little.
 _TAG_POWER = 4
@@ -27,7 +31,8 @@ def coverage(
 
     Each pick adds the most kernel coverage of the pool's diffused features, given
     the labelled rows and the earlier picks. Pool rows count by their uncertainty.
-    The idea is known as MaxHerding and Uncertainty Herding.
+    The kernel narrows as labels are added. The idea is known as MaxHerding and
+    Uncertainty Herding.
 
     Parameters
     ----------
@@ -64,24 +69,32 @@ class Coverage(Strategy):
         return True
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        diffused = candidates.space.diffused
-        targets, weights, covered = _targets(candidates, _cheapest_first(candidates))
-        return in_batches(
-            lambda rows: coverage_gains(
-                similarity(diffused(rows), targets), weights, covered
-            ),
-            candidates.pool,
-        )
+        targets = _targets(candidates, _cheapest_first(candidates))
+
+        def gains(rows: Selection) -> np.ndarray:
+            points = candidates.space.diffused(rows)
+            kernel = similarity(points, targets.points, targets.width)
+            return coverage_gains(kernel, targets.weights, targets.covered)
+
+        return in_batches(gains, candidates.pool)
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
         n_picks, order = n_instances or 1, _cheapest_first(candidates)
         shortlist = np.sort(order[: max(_MAX_CANDIDATES, n_picks)])
-        targets, weights, covered = _targets(candidates, order)
+        targets = _targets(candidates, order)
         points = candidates.space.diffused(candidates.pool[shortlist])
-        picks, gains = greedy_cover(
-            similarity(points, targets), weights, covered, n_picks
-        )
+        kernel = similarity(points, targets.points, targets.width)
+        picks, gains = greedy_cover(kernel, targets.weights, targets.covered, n_picks)
         return shortlist[picks], gains
+
+
+class _Targets(NamedTuple):
+    """The rows that stand for the pool."""
+
+    points: np.ndarray
+    weights: np.ndarray  # they sum to 1
+    covered: np.ndarray  # the similarity to the nearest labelled or claimed row
+    width: float  # of the kernel
 
 
 def _cheapest_first(candidates: Candidates) -> np.ndarray:
@@ -90,23 +103,28 @@ def _cheapest_first(candidates: Candidates) -> np.ndarray:
     return np.lexsort((candidates.random_scores(), ~in_graph))
 
 
-def _targets(
-    candidates: Candidates, order: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the rows that stand for the pool, their weights and their coverage."""
-    rows = candidates.pool[np.sort(order[:_MAX_TARGETS])]
-    targets = candidates.space.diffused(rows)
-    weights, covered = np.ones(len(rows)), np.zeros(len(rows), dtype=np.float32)
-    if candidates.model.is_informed:
-        doubt = tag_uncertainty if candidates.model.has_tags else class_uncertainty
+def _targets(candidates: Candidates, order: np.ndarray) -> _Targets:
+    rows, model = candidates.pool[np.sort(order[:_MAX_TARGETS])], candidates.model
+    points = candidates.space.diffused(rows)
+    weights = np.ones(len(rows))
+    if model.is_informed:
+        doubt = tag_uncertainty if model.has_tags else class_uncertainty
         weights = doubt(candidates.probabilities(rows))
-    if candidates.labels:
-        covered = covered_by(candidates.space.diffused(candidates.labelled), targets)
-    if candidates.pending:
-        pending = Selection(rows.rows, np.array(candidates.pending))
-        nearness = covered_by(candidates.space.diffused(pending), targets)
+    n_next = max(_MIN_NEXT_LABELS, len(model.classes))
+    width = kernel_width(points, len(candidates.labels) + n_next)
+    covered = np.zeros(len(rows), dtype=np.float32)
+    pending = Selection(rows.rows, np.array(candidates.pending, dtype=int))
+    for taken in filter(len, [candidates.labelled, pending]):
+        nearness = covered_by(candidates.space.diffused(taken), points, width)
         covered = np.maximum(covered, nearness)
-    return targets, (weights / weights.sum()).astype(np.float32), covered
+    return _Targets(points, (weights / weights.sum()).astype("f4"), covered, width)
+
+
+def kernel_width(points: np.ndarray, n_labels: int) -> float:
+    """Return the typical cosine distance within which a label has its share of rows."""
+    distances = 1 - points[:: len(points) // _ROWS_FOR_WIDTH + 1] @ points.T
+    rank = min(max(len(points) // n_labels, 2), len(points) - 1)
+    return max(float(np.median(np.partition(distances, rank)[:, rank])), _MIN_WIDTH)
 
 
 def class_uncertainty(proba: np.ndarray) -> np.ndarray:
@@ -120,19 +138,21 @@ def tag_uncertainty(proba: np.ndarray) -> np.ndarray:
     return (_UNCERTAINTY_FLOOR + (proba * (1 - proba)).sum(axis=1)) ** _TAG_POWER
 
 
-def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def similarity(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
     """Return the Gaussian kernel, of shape (n_points, n_targets)."""
     kernel = points @ targets.T
     kernel -= 1
-    kernel /= _KERNEL_WIDTH
+    kernel /= width
+    # Smaller values would be subnormal, which is slow.
+    np.maximum(kernel, -60, out=kernel)
     return np.exp(kernel, out=kernel)
 
 
-def covered_by(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def covered_by(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
     """Return each target's similarity to the nearest of the points, or 0."""
     covered = np.zeros(len(targets), dtype=targets.dtype)
     for start in range(0, len(points), _BLOCK_ROWS):
-        kernel = similarity(points[start : start + _BLOCK_ROWS], targets)
+        kernel = similarity(points[start : start + _BLOCK_ROWS], targets, width)
         covered = np.maximum(covered, kernel.max(axis=0))
     return covered
 
