@@ -13,8 +13,8 @@ from skhet.active.strategies._base import Candidates, Picks, Strategy
 # The kernel's width allows for at least this many labels to come.
 _MIN_NEXT_LABELS = 10
 _ROWS_FOR_WIDTH = 200
-# For pools of near copies, whose neighbours lie at a distance of zero.
-_MIN_WIDTH = 1e-3
+# Near copies would give a width of zero, and texts one that spans several topics.
+_WIDTH_LIMITS = 1e-3, 0.2
 _UNCERTAINTY_FLOOR = 0.05
 # Nearly every row has some doubtful tag, so their plain sums would differ too little.
 _TAG_POWER = 4
@@ -124,7 +124,8 @@ def kernel_width(points: np.ndarray, n_labels: int) -> float:
     """Return the typical cosine distance within which a label has its share of rows."""
     distances = 1 - points[:: len(points) // _ROWS_FOR_WIDTH + 1] @ points.T
     rank = min(max(len(points) // n_labels, 2), len(points) - 1)
-    return max(float(np.median(np.partition(distances, rank)[:, rank])), _MIN_WIDTH)
+    typical = np.median(np.partition(distances, rank)[:, rank])
+    return float(np.clip(typical, *_WIDTH_LIMITS))
 
 
 def class_uncertainty(proba: np.ndarray) -> np.ndarray:
