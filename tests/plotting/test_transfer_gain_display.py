@@ -57,3 +57,9 @@ def test_bad_input():
         TransferGainDisplay.from_results({"variant": [], "gain": []})
     with pytest.raises(ValueError, match="no variant"):
         TransferGainDisplay.from_results({k: v[:1] for k, v in RESULTS.items()})
+
+
+def test_verdicts_stand_beside_the_gains():
+    results = RESULTS | {"verdict": ["", "adds", "", "harms"]}
+    texts = TransferGainDisplay.from_results(results).ax_.texts
+    assert [t.get_text() for t in texts] == ["+0.100  adds", "+0.010", "-0.050  harms"]
