@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-_N_STEPS = 20
+_N_STEPS, _N_SCALINGS = 20, 5
 # Guessers err on the same rows, so the unlabelled ones together count as at most this
 # many labels a class.
 _AGREEMENT_WORTH = 30
 # The prior: how often a guess is more than chance, and how many guesses that is worth.
-_SKILL, _SKILL_WORTH = 0.6, 4
+_SKILL, _SKILL_WORTH = 0.6, 12
 # How many labels a class it takes to show that a guesser's errors are systematic.
 _EVEN_ERRORS_WORTH = 6
 
@@ -58,6 +58,7 @@ def fit_confusions(
     n_made = totals[:, :-1].sum(axis=1)
     chance = totals[:, :-1] @ shares / (n_made + 1e-9)
     joint = _even_errors(totals, shares, np.full(n_guessers, _SKILL))
+    joint = _with_margins(joint, shares, totals)
     for _ in range(_N_STEPS):
         confusions = np.log(joint / joint.sum(axis=2, keepdims=True))
         proba = softmax(logits + guess_logits(confusions, guesses), axis=1)
@@ -67,7 +68,18 @@ def fit_confusions(
         skills = (excess + _SKILL_WORTH * _SKILL) / (n_made + _SKILL_WORTH)
         prior = _even_errors(totals, shares, skills.clip(0, 0.95))
         joint = counts + _EVEN_ERRORS_WORTH * n_classes * prior
+        joint = _with_margins(joint, shares, totals)
     return np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32)
+
+
+def _with_margins(
+    joint: np.ndarray, shares: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    """Scale P(class, guess) toward the classes' shares and the guesses' own."""
+    for _ in range(_N_SCALINGS):
+        joint = joint * (shares / joint.sum(axis=2))[:, :, None]
+        joint *= ((totals + 1e-3) / joint.sum(axis=1))[:, None]
+    return joint
 
 
 def _even_errors(

@@ -7,7 +7,7 @@ problem of two: a row lacks it or has it.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, logit, logsumexp
+from scipy.special import gammaln, log_softmax, logit, logsumexp, softmax
 
 from skhet.evidence._confusions import fit_confusions, guess_logits, information
 from skhet.evidence._credence import N_FOLDS, credence, cross_fitted, log_odds_of_real
@@ -19,11 +19,11 @@ from skhet.evidence._votes import _constant, spread
 # The key of the one expert, which `evidence_weights_` splits among the guessers.
 GUESSES = "\0guesses"
 # The one expert stands for all the learners, so it claims more than any of them.
-_TRUST = 5.0
+_TRUST = 2.5
 # A row teaches if its guesses say this share of what the most telling ones do.
 _LEAST_NEWS = 0.1
-# Guesses for all rows show the classes' sizes as well as this many labels a class.
-_VOTES_WORTH = 10
+# How many labels a class the guesses may be worth, in showing the classes' sizes.
+_VOTES_WORTHS = (0, 10, 30, 100)
 
 
 class Guessed(NamedTuple):
@@ -148,7 +148,15 @@ def _class_shares(task: Task) -> np.ndarray:
     if task.n_classes == 2 and not task.are_tags and np.count_nonzero(rates) == 1:
         rates[rates == 0] = 1 - rates.sum()  # rules that find one of two classes
     # Rules that cover few rows show more of themselves than of the classes' sizes.
-    sizes = _VOTES_WORTH * n_classes * rates * rates.sum(axis=1, keepdims=True)
-    sizes += _by_problem(truth, task.are_tags, 1 - truth).sum(axis=1)
-    sizes += [1, 1 / task.n_classes] if task.are_tags else 1
-    return sizes / sizes.sum(axis=1, keepdims=True)
+    rates *= n_classes * rates.sum(axis=1, keepdims=True)
+    counts = _by_problem(truth, task.are_tags, 1 - truth).sum(axis=1)
+    least = [1, 1 / task.n_classes] if task.are_tags else 1
+    priors = np.multiply.outer(_VOTES_WORTHS, rates) + least
+    # The Dirichlet-multinomial likelihood of the labels tells if the votes are biased.
+    fits = _log_beta(priors + counts) - _log_beta(priors)
+    shares = (priors + counts) / (priors + counts).sum(axis=2, keepdims=True)
+    return (softmax(fits, axis=0)[:, :, None] * shares).sum(axis=0)
+
+
+def _log_beta(sizes: np.ndarray) -> np.ndarray:
+    return gammaln(sizes).sum(axis=-1) - gammaln(sizes.sum(axis=-1))

@@ -99,6 +99,17 @@ def test_labels_reveal_a_guesser_s_confusions():
     assert np.mean(labels == TRUTH) > 0.9
 
 
+def test_labels_restore_a_class_that_the_guesser_slights():
+    is_kept = np.equal(TRUTH, "cat") | (np.arange(300) % 4 == 0)
+    rows, truth = ROWS[is_kept], TRUTH[is_kept]
+    order = np.random.RandomState(0).permutation(len(rows))
+    guesses = np.where((truth == "cat") & (order % 5 > 0), "dog", truth)
+    y = np.where(order < 20, truth, None)
+    labels = classifier().fit_predict(rows, y, weak_labels=guesses)
+    assert np.mean(guesses == truth) < 0.5
+    assert np.mean(labels == truth) > 0.75
+
+
 def test_agreement_reveals_who_is_right():
     columns = [guesser(a, seed) for seed, a in enumerate([0.9, 0.75, 0.75, 0.55])]
     codes = np.searchsorted(CLASSES, np.column_stack(columns))
