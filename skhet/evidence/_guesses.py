@@ -24,6 +24,8 @@ _TRUST = 2.5
 _LEAST_NEWS = 0.1
 # How many labels a class the guesses may be worth, in showing the classes' sizes.
 _VOTES_WORTHS = (0, 10, 30, 100)
+# Those on the logits among which the guesses choose.
+_FACTORS = 2 ** np.arange(-2, 2.5, 0.5)
 
 
 class Guessed(NamedTuple):
@@ -80,18 +82,22 @@ def weigh_guesses(task: Task, experts: list[Expert], logits: np.ndarray) -> Gues
     codes, shares = task.labels.guesses[:, task.positions], _class_shares(task)
     prior = _as_logits(np.log(shares), task.are_tags)
 
-    def fit(factor: int) -> tuple[float, int, np.ndarray]:
-        sharp = factor * logits + _shifts_to(prior, factor * logits, task.are_tags)
-        confusions = _confusions(task, sharp, shares)
-        known = log_softmax(_by_problem(sharp, task.are_tags, 0 * sharp), axis=2)
-        own = np.array(list(map(guess_logits, confusions, codes)))
-        return logsumexp(known + own, axis=2).sum(), factor, confusions
+    belief = sum(e.trust for e in experts if e.key == GUESSES) / _TRUST
+    first = _confusions(task, np.tile(prior, (len(logits), 1)), shares)
+    own = np.array(list(map(guess_logits, first, codes)))
 
-    # The logits may be too cautious, and the guesses would then seem to know better.
-    _, factor, confusions = max(map(fit, [1, 2, 4]))
+    def scaled(factor: float) -> np.ndarray:
+        return factor * logits + _shifts_to(prior, factor * logits, task.are_tags)
+
+    def likelihood(factor: float) -> float:
+        known = _by_problem(scaled(factor), task.are_tags, 0 * logits)
+        return logsumexp(log_softmax(known, axis=2) + own, axis=2).sum()
+
+    # The guesses calibrate the logits, or EM would blame their errors on the guessers.
+    factor = max(_FACTORS, key=likelihood) ** belief
+    confusions = _confusions(task, scaled(factor), shares)
     worth = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
     confusions = confusions / factor
-    belief = sum(e.trust for e in experts if e.key == GUESSES) / _TRUST
     own = own_logits(confusions, codes, task.are_tags)
     return Guessed(
         belief * _shifts_to(prior, logits, task.are_tags) + own,
