@@ -18,8 +18,12 @@ grapes = codes.map({0: "barolo", 1: "grignolino", 2: "barbera"})
 source = Domain(wine.iloc[::2, :10], grapes[::2], name="their lab")
 X, y = wine.iloc[1::2, 5:], mask_labels(grapes[1::2], 4, random_state=0)
 
-classifier = HeteroEmbeddingClassifier(source=source, random_state=0).fit(X, y)
-print(f"Accuracy on all of our wines: {classifier.score(X, grapes[1::2]):.0%}")
+classifier = HeteroEmbeddingClassifier(
+    source=source, classes=grapes.unique(), random_state=0
+)
+for name, labels in [("no label", None), ("twelve labels", y)]:
+    accuracy = classifier.fit(X, labels).score(X, grapes[1::2])
+    print(f"Accuracy on all of our wines, with {name}: {accuracy:.0%}")
 
 # %%
 # The network projects both laboratories' wines into one space.
