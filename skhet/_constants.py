@@ -67,13 +67,15 @@ CATCH_ALL_SHARE = 0.8
 
 # The gate.
 
+# A statistic of this many rows counts half, so that a handful cannot sway the gate.
+PRIOR_ROWS = 10
 # Added to each class's count of labels before its logarithm is taken.
 PSEUDO_COUNT = 2.0
 # Before any label is seen, a row is expected to have this many tags.
 TAGS_PER_ROW = 1.5
 # The prior deviation of a task's own log weights and biases from the gate's.
 ADJUSTMENT_SPREAD = 0.35
-# Added to the logits of tags, as the F1 score is best at a threshold below a half.
+# The most that is added to tags' logits, as the F1 score is best at a threshold below a half.
 TAG_LEAN = 0.5
 
 # The network.
@@ -81,7 +83,7 @@ TAG_LEAN = 0.5
 # The first paper's M_C.
 USUAL_N_COMPONENTS = 320
 # Very wide inputs get a narrower ReLU layer, so that W_T has about this many weights.
-MAX_AUTO_WEIGHTS = 640_000
+MAX_AUTO_WEIGHTS = 512_000
 # The smoothed Eq. 1 divides the scores by this, so the default margin is half a logit.
 SMOOTHING = 0.2
 # At most this share of the ReLU layer carries the linear model.

@@ -13,11 +13,11 @@ from benchmarks.common.datasets import cache_path
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import progress
 from benchmarks.gate._problems import PROBLEMS
-from skhet._constants import TAG_LEAN
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import Pool
 from skhet.evidence._experts import Expert
+from skhet.evidence._gate import tag_lean
 from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
 from skhet.evidence._opinions import Opinions, ask
 from skhet.evidence._task import Task
@@ -176,5 +176,5 @@ def episode_score(episode, gate):
     weights = weigh(episode.terms, opinions, gate)
     logits = np.tensordot(weights.experts, opinions.scores, axes=1) + weights.biases
     if opinions.are_tags:
-        return 100 * f1_score(truth.ravel(), logits.ravel() > -TAG_LEAN)
+        return 100 * f1_score(truth.ravel(), logits.ravel() > -tag_lean(logits))
     return 100 * np.mean(logits.argmax(axis=1) == truth.argmax(axis=1))

@@ -66,11 +66,9 @@ class Objective:
         ):
             own, opinions = slice(*self.starts[i : i + 2]), episode.opinions
             flat = opinions.scores.reshape(len(episode.kinds), -1)
-            biases = (
-                kept[own] @ opinions.means
-                + (1 + means[i, 3]) * opinions.prior
-                + means[i, 4]
-            )
+            centred = opinions.prior - opinions.prior.mean()
+            biases = kept[own] @ opinions.means + means[i, 3] * centred
+            biases += opinions.prior + means[i, 4]
             logits = (weights[own].astype("f4") @ flat).reshape(
                 episode.truth.shape
             ) + biases.astype("f4")
@@ -81,7 +79,7 @@ class Objective:
             by_bias = worth * residuals.sum(axis=0, dtype=float)
             by_weight[own] = worth * (flat @ residuals.ravel())
             by_kept[own] = opinions.means @ by_bias
-            by_mean[i, 3:] = by_bias @ opinions.prior, by_bias.sum()
+            by_mean[i, 3:] = by_bias @ centred, by_bias.sum()
 
         by_weight += by_kept * outputs[:, 2]
         by_mean[:, 1] = np.add.reduceat(by_weight * weights, starts)

@@ -76,6 +76,14 @@ def tags(name, model, quick):
     return _tagged(frame["text"], frame["labels"], model, quick)
 
 
+def commonest_tags(name, model, n_tags, quick):
+    frame = datasets.read_frame(name)[:: 7 if quick else 1]
+    kept = set(frame["labels"].explode().value_counts().index[:n_tags])
+    return _tagged(
+        frame["text"], [kept & set(own) for own in frame["labels"]], model, quick
+    )
+
+
 def joined_texts(name, quick):
     """Rows of one to three texts, tagged with the class of each."""
     data, random = datasets.load_texts(name, quick), np.random.RandomState(0)
@@ -155,8 +163,15 @@ _PROBLEMS = {
         for model in (None, MINILM)
     },
     **{
+        f"{name}{'+encoder' * bool(model)} with {n} tags": partial(
+            commonest_tags, name, model, n
+        )
+        for name, n in [("nlupp-banking", 6), ("nlupp-hotels", 3)]
+        for model in (None, MINILM)
+    },
+    **{
         f"{n} joined": partial(joined_texts, n)
-        for n in ["hwu64", "clinc150", "texts/product-titles"]
+        for n in ["hwu64", "clinc150", "texts/product-titles", "texts/ag-news"]
     },
     "yeast as tags": partial(classes_as_tags, catalog.TABLE_PROBLEMS["yeast"]),
     "emotion+encoder as tags": partial(

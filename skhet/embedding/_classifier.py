@@ -169,7 +169,7 @@ class HeteroEmbeddingClassifier(
     vectorizer_ : transformer or None
         What turns the target's rows into columns, once fitted.
     evidence_weights_ : dict of str to float
-        The weight of each kind of evidence in use; about 1 is strong. "source" is the
+        The weight of each kind of evidence in use; over 0.5 is strong. "source" is the
         sum over sources, and each named or listed source also has its own entry, as has
         each guesser of `weak_labels`.
     target_weights_ : ndarray of shape (n_inputs, n_components)

@@ -12,14 +12,13 @@ from skhet._constants import (
     ANCHOR_PENALTY,
     EXPERTS_SHARE_OF_LABEL,
     SMOOTHING,
-    TAG_LEAN,
     WORD_SCORES_LENGTH,
 )
 from skhet.data._domain import Domain
 from skhet.data._rows import Matrix
 from skhet.data._targets import Targets
 from skhet.embedding._network import Branch
-from skhet.evidence._gate import probabilities
+from skhet.evidence._gate import probabilities, tag_lean
 from skhet.evidence._ridge import fit_ridge
 from skhet.evidence._task import LabelSpace, Task
 from skhet.evidence._weighing import PseudoLabels
@@ -196,9 +195,10 @@ def _class_shifts(
 ) -> np.ndarray:
     """Weighing a class shifts its logits, for given and inferred labels alike."""
     if pseudo.task.are_tags:
-        return np.full(pseudo.task.n_classes, TAG_LEAN)
+        return np.full(pseudo.task.n_classes, tag_lean(pseudo.logits))
     shifts = np.log(pseudo.task.class_weights)
-    totals = weights @ probabilities(pseudo.logits + shifts, are_tags=False)
+    totals = weights @ probabilities(pseudo.logits, are_tags=False)
+    totals *= pseudo.task.class_weights
     shifts += np.log(np.maximum(_class_weights(class_weight, totals), 1e-9))
     return shifts - shifts.mean()
 

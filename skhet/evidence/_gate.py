@@ -4,7 +4,7 @@ Each expert gets five numbers, one for each of HEADS, that are linear in its sta
 With ``share = softmax(weight)`` over the experts and ``mean(x) = share @ x``::
 
     logits = exp(mean(sharpness)) * sum(share * (scores + keep_means * means))
-             + (1 + mean(prior_power)) * prior + mean(tag_bias)
+             + prior + mean(prior_power) * (prior - its mean) + mean(tag_bias)
 """
 
 import json
@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from skhet._constants import ADJUSTMENT_SPREAD
+from skhet._constants import ADJUSTMENT_SPREAD, TAG_LEAN
 
 HEADS = ("weight", "sharpness", "keep means", "prior power", "tag bias")
 _BOUND = 4.0
@@ -73,13 +73,23 @@ def gate_weights(outputs: np.ndarray, means: np.ndarray, prior: np.ndarray) -> W
     shares = softmax(outputs[:, 0])
     _, sharpness, _, power, tag_bias = shares @ outputs
     experts = np.exp(sharpness) * shares
-    biases = (experts * outputs[:, 2]) @ means + (1 + power) * prior + tag_bias
-    return Weights(experts, biases)
+    biases = (experts * outputs[:, 2]) @ means + power * (prior - prior.mean())
+    return Weights(experts, biases + prior + tag_bias)
 
 
 def probabilities(logits: np.ndarray, are_tags: bool) -> np.ndarray:
     """Return each class's probability, or each tag's own."""
     return expit(logits) if are_tags else softmax(logits, axis=-1)
+
+
+def tag_lean(logits: np.ndarray) -> float:
+    """Return what moves the threshold of tags to half the F1 score that they expect.
+
+    That threshold maximises F1 (Lipton et al., 2014).
+    """
+    proba, is_chosen = expit(logits), logits > -TAG_LEAN
+    half = proba[is_chosen].sum() / (proba.sum() + is_chosen.sum() + 1e-9)
+    return float(min(-logit(max(half, 1e-3)), TAG_LEAN))
 
 
 def log_loss(logits: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.ndarray:

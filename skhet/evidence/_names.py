@@ -55,16 +55,18 @@ def _catch_all(task: Task) -> np.ndarray:
     return np.array(is_catch_all(task.labels.target_phrases)) & (not task.are_tags)
 
 
-def catch_all_shifts(task: Task, logits: np.ndarray) -> np.ndarray:
+def catch_all_shifts(task: Task, logits: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """Return what gives a catch-all class with no label its share of these rows.
 
-    Each label of another class makes that share less likely.
+    That share is larger where few rows stand out by the names' `votes`, and each label
+    of another class makes it smaller.
     """
     is_blind = _catch_all(task) & (task.counts == 0)
     if not is_blind.any() or is_blind.all():
         return np.zeros(task.n_classes)
     leads = logits[:, ~is_blind].max(axis=1) - logits[:, is_blind].max(axis=1)
-    share = max(CATCH_ALL_SHARE, lower_share(leads)) / np.sqrt((~is_blind).sum())
+    unremarkable = lower_share(votes[:, ~is_blind].max(axis=1))
+    share = max(CATCH_ALL_SHARE, unremarkable) / np.sqrt((~is_blind).sum())
     share /= 1 + task.counts.mean() / 5
     return is_blind * np.quantile(leads, share)
 

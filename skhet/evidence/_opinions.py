@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skhet._constants import ENOUGH_HELD_OUT, N_FOLDS, PSEUDO_COUNT, TAGS_PER_ROW
+from skhet._constants import (
+    ENOUGH_HELD_OUT,
+    N_FOLDS,
+    PRIOR_ROWS,
+    PSEUDO_COUNT,
+    TAGS_PER_ROW,
+)
 from skhet.data._folds import NEVER_TESTED, deal_folds
 from skhet.evidence._experts import Expert
 from skhet.evidence._task import Task
-
-_ROWS_FOR_A_MEAN = 10
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ def ask(task: Task, experts: Sequence[Expert], rows: sparse.csr_matrix) -> Opini
     )
 
 
+def reliability(n_rows: float) -> float:
+    """Return the factor that shrinks a statistic of this many rows toward 0."""
+    return n_rows / (n_rows + PRIOR_ROWS)
+
+
 def _folds(task: Task) -> np.ndarray:
     """Return each label's fold, or N_FOLDS for those that need not be tested.
 
@@ -103,7 +112,7 @@ def _standardisation(
     else:
         units[known] = np.sqrt(centred.var(axis=1).mean())
     # The mean of a few rows says more of their classes than of the expert.
-    centre *= len(scores) / (len(scores) + _ROWS_FOR_A_MEAN)
+    centre *= reliability(len(scores))
     return centre, np.where(units > 1e-5, units, np.inf)
 
 

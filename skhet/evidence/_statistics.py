@@ -7,7 +7,7 @@ from scipy.special import entr
 
 from skhet.evidence._experts import Expert
 from skhet.evidence._gate import log_loss
-from skhet.evidence._opinions import Opinions
+from skhet.evidence._opinions import Opinions, reliability
 from skhet.evidence._task import Task
 from skhet.evidence._votes import smoothness
 from skhet.preparation._blocks import EMBEDDING, WORDS
@@ -34,7 +34,7 @@ def describe_task(task: Task, experts: Sequence[Expert]) -> dict[str, np.ndarray
         "embedding": [view.name == EMBEDDING for view in views],
         "other views": float(len(task.views) > 1),
         "dimensions": [np.log(min(view.n_dimensions, 200)) / 1.5 - 2 for view in views],
-        "nearness": [np.log(view.nearness) + 0.5 for view in views],
+        "nearness": [np.log(np.clip(view.nearness, 0.1, 2)) + 0.5 for view in views],
     }
     return {name: np.zeros(len(experts)) + own for name, own in described.items()}
 
@@ -74,25 +74,26 @@ def describe_experts(
         / np.maximum((finite > 0).sum(axis=1), 1)
         * np.sqrt(task.n_classes)
     )
-    return {
-        "correlation": 3 * correlations * n_tested / (n_tested + 10),
-        "gain": 3 * share,
-        "odds": -np.log1p(-np.clip(share, 0, 0.98)),
-        "shortfall": np.log1p(gains.max() - gains),
+    outside = (likeness * is_other).sum(axis=1) / np.maximum(is_other.sum(axis=1), 1)
+    supports = [0.5 if e.support is None else e.support for e in experts]
+    on_unseen_rows = {
         "smoothness": 3 * smooth,
-        "support": np.array(
-            [0 if e.support is None else 3 * e.support - 1.5 for e in experts]
-        ),
+        "support": 3 * np.array(supports) - 1.5,
         "agreement": 3 * (likeness.sum(axis=1) - 1) / max(len(experts) - 1, 1) - 2,
-        "outside agreement": 3
-        * (likeness * is_other).sum(axis=1)
-        / np.maximum(is_other.sum(axis=1), 1),
-        "copies": np.log(np.maximum((likeness**2).sum(axis=1), 1)),
+        "outside agreement": 3 * outside,
         "peakedness": 3 * (peaks - 0.8) if unseen.size else np.zeros(len(experts)),
         "spread": is_learner * (np.log(spread + 0.02) + 1),
         # Large differences between the classes' means are more often real.
         "skew": np.log(opinions.means.std(axis=1) + 0.1) + 1.5,
+    }
+    return {
+        "correlation": 3 * correlations * reliability(n_tested),
+        "gain": 3 * share,
+        "odds": -np.log1p(-np.clip(share, 0, 0.98)),
+        "shortfall": np.log1p(gains.max() - gains),
+        "copies": np.log(np.maximum((likeness**2).sum(axis=1), 1)),
         "trust": np.log([expert.trust for expert in experts]),
+        **{k: reliability(unseen.shape[1]) * v for k, v in on_unseen_rows.items()},
     }
 
 

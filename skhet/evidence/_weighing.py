@@ -57,8 +57,9 @@ def weigh_evidence(
     weights = weigh(expert_terms(task, experts, opinions), opinions, _gate.load_gate())
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
-    if any(expert.key == NAMES for expert in experts):
-        logits += catch_all_shifts(task, logits[: len(task.positions)])
+    if any(is_vote := [e.key == NAMES and not e.learns for e in experts]):
+        votes = opinions.scores[is_vote, : len(task.positions)].sum(axis=0)
+        logits += catch_all_shifts(task, logits[: len(votes)], votes)
     if not any(expert.is_zero_shot for expert in experts):
         logits[:, task.counts == 0] = _IMPOSSIBLE
 

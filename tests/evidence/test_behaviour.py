@@ -130,7 +130,7 @@ def test_each_source_gets_its_own_weight(text_classifier, corpus, n_per_class):
     text_classifier.fit(corpus.X, mask_labels(corpus.y, n_per_class, random_state=0))
     weights = text_classifier.evidence_weights_
     assert list(weights) == ["neighbors", "names", "source", "good", "source 1"]
-    assert weights["good"] > 1
+    assert weights["good"] > max(0.4, weights["names"])
     assert weights["source 1"] < 0.05
     assert weights["source"] == weights["good"] + weights["source 1"]
 

@@ -59,25 +59,25 @@ def test_held_out_scores_know_nothing_of_random_labels():
 
 @pytest.mark.parametrize(("noise", "low", "high"), [(0.3, 0.5, 1), (1000, 0, 0.1)])
 def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, high):
-    X, y = make_classification(400, 20, class_sep=0.6, random_state=0)
-    few = mask_labels(y, 15, random_state=0)
-    task, experts = task_and_experts(HeteroEmbeddingClassifier(), X, few)
-    scores = np.eye(2)[y] + noise * np.random.default_rng(0).normal(size=(400, 2))
-    experts.append(
-        Expert(
-            ("new",),
-            task.views[0],
-            lambda _: lambda rows: rows @ scores,
-            "new",
-            True,
-            False,
+    def share(seed):
+        X, y = make_classification(400, 20, random_state=seed)
+        few = mask_labels(y, 15, random_state=seed)
+        task, experts = task_and_experts(HeteroEmbeddingClassifier(), X, few)
+        scores = np.eye(2)[y] + noise * np.random.default_rng(seed).normal(
+            size=(400, 2)
         )
-    )
-    opinions = ask(task, experts, task.rows)
-    weights = weigh(
-        expert_terms(task, experts, opinions), opinions, load_gate()
-    ).experts
-    assert low < weights[-1] / weights.sum() < high
+        fixed = {"is_zero_shot": True, "learns": False}
+        experts.append(
+            Expert(
+                ("new",), task.views[0], lambda _: lambda rows: rows @ scores, **fixed
+            )
+        )
+        opinions = ask(task, experts, task.rows)
+        weights = weigh(expert_terms(task, experts, opinions), opinions, load_gate())
+        return weights.experts[-1] / weights.experts.sum()
+
+    # Thirty labels can agree with noise by chance, so one draw says little.
+    assert low < np.median([share(seed) for seed in range(7)]) < high
 
 
 def test_the_gate_is_fitted_on_the_formula_that_it_is_used_in(blobs):
