@@ -75,7 +75,7 @@ PSEUDO_COUNT = 2.0
 TAGS_PER_ROW = 1.5
 # The prior deviation of a task's own log weights and biases from the gate's.
 ADJUSTMENT_SPREAD = 0.35
-# The most that is added to tags' logits, as the F1 score is best at a threshold below a half.
+# The most that is added to tags' logits, as F1 is best at a threshold below a half.
 TAG_LEAN = 0.5
 
 # The network.

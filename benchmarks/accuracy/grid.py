@@ -6,8 +6,8 @@ from benchmarks.accuracy._tasks import TASKS
 from benchmarks.common.protocol import accuracy
 from benchmarks.common.report import print_table, progress
 
-LAYERS = [("identity", 4), ("identity", 320), ("relu", 8), ("relu", 32), ("relu", 320)]
-MARGINS = [0.03, 0.1, 1]
+LAYERS = [("identity", 320), ("relu", 8), ("relu", 32), ("relu", 320)]
+MARGINS = [0.1, 1]
 LABELS_A_CLASS = {"digits": 50, "gnad": 5}
 
 

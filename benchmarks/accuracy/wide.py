@@ -20,7 +20,7 @@ from benchmarks.common.encoder import MULTILINGUAL
 from benchmarks.common.features import class_names, table_steps, words_and_characters
 from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import draw_naturally
-from benchmarks.common.report import print_table, progress
+from benchmarks.common.report import print_table, progress, save_figure
 from skhet import SkhetWarning
 from skhet.embedding._protocol import Pool
 
@@ -169,12 +169,31 @@ def unknown_language(quick):
         yield [model or "None", f"{mean_accuracy(found):.1f}"]
 
 
+def picture(details):
+    from matplotlib.figure import Figure
+
+    figure = Figure((9.6, 3.2), dpi=110, layout="constrained")
+    colours = {"skhet": "C0", LOGISTIC: "C1", FOREST: "C2"}
+    for axes, (title, results) in zip(figure.subplots(1, 3), details.items(), strict=True):
+        means = results["accuracy"].groupby(["model", "count"], sort=False).mean()
+        for model in means.index.unique("model"):
+            own = means[model]
+            axes.plot(own.index.astype(str), own, "o-", c=colours[model], label=model)
+        axes.set_title(title, fontsize=10)
+        axes.set_xlabel("Labels a class")
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("Mean test accuracy in %")
+    figure.axes[0].legend()
+    return figure
+
+
 def run(quick):
     rows, details = [], {}
     for title, (problems, counts) in PANELS.items():
         details[title] = measure(problems, counts[:1] if quick else counts, quick)
         rows += summary(title, details[title])
     pd.concat(details).to_csv(cache_path("wide.csv"))
+    save_figure(picture(details), "wide.png")
     print_table(
         "Accuracy in % / macro-F1 in % / log loss, as means over the data sets",
         [

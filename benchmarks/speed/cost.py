@@ -1,4 +1,4 @@
-"""A fit and a round against logistic regression, growth with the rows, and size."""
+"""A fit and a round against stock models, growth with the rows, and size."""
 
 import pickle
 import tempfile
@@ -8,11 +8,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, encoder
+from benchmarks.common.features import table_steps
 from benchmarks.common.protocol import named_classifier, text_classifier
 from benchmarks.common.report import print_table, progress, seconds
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
@@ -46,6 +49,17 @@ def against_logistic_regression(quick):
             learner.label(rows, data.y[rows])
 
         yield "A labelling round", best_seconds(quick, one_round), other, theirs
+
+
+def against_a_forest(quick):
+    for name in ["phoneme", "adult", "letter"][: 1 if quick else None]:
+        data = datasets.load_table(f"tables/{name}", quick)
+        stock = make_pipeline(table_steps(), RandomForestClassifier(random_state=0))
+        ours, theirs = (
+            best_seconds(quick, model.fit, data.X, data.y)
+            for model in (HeteroEmbeddingClassifier(random_state=0), stock)
+        )
+        yield f"A fit on {name}, with all labels", ours, "A forest of 100 trees", theirs
 
 
 def ten_times_the_rows(quick):
@@ -99,7 +113,7 @@ def footprint(X, y):
 
 
 def run(quick):
-    cases = [against_logistic_regression, ten_times_the_rows, cached_search]
+    cases = [against_logistic_regression, against_a_forest, ten_times_the_rows, cached_search]
     print_table(
         "Time on one core",
         ["Task", "Seconds", "Compared with", "Ratio"],

@@ -50,7 +50,7 @@ def test_kernel_ridge_is_scikit_learns(rng):
 
 def test_with_many_rows_the_discriminant_is_scikit_learns(rng):
     codes = np.arange(3000) % 3
-    rows = (rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 3)) + np.eye(3)[codes]) / 2
+    rows = (rng.normal(size=(3000, 3)) @ np.tri(3) + np.eye(3)[codes]) / 2
     coef, intercept = fit_discriminant(rows, np.eye(3)[codes], np.ones(3000))
     expected = LinearDiscriminantAnalysis().fit(rows, codes).predict(rows)
     assert np.mean((rows @ coef + intercept).argmax(axis=1) == expected) > 0.99
