@@ -6,6 +6,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
+from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import held_out_accuracy, keep_labels, lsa_features
 from benchmarks.common.report import print_table, progress
 from benchmarks.papers._setup import draw_pool, expected_warnings
@@ -63,7 +64,8 @@ def run(quick):
     best = []
     with expected_warnings():
         for name in progress(names, "Targets"):
-            draws = [one_draw(name, draw, quick) for draw in range(1 if quick else 5)]
+            with gate_without(name):
+                draws = [one_draw(name, d, quick) for d in range(1 if quick else 5)]
             means = {key: np.mean([d[key] for d in draws], axis=0) for key in draws[0]}
             best.append([settings.max(axis=0) for settings in means.values()])
     print_table(

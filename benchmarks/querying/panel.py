@@ -17,7 +17,8 @@ PANELS = {
     "26 tables": catalog.TABLE_PROBLEMS,
     "19 sets of texts, with all-MiniLM-L6-v2": catalog.ENCODED_PROBLEMS,
 }
-N_SEEDS, MAX_POOL, N_AUDITED = 5, 1_000, 200
+N_SEEDS = dict(zip(PANELS, [5, 3], strict=True))
+MAX_POOL, N_AUDITED = 1_000, 200
 ROUNDS, REPORTED, PROMISES = [10, 20, 40, 60], [20, 60], [0.8, 0.9, 0.95]
 
 
@@ -85,7 +86,7 @@ def one_set(panel, name, quick):
         return [
             {"panel": panel, "set": name.removesuffix("+encoder")}
             | one_effort(classifier, data, seed)
-            for seed in range(1 if quick else N_SEEDS)
+            for seed in range(1 if quick else N_SEEDS[panel])
         ]
 
 
