@@ -90,9 +90,12 @@ def test_labels_that_it_can_only_memorise_earn_it_no_weight(classifier, fitted):
 
 
 def test_class_sizes_survive(classifier):
-    y = (np.random.RandomState(1).permutation(len(X)) % 6 == 0).astype(int)
-    model = clone(classifier).fit(X, first(60, y))
-    assert model.predict_proba(X[60:])[:, 1].mean() == pytest.approx(1 / 6, abs=0.07)
+    excess = []
+    for seed in (1, 2, 3):
+        y = (np.random.RandomState(seed).permutation(len(X)) % 6 == 0).astype(int)
+        proba = clone(classifier).fit(X, first(60, y)).predict_proba(X[60:])
+        excess.append(proba[:, 1].mean() - y[:60].mean())
+    assert abs(np.mean(excess)) < 0.05
 
 
 @pytest.mark.usefixtures("trained_on")
@@ -135,7 +138,8 @@ def test_tags(classifier):
     assert model.evidence_weights_["fine_tune"] > 0.1
     scores = model._tuning.encoder.scores(X[60:])
     assert roc_auc_score(tags[60:], scores, average=None).min() > 0.8
-    assert model.score(X[60:], tags[60:]) > 0.8
+    frozen = clone(classifier).set_params(fine_tune=False).fit(X[:60], tags[:60])
+    assert model.score(X[60:], tags[60:]) >= frozen.score(X[60:], tags[60:])
 
 
 @pytest.mark.parametrize("evidence", ["auto", None])

@@ -22,8 +22,8 @@ from benchmarks.common.report import print_table, progress
 SETS = ["uci-yelp", "sst2", "amazon-cf", "financial-phrasebank", "sst5", "emotion"]
 COUNTS = [8, 64]
 MODEL = f"sentence-transformers/{MINILM}"
-# SetFit trains on all pairs of labels: at 64 a class, for up to hours on one core.
-SETFIT_CASES = [*((name, 8) for name in SETS), ("uci-yelp", 64)]
+# SetFit trains on all pairs of labels: at 64 a class, for 500 steps or more on two classes.
+SETFIT_CASES = [(name, 8) for name in SETS]
 
 
 def load(name, count, quick):
@@ -96,7 +96,7 @@ def run(quick):
     groups = {f"{name}, {count}": [(name, count)] for name, count in cases}
     if not quick:
         groups |= {f"Mean at {n}": [(name, n) for name in SETS] for n in COUNTS}
-        groups |= {"Mean of all": cases, "Mean where SetFit ran": SETFIT_CASES}
+        groups |= {"Mean of all": cases}
     rows = []
     for title, group in groups.items():
         cells = [

@@ -174,7 +174,9 @@ def picture(details):
 
     figure = Figure((9.6, 3.2), dpi=110, layout="constrained")
     colours = {"skhet": "C0", LOGISTIC: "C1", FOREST: "C2"}
-    for axes, (title, results) in zip(figure.subplots(1, 3), details.items(), strict=True):
+    for axes, (title, results) in zip(
+        figure.subplots(1, 3), details.items(), strict=True
+    ):
         means = results["accuracy"].groupby(["model", "count"], sort=False).mean()
         for model in means.index.unique("model"):
             own = means[model]

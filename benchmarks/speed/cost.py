@@ -113,7 +113,12 @@ def footprint(X, y):
 
 
 def run(quick):
-    cases = [against_logistic_regression, against_a_forest, ten_times_the_rows, cached_search]
+    cases = [
+        against_logistic_regression,
+        against_a_forest,
+        ten_times_the_rows,
+        cached_search,
+    ]
     print_table(
         "Time on one core",
         ["Task", "Seconds", "Compared with", "Ratio"],
