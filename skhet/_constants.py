@@ -59,6 +59,8 @@ VARIANCE_FLOOR = 0.05
 # Self-training takes the surest share of a class's rows, and counts their mean as
 # this many labels.
 PROTOTYPE_SHARE, PROTOTYPE_WORTH = 0.2, 2.5
+# The factor on the mean scores that a source's classifier gives the target's rows.
+CLASS_SIZE_GAIN = 1.4
 # Most words are about no class, so their small similarities to a name are damped.
 NAME_SIMILARITY_POWER = 1.5
 # With no label of its own, a catch-all class such as "not oil" gets at least this
@@ -83,7 +85,7 @@ TAG_LEAN = 0.5
 # The first paper's M_C.
 USUAL_N_COMPONENTS = 320
 # Very wide inputs get a narrower ReLU layer, so that W_T has about this many weights.
-MAX_AUTO_WEIGHTS = 512_000
+MAX_AUTO_WEIGHTS = 400_000
 # The smoothed Eq. 1 divides the scores by this, so the default margin is half a logit.
 SMOOTHING = 0.2
 # At most this share of the ReLU layer carries the linear model.

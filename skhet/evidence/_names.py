@@ -21,6 +21,8 @@ NAMES = "names"
 _TELLING_NGRAM = 4
 # A few known words a row are enough once its neighbours' words are averaged in.
 _AMPLE_COVERAGE = 0.2
+# The mean of two quantiles falls inside a gap between the rows, and not on its edge.
+_AROUND = np.array([-0.01, 0.01])
 _CATCH_ALL_WARNING = (
     "No text resembles a catch-all class such as {}, so it gets the rows in which no "
     "other class stands out, and its share is a guess. Label a few of its rows."
@@ -68,7 +70,7 @@ def catch_all_shifts(task: Task, logits: np.ndarray, votes: np.ndarray) -> np.nd
     unremarkable = lower_share(votes[:, ~is_blind].max(axis=1))
     share = max(CATCH_ALL_SHARE, unremarkable) / np.sqrt((~is_blind).sum())
     share /= 1 + task.counts.mean() / 5
-    return is_blind * np.quantile(leads, share)
+    return is_blind * np.quantile(leads, np.clip(share + _AROUND, 0, 1)).mean()
 
 
 def lower_share(values: np.ndarray) -> float:

@@ -104,16 +104,16 @@ def _standardisation(
     scores: np.ndarray, known: np.ndarray, are_tags: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's centre and unit. A silent column's unit is infinite."""
-    centre = scores.mean(axis=0)
+    # The mean of a few rows says more of their classes than of the expert.
+    centre = reliability(len(scores)) * scores.mean(axis=0)
     centred = (scores - centre)[:, known]
     units = np.zeros(len(centre))
     if are_tags:
-        units[known] = centred.std(axis=0)
+        units[known] = np.sqrt(np.mean(centred**2, axis=0))
     else:
         units[known] = np.sqrt(centred.var(axis=1).mean())
-    # The mean of a few rows says more of their classes than of the expert.
-    centre *= reliability(len(scores))
-    return centre, np.where(units > 1e-5, units, np.inf)
+    varies = scores.std(axis=0) if are_tags else scores.std(axis=0).max()
+    return centre, np.where((units > 1e-5) & (varies > 1e-5), units, np.inf)
 
 
 def _fill_unlabelled_classes(

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skhet._constants import (
+    CLASS_SIZE_GAIN,
     PENALTIES,
     PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
@@ -17,8 +19,11 @@ from skhet.data._targets import rank_within_class
 from skhet.evidence._experts import Expert, Scorer, fit_diffused, fit_linear
 from skhet.evidence._task import Labels, Task
 from skhet.preparation._features import Features, LinearMap
+from skhet.preparation._fitting import sample_rows
 from skhet.preparation._graph import diffuse
 from skhet.preparation._views import View
+
+_ROWS_FOR_LEVELS = 500
 
 
 def voters(
@@ -37,43 +42,44 @@ def voters(
     means = own.mean(axis=0)
     if not (unit := spread(own - means, task.are_tags)):
         return
-    offsets, kind = (
-        (means / unit, "classifier") if is_classifier else (0, "resemblance")
-    )
-    support = None
-    if task.uses_graph:
-        support = smoothness(view, own - means, task.pool)
+    kind = "classifier" if is_classifier else "resemblance"
+    # A classifier that errs understates how unequal the classes are.
+    levels = CLASS_SIZE_GAIN * means / unit if is_classifier else 0
+    support = smoothness(view, own - means, task.pool) if task.uses_graph else None
     expert = partial(
-        Expert, view=view, key=key, is_zero_shot=True, trust=trust, support=support
+        Expert,
+        view=view,
+        key=key,
+        is_zero_shot=True,
+        trust=trust,
+        support=support,
+        keeps_means=is_classifier,
     )
     linear = LinearMap(
-        votes.columns, votes.coef / unit, (votes.intercept - means) / unit + offsets
+        votes.columns, votes.coef / unit, (votes.intercept - means) / unit + levels
     )
-    scores = (own - means) / unit + offsets
-    voter = partial(expert, learns=False, keeps_means=is_classifier)
-    yield voter((kind, "vote"), fit=_constant(scores), linear=linear)
+    scores = (own - means) / unit + levels
+    yield expert((kind, "vote"), fit=_constant(scores), learns=False, linear=linear)
     # Neighbours share their topic, but seldom all their tags.
-    if task.uses_graph and not task.are_tags:
+    is_diffused = task.uses_graph and not task.are_tags
+    if is_diffused:
         smoothed = diffuse(view.steps, own - means, *SCORE_DIFFUSION)
-        scores = smoothed / (spread(smoothed, False) or 1) + offsets
-        yield voter((kind, "smoothed vote"), fit=_constant(scores))
+        scores = smoothed / (spread(smoothed, False) or 1) + levels
+        yield expert((kind, "smoothed vote"), fit=_constant(scores), learns=False)
     if not task.pool.size:
         return
     found = (tag_prototypes if task.are_tags else prototypes)(task, scores[task.pool])
-    if found.weights.size:
-        fit = partial(
-            _self_trained,
-            partial(
-                fit_linear,
-                Features.of_dense(view.rows.dense),
-                PENALTIES["self-trained"],
-            ),
-            found,
-        )
-        yield expert((kind, "self-trained"), fit=fit)
-        if task.uses_graph and not task.are_tags:
-            fit = partial(_self_trained, partial(fit_diffused, view), found)
-            yield expert((kind, "self-trained diffused"), fit=fit)
+    if not found.weights.size:
+        return
+    dense = Features.of_dense(view.rows.dense)
+    fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
+    if is_diffused:
+        fits["self-trained diffused"] = partial(fit_diffused, view)
+    for name, fit in fits.items():
+        fit = partial(_self_trained, fit, found)
+        if is_classifier:
+            fit = partial(_with_levels, fit, task, levels)
+        yield expert((kind, name), fit=fit)
 
 
 def spread(scores: np.ndarray, are_tags: bool) -> float:
@@ -98,6 +104,17 @@ def _self_trained(
     fit: Callable[[Labels], Scorer], prototypes: Labels, labels: Labels
 ) -> Scorer:
     return fit(labels.extended(prototypes))
+
+
+def _with_levels(
+    fit: Callable[[Labels], Scorer], task: Task, levels: Any, labels: Labels
+) -> Scorer:
+    """Give the scores a vote's means, as prototypes do not show the classes' sizes."""
+    score = fit(labels)
+    sample = score(task.rows[sample_rows(len(task.positions), _ROWS_FOR_LEVELS)])
+    means = sample.mean(axis=0)
+    unit = spread(sample - means, task.are_tags) or 1
+    return lambda mixing: (score(mixing) - means) / unit + levels
 
 
 def prototypes(task: Task, scores: np.ndarray) -> Labels:

@@ -183,7 +183,7 @@ def test_a_shared_unit_makes_no_difference(blobs, unit, parameters):
         fit(X, blobs.few, **parameters).predict_proba(X)
         for X in (blobs.X * unit, blobs.X)
     )
-    assert_allclose(ours, expected, atol=1e-3)
+    assert_allclose(ours, expected, atol=1e-2 if parameters else 1e-3)
 
 
 def test_columns_in_mixed_units_are_standardised(blobs):

@@ -59,8 +59,10 @@ def test_few_columns_keep_a_narrow_direction():
     y = np.arange(300) % 2
     X = 5 * rng.normal(size=(300, 1)) + 0.2 * rng.normal(size=(300, 2))
     X[:, 0] += y
-    few = mask_labels(y, 10, random_state=0)
-    assert classifier().fit(X, few).score(X, y) > 0.9
+    few = mask_labels(y, 10, missing_label=-1, random_state=0)
+    stock = make_pipeline(StandardScaler(), LogisticRegression())
+    theirs = stock.fit(X[few >= 0], y[few >= 0]).score(X, y)
+    assert classifier(missing_label=-1).fit(X, few).score(X, y) > theirs + 0.2
 
 
 def test_relu_separates_rings_from_ten_labels():

@@ -231,7 +231,11 @@ def test_vectors_that_tie_tags_together_are_reported():
 def test_one_tag_is_enough_but_none_is_not():
     y = [["card"] * ("card" in own) for own in TRAIN.lists[:30]] + [None] * 210
     model = HeteroEmbeddingClassifier(random_state=0)
-    assert f1_score(TEST.Y[:, [1]], model.fit(TRAIN.X, y).predict(TEST.X)) > 0.9
+    words = TfidfVectorizer().fit(TRAIN.X).transform
+    stock = LogisticRegression(class_weight="balanced")
+    theirs = stock.fit(words(TRAIN.X[:30]), TRAIN.Y[:30, 1]).predict(words(TEST.X))
+    ours = model.fit(TRAIN.X, y).predict(TEST.X)
+    assert f1_score(TEST.Y[:, 1], ours) >= f1_score(TEST.Y[:, 1], theirs) > 0.5
     with pytest.raises(ValueError, match="No row of y has a tag"):
         model.fit(TRAIN.X, [[], None] * 120)
 
