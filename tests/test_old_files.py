@@ -97,6 +97,9 @@ def test_they_go_on(path):
             answered = estimator.label(indices, truth[indices]).queried_indices_
             before = case["attributes"]["queried_indices_"]
             assert answered.tolist() == [*before, *indices], name
+        elif "rows left out" in repr(estimator.get_params()):
+            with pytest.raises(ValueError, match="rows"):
+                estimator.fit(X, case["y"])
         else:
             estimator.fit(X, case["y"])
         if name == "tags":

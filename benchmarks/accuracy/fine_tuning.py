@@ -22,7 +22,7 @@ from benchmarks.common.report import print_table, progress
 SETS = ["uci-yelp", "sst2", "amazon-cf", "financial-phrasebank", "sst5", "emotion"]
 COUNTS = [8, 64]
 MODEL = f"sentence-transformers/{MINILM}"
-# SetFit trains on all pairs of labels: at 64 a class, for 500 steps or more on two classes.
+# SetFit trains on all pairs of labels, which at 64 a class takes 500 steps or more.
 SETFIT_CASES = [(name, 8) for name in SETS]
 
 

@@ -1,4 +1,4 @@
-"""A journal of version 1, as saved/write_journal.py wrote it. Never regenerate it."""
+"""Journals of each version, as saved/write_journal.py wrote them. Never redo them."""
 
 import multiprocessing
 import os
@@ -14,11 +14,12 @@ from skhet import ProactiveLearner
 from skhet._legacy.journal import upgrade_version_1
 from tests.saved.write_journal import tickets
 
+SAVED = Path(__file__).parents[1] / "saved"
+
 
 @pytest.fixture
 def path(tmp_path):
-    saved = Path(__file__).parents[1] / "saved" / "journal1.db"
-    return Path(shutil.copyfile(saved, tmp_path / "answers.db"))
+    return Path(shutil.copyfile(SAVED / "journal1.db", tmp_path / "answers.db"))
 
 
 def resume(path, X=None, estimator=None):
@@ -35,6 +36,12 @@ def assert_whole(learner):
     assert learner.audit_labels_[[4, 7, 24, 13]].tolist() == ["a", "b", None, None]
     assert learner.skipped_indices_.tolist() == [5, 24]
     assert learner.classes_.tolist() == ["a", "b", "c", "d"]
+
+
+@pytest.mark.filterwarnings("ignore:The names of these classes")
+def test_version_2_opens_whole(path):
+    shutil.copyfile(SAVED / "journal2.db", path)
+    assert_whole(resume(path))
 
 
 @pytest.mark.filterwarnings("ignore:The names of these classes")

@@ -2,7 +2,7 @@
 
 Run this once with the release that closes a journal version, and never again for it:
 
-    python tests/saved/write_journal.py tests/saved/journal1.db
+    python tests/saved/write_journal.py tests/saved/journal3.db
 """
 
 import sys

@@ -2,9 +2,9 @@
 
 Run this once with the release that closes a format, and never again for that format:
 
-    python -m tests.saved.write_kinds tests/saved/kinds3
+    python -m tests.saved.write_kinds tests/saved/kinds4
 
-Run it on the lower bounds too, as `kinds3-oldest`, and of those keep the joblib file.
+Run it on the lower bounds too, as `kinds4-oldest`, and of those keep the joblib file.
 """
 
 import gzip
@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skhet
-from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
+from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher, active
 from skhet.model_selection import LabeledKFold
 from tests.saved.encoder import LetterEncoder
 
@@ -99,6 +99,11 @@ def make_estimators():
         "pairs": (classifier(source=paired), texts, few),
         "relu": (classifier(activation="relu", n_components=8), table, few),
         "tags": (classifier(), texts, tags),
+        "teacher": (
+            classifier(source=Teacher(LogisticRegression().fit(table, y))),
+            table,
+            few,
+        ),
         "raw augmenter": (skhet.RBMFeatureAugmenter(**rbm), gaps, y),
         "audited learner": (learner(classifier()), gaps, few),
         "search learner": (learner(None, "search", pos_label="sport"), texts, few),
@@ -128,6 +133,11 @@ def make_estimators():
         "interrupted learner": (learner(None, batch_size=2, verbose=0), table, few),
     }
     fitted = {name: (clone(e).fit(X, y), X, y) for name, (e, X, y) in cases.items()}
+    for name, estimator in [
+        ("weak labels", classifier()),
+        ("guided learner", learner(None)),
+    ]:
+        fitted[name] = estimator.fit(table, few, weak_labels=y), table, few
     for name in ["text", "table", "function", "partial", "pipeline", "stock"]:
         working = fitted[f"{name} learner"][0]
         working.label([7, 9], ["sport", y[9]]).skip([8]).label([7], [y[7]])
@@ -150,7 +160,10 @@ def record(name, estimator, X, y):
     if name not in ("cold learner", "interrupted learner"):  # they have yet to fit
         methods = ["predict", "predict_proba", "decision_function", "transform"]
         methods += ["score_samples"]
-        has_source = getattr(estimator, "source", None) and name != "pairs"
+        has_source = getattr(estimator, "source", None) and name not in (
+            "pairs",
+            "teacher",
+        )
         methods += ["predict_source"] * bool(has_source)  # whose rows are like X's
         for method in filter(partial(hasattr, estimator), methods):
             result = getattr(estimator, method)(X[:4])
