@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhet.active._team import LEASE_SECONDS
 from skhet.app._sheet import folded, tidy
 from skhet.app._task import Task, split_tags
 
 # The learner reserves the planned rows under this name, and the desk hands them out.
 _PLANNER = "the labelling page"
 _N_PLANNED = 30
-_HOLD_SECONDS = 600
 _N_LISTED, _N_SUSPECTS = 100, 10
 _LONG_TEXT = 40
 
@@ -238,7 +238,7 @@ class Desk:
         return self.row(name, row)
 
     def _next_row(self, name: str, pool: np.ndarray, audit: np.ndarray) -> int | None:
-        since = time.monotonic() - _HOLD_SECONDS
+        since = time.monotonic() - LEASE_SECONDS
         held = {who: row for who, (row, when) in self._held.items() if when > since}
         own = held.pop(name, -1)
         taken = set(held.values())

@@ -57,6 +57,11 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
 
 
+def unguarded(text: str) -> str:
+    """Remove the apostrophe that kept a text from running as a formula."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def _text(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:
     separator = "\t" if suffix == ".tsv" else sheet.separator
     if suffix == ".csv" and separator == "\t":
@@ -111,13 +116,14 @@ def _edited_workbook(data: bytes, title: str, cells: dict[Any, Any]) -> bytes:
     book = openpyxl.load_workbook(io.BytesIO(data), rich_text=True)
     # openpyxl would drop the results of formulas, and a float's last digit.
     stream = openpyxl.load_workbook(io.BytesIO(data), read_only=True)
+    result = formula_results(data, title)
     for page in stream.worksheets:
         page.reset_dimensions()
-        result = formula_results(data, page.title)
         for cell in (cell for row in page.rows for cell in row):
-            if cell.data_type == "f" or isinstance(cell.value, float):
-                value = result(cell) if cell.data_type == "f" else cell.value
-                _put(book[page.title][cell.coordinate], value)
+            if cell.data_type == "f" and page.title == title:
+                _put(book[title][cell.coordinate], result(cell))
+            elif isinstance(cell.value, float):
+                _put(book[page.title][cell.coordinate], cell.value)
     for (line, column), value in cells.items():
         cell = book[title].cell(line + 1, column + 1)
         if isinstance(cell, openpyxl.cell.MergedCell):

@@ -3,9 +3,13 @@
 import io
 import json
 import re
+import shutil
 import textwrap
 from argparse import Namespace
 from dataclasses import dataclass
+from difflib import get_close_matches
+from hashlib import blake2b
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +20,7 @@ from skhet import HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet._exceptions import warn
 from skhet.app._export import write_atomically
 from skhet.app._server import Server
-from skhet.app._sheet import file_format, folded, read_sheet, tidy
+from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
 from skhet.app._task import Task, added_names, find_columns, read_labels
 from skhet.data._pretrained import open_classifier
 
@@ -61,6 +65,8 @@ def export(options: Namespace) -> None:
         )
     _say("Labelling every row ...")
     data, summary = task.result(suffix, options.accuracy)
+    if options.out.exists() and options.out.read_bytes() != data:
+        _back_up(options.out)
     write_atomically(options.out, data)
     _say(f"Wrote {options.out}. {summary}")
     if options.model:
@@ -91,6 +97,8 @@ def open_task(options: Namespace) -> Task:
         raise ValueError(f"{column!r} holds the labels, so it cannot hold guesses too.")
     # A guess that people saw would sway their answers, and so the audit.
     hidden = [column, *added, *guessers, *find_columns(options.ignore or [], names)]
+    if column not in names:
+        _check_new_column(column, [name for name in names if name not in hidden])
     ids = find_columns([options.id_column] if options.id_column else [], names)
     used = find_columns(options.use or [], names) or names
     used = [name for name in used if name not in hidden and table[name].notna().any()]
@@ -125,7 +133,7 @@ def open_task(options: Namespace) -> Task:
         memory = _ScoresFolder(_beside(options, "-teacher"))
         memory.location.mkdir(exist_ok=True)
 
-    journal = _beside(options, ".db", sheet.title)
+    journal = _find_journal(options, sheet)
     keeps_journal = options.command == "label" or journal.exists()
     learner = ProactiveLearner(
         HeteroEmbeddingClassifier(
@@ -165,9 +173,52 @@ def open_task(options: Namespace) -> Task:
 
 
 def _beside(options: Namespace, suffix: str, title: str = "") -> Path:
-    parts = [re.sub(r"\W+", "-", folded(p))[:30] for p in (title, options.column) if p]
+    parts = [_short_name(part) for part in (title, options.column) if part]
     name = ".".join([options.file.name, *parts, "skhet"])
     return options.file.parent / (name + suffix)
+
+
+def _short_name(name: str) -> str:
+    """Return a part of a file's name that no other sheet or column has."""
+    whole = folded(name)
+    short = re.sub(r"\W+", "-", whole)[:30]
+    digest = blake2b(whole.encode(errors="replace"), digest_size=4).hexdigest()
+    return short if short == whole else f"{short}-{digest}"
+
+
+def _find_journal(options: Namespace, sheet: Sheet) -> Path:
+    """Return the journal's path, unless the answers are under a sheet's old name."""
+    journal = _beside(options, ".db", sheet.title)
+    if sheet.title and not journal.exists():
+        start, _, *end = journal.name.rsplit(".", 4)
+        present = set(map(_short_name, sheet.titles))
+        for path in sorted(journal.parent.glob(".".join(["*.*", *end]))):
+            file, title, *_ = path.name.rsplit(".", 4)
+            if file == start and title not in present:
+                raise ValueError(
+                    f"{path} holds answers for a sheet that {options.file} no longer "
+                    f"has: if that is now {sheet.title!r}, rename the file to "
+                    f"{journal.name}, and otherwise move it to another folder."
+                )
+    return journal
+
+
+def _check_new_column(column: str, names: list[str]) -> None:
+    """Refuse a slip, with which the model would read the labels as a feature."""
+    spelled = {folded(name): name for name in names}
+    if near := get_close_matches(folded(column), spelled, n=1, cutoff=0.8):
+        raise ValueError(
+            f"There is no column {column!r}; did you mean {spelled[near[0]]!r}? To "
+            "start a new one of that name, add it to the sheet, or --ignore the other."
+        )
+
+
+def _back_up(path: Path) -> None:
+    """Keep a copy of an earlier result, which someone may have edited."""
+    names = (path.with_stem(f"{path.stem}.backup{n}") for n in count(1))
+    backup = next(name for name in names if not name.exists())
+    shutil.copy2(path, backup)
+    _say(f"Kept the earlier {path} as {backup}.")
 
 
 def _recall(options: Namespace) -> None:

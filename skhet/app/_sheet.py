@@ -42,6 +42,7 @@ class Sheet:
     newline: str = "\r\n"
     workbook: bytes | None = None
     title: str = ""  # the sheet's name in `workbook`
+    titles: Sequence[str] = ()  # those of all its sheets
     arrow: Any = None  # a Parquet file's table
 
     @property
@@ -180,12 +181,12 @@ def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
         }
     title = _choose_sheet(tops, path, title, column)
     with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
-        results = formula_results(data, title)
+        results, titles = formula_results(data, title), book.sheetnames
         grid = [[_value(cell, results) for cell in row] for row in book[title].rows]
     for row in grid:
         while row and row[-1] is None:
             row.pop()
-    return Sheet(grid, workbook=data, title=title)
+    return Sheet(grid, workbook=data, title=title, titles=titles)
 
 
 def _open(data: bytes, *, data_only: bool = False) -> Any:

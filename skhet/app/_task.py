@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skhet._exceptions import warn
-from skhet.app._export import render
+from skhet.app._export import render, unguarded
 from skhet.app._sheet import Sheet, as_text, folded, tidy
 from skhet.data._spelling import is_gap_mark, respell, usual_spellings
 
@@ -147,7 +147,7 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
 
 def read_labels(cells: pd.Series, classes: Sequence[str], tags: bool) -> dict[Any, Any]:
     """Return the label or tags of each filled cell, with one spelling for a class."""
-    texts = {line: tidy(cell) for line, cell in cells.items()}
+    texts = {line: unguarded(tidy(cell)) for line, cell in cells.items()}
     if tags:
         parts = {line: split_tags(text) for line, text in texts.items()}
     else:

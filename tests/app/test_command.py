@@ -1,8 +1,10 @@
 import joblib
+import openpyxl
 import pandas as pd
 import pytest
 
-from skhet.app._command import main
+from skhet.app._command import _parser, main
+from skhet.app._jobs import open_task
 from skhet.app._server import Server
 
 
@@ -73,7 +75,9 @@ def test_export_remembers_the_options_of_label(few, monkeypatch, capsys):
         ("export in.csv --out o.csv --model in.csv.topic.skhet.db", "own files"),
         ("export in.csv --column Topic --out gone/out.csv", "no folder gone"),
         ("export in.csv --column Topic --out out.pdf", "must end in"),
-        ("export in.csv --column Topik --out out.csv", "No row has a label"),
+        ("export in.csv --column Mood --out out.csv", "No row has a label"),
+        ("export in.csv --column topci --out out.csv", "did you mean 'Topic'?"),
+        ("export in.csv --column Topic2 --ignore Topic --out o.csv", "No row has a"),
         ("export in.csv --classes billing --out o.csv", "at least two classes"),
         ("label in.csv --id-column Topic", "Row 5 has no 'Topic' of its own"),
         ("label in.csv --column Topic --use body", "no column 'body'"),
@@ -98,3 +102,50 @@ def test_columns_of_guesses_need_no_label(few, tickets, capsys):
     assert set(result["labelled_by"]) == {"model"}
     assert "LLM        guesses" in capsys.readouterr().out
     assert "LLM" not in joblib.load("model").feature_names_in_
+
+
+def learner_of(file, column, *options):
+    line = ["label", file, "--column", column, *options]
+    return open_task(_parser().parse_args(line)).learner
+
+
+@pytest.mark.parametrize("start", ["Does the customer mention a problem with ", "a"])
+def test_columns_with_similar_names_have_their_own_answers(few, start):
+    first, second = f"{start}+", f"{start}-"
+    few.assign(**{first: None, second: None}).to_csv("in.csv", index=False)
+    learner_of("in.csv", first).label(0, "yes", refit=False)
+    assert learner_of("in.csv", second).answers().empty
+    assert len(learner_of("in.csv", first.upper()).answers()) == 1
+
+
+def test_the_answers_of_a_renamed_sheet_are_not_passed_over(few, tmp_path):
+    with pd.ExcelWriter("in.xlsx") as writer:
+        for title in ("Old", "Other"):
+            few.to_excel(writer, sheet_name=title, index=False)
+    learner_of("in.xlsx", "mood", "--sheet", "Old").label(0, "calm", refit=False)
+    assert learner_of("in.xlsx", "mood", "--sheet", "Other").answers().empty
+    book = openpyxl.load_workbook("in.xlsx")
+    book["Old"].title = "New"
+    book.save("in.xlsx")
+    old, new = "in.xlsx.old.mood.skhet.db", "in.xlsx.new.mood.skhet.db"
+    with pytest.raises(ValueError, match=f"{old} holds .* rename the file to {new}"):
+        learner_of("in.xlsx", "mood", "--sheet", "New")
+    (tmp_path / old).rename(new)
+    assert len(learner_of("in.xlsx", "mood", "--sheet", "New").answers()) == 1
+
+
+def test_export_keeps_each_file_that_it_replaces(few, tmp_path):
+    for text in ("edited", "edited again"):
+        (tmp_path / "out.csv").write_text(text)
+        export()
+    export()
+    backups = sorted(tmp_path.glob("out.backup*.csv"))
+    assert [path.read_text() for path in backups] == ["edited", "edited again"]
+
+
+def test_an_exported_apostrophe_is_no_part_of_a_class(few):
+    signs = {"billing": "+ve", "delivery": "-ve", "login": "'twas"}
+    few.assign(Topic=few["Topic"].map(signs)).to_csv("in.csv", index=False)
+    assert export()["Topic"][0] == "'+ve"
+    classes = learner_of("out.csv", "Topic", "--classes=+ve,-ve").classes_
+    assert set(classes) == set(signs.values())

@@ -129,7 +129,9 @@ def test_the_sheet_is_found_by_its_name_or_its_column(tmp_path):
 def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
     day = datetime.datetime(2024, 3, 1)
     rows = [["id", "text", "sum", "day"], [7, "=1+1", "=2*3", day], ["008", "=A1", 1.5]]
-    book = workbook(Data=[["Tickets"], [], *rows], Notes=[["kept"]])
+    book = workbook(
+        Data=[["Tickets"], [], *rows], Notes=[["kept", "=COUNTA(Data!E:E)"]]
+    )
     book["Data"]["A4"].number_format = "000"
     book["Data"]["B4"].data_type = "s"
     data = io.BytesIO()
@@ -156,6 +158,8 @@ def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
     assert not any(cell.data_type == "f" for row in book["Data"] for cell in row)
     assert book["Data"]["A4"].number_format == "000"
     assert book["Notes"]["A1"].value == "kept"
+    formula = book["Notes"]["B1"]
+    assert (formula.value, formula.data_type) == ("=COUNTA(Data!E:E)", "f")
 
 
 def test_a_text_file_gets_no_formula_but_keeps_signed_numbers(tmp_path):
