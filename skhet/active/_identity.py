@@ -41,6 +41,10 @@ _MAX_CELLS = 200
 _HINT_SHIFT = np.uint64(52)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:[\d:.]+ ?(z|utc|[+-][\d:]+)?)?")
+_DIGITS = re.compile(r"[\d\s.,/:+%$€£-]+([AP]M)?")
+# Columns with more values than this are no categories, however many rows there are.
+_MAX_CATEGORIES = 100
+_N_SAMPLED, _MIN_TEXT_LENGTH = 200, 12
 # What pandas reads as a gap or a truth value.
 _WORDS = {"true": 1, "false": 0} | dict.fromkeys(
     ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"]
@@ -98,7 +102,7 @@ class RowFinder:
             roles[id_position] = "id"
         self.columns = json.dumps(list(zip(self.names, roles, strict=True)))
         self._is_ignored = np.array(roles) == "ignored"
-        self._lookups = {self.columns: _Lookup(self, roles, range(len(roles)))}
+        self._lookups = {self.columns: _Lookup(self, roles, list(range(len(roles))))}
 
     def describe(self, position: int) -> RowRecord:
         """Return the record of a held row."""
@@ -115,7 +119,8 @@ class RowFinder:
         for columns in {record.columns for record in records} - self._lookups.keys():
             cells = np.array([_cells(r) for r in records if r.columns == columns])
             names, roles = zip(*json.loads(columns), strict=True)
-            self._lookups[columns] = _Lookup(self, roles, self._pair(names, cells))
+            lookup = _Lookup(self, roles, self._pair(names, cells))
+            self._lookups[columns] = lookup.unless_categories(cells)
         matches = [self._lookups[r.columns].matches(r) for r in records]
         pairs = list(zip(records, matches, strict=True))
         is_in_place = all(record.position in found for record, found in pairs)
@@ -128,19 +133,54 @@ class RowFinder:
                 positions.append(None)
             else:
                 positions.append(int(found[min(record.copy, found.size - 1)]))
+        lost = {i: record for i, (record, found) in enumerate(pairs) if not found.size}
+        for columns in {record.columns for record in lost.values()}:
+            own = {i: record for i, record in lost.items() if record.columns == columns}
+            taken = set(positions)
+            for i, position in self._find_respelt(own, self._lookups[columns]).items():
+                positions[i] = None if position in taken else position
         return positions
 
     def _pair(self, names: Sequence[str | None], cells: np.ndarray) -> list[int | None]:
-        """Return where each recorded column is: by name, or with none by its values."""
-        if (set(names) & set(self.names)) - {None}:
-            where = {name: column for column, name in enumerate(self.names)}
-            return [where.get(name) for name in names]
-        free, paired = list(range(len(self.names))), []
-        for values in map(np.unique, cells.T):
-            shares = [np.isin(values, self.codes[:, own]).mean() for own in free]
-            is_found = max(shares, default=0) > 0.5
-            paired.append(free.pop(int(np.argmax(shares))) if is_found else None)
+        """Return where each recorded column is: by name, or else by its values."""
+        where = {name: own for own, name in enumerate(self.names) if name is not None}
+        paired = [None if name is None else where.get(name) for name in names]
+        free = [own for own in range(len(self.names)) if own not in paired]
+        # A new column may well have the few values of one that was dropped.
+        if has_names := len(free) < len(self.names):
+            free = [own for own in free if _is_varied(self.codes[:, own])]
+        for i, column in enumerate(cells.T):
+            if paired[i] is None and (_is_varied(column) or not has_names):
+                values = np.unique(column)
+                shares = [np.isin(values, self.codes[:, own]).mean() for own in free]
+                if max(shares, default=0) > 0.5:
+                    paired[i] = free.pop(int(np.argmax(shares)))
         return paired
+
+    def _find_respelt(
+        self, records: dict[int, RowRecord], lookup: "_Lookup"
+    ) -> dict[int, int]:
+        """Find rows by their text, if all but their dates and decimals agrees."""
+        if not is_frame(self.index.table):
+            return {}
+        cells = np.array([_cells(record) for record in records.values()])
+        columns, places = cell_columns(self.index.table), list(lookup.places)
+        has_text = False
+        for i, own in enumerate(lookup.places):
+            if own is None or lookup.roles[i] != "used":
+                continue
+            codes = self.codes[:, own]
+            sample = [str(c) for c in columns[own][codes != _GAP][:_N_SAMPLED]]
+            if not all(map(_DIGITS.fullmatch, sample)):
+                is_long = np.mean([len(text) for text in sample]) >= _MIN_TEXT_LENGTH
+                has_text |= bool(is_long) and _is_varied(codes)
+            elif not _are_numbers(np.concatenate([cells[:, i], codes])):
+                places[i] = None
+        if not has_text or places == lookup.places:
+            return {}
+        by_text = _Lookup(self, lookup.roles, places)
+        found = {i: by_text.matches(r, all_hints=True) for i, r in records.items()}
+        return {i: int(rows[0]) for i, rows in found.items() if rows.size == 1}
 
 
 class _Lookup:
@@ -153,6 +193,7 @@ class _Lookup:
                 (i, own) for i, own in pairs if roles[i] == role and own is not None
             ]
 
+        self.roles, self.places = roles, places
         self._codes, self._keys = finder.codes, finder.index.keys
         ids = [pair for pair in shared("id") if pair[1] == finder.id_position]
         # Unlike all others, the codes of the present id column keep their case.
@@ -166,7 +207,16 @@ class _Lookup:
         self._order = np.argsort(sums, kind="stable")
         self._sums = sums[self._order]
 
-    def matches(self, record: RowRecord) -> np.ndarray:
+    def unless_categories(self, cells: np.ndarray) -> "_Lookup":
+        """Match nothing if categories are all that is left of the recorded `cells`."""
+        is_gone = ("used", None) in zip(self.roles, self.places, strict=True)
+        if self.lacks_a_column and is_gone:
+            sums = _sum_codes(cells[:, self._recorded])
+            if not (_is_varied(sums) and _is_varied(self._sums)):
+                self._recorded = self._recorded[:0]
+        return self
+
+    def matches(self, record: RowRecord, all_hints: bool = False) -> np.ndarray:
         """Return, in order, the rows that match a record and best fit its hints."""
         cells = _cells(record)
         if not self._recorded.size:
@@ -177,7 +227,8 @@ class _Lookup:
         n_hints = (self._keys[found] == np.uint64(int(record.key, 16))).astype(int)
         for recorded, own in self._hinted:
             n_hints += _hints(self._codes[found, own]) == cells[recorded]
-        return found[n_hints == n_hints.max(initial=0)]
+        least = len(self._hinted) if all_hints else 0
+        return found[n_hints == n_hints.max(initial=least)]
 
 
 def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.ndarray:
@@ -293,6 +344,16 @@ def _digest(text: str) -> bytes:
 
 def _cells(record: RowRecord) -> np.ndarray:
     return np.frombuffer(record.cells, "<u8")
+
+
+def _is_varied(codes: np.ndarray) -> bool:
+    return len(np.unique(codes)) > min(len(codes) / 2, _MAX_CATEGORIES)
+
+
+def _are_numbers(codes: np.ndarray) -> bool:
+    """Tell loose codes of numbers and gaps from digests, which rounding changes."""
+    with np.errstate(all="ignore"):
+        return bool((_number_codes(codes.view(np.float64), loose=True) == codes).all())
 
 
 def _hints(codes: np.ndarray) -> np.ndarray:

@@ -128,16 +128,17 @@ class Journal:
     def check_task(self, classes: set[Any], is_closed: bool, has_tags: bool) -> None:
         """Refuse a learner whose classes are mostly not the file's, or record them."""
         with self._connection() as connection, _transaction(connection):
-            named, answers = (
+            named, added, answers = (
                 {_decoded(text) for (text,) in connection.execute(query)}
                 for query in (
                     "SELECT class FROM task",
+                    "SELECT label FROM events WHERE action = 'add_class'",
                     "SELECT DISTINCT label FROM events WHERE action = 'label'",
                 )
             )
             theirs = named.union(all_members(answers))
-            # A few seeds and a few answers may well be of different classes.
-            is_telling = is_closed or bool(named)
+            # A few seeds and a few answers may well share only one class.
+            is_telling = is_closed or bool(named) or classes.isdisjoint(theirs | added)
             n_fewer = min(len(classes), len(theirs))
             differs = is_telling and n_fewer > 1 and 2 * len(classes & theirs) < n_fewer
             are_tags = [isinstance(answer, tuple) for answer in answers]
@@ -149,8 +150,9 @@ class Journal:
                     f"{sorted(theirs, key=str)[:10]}, but this learner has the "
                     f"{'tags' if has_tags else 'classes'} "
                     f"{sorted(classes, key=str)[:10]}. Give each task a journal of its "
-                    "own. To rename a class, open the journal with its own classes, "
-                    "and call remove_class(old, merge_into=new)."
+                    "own, or if they are one task, list all of its classes in classes. "
+                    "To rename a class, open the journal with its own classes, and "
+                    "call remove_class(old, merge_into=new)."
                 )
             if classes and not answers:
                 connection.execute("DELETE FROM task")

@@ -16,20 +16,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, restored_on_error
-from skhet._validation import check_count, check_number, check_option, check_seed
+from skhet._validation import check_count, check_number
 from skhet.active import _assessment as assessment
 from skhet.active import _results as tables
 from skhet.active._annotate import Dialogue
-from skhet.active._estimators import (
-    check_classifier,
-    column_kinds_of,
-    or_default,
-    setting,
-)
-from skhet.active._journal import check_journal
+from skhet.active._estimators import column_kinds_of, or_default, setting
 from skhet.active._log import Event, Labels, aligned, as_positions
 from skhet.active._modal import ModALLearner, refuse_options
 from skhet.active._model import Model
+from skhet.active._parameters import check_parameters
 from skhet.active._rounds import Oracle, choose_rows, follow, rounds, simulated_rounds
 from skhet.active._rows import Selection, is_table
 from skhet.active._session import Session, by
@@ -227,7 +222,7 @@ class ProactiveLearner(
         metrics : ndarray of shape (n_instances,)
             Their scores; only with `return_metrics`.
         """
-        self._check_parameters()
+        check_parameters(self)
         strategy, preset = find_strategy(self, **query_kwargs)
         count: Any = self.batch_size if X_pool is None else preset
         count = count if n_instances is None else n_instances
@@ -258,7 +253,7 @@ class ProactiveLearner(
         utilities : ndarray of shape (n_rows,)
             One for each row, and NaN for a row that is not on offer.
         """
-        self._check_parameters()
+        check_parameters(self)
         strategy, _ = find_strategy(self, **query_kwargs)
         if X_pool is None:
             self._session.record(self, [])
@@ -384,7 +379,7 @@ class ProactiveLearner(
             The learner.
         """
         check_is_fitted(self)
-        self._check_parameters()
+        check_parameters(self)
         if not callable(oracle):
             raise TypeError(
                 "oracle must be a function from positions to labels, such as "
@@ -402,7 +397,7 @@ class ProactiveLearner(
         /skip, /undo, /add NAME, /classes or /quit. Ctrl-C quits, and loses nothing.
         """
         dialogue = Dialogue(self, annotator)
-        self._check_parameters()
+        check_parameters(self)
         dialogue.run()
         return self
 
@@ -481,9 +476,9 @@ class ProactiveLearner(
         Returns
         -------
         results : DataFrame
-            "label"; "confidence", the model's probability of it, or 1 for a person's;
-            "labelled_by", "person" or "model"; and "review", which also marks
-            disagreements and empty rows. The index is that of pandas rows.
+            "label"; "confidence", the model's probability of it, or the share of people
+            who agree; "labelled_by", "person" or "model"; and "review", which also
+            marks disagreements and empty rows. The index is that of pandas rows.
         """
         check_number(accuracy, "accuracy", high=1, optional=True)
         with self._session.settled(self) as (log, _):
@@ -668,22 +663,6 @@ class ProactiveLearner(
             self._session.current_model(self)
         return self
 
-    def _check_parameters(self) -> None:
-        check_classifier(self.estimator)
-        find_strategy(self)
-        check_count(self.budget, "budget", low=0, optional=True)
-        check_count(self.batch_size, "batch_size")
-        check_option(self.simulate, "simulate", [True, False])
-        check_number(self.verbose, "verbose", closed="left", optional=True)
-        check_seed(self.random_state)
-        check_journal(self.journal)
-        if not (self.pos_label is None or np.isscalar(self.pos_label)):
-            raise TypeError(f"pos_label must be one label; got {self.pos_label!r}.")
-        if self.simulate and self.budget is None:
-            raise ValueError(
-                "simulate=True needs a budget: the number of labels to reveal."
-            )
-
     def _start(
         self,
         X: Any,
@@ -694,7 +673,7 @@ class ProactiveLearner(
         weak_labels: Any = None,
     ) -> Labels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
-        self._check_parameters()
+        check_parameters(self)
         session, given = Session.start(self, X, y, weak_labels, hide=hide)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)

@@ -58,6 +58,8 @@ class LabelLog:
         The number of rows of each class or tag in those two.
     disputed : dict
         For each row whose answers differ, the commonest ones, earliest first.
+    agreement : dict
+        For the same rows, the share of their answers that the commonest has.
     strays : dict
         The answers that `accepted`, if it is not None, lacks. They do not count.
     audit : dict
@@ -86,6 +88,7 @@ class LabelLog:
         self.audit: dict[int, int] = {}
         self.audit_answers: Labels = {}
         self.disputed: dict[int, list[Any]] = {}
+        self.agreement: dict[int, float] = {}
         self.strays: Labels = {}
         self.answered: dict[int, None] = {}
         self.added_classes: dict[Any, bool] = {}
@@ -135,10 +138,12 @@ class LabelLog:
         return self.training_counts[label] + self.audit_counts[label]
 
     def with_copies(self, labels: Labels) -> Labels:
-        """Return the labels, and for each other copy of their rows the first one's."""
+        """Return the labels, also for copies that have content and only one label."""
         keys = self.index.keys
-        by_key = {keys[row]: labels[row] for row in reversed(labels)}
-        rows = np.flatnonzero(np.isin(keys, list(by_key))).tolist()
+        by_key = {keys[row]: label for row, label in labels.items()}
+        mixed = {keys[row] for row, y in labels.items() if y != by_key[keys[row]]}
+        is_copy = np.isin(keys, list(by_key.keys() - mixed)) & ~self.index.is_empty
+        rows = np.flatnonzero(is_copy).tolist()
         return {row: by_key[keys[row]] for row in rows} | labels
 
     def snapshot(self) -> "LabelLog":
@@ -214,6 +219,7 @@ class LabelLog:
         """Derive a row's label from its answers."""
         self.strays.pop(row, None)
         self.disputed.pop(row, None)
+        self.agreement.pop(row, None)
         votes: Counter[Any] = Counter()
         for number in sorted(self.answers.get(row, {}).values()):
             label = self.events[number].label
@@ -224,6 +230,7 @@ class LabelLog:
         commonest = [label for label, n in votes.items() if n == max(votes.values())]
         if len(votes) > 1:
             self.disputed[row] = commonest
+            self.agreement[row] = max(votes.values()) / votes.total()
         if row not in self.answers and row in self.standing_seeds:
             commonest = [self.standing_seeds[row]]
 

@@ -53,8 +53,10 @@ def results(log: LabelLog, model: Model, accuracy: Any) -> pd.DataFrame:
     is_given = np.isin(np.arange(len(log)), list(given))
     predicted, confidence = _predictions(model, Selection.all_of(log.rows))
     labels = label_array(given.get(row, y) for row, y in enumerate(predicted))
-    is_disputed = np.isin(log.index.keys, log.index.keys[list(log.disputed)])
-    review = (is_disputed & is_given) | (log.index.is_empty & ~is_given)
+    agreement = np.ones(len(log))
+    for row, share in log.agreement.items():
+        agreement[log.index.keys == log.index.keys[row]] = share
+    review = np.where(is_given, agreement < 1, log.index.is_empty)
     attributes = {}
     if accuracy is not None:
         accepted, n_more = _certify(log, predicted, confidence, accuracy)
@@ -64,7 +66,7 @@ def results(log: LabelLog, model: Model, accuracy: Any) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "label": labels,
-            "confidence": np.where(is_given, 1.0, confidence),
+            "confidence": np.where(is_given, agreement, confidence),
             "labelled_by": np.where(is_given, "person", "model"),
             "review": review,
         },

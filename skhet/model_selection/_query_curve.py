@@ -21,6 +21,7 @@ from skhet.active._log import (
     indicators,
     label_array,
 )
+from skhet.active._parameters import check_parameters
 from skhet.active._rounds import as_answers, simulated_rounds
 from skhet.active._rows import Selection, hold_rows
 from skhet.active._session import Session
@@ -97,7 +98,7 @@ def query_curve(
     )
     for strategy in named.values():
         learner = clone(learner).set_params(query_strategy=strategy)
-        learner._check_parameters()
+        check_parameters(learner)
     if isinstance(scoring, list | tuple | set | dict):
         raise TypeError(f"scoring must be one scorer; got {scoring!r}.")
     scorer = check_scoring(learner, scoring)

@@ -185,3 +185,46 @@ def test_the_loose_codes_are_those_of_version_2():
         "b3ba8ed570fd44d00000000000001c40000000a09999b93f"
         "10fae3c5159f8af2000000000000f87f0306000000000000"
     )
+
+
+@pytest.fixture
+def tickets(texts):
+    channels = np.random.RandomState(0).choice(["chat", "phone", "mail"], 90)
+    return pd.DataFrame({"record_id": range(90), "text": texts, "channel": channels})
+
+
+def test_a_renamed_column_is_known_by_its_values(tickets, start):
+    start(tickets[["text", "channel"]]).label(ROWS, ROWS)
+    renamed = tickets[["text", "channel"]].rename(columns={"text": "message"})
+    assert start(renamed[::-1]).labels_[::-1][ROWS].tolist() == ROWS.tolist()
+
+
+@pytest.mark.parametrize("name", ["text", "message"])
+def test_a_category_and_a_reused_id_are_no_match(name, tickets, start):
+    start(tickets, HeteroEmbeddingClassifier()).label(range(20), ["a"] * 20)
+    later = tickets[20:40].assign(record_id=range(20)).rename(columns={"text": name})
+    with pytest.warns(UserWarning, match="20 answer.* match no row"):
+        assert start(later, HeteroEmbeddingClassifier()).answers().empty
+
+
+@pytest.mark.filterwarnings("error::skhet.SkhetWarning")
+def test_answers_survive_respelt_dates_and_decimals(tickets, start):
+    days = pd.date_range("2024-03-01", periods=90)
+    X = tickets.assign(day=days.strftime("%Y-%m-%d"), amount=np.arange(90) / 4)
+    respelt = X.assign(
+        day=[f"{day.month}/{day.day}/{day.year}" for day in days],
+        amount=[f"{amount:g}".replace(".", ",") for amount in X["amount"]],
+    )
+    start(X).label(ROWS[:10], ROWS[:10])
+    start(respelt).label(ROWS[10:], ROWS[10:])
+    for each in (X, respelt):
+        assert start(each[::-1]).labels_[::-1][ROWS].tolist() == ROWS.tolist()
+
+
+@pytest.mark.parametrize("change", [{"amount": 2.5}, {"record_id": range(90, 180)}])
+def test_the_same_text_on_another_day_may_be_another_row(change, tickets, start):
+    days = pd.date_range("2024-03-01", periods=180)
+    X = tickets.assign(day=days[:90], amount=np.sqrt(np.arange(90)))
+    start(X, HeteroEmbeddingClassifier()).label([0, 1], ["a", "a"])
+    with pytest.warns(UserWarning, match="2 answer.* match no row"):
+        start(X.assign(day=days[90:], **change), HeteroEmbeddingClassifier())

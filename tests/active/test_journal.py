@@ -259,6 +259,16 @@ def test_a_second_task_is_refused(learner, blobs, few):
     assert learner.set_params(classes=[*set(y), "golf"]).fit(X).labels_[1] == "art"
 
 
+def test_a_second_task_is_refused_if_neither_lists_its_classes(learner, blobs):
+    X, y = blobs
+    learner.fit(X).label([1, 31], y[[1, 31]])
+    moods = ["glad", None, "sad"] + [None] * 87
+    with pytest.raises(ValueError, match="belongs to another task"):
+        learner.fit(X, moods)
+    classes = ["art", "finance", "glad", "sad"]
+    assert learner.set_params(classes=classes).fit(X, moods).labels_[1] == "art"
+
+
 def test_a_learner_that_is_loaded_elsewhere_starts_no_journal(
     learner, blobs, tmp_path, monkeypatch
 ):

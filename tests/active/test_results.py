@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -121,3 +122,22 @@ def test_tags():
     assert results["label"].tolist() == y.tolist() and not results["review"].any()
     shares = learner.estimate_shares()["estimate"]
     np.testing.assert_allclose(shares, (X > 0).mean(axis=0), atol=0.02)
+
+
+def test_a_label_goes_only_to_copies_that_agree_and_have_content():
+    X = pd.DataFrame({"x": [1.0] * 3 + [2.0] * 3 + [np.nan] * 2})
+    y = ["a", "b", None, "b", "b", None, "a", None]
+    results = ProactiveLearner(DummyClassifier()).fit(X, y).results()
+    by_model = results[results["labelled_by"] == "model"]
+    assert by_model.index.tolist() == [2, 7] and (by_model["confidence"] < 1).all()
+
+
+def test_a_disputed_label_is_as_sure_as_people_agree():
+    learner = ProactiveLearner(DummyClassifier()).fit(
+        [[0], [0], [1]], [None, None, "b"]
+    )
+    for name, label in zip("wxyz", "aaab", strict=True):
+        learner.label(0, label, annotator=name, refit=False)
+    assert learner.results()["confidence"].tolist() == [0.75, 0.75, 1]
+    assert learner.results()["review"].tolist() == [True, True, False]
+    assert (learner.label(0, "a", settle=True).results()["confidence"] == 1).all()
