@@ -14,6 +14,8 @@ _N_STEPS, _N_SCALINGS = 20, 5
 _AGREEMENT_WORTH = 30
 # The prior: how often a guess is more than chance, and how many guesses that is worth.
 _SKILL, _SKILL_WORTH = 0.6, 12
+# The same prior's worth in telling skill from an echo, where only labels can speak.
+_ECHO_SKILL_WORTH = 4
 # How many labels a class it takes to show that a guesser's errors are systematic.
 _EVEN_ERRORS_WORTH = 6
 
@@ -32,8 +34,10 @@ def fit_confusions(
     shares: np.ndarray,
     labelled: np.ndarray,
     truth: np.ndarray,
-) -> np.ndarray:
-    """Return the confusions, given what else is known of each row.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the confusions, given what else is known of each row, and the votes.
+
+    A vote is the factor on a guesser's confusions: 1, or less if others echo it.
 
     The classes' `shares` stay fixed. EM would give a class all the rows on which
     every rule abstains.
@@ -57,11 +61,12 @@ def fit_confusions(
     totals = (tally @ np.ones(n_rows)).reshape(n_guessers, -1)
     n_made = totals[:, :-1].sum(axis=1)
     chance = totals[:, :-1] @ shares / (n_made + 1e-9)
+    votes = _votes(guesses, shares, labelled, truth)[:, None, None]
     joint = _even_errors(totals, shares, np.full(n_guessers, _SKILL))
     joint = _with_margins(joint, shares, totals)
     for _ in range(_N_STEPS):
         confusions = np.log(joint / joint.sum(axis=2, keepdims=True))
-        proba = softmax(logits + guess_logits(confusions, guesses), axis=1)
+        proba = softmax(logits + guess_logits(votes * confusions, guesses), axis=1)
         proba[labelled] = truth
         counts = (tally @ proba).reshape(n_guessers, -1, n_classes).transpose(0, 2, 1)
         excess = (np.trace(counts, axis1=1, axis2=2) - n_made * chance) / (1 - chance)
@@ -69,7 +74,35 @@ def fit_confusions(
         prior = _even_errors(totals, shares, skills.clip(0, 0.95))
         joint = counts + _EVEN_ERRORS_WORTH * n_classes * prior
         joint = _with_margins(joint, shares, totals)
-    return np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32)
+    return np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32), votes
+
+
+def _votes(
+    guesses: np.ndarray, shares: np.ndarray, labelled: np.ndarray, truth: np.ndarray
+) -> np.ndarray:
+    """Share one vote among guessers that agree beyond what the class explains.
+
+    Only the labels say what it explains: EM would take their agreement for the class.
+    """
+    (n_rows, n_guessers), n_classes = guesses.shape, len(shares)
+    totals = np.array([np.bincount(g, minlength=n_classes + 1) for g in guesses.T])
+    rates = totals[:, :-1] / n_rows
+    is_made = guesses[labelled] < n_classes
+    right = np.take_along_axis(truth, guesses[labelled] * is_made, axis=1) * is_made
+    n_made, chance = is_made.sum(axis=0), rates @ shares / (rates.sum(axis=1) + 1e-9)
+    excess = (right.sum(axis=0) - n_made * chance) / (1 - chance)
+    skills = (excess + _ECHO_SKILL_WORTH * _SKILL) / (n_made + _ECHO_SKILL_WORTH)
+    joint = _even_errors(totals, shares, skills.clip(0, 0.95))
+    joint = _with_margins(joint, shares, totals)[:, :, :-1] / n_rows
+    explained = (joint / np.sqrt(shares)[:, None]).reshape(n_guessers, -1)
+    agreed = [((guesses == g[:, None])[g < n_classes]).sum(axis=0) for g in guesses.T]
+    covariances = np.array(agreed) / n_rows - explained @ explained.T
+    deviations = np.sqrt(np.diag(covariances).clip(1e-9))
+    correlations = covariances / np.outer(deviations, deviations)
+    # Or the sampling errors of many independent rules would add up.
+    echoes = np.where(correlations > 3 / np.sqrt(n_rows), correlations.clip(0, 1), 0)
+    np.fill_diagonal(echoes, 1)
+    return 1 / echoes.sum(axis=1, dtype=np.float32)
 
 
 def _with_margins(

@@ -43,7 +43,9 @@ def guess_experts(task: Task) -> list[Expert]:
     codes, shares = task.labels.guesses[:, task.positions], _class_shares(task)
     prior = _as_logits(np.log(shares), task.are_tags)
     flat = np.tile(prior, (len(task.positions), 1))
-    own = own_logits(_confusions(task, flat, shares), codes, task.are_tags)
+    own = own_logits(
+        np.multiply(*_confusions(task, flat, shares)), codes, task.are_tags
+    )
     proba = probabilities(prior + own, task.are_tags).astype(np.float32)
     news = abs(proba - probabilities(prior, task.are_tags)).sum(axis=1)
     news *= task.labels.target.weights[task.positions] > 0
@@ -84,7 +86,7 @@ def weigh_guesses(task: Task, experts: list[Expert], logits: np.ndarray) -> Gues
 
     belief = sum(e.trust for e in experts if e.key == GUESSES) / _TRUST
     first = _confusions(task, np.tile(prior, (len(logits), 1)), shares)
-    own = np.array(list(map(guess_logits, first, codes)))
+    own = np.array(list(map(guess_logits, np.multiply(*first), codes)))
 
     def scaled(factor: float) -> np.ndarray:
         return factor * logits + _shifts_to(prior, factor * logits, task.are_tags)
@@ -94,10 +96,13 @@ def weigh_guesses(task: Task, experts: list[Expert], logits: np.ndarray) -> Gues
         return logsumexp(log_softmax(known, axis=2) + own, axis=2).sum()
 
     # The guesses calibrate the logits, or EM would blame their errors on the guessers.
-    factor = max(_FACTORS, key=likelihood) ** belief
-    confusions = _confusions(task, scaled(factor), shares)
-    worth = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
-    confusions = confusions / factor
+    # Guesses that look random may not, unless nothing else is known.
+    is_alone = all(e.key == GUESSES for e in experts) and not task.counts.any()
+    factor = max(_FACTORS, key=likelihood) ** (1 if is_alone else belief)
+    confusions, votes = _confusions(task, scaled(factor), shares)
+    worths = votes[..., 0, 0] * list(map(information, confusions, shares))
+    worth = worths.sum(axis=0) + 1e-9
+    confusions = votes * confusions / factor
     own = own_logits(confusions, codes, task.are_tags)
     return Guessed(
         belief * _shifts_to(prior, logits, task.are_tags) + own,
@@ -129,7 +134,9 @@ def _by_problem(values: np.ndarray, are_tags: bool, lacking: np.ndarray) -> np.n
     return np.stack([lacking.T, values.T], axis=2) if are_tags else values[None]
 
 
-def _confusions(task: Task, logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _confusions(
+    task: Task, logits: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     assert task.labels.guesses is not None
     truth = task.given.indicators
     problems = zip(
@@ -139,9 +146,11 @@ def _confusions(task: Task, logits: np.ndarray, shares: np.ndarray) -> np.ndarra
         _by_problem(truth, task.are_tags, 1 - truth),
         strict=True,
     )
-    return np.array(
-        [fit_confusions(g, known, p, task.labelled, y) for g, known, p, y in problems]
-    )
+    fits = [
+        fit_confusions(g, known, p, task.labelled, y) for g, known, p, y in problems
+    ]
+    confusions, votes = map(np.array, zip(*fits, strict=True))
+    return confusions, votes
 
 
 def _class_shares(task: Task) -> np.ndarray:

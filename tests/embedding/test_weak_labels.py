@@ -114,10 +114,29 @@ def test_agreement_reveals_who_is_right():
     columns = [guesser(a, seed) for seed, a in enumerate([0.9, 0.75, 0.75, 0.55])]
     codes = np.searchsorted(CLASSES, np.column_stack(columns))
     nothing = np.empty(0, dtype=int), np.empty((0, 3))
-    confusions = fit_confusions(codes, np.zeros((300, 3)), np.full(3, 1 / 3), *nothing)
+    shares = np.full(3, 1 / 3)
+    confusions, _ = fit_confusions(codes, np.zeros((300, 3)), shares, *nothing)
     assert_allclose(np.exp(confusions).sum(axis=2), 1, atol=1e-5)
     best, *middling, worst = np.trace(np.exp(confusions), axis1=1, axis2=2)
     assert best > max(middling) >= min(middling) > worst
+
+
+@pytest.mark.parametrize("noise", [0, 0.15])
+def test_guessers_that_echo_each_other_share_a_vote(noise):
+    random, y = np.random.RandomState(0), mask_labels(TRUTH, 5, random_state=0)
+    echoes = np.where(
+        random.rand(3, 300) < noise, random.choice(CLASSES, (3, 300)), CHANCE
+    )
+    one, three = (
+        np.mean(classifier().fit_predict(NARROW, y, weak_labels=table) == TRUTH)
+        for table in (np.c_[GUESSES, CHANCE], np.c_[GUESSES, echoes.T])
+    )
+    assert three > one - 0.03 > 0.7
+
+
+def test_with_no_label_guesses_stand_where_the_features_say_nothing():
+    labels = classifier().fit_predict(ROWS, weak_labels=CHANCE)
+    assert np.mean(labels == CHANCE) > 0.95
 
 
 @pytest.mark.parametrize(
