@@ -171,8 +171,11 @@ def transfer_gain(
     )
     scores, labelled = np.hstack(parts), answers.labelled
     n_train, n_test = np.mean([[labelled[rows].sum() for rows in f] for f in folds], 0)
+    tested = np.unique(np.concatenate([test for _, test in folds]))
+    # A negated loss counts no rows, and its folds do not tie.
+    n_counted = np.inf if (scores < 0).all() else labelled[tested].sum()
     gain, half_width, p_value = corrected_interval(
-        scores[0] - scores, n_test / max(n_train, 1), confidence_level
+        scores[0] - scores, n_test / max(n_train, 1), confidence_level, n_counted
     )
     informative = np.array([tests.get(own.ingredient, np.nan) for own in variants])
     found = verdicts(
@@ -218,15 +221,23 @@ def verdicts(
 
 
 def corrected_interval(
-    differences: np.ndarray, test_to_train: float, confidence_level: float
+    differences: np.ndarray,
+    test_to_train: float,
+    confidence_level: float,
+    n_rows: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean, half-width and p-value of each row of paired differences."""
+    """Return the mean, half-width and p-value of each row of paired differences.
+
+    Folds may tie, but a gain in a share of `n_rows` has at least McNemar's error.
+    """
     n_folds = differences.shape[1]
     mean = differences.mean(axis=1)
     error = np.sqrt(differences.var(axis=1, ddof=1) * (1 / n_folds + test_to_train))
-    distribution = stats.t(n_folds - 1)
-    p_value = 2 * distribution.sf(np.abs(mean) / np.maximum(error, 1e-300))
-    return mean, error * distribution.ppf((1 + confidence_level) / 2), p_value
+    least = np.sqrt(np.abs(mean) / n_rows)
+    tests = [(stats.t(n_folds - 1), error), (stats.norm, least)]
+    widths = [own * law.ppf((1 + confidence_level) / 2) for law, own in tests]
+    tails = [law.sf(np.abs(mean) / np.maximum(own, 1e-300)) for law, own in tests]
+    return mean, np.max(widths, axis=0), 2 * np.max(tails, axis=0)
 
 
 def _find_classifier(estimator: Any) -> tuple[str, HeteroEmbeddingClassifier]:

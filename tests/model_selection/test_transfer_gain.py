@@ -78,11 +78,17 @@ def test_numeric_labels_in_a_pipeline(blobs):
 def test_interval_widens_with_the_overlap():
     differences = np.random.default_rng(0).normal(0.1, 0.2, size=(1, 9))
     plain = stats.ttest_1samp(differences[0], 0)
-    mean, half_width, p_value = corrected_interval(differences, 0, 0.95)
+    mean, half_width, p_value = corrected_interval(differences, 0, 0.95, np.inf)
     assert_allclose(p_value, plain.pvalue)
     assert_allclose(mean + half_width, plain.confidence_interval(0.95).high)
-    widened = corrected_interval(differences, 0.5, 0.95)[1]
+    widened = corrected_interval(differences, 0.5, 0.95, np.inf)[1]
     assert_allclose(widened, half_width * np.sqrt(1 + 9 * 0.5))
+
+
+@pytest.mark.parametrize(("n_rows", "expected"), [(30, TOO_FEW), (300, "harms")])
+def test_folds_that_tie_prove_no_more_than_their_rows(n_rows, expected):
+    found = corrected_interval(np.full((1, 3), -0.1), 0.5, 0.95, n_rows)
+    assert verdicts(*found, np.array([0.9]), n_rows, 0.05).tolist() == [expected]
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
