@@ -3,10 +3,13 @@
 import copy
 import inspect
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Number
+from types import CodeType
 from typing import Any, Self
 
 import joblib
@@ -77,10 +80,7 @@ class Teacher:
         model = self.model
         with suppress(Exception):  # locks, sockets and C objects each raise their own
             if inspect.isfunction(model):
-                scope = inspect.getclosurevars(model)
-                read = [*scope.nonlocals.values(), *scope.globals.values()]
-                prompts = sorted(value for value in read if isinstance(value, str))
-                model = [inspect.getsource(model), model.__defaults__, prompts]
+                model = _settings(model, model.__globals__)
             return joblib.hash([self.name, model])
         return None
 
@@ -101,6 +101,40 @@ class Teacher:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(read_state(state, self))
+
+
+def _settings(value: Any, scope: dict[str, Any], outer: tuple[int, ...] = ()) -> Any:
+    """Return the data, models and functions of the module `scope` behind a value.
+
+    Other objects, such as a service's client, change with use and are left out.
+    """
+    if id(value) in outer:
+        return None
+    inner = partial(_settings, scope=scope, outer=(*outer, id(value)))
+    if inspect.isfunction(value) and value.__globals__ is scope:
+        source = inspect.getsource(value)
+        # `getclosurevars` misses the globals that a comprehension reads.
+        read = {name: scope[name] for name in _names(value.__code__) if name in scope}
+        read |= inspect.getclosurevars(value).nonlocals
+        return inner([source, value.__defaults__, value.__kwdefaults__, read])
+    if inspect.ismethod(value):
+        return [value.__name__, inner(value.__self__)]
+    if isinstance(value, Mapping):
+        return inner(list(value.items()))
+    if isinstance(value, list | tuple):
+        return list(map(inner, value))
+    if isinstance(value, Set):
+        return sorted(map(inner, value), key=str)
+    is_model = any(hasattr(type(value), method) for method in (*METHODS, "fit"))
+    is_data = isinstance(value, Number | str | bytes | re.Pattern | os.PathLike)
+    # Each part is hashed alone, as a pickle also tells which parts are one object.
+    is_read = is_model or is_data or hasattr(type(value), "__array__")
+    return joblib.hash(value) if is_read else None
+
+
+def _names(code: CodeType) -> list[str]:
+    nested = filter(inspect.iscode, code.co_consts)
+    return [*code.co_names, *(name for own in nested for name in _names(own))]
 
 
 def _read_model(model: Any) -> Any:

@@ -160,6 +160,23 @@ def test_stored_scores_are_not_confused(tmp_path):
     assert above_zero("pa")._identity != above_zero("pb")._identity
 
 
+def test_stored_scores_follow_what_a_function_reads(monkeypatch):
+    def above(limits):
+        return Teacher(lambda rows: rows["pa"] > limits["pa"])._identity
+
+    def guess(rows):
+        return [OLD.predict(rows[i : i + 1])[0] for i in range(len(rows))]
+
+    def through_helper():
+        return Teacher(lambda rows: guess(rows)[:])._identity
+
+    assert above({"pa": 22}) == above({"pa": 22}) != above({"pa": 32})
+    before = through_helper()
+    assert through_helper() == before
+    monkeypatch.setitem(globals(), "OLD", clone(OLD).fit(ROWS, Y[:150]))
+    assert through_helper() not in (before, None)
+
+
 def test_teachers_mix_with_domains_and_survive_saving(tmp_path):
     domain = Domain(TABLE[400:500], Y[400:500])
     model = classifier([Teacher(OLD, name="old"), domain]).fit(ROWS, FEW)
