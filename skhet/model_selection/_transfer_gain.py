@@ -210,7 +210,8 @@ def verdicts(
     is_shown = p_value < np.where(informative_p_value > level, level / 10, level)
     # Folds often agree exactly. A gain on this share of the rows can still go unseen.
     unseen = -np.log(level) / n_labels
-    is_negligible = gain + np.maximum(half_width, unseen) < _NEGLIGIBLE_GAIN
+    most = np.maximum(gain + half_width, gain.clip(0) + unseen)
+    is_negligible = most < _NEGLIGIBLE_GAIN
     cases = {
         "adds": is_shown & (gain > 0),
         "harms": gain + half_width < 0,
