@@ -1,7 +1,8 @@
 """Reading `weak_labels`: what each guesser says of each row."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,29 @@ Guesses = Mapping[str, np.ndarray]
 WEAK_LABELS = "weak_labels"
 # Beside true labels or a hundred guesses, a rarer guess is a slip, and no new class.
 _MIN_GUESSES_OF_CLASS = 3
+# What a language model puts around its answer. Signs and brackets belong to a name.
+_PUNCTUATION = " \t\r\n.,;:!?*`'\"\u2018\u2019\u201c\u201d\u3002"
+# How it declines to answer, as `spelling` leaves it.
+_REFUSAL = re.compile(
+    r"abstain|unsure|(i'm|iam)?(notsure|sorry,.*)|i?(don't|donot)know"
+    r"|i(can't|cannot)(tell|say|determine|classify|answer).*"
+)
+
+
+def _bare(label: Any) -> Any:
+    return label.strip(_PUNCTUATION) or label if isinstance(label, str) else label
+
+
+def respell_guesses(labels: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """As `respell`, but also forgive punctuation around a label.
+
+    >>> respell_guesses(["**High.**", "u.s", "C"], ["high", "U.S.", "C++"])
+    ['high', 'U.S.', 'C']
+    """
+    known = dict.fromkeys(known)
+    by_bare, found = {_bare(own): own for own in known}, respell(labels, known)
+    pairs = zip(found, respell(map(_bare, found), by_bare), strict=True)
+    return [own if own in known else by_bare.get(bare, own) for own, bare in pairs]
 
 
 def read_guesses(weak_labels: Any, n_rows: int, tags: Sequence[Any] | None) -> Guesses:
@@ -33,9 +57,12 @@ def read_guesses(weak_labels: Any, n_rows: int, tags: Sequence[Any] | None) -> G
     columns = _columns(weak_labels, tags)
     for name, cells in columns.items():
         if len(cells) != n_rows:
+            advice = "A guesser is a column."
+            if isinstance(weak_labels, Mapping):
+                advice = "Cross-validation cannot slice a dict, so use a DataFrame."
             raise ValueError(
                 f"weak_labels needs a guess or a gap for each of the {n_rows} rows of "
-                f"X, but {name!r} has {len(cells)}. A guesser is a column."
+                f"X, but {name!r} has {len(cells)}. {advice}"
             )
     return {
         name: np.fromiter((_read_cell(c, tags is not None) for c in cells), object)
@@ -120,10 +147,11 @@ def _counts(guesses: Guesses, known: Sequence[Any], missing_label: Any) -> Count
         for cell in cells
         for label in (cell if isinstance(cell, tuple) else [cell] * (cell is not None))
     )
-    marks = {"-1", "abstain", spelling(missing_label)}
-    for label, spelt in zip(list(counts), respell(counts, known), strict=True):
-        is_mark = is_gap_mark(label) or is_gap_word(label) or spelling(label) in marks
-        if is_mark and spelt not in known:
+    marks = {"-1", spelling(missing_label)}
+    for label, spelt in zip(list(counts), respell_guesses(counts, known), strict=True):
+        bare = spelling(_bare(label))
+        is_mark = is_gap_mark(bare) or is_gap_word(bare) or _REFUSAL.fullmatch(bare)
+        if (is_mark or bare in marks) and spelt not in known:
             del counts[label]
     return counts
 
@@ -133,10 +161,10 @@ def guessed_classes(
 ) -> list[Any]:
     """Return the classes that the guesses add to the `known` ones."""
     counts, totals = _counts(guesses, known, missing_label), Counter[Any]()
-    spellings = [*known, *usual_spellings(counts)]
-    usual = {spelling(label): label for label in reversed(spellings)}
+    spellings = [*known, *sorted(usual_spellings(counts), key=lambda c: _bare(c) != c)]
+    usual = {spelling(_bare(label)): label for label in reversed(spellings)}
     for label, count in counts.items():
-        totals[usual[spelling(label)]] += count
+        totals[usual[spelling(_bare(label))]] += count
     least = _MIN_GUESSES_OF_CLASS if known or totals.total() > 100 else 1
     return sorted(
         (
@@ -153,13 +181,16 @@ def guessed_classes(
 def check_guesses(guesses: Guesses, known: list[Any], missing_label: Any) -> None:
     """Report the guesses that are none of the `known` classes."""
     counts = _counts(guesses, known, missing_label)
-    spelt = dict(zip(counts, respell(counts, known), strict=True))
+    spelt = dict(zip(counts, respell_guesses(counts, known), strict=True))
     if strange := [
         label for label, _ in counts.most_common() if spelt[label] not in known
     ]:
+        advice = "Correct them, or add them to classes."
+        if known and isinstance(known[0], str) and not isinstance(strange[0], str):
+            advice = "The classes are strings, so replace each code by its class."
         message = (
             f"weak_labels holds guesses that are no class: {strange[:10]!r:.300}."
-            f"{did_you_mean(strange, known)} Correct them, or add them to classes."
+            f"{did_you_mean(strange, known)} {advice}"
         )
         if len(strange) == len(counts):
             raise ValueError(message)
@@ -171,8 +202,12 @@ def guesses_for(guesses: Guesses, rows: np.ndarray, classes: list[Any]) -> Guess
 
     def kept(cell: Any) -> Any:
         if isinstance(cell, tuple):
-            return tuple(tag for tag in respell(cell, classes) if tag in classes)
-        return label if (label := respell([cell], classes)[0]) in classes else None
+            return tuple(
+                tag for tag in respell_guesses(cell, classes) if tag in classes
+            )
+        return (
+            label if (label := respell_guesses([cell], classes)[0]) in classes else None
+        )
 
     found = {}
     for name, cells in guesses.items():
@@ -195,12 +230,14 @@ def guess_codes(guesses: Guesses, names: list[Any], are_tags: bool) -> np.ndarra
         rows, distinct = pd.factorize(cells)
         if are_tags:
             sets = [
-                set(respell(c, names)) if type(c) is tuple else None for c in distinct
+                set(respell_guesses(c, names)) if type(c) is tuple else None
+                for c in distinct
             ]
             table = [[2 if s is None else n in s for n in names] for s in [*sets, None]]
         else:
             table = [
-                [index.get(c, len(names))] for c in [*respell(distinct, names), None]
+                [index.get(c, len(names))]
+                for c in [*respell_guesses(distinct, names), None]
             ]
         columns.append(np.array(table, dtype=np.int16)[rows].T)
     return np.stack(columns, axis=2)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from skhet._exceptions import warn
 from skhet.data._guesses import (
     Guesses,
     check_guesses,
@@ -57,6 +58,11 @@ def read_weak_labels(
     is_open = classes is None and not (are_tags and known)
     if is_open and (added := guessed_classes(guesses, known, missing_label)):
         settled["classes"] = [*known, *added]
+        if known:
+            warn(
+                f"weak_labels adds classes that y lacks: {added[:10]!r:.300}. Give "
+                "classes= to confirm them, or to have them count as no guess."
+            )
     return guesses, settled
 
 

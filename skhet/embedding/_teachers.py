@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from skhet._exceptions import warn
+from skhet.data._answers import Answer
 from skhet.data._teacher import Teacher, as_sources
 from skhet.embedding._label_space import source_keys
 from skhet.evidence._task import LabelSpace
@@ -13,6 +15,9 @@ from skhet.preparation._teachers import FittedTeacher
 
 if TYPE_CHECKING:
     from skhet.embedding._classifier import HeteroEmbeddingClassifier
+
+# Fewer rows may well be of one class.
+_MIN_ROWS_TO_VARY = 30
 
 
 def with_teachers(
@@ -35,8 +40,22 @@ def with_teachers(
         asked = [fitted.ask(rows, memory, classifier.verbose) for rows in parts]
         answers = [list(chain(*own)) for own in zip(*asked, strict=True)]
         fitted = fitted.scaled_on(answers, names)
+        if len(answers) == 1 and _is_constant(answers[0], labels.target.are_tags):
+            warn(
+                f"{teacher!r} gives every row the same answer. It reads what the "
+                "classifier is given, so pass any earlier Pipeline step as vectorizer=."
+            )
         found.append((fitted, fitted.columns(answers)))
     return replace(labels, teachers=found)
+
+
+def _is_constant(answers: list[Answer], are_tags: bool) -> bool:
+    """Tell whether all the rows have the same likeliest class, or else scores."""
+    verdicts = {
+        (names, *scores) if are_tags or len(names) < 2 else names[scores.argmax()]
+        for names, scores in answers
+    }
+    return len(verdicts) == 1 and len(answers) >= _MIN_ROWS_TO_VARY
 
 
 def _check_told_apart(teachers: list[Teacher]) -> None:

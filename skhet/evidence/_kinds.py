@@ -79,12 +79,11 @@ def gather_experts(
                 "Supply that, or use evidence='auto'."
             )
     if not any(expert.is_zero_shot for expert in (*names, *sources)):
+        reason = "The source cannot predict its own labels, or they are unrelated. "
+        if task.labels.teachers:
+            reason = "A Teacher's label_terms can say which class each answer means. "
         check_unlabelled_classes(
-            task.labels.target,
-            "The source cannot predict its own labels, or they are unrelated. "
-            if is_linked
-            else "",
-            may_guess=is_related,
+            task.labels.target, reason if is_linked else "", may_guess=is_related
         )
     keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
     keys += [*task.tuned_columns, *task.labels.guessers]

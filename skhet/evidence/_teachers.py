@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.preprocessing import normalize
 
 from skhet._constants import PENALTIES
+from skhet._exceptions import warn
 from skhet.data._answers import UNNAMED
 from skhet.data._encoders import encode
 from skhet.data._phrases import class_phrases
@@ -54,6 +55,12 @@ def teacher_experts(task: Task) -> Iterator[Expert]:
             fit = partial(_kernel, points, gaussian_kernel(_TYPICAL_DISTANCE))
             yield expert(("kernel",), fit=fit, trust=trust)
         mapping, is_exact = class_mapping(task, teacher)
+        if not mapping.any() and UNNAMED.format(0) not in teacher.outputs:
+            warn(
+                f"No answer of {teacher.teacher!r} is a class: "
+                f"{list(teacher.outputs[:5])!r:.200}. Only labels can show what they "
+                "mean, unless you name their classes in the Teacher's label_terms."
+            )
         if not (unit := spread(points @ mapping, task.are_tags)):
             continue
         offsets = is_exact * teacher.statistics[1] / teacher.unit @ mapping

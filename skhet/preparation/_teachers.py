@@ -13,9 +13,10 @@ from scipy.special import logit
 
 from skhet.data._answers import Answer, ask_once, read_answers, row_keys
 from skhet.data._frames import frame_of_cells, plain_frame, select_columns
+from skhet.data._guesses import respell_guesses
 from skhet.data._pretrained import TextClassifier, entailment_output, open_classifier
 from skhet.data._rows import check_rows, count_rows, frame_columns, is_texts, take_rows
-from skhet.data._spelling import respell, respell_keys
+from skhet.data._spelling import respell_keys
 from skhet.data._teacher import METHODS, Teacher
 from skhet.preparation._cells import read_texts
 from skhet.preparation._fitting import text_columns
@@ -79,7 +80,7 @@ class FittedTeacher:
     def scaled_on(self, answers: list[list[Answer]], classes: list[Any]) -> Self:
         """Take the teacher's classes and the scale of its scores from its answers."""
         spellings = dict.fromkeys(own for names, _ in answers[0] for own in names)
-        outputs = list(dict.fromkeys(respell(spellings, classes)))
+        outputs = list(dict.fromkeys(respell_guesses(spellings, classes)))
         if not 0 < len(outputs) <= _MAX_OUTPUTS:
             raise ValueError(
                 f"{self.teacher!r} gave {len(outputs):,} different answers, such as "
@@ -106,7 +107,9 @@ class FittedTeacher:
         for question, own in enumerate(answers):
             # A class that `fit` never saw has no column.
             places = {
-                names: np.array([index.get(n, -1) for n in respell(names, index)], int)
+                names: np.array(
+                    [index.get(n, -1) for n in respell_guesses(names, index)], int
+                )
                 for names in {names for names, _ in own}
             }
             for row, (names, scores) in zip(table[:, question], own, strict=True):

@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import skhet
@@ -68,6 +69,7 @@ class Counting:
         OLD.predict,
         OLD.predict_proba,
         lambda rows: [f" {label.upper()}" for label in OLD.predict(rows)],
+        lambda rows: [f"{label.upper()}." for label in OLD.predict(rows)],
         lambda rows: pd.DataFrame(OLD.predict_proba(rows)[:, ::-1], columns=[*"cba"]),
         lambda rows: [
             {"labels": CLASSES, "scores": p} for p in OLD.predict_proba(rows)
@@ -83,9 +85,22 @@ def test_every_form_of_teacher_serves_with_no_label(model):
 def test_labels_tell_what_a_teacher_s_own_classes_mean():
     other = LogisticRegression().fit(TABLE[400:], np.array([7, 5, 6])[codes[400:]])
     y = mask_labels(Y[:150], 6, random_state=0)
-    assert accuracy(Teacher(other), y) > accuracy(None, y) + 0.1
+    with pytest.warns(skhet.SkhetWarning, match=r"is a class: \[5, 6, 7\]"):
+        assert accuracy(Teacher(other), y) > accuracy(None, y) + 0.1
+        with pytest.raises(ValueError, match="A Teacher's label_terms"):
+            accuracy(Teacher(other), None, classes=CLASSES)
     terms = {7: "a", 5: "b", 6: "c"}
     assert accuracy(Teacher(other, label_terms=terms), None, classes=CLASSES) > 0.7
+
+
+def test_a_teacher_behind_a_step_reads_the_step_s_output():
+    raw = TABLE + 100
+    old = make_pipeline(StandardScaler(), LogisticRegression()).fit(raw[400:], Y[400:])
+    scaler = StandardScaler().set_output(transform="pandas")
+    with pytest.warns(skhet.SkhetWarning, match="same answer.*vectorizer="):
+        make_pipeline(scaler, classifier(Teacher(old))).fit(raw[:150], FEW)
+    cured = classifier(Teacher(old), vectorizer=scaler, classes=CLASSES).fit(raw[:150])
+    assert cured.score(raw[150:400], Y[150:400]) > 0.7
 
 
 def test_a_teacher_may_abstain(alone):

@@ -148,6 +148,7 @@ def test_with_no_label_guesses_stand_where_the_features_say_nothing():
         lambda cells: pl.DataFrame({"llm": list(cells)}),
         lambda cells: pd.Series(cells, index=range(300, 0, -1), dtype="category"),
         lambda cells: [f" {c.upper()}" if c else "N/A" for c in cells],
+        lambda cells: [f"**{c.title()}.**" if c else "I don't know." for c in cells],
     ],
 )
 def test_every_form_gives_the_same_model(form):
@@ -168,7 +169,10 @@ def test_a_matrix_of_codes_abstains_by_minus_one():
 
 def test_guesses_bring_a_class_but_a_slip_does_not():
     guesses = np.append(GUESSES[:-1], "dgo")
-    with pytest.warns(SkhetWarning, match="Did you mean 'dog' for 'dgo'"):
+    with (
+        pytest.warns(SkhetWarning, match="Did you mean 'dog' for 'dgo'"),
+        pytest.warns(SkhetWarning, match=r"adds classes that y lacks: \['fox'\]"),
+    ):
         found = fitted(guesses, np.where(FEW == "fox", None, FEW))
     assert set(found.predict(TEST)) == set(found.classes_) == set(CLASSES)
 
@@ -245,7 +249,8 @@ def test_the_learner_s_results_use_each_row_s_guess():
         (GUESSES[:10], ValueError, "each of the 300 rows"),
         ([GUESSES, GUESSES], ValueError, "A guesser is a column"),
         (np.full((300, 3), 0.3), ValueError, "holds the score 0.3"),
-        (CODES[:300], ValueError, "no class"),
+        (CODES[:300], ValueError, "no class.*replace each code"),
+        ({"llm": np.tile(GUESSES, 2)}, ValueError, "use a DataFrame"),
         (pd.Series(GUESSES, name="names"), ValueError, "Rename the guesser"),
         ([{"cat"}] * 300, ValueError, "multilabel=True"),
         (len, TypeError, "Teacher"),
