@@ -93,7 +93,7 @@ class _Problem:
         if self.fit_intercept:
             scores = np.vstack([scores, (self.centre @ coef + intercept) / _BIAS_INPUT])
         # Telling nearly equal label vectors apart would take enormous weights.
-        return scores @ linalg.pinv(shared @ self.rows.label_vectors.T, rtol=1e-3)
+        return scores @ np.linalg.pinv(shared @ self.rows.label_vectors.T, 1e-3)
 
     def expand(self, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return weights and intercept for the original inputs and label vectors."""

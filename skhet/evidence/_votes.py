@@ -12,6 +12,8 @@ from skhet._constants import (
     PENALTIES,
     PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
+    RELEARNT_SHARE,
+    RELEARNT_WORTH,
     SCORE_DIFFUSION,
     TAGS_PER_ROW,
 )
@@ -104,6 +106,23 @@ def _self_trained(
     fit: Callable[[Labels], Scorer], prototypes: Labels, labels: Labels
 ) -> Scorer:
     return fit(labels.extended(prototypes))
+
+
+def relearnt(task: Task, logits: np.ndarray, rows: sparse.csr_matrix) -> np.ndarray:
+    """Return the change from self-training once more, on what all experts agree on.
+
+    It cannot be held out, so the gate cannot judge it. It fades as labels are added.
+    """
+    n_own = len(task.positions)
+    found = prototypes(task, logits[task.pool])
+    if not found.weights.size:
+        return np.zeros_like(logits)
+    view = max(task.views, key=lambda view: view.share)
+    scores = fit_diffused(view, task.given.extended(found))(rows)
+    old, new = (own - own[:n_own].mean(axis=0) for own in (logits, scores))
+    factor = spread(old[:n_own], False) / (spread(new[:n_own], False) or np.inf)
+    share = RELEARNT_SHARE * RELEARNT_WORTH / (RELEARNT_WORTH + task.counts.mean())
+    return (share * (factor * new - old)).astype(np.float32)
 
 
 def _with_levels(

@@ -17,6 +17,7 @@ from skhet.evidence._opinions import Opinions, ask
 from skhet.evidence._sources import SOURCE
 from skhet.evidence._statistics import describe_experts, describe_task
 from skhet.evidence._task import LabelSpace, Task
+from skhet.evidence._votes import relearnt
 from skhet.preparation._features import LinearMap
 from skhet.preparation._prepare import PreparedData
 
@@ -58,6 +59,10 @@ def weigh_evidence(
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
     if any(is_vote := [e.key == NAMES and not e.learns for e in experts]):
+        # Other models know what the features do not, and relearning would lose it.
+        has_models = task.teacher_columns or task.tuned_columns or labels.guessers
+        if task.uses_graph and not (task.are_tags or has_models):
+            logits += relearnt(task, logits, rows)
         votes = opinions.scores[is_vote, : len(task.positions)].sum(axis=0)
         logits += catch_all_shifts(task, logits[: len(votes)], votes)
     if not any(expert.is_zero_shot for expert in experts):

@@ -175,7 +175,8 @@ def test_two_labels_a_class_expose_swapped_names():
     with pytest.warns(UserWarning, match="do not bear out the source"):
         model = classifier(source).fit(X, few)
     assert model.evidence_weights_["source"] == 0
-    assert model.score(X, y) >= classifier(None).fit(X, few).score(X, y) - 0.01
+    alone = classifier(None).fit(X, few)
+    assert abs(model.predict_proba(X) - alone.predict_proba(X)).mean() < 0.01
 
 
 def test_two_labels_a_class_expose_one_swapped_pair():

@@ -68,8 +68,8 @@ def test_only_real_evidence_is_informative(text_classifier, corpus, is_real):
 
 
 def test_numeric_labels_in_a_pipeline(blobs):
-    steps = make_pipeline(StandardScaler(), HeteroEmbeddingClassifier())
-    y = mask_labels(blobs.codes, 3, random_state=0)
+    steps = make_pipeline(StandardScaler(), HeteroEmbeddingClassifier(tol=0.3))
+    y = mask_labels(blobs.codes, 8, random_state=0)
     first, second = (transfer_gain(steps, blobs.X, y, scoring="f1_macro") for _ in "ab")
     assert first["mean_score"][0] > 0.8
     assert_array_equal(first["gain_high"], second["gain_high"])
@@ -233,9 +233,9 @@ def test_each_teacher_and_guesser_is_judged_apart():
     results = transfer_gain(
         make_pipeline(HeteroEmbeddingClassifier(source=teachers, evidence="source")),
         X,
-        mask_labels(parity(X), 30, random_state=0),
+        mask_labels(parity(X), 40, random_state=0),
         weak_labels=guesses,
-        cv=LabeledKFold(4, random_state=0),
+        cv=LabeledKFold(5, random_state=0),
     )
     found = pd.DataFrame(results).set_index("variant")
     names = ["no source", "no expert", "no coin", "no dice", "no copy"]

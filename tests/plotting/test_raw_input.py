@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.model_selection import mask_labels
+from skhet.model_selection import mask_labels, query_curve
 from skhet.plotting import (
     ExplanationDisplay,
     LabelSimilarityDisplay,
@@ -48,4 +48,5 @@ def test_every_display_takes_texts_and_tables(corpus, container):
     display = QueryCurveDisplay.from_estimator(
         learner, X, y, strategies=["random"], cv=2
     )
-    assert display.ax_.lines[0].get_ydata()[-1] > 0.5
+    expected = query_curve(learner, X, y, strategies=["random"], cv=2)
+    assert display.ax_.lines[0].get_ydata()[-1] == expected["mean_test_score"][-1]
