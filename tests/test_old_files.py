@@ -100,6 +100,7 @@ def test_they_go_on(path):
         elif "rows left out" in repr(estimator.get_params()):
             with pytest.raises(ValueError, match="rows"):
                 estimator.fit(X, case["y"])
+            continue
         else:
             estimator.fit(X, case["y"])
         if name == "tags":

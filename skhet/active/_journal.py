@@ -252,7 +252,9 @@ class Journal:
             if self.path.is_file() and self.path.stat().st_size % _PAGE_BYTES:
                 raise sqlite3.DatabaseError("its length is that of no whole database")
             with closing(
-                sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
+                sqlite3.connect(
+                    uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True
+                )
             ) as connection:
                 connection.execute("PRAGMA secure_delete = ON")
                 yield connection

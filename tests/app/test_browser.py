@@ -28,7 +28,7 @@ def start(tickets, tmp_path):
         line = ["label", tmp_path / "tickets.xlsx", "--column", "Topic", "--no-browser"]
         process = subprocess.Popen([*COMMAND, *line, *options], stdout=subprocess.PIPE)
         processes.append(process)
-        links = (re.search(r"http://\S+", text.decode()) for text in process.stdout)
+        links = (re.search(r"http://127\S+", line.decode()) for line in process.stdout)
         return process, next(filter(None, links))[0]
 
     yield start
