@@ -96,6 +96,8 @@ MAX_LINEAR_SHARE = 0.75
 # Times alpha: the ridge penalty of the linear model that training starts from, and the
 # pull back toward that start. Pseudo-labels are smooth already, so the pull is weak.
 ANCHOR_PENALTY, SMOOTHED_PENALTY = 0.01, 1e-3
+# A source has hard labels, which need a pull this many times stronger.
+SOURCE_PULL = 300.0
 # The length of a unit's steps on the smoothed loss, at a learning rate of 1.
 SMOOTHED_STEP = 0.85
 # W_f's steps are this many times longer, over the length of the ReLU units' values.

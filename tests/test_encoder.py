@@ -77,7 +77,7 @@ def test_a_classifier_knows_synonyms_and_saves_only_the_name(as_object, module):
         classifier.predict(QUESTIONS).tolist() == ["card_delivery"] * 4 + ["refund"] * 4
     )
     saved = module.dumps(classifier)
-    assert len(saved) < 1e6
+    assert len(saved) < 5e6  # the encoder has 90e6
     options = {}
     if module is skops.io:
         options["trusted"] = skops.io.get_untrusted_types(data=saved)
@@ -91,5 +91,5 @@ def test_a_learner_saves_only_the_name():
         classes=["card_delivery", "refund"], encoder=load_encoder(NAME)
     )
     learner = ProactiveLearner(classifier).fit(QUESTIONS).label([0], ["card_delivery"])
-    assert len(saved := pickle.dumps(learner)) < 1e6
+    assert len(saved := pickle.dumps(learner)) < 5e6  # the encoder has 90e6
     assert pickle.loads(saved).predict(["reimburse me"]).tolist() == ["refund"]

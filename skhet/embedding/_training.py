@@ -21,6 +21,7 @@ from skhet._constants import (
     SHARED_STEP_FACTOR,
     SMOOTHED_PENALTY,
     SMOOTHED_STEP,
+    SOURCE_PULL,
     WARM_UP_STEPS,
 )
 from skhet._validation import check_fits_in_memory
@@ -288,6 +289,8 @@ def _parameters(
         shared = Parameter(anchors[-1], 0.3 * margin / freedom, 0.03 * freedom)
     if architecture.n_components is None:
         shared = shared._replace(step=0.0)
+    if architecture.is_smoothed:
+        counts[1:] = [count / SOURCE_PULL for count in counts[1:]]
     pairs = zip(anchors, counts, strict=False)
     return [
         *(Parameter(anchor, penalty / count, step) for anchor, count in pairs),
