@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skhet._constants import N_FOLDS
 from skhet.data._folds import deal_folds
 
-_N_FOLDS = 5
 # One-sided, at 5%.
 _CRITICAL_VALUE = 1.645
 # For a source with one row a class, such as a description of each.
@@ -53,7 +53,7 @@ def self_test(
     if np.bincount(codes).max() == 1:
         return _UNTESTED_SKILL
     # A class's only row is tested too: nothing shows that its class can be found.
-    folds = deal_folds(codes, _N_FOLDS, restart=True).clip(min=0)
+    folds = deal_folds(codes, N_FOLDS, restart=True).clip(min=0)
     scores = np.zeros((len(codes), n_classes))
     for fold in np.unique(folds):
         scores[folds == fold] = predict(folds != fold, folds == fold)

@@ -134,6 +134,11 @@ class Task:
         outside = self.data.target.features[self._outside]
         return [view.with_rows(outside) for view in self.data.views]
 
+    @property
+    def main_view(self) -> View:
+        """The view with the largest share of the variance."""
+        return max(self.views, key=lambda view: view.share)
+
     def view_of(self, columns: np.ndarray) -> View:
         """Return the view that holds most of these columns of the Features."""
         return max(self.views, key=lambda view: np.isin(columns, view.columns).sum())

@@ -41,7 +41,7 @@ _MAX_TESTED_ROWS = 1000
 def teacher_experts(task: Task) -> Iterator[Expert]:
     """Yield the experts of every teacher."""
     # In its own columns, even a teacher of random scores would look smooth.
-    view = max(task.views, key=lambda view: view.share)
+    view = task.main_view
     for teacher, _ in task.labels.teachers:
         columns = task.teacher_columns[teacher.key]
         points = task.features.select(columns)

@@ -117,7 +117,7 @@ def relearnt(task: Task, logits: np.ndarray, rows: sparse.csr_matrix) -> np.ndar
     found = prototypes(task, logits[task.pool])
     if not found.weights.size:
         return np.zeros_like(logits)
-    view = max(task.views, key=lambda view: view.share)
+    view = task.main_view
     scores = fit_diffused(view, task.given.extended(found))(rows)
     old, new = (own - own[:n_own].mean(axis=0) for own in (logits, scores))
     factor = spread(old[:n_own], False) / (spread(new[:n_own], False) or np.inf)

@@ -59,7 +59,7 @@ def weigh_evidence(
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
     if any(is_vote := [e.key == NAMES and not e.learns for e in experts]):
-        # Other models know what the features do not, and relearning would lose it.
+        # Self-training reads only the features, and would dilute a model's scores.
         has_models = task.teacher_columns or task.tuned_columns or labels.guessers
         if task.uses_graph and not (task.are_tags or has_models):
             logits += relearnt(task, logits, rows)
@@ -125,7 +125,7 @@ def interpolate(task: Task) -> sparse.csr_matrix:
     n_new = min(INTERPOLATED_PER_ROW * n_rows, MAX_NETWORK_ROWS - n_rows)
     if n_new <= 0:
         return task.rows[:0]
-    steps = max(task.views, key=lambda view: view.share).steps
+    steps = task.main_view.steps
     random = np.random.RandomState(0)
     own = np.resize(random.permutation(n_rows), n_new)[:, None]
     degrees = np.diff(steps.indptr)[own]
