@@ -7,9 +7,14 @@ old module in `_legacy.format1`.
 
 import copy
 import inspect
+import os
+import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self, TypeVar
+from uuid import uuid4
 
 from skhet import _legacy
 
@@ -106,3 +111,22 @@ def restored_on_error(estimator: object) -> Iterator[None]:
     except BaseException:
         estimator.__dict__ = before
         raise
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which replaces `path` unless the block raises."""
+    # It keeps the suffix, by which joblib chooses the compression.
+    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                # Before the write, so that nobody else can read a private file's draft.
+                draft.chmod(path.stat().st_mode | stat.S_IWUSR)
+            yield draft
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -22,13 +22,13 @@ from skhet.active._task import find_task, typeable_classes
 from skhet.data._labels import (
     COLLECTIONS,
     as_label_array,
+    read_classes,
     read_labels,
     read_row_labels,
 )
 from skhet.data._rows import count_rows
 from skhet.data._spelling import respell
 from skhet.data._tags import is_tags, read_tags
-from skhet.data._targets import read_classes
 
 
 def read_positions(indices: Any, n_rows: int, name: str = "indices") -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skhet._exceptions import warn
-from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
 from skhet._validation import check_count, check_number
 from skhet.active import _assessment as assessment
 from skhet.active import _results as tables
@@ -31,7 +31,6 @@ from skhet.active._session import Session, by
 from skhet.active._task import find_task
 from skhet.active.strategies import find_strategy
 from skhet.active.strategies._base import held_candidates, offer
-from skhet.data._files import replacing
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import count_rows
 from skhet.data._tags import tag_accuracy

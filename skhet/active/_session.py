@@ -51,8 +51,8 @@ from skhet.active._rows import (
 from skhet.active._task import find_task
 from skhet.active._team import Claim, Person, Run, is_named, keys_of_others, new_claim
 from skhet.data._domain import restore_rows
+from skhet.data._labels import read_classes
 from skhet.data._rows import count_rows
-from skhet.data._targets import read_classes
 
 _N_SHOWN = 10
 

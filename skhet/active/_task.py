@@ -7,8 +7,8 @@ import numpy as np
 
 from skhet.active._estimators import is_frozen, setting
 from skhet.active._log import LabelLog, Labels, all_members, present
+from skhet.data._labels import read_classes, read_targets
 from skhet.data._tags import read_tags
-from skhet.data._targets import read_classes, read_targets
 
 
 class Task(NamedTuple):

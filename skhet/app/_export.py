@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from skhet._persistence import replacing
 from skhet.app._sheet import Grid, Sheet, as_text, formula_results
-from skhet.data._files import replacing
 
 # For each column's name, the new values by their rows' positions in the grid.
 Changes = Mapping[str, Mapping[int, Any]]

@@ -22,7 +22,7 @@ from skhet.app._export import write_atomically
 from skhet.app._server import Server
 from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
 from skhet.app._task import Task, added_names, find_columns, read_labels
-from skhet.data._pretrained import open_classifier
+from skhet.data._teacher import open_classifier
 
 _REMEMBERED = {
     **dict.fromkeys(["classes", "use", "ignore", "weak_labels"], list),

@@ -11,9 +11,15 @@ from scipy import sparse
 
 from skhet._persistence import read_state, stamp_state
 from skhet._validation import check_transformer
-from skhet.data._frames import frame_as_pandas, frame_of_cells, is_frame, plain_frame
 from skhet.data._labels import as_label_array
-from skhet.data._rows import check_rows, frame_columns
+from skhet.data._rows import (
+    check_rows,
+    frame_as_pandas,
+    frame_columns,
+    frame_of_cells,
+    is_frame,
+    plain_frame,
+)
 from skhet.data._tags import as_tag_sets, is_tags
 
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from skhet._exceptions import warn
-from skhet.data._frames import frame_as_pandas, is_frame
 from skhet.data._labels import COLLECTIONS
+from skhet.data._rows import frame_as_pandas, is_frame
 from skhet.data._spelling import (
     did_you_mean,
     is_gap_mark,

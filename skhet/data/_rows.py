@@ -1,7 +1,10 @@
 """Reading `X`: texts, frames and matrices, and the names of their columns."""
 
-from collections.abc import Iterator, Mapping, Set
-from typing import Any, TypeAlias
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -9,8 +12,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_array
-
-from skhet.data._frames import frame_as_pandas, is_frame, wrap_frame
 
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
@@ -199,3 +200,205 @@ def output_names(vectorizer: Any) -> np.ndarray | None:
     except AttributeError:
         return None
     return np.array(names, dtype=object)
+
+
+# What a frame's unnamed index is called in Arrow and Parquet.
+_STORED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def is_frame(X: Any) -> bool:
+    """Tell whether `X` is a pandas, polars or Arrow table, or the like."""
+    return hasattr(X, "columns")
+
+
+def wrap_frame(X: Any) -> Any:
+    """Return a narwhals frame, but leave pandas alone: it may repeat a column name."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if type(X).__name__ == "RecordBatch":
+        return nw.from_arrow(X, backend="pyarrow")
+    return nw.from_native(X, pass_through=True)
+
+
+def frame_as_pandas(X: Any) -> Any:
+    """Convert another library's frame, and return anything else as it is."""
+    frame = wrap_frame(X)
+    if not isinstance(frame, nw.DataFrame):
+        return X
+    # `to_pandas` would need pyarrow for a polars frame.
+    return pd.DataFrame({name: _as_series(frame[name]) for name in frame.columns})
+
+
+def _as_series(column: Any) -> pd.Series:
+    dtype = column.dtype
+    if dtype == nw.Datetime and dtype.time_zone:
+        return pd.Series(pd.DatetimeIndex(column.to_numpy(), tz="UTC")).dt.tz_convert(
+            dtype.time_zone
+        )
+    if (
+        dtype.is_integer()
+        or dtype.is_float()
+        or dtype in (nw.Datetime, nw.Date, nw.Duration)
+    ):
+        return pd.Series(column.to_numpy())
+    series = pd.Series(column.to_list(), dtype=object)
+    if dtype in (nw.Categorical, nw.Enum):
+        return series.astype("category")
+    return series.infer_objects() if dtype == nw.Boolean else series
+
+
+def frame_of_cells(cells: Any, columns: Any = None) -> pd.DataFrame:
+    """Return a 2-d array as a frame, in which a column of numbers has their dtype."""
+    table = pd.DataFrame(cells, dtype=cells.dtype)
+    if cells.dtype == object:
+        # Strings stay objects, as pandas' own type cannot hold half an emoji.
+        has_strings = [any(isinstance(cell, str) for cell in own) for own in cells.T]
+        strings = table.loc[:, has_strings]
+        others = table.drop(columns=strings.columns).infer_objects()
+        table = pd.concat([strings, others], axis=1).sort_index(axis=1)
+    return table if columns is None else table.set_axis(columns, axis=1)
+
+
+def select_columns(X: Any, names: Any) -> Any:
+    """Return these columns of a frame, in its own library."""
+    return nw.to_native(wrap_frame(X)[list(names)], pass_through=True)
+
+
+def plain_frame(X: Any, keep: Collection[Any] = ()) -> Any:
+    """Convert a frame, without a stored index, and with a column for each field of a
+    struct, such as "address.city". The columns in `keep` stay as they are.
+    """
+    if not is_frame(X):
+        return X
+    metadata = getattr(getattr(X, "schema", None), "pandas_metadata", None) or {}
+    index = metadata.get("index_columns", []) if not isinstance(X, pd.DataFrame) else []
+    table, keep = frame_as_pandas(X), set(keep)
+    parts = {}
+    for position, (name, dtype) in enumerate(table.dtypes.items()):
+        if name in keep or not isinstance(name, str):
+            continue
+        if name in index or _STORED_INDEX.fullmatch(name):
+            parts[position] = table.iloc[:, :0]
+        elif dtype.kind == "O" and _holds_records(column := table.iloc[:, position]):
+            records = [cell if isinstance(cell, Mapping) else {} for cell in column]
+            fields = pd.json_normalize(records).add_prefix(f"{name}.")
+            parts[position] = fields.set_axis(table.index)
+    if not parts:
+        return table
+    columns = [parts.get(i, table.iloc[:, i : i + 1]) for i in range(table.shape[1])]
+    return pd.concat(columns, axis=1)
+
+
+def _holds_records(column: pd.Series) -> bool:
+    known = column.dropna()
+    return len(known) > 0 and all(isinstance(cell, Mapping) for cell in known)
+
+
+_PREFIXED = re.compile(r"(.+?)__(.+)", re.DOTALL)
+# What scikit-learn and the frame libraries call a column that nobody named.
+_GENERATED_NAME = re.compile(r"([A-Za-z]+_?|Unnamed: )?(\d+)")
+
+
+def plain_names(names: Iterable[Any]) -> list[str]:
+    """Strip the prefixes of ColumnTransformers and FeatureUnions, nested or not.
+
+    "body__football" is about football. Those steps put a prefix on every name that
+    they pass on, so a few names with a double underscore among others are left whole.
+    """
+    plain = list(map(str, names))
+    matches = [match for name in plain if (match := _PREFIXED.fullmatch(name))]
+    if len(matches) < len(plain):
+        return plain
+    steps = defaultdict(list)
+    for position, match in enumerate(matches):
+        steps[match[1]].append(position)
+    for positions in steps.values():
+        rest = [matches[position][2] for position in positions]
+        for position, name in zip(
+            positions, plain_names(rest) if len(rest) > 1 else rest, strict=True
+        ):
+            plain[position] = name
+    return plain
+
+
+def name_positions(names: Sequence[Any] | None) -> dict[str, list[int]]:
+    """Map each plain name that means something to the columns that have it.
+
+    A name such as "x3" or "pca3" means nothing when it is part of a run that counts
+    up from 0 or 1, which spares words such as "mp3" and "2024".
+    """
+    positions = defaultdict(list)
+    generated = set()
+    run: list[str] = []
+    expected = None
+    for position, name in enumerate([] if names is None else plain_names(names)):
+        positions[name].append(position)
+        match = _GENERATED_NAME.fullmatch(name)
+        stem, number = (match[1], int(match[2])) if match else (None, -1)
+        if (stem, number) == expected:
+            generated.update([*run, name])
+            run, expected = [], (stem, number + 1)
+        else:
+            run, expected = [name], (stem, number + 1) if number in (0, 1) else None
+    return {name: found for name, found in positions.items() if name not in generated}
+
+
+def match_columns(
+    offered: Sequence[Any] | np.ndarray | None,
+    wanted: Sequence[Any] | np.ndarray | None,
+) -> list[list[int]]:
+    """Return the offered columns of each wanted name: whole if it can, or plain."""
+    if offered is None or wanted is None:
+        return []
+    whole, plain = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(plain_names(offered)):
+        whole[offered[position]].append(position)
+        plain[name].append(position)
+    pairs = zip(wanted, plain_names(wanted), strict=True)
+    return [whole.get(full) or plain.get(name, []) for full, name in pairs]
+
+
+def pooling_matrix(groups: Sequence[Sequence[int]], n_columns: int) -> Any:
+    """Return the (n_columns, n_groups) matrix that adds up each group of columns."""
+    columns = [column for group in groups for column in group]
+    ends = np.cumsum([0, *map(len, groups)])
+    ones = np.ones(len(columns), dtype=np.float32)
+    return sparse.csc_matrix((ones, columns, ends), (n_columns, len(groups))).tocsr()
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+class SharedNames(NamedTuple):
+    """What two data sets both have, with its columns in each."""
+
+    names: list[str]
+    first: list[list[int]]
+    second: list[list[int]]
+
+
+def shared_names(
+    first: Sequence[Any] | None, second: Sequence[Any] | None
+) -> SharedNames:
+    """Match two data sets' columns by plain name, in any letter case.
+
+    A word in a title and in a body is one group of columns, unless the other data set
+    has those very columns too: "pulse__mean" and "weight__mean" then stay apart.
+    """
+    shared = SharedNames([], [], [])
+    if first is None or second is None:
+        return shared
+    in_second = name_positions(second)
+    in_any_case = {_folded(name): found for name, found in in_second.items()}
+    for name, left in name_positions(first).items():
+        right = in_second.get(name) or in_any_case.get(_folded(name), [])
+        matches = [(name, left, right)] if right else []
+        if len(left) > 1 and len(right) > 1:
+            ours, theirs = {first[i]: i for i in left}, {second[i]: i for i in right}
+            if len(same := [full for full in ours if full in theirs]) > 1:
+                matches = [(str(full), [ours[full]], [theirs[full]]) for full in same]
+        for match in matches:
+            for field, value in zip(shared, match, strict=True):
+                field.append(value)  # type: ignore[attr-defined]
+    return shared

@@ -10,25 +10,23 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_consistent_length
 
-from skhet.data._frames import frame_as_pandas, is_frame
 from skhet.data._labels import (
     COLLECTIONS,
+    UNLABELLED,
+    Targets,
     accuracy_on,
+    check_class_count,
+    check_in_classes,
     check_missing_label,
+    read_classes,
     read_labels,
+    read_targets,
+    read_weights,
     typed_labels,
     warn_of_slips,
 )
+from skhet.data._rows import frame_as_pandas, is_frame
 from skhet.data._spelling import is_gap_mark, respell, spelling
-from skhet.data._targets import (
-    UNLABELLED,
-    Targets,
-    check_class_count,
-    check_in_classes,
-    read_classes,
-    read_targets,
-    read_weights,
-)
 
 _OR_SETS = "If the rows are lists of numbered tags, pass each as a set."
 

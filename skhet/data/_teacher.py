@@ -1,23 +1,37 @@
 """Another model, held as a constructor parameter."""
 
 import copy
+import hashlib
 import inspect
+import json
 import os
+import pickle
 import re
-from collections.abc import Mapping, Set
-from contextlib import suppress
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import closing, suppress
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
-from numbers import Number
+from functools import cached_property, lru_cache, partial
+from numbers import Number, Real
+from pathlib import Path
 from types import CodeType
 from typing import Any, Self
 
 import joblib
+import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
 
 from skhet._persistence import read_state, stamp_state
+from skhet.data._cache import read_memory
 from skhet.data._domain import Domain, check_label_terms
+from skhet.data._encoders import locate
+from skhet.data._labels import COLLECTIONS
+from skhet.data._rows import frame_as_pandas, is_frame
+from skhet.data._spelling import is_gap_mark, whole_characters
 
 # A classifier is asked through the first of these that it has.
 METHODS = ("predict_proba", "decision_function", "predict")
@@ -178,3 +192,235 @@ def as_sources(source: Any) -> list[Domain | Teacher]:
 def source_domains(source: Any) -> list[Domain]:
     """Return the data sets in the `source` parameter."""
     return [own for own in as_sources(source) if isinstance(own, Domain)]
+
+
+# Some of the teacher's classes, and a score for each. A label has a score of 1, and an
+# empty answer abstains.
+Answer = tuple[tuple[Any, ...], np.ndarray]
+
+# Scores that have no name are called so, with their position.
+UNNAMED = "\0{}"
+_MAX_KEPT = 1_000_000
+_SECONDS_BEFORE_PROGRESS = 5
+
+
+def read_answers(output: Any, n_rows: int, classes: Any = None) -> list[Answer]:
+    """Read labels, tags or scores. The columns of a matrix may be `classes`."""
+    if is_frame(output):
+        output = frame_as_pandas(output)
+        classes = None if isinstance(output.columns, pd.RangeIndex) else list(output)
+    output = output.toarray() if sparse.issparse(output) else output
+    if hasattr(output, "__array__"):
+        output = np.asarray(output).tolist()
+    is_sequence = np.iterable(output) and not isinstance(output, str | Mapping)
+    cells = list(output) if is_sequence else []
+    if len(cells) != n_rows:
+        found = f"{len(cells)} answers" if is_sequence else repr(output)[:80]
+        raise ValueError(
+            f"A teacher must return one answer for each row; got {found} for {n_rows} "
+            "rows. It is called with a batch of rows."
+        )
+    return [_as_answer(_read_scores(cell, classes)) for cell in cells]
+
+
+def _read_scores(cell: Any, classes: Any = None) -> dict[Any, float]:
+    cell = _plain(cell)
+    if isinstance(cell, Mapping):
+        # The forms of Hugging Face's pipelines.
+        if cell.keys() == {"label", "score"}:
+            cell = {cell["label"]: cell["score"]}
+        elif cell.keys() >= {"labels", "scores"}:
+            cell = dict(zip(cell["labels"], cell["scores"], strict=True))
+        if not all(isinstance(_plain(score), Real) for score in cell.values()):
+            raise ValueError(f"A teacher's scores must be numbers; got {cell!r:.80}.")
+        return {_plain(label): score for label, score in cell.items()}
+    if isinstance(cell, list | tuple) and cell and isinstance(cell[0], Real):
+        names = map(UNNAMED.format, range(len(cell))) if classes is None else classes
+        return _read_scores(dict(zip(names, cell, strict=True)))
+    if isinstance(cell, COLLECTIONS):
+        # The empty name tells "none of the tags" from an abstention.
+        return {k: v for tag in cell for k, v in _read_scores(tag).items()} or {"": 0}
+    if pd.isna(cell) or is_gap_mark(cell):
+        return {}
+    return {UNNAMED.format(0): cell} if isinstance(cell, float) else {cell: 1}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_answer(scores: Mapping[Any, float]) -> Answer:
+    return tuple(scores), np.array(list(scores.values()), dtype=np.float32)
+
+
+def row_keys(rows: Any) -> list[bytes]:
+    """Return a digest of each row's content."""
+    cells: Any
+    if sparse.issparse(rows):
+        rows = sparse.csr_matrix(rows)
+        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
+        cells = ([rows.indices[s].tolist(), rows.data[s].tolist()] for s in spans)
+    elif is_frame(rows):
+        table = frame_as_pandas(rows)
+        cells = ([list(table), row] for row in table.to_numpy(object).tolist())
+    else:
+        cells = map(_plain, rows)
+    return [hashlib.blake2s(pickle.dumps(row, 5)).digest() for row in cells]
+
+
+def ask_once(
+    keys: Sequence[bytes],
+    ask: Callable[[list[int]], list[Answer]],
+    kept: dict[bytes, Answer],
+    *,
+    batch_size: int,
+    file_name: str | None,
+    memory: Any,
+    verbose: int,
+) -> list[Answer]:
+    """Return each key's answer: `kept`, or in the folder of `memory`, or from `ask`.
+
+    `ask` takes positions. Each batch is stored at once, so a failure loses none.
+    """
+    if len(kept) > _MAX_KEPT + len(keys):
+        kept.clear()
+    new = {key: i for i, key in enumerate(keys) if key not in kept}
+    if not new:
+        return [kept[key] for key in keys]
+    with closing(_connect(memory, file_name)) as file:
+        for key in new:
+            for (text,) in file.execute("SELECT text FROM answers WHERE key=?", [key]):
+                kept[key] = _as_answer(dict(json.loads(text)))
+        positions = [i for key, i in new.items() if key not in kept]
+        delay = 0 if verbose and positions else _SECONDS_BEFORE_PROGRESS
+        with tqdm(
+            desc="Teacher", total=len(positions), unit=" rows", delay=delay
+        ) as bar:
+            for start in range(0, len(positions), batch_size):
+                batch = positions[start : start + batch_size]
+                found = dict(zip((keys[i] for i in batch), ask(batch), strict=True))
+                kept.update(found)
+                records = [(key, _as_json(answer)) for key, answer in found.items()]
+                with suppress(sqlite3.OperationalError), file:  # it may be read-only
+                    file.executemany("REPLACE INTO answers VALUES (?, ?)", records)
+                bar.update(len(batch))
+    return [kept[key] for key in keys]
+
+
+def _as_json(answer: Answer) -> str:
+    return json.dumps([*zip(answer[0], answer[1].tolist(), strict=True)], default=str)
+
+
+def _connect(memory: Any, file_name: str | None) -> sqlite3.Connection:
+    """joblib.Memory keeps whole calls, and the folds of a search share only rows."""
+    create = "CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, text) WITHOUT ROWID"
+    # A model must predict on a machine where the folder cannot be written.
+    with suppress(OSError, sqlite3.DatabaseError):
+        if file_name and (folder := getattr(read_memory(memory), "location", None)):
+            path = Path(folder, f"teacher-{file_name}.sqlite")
+            return sqlite3.connect(path, timeout=60).execute(create).connection
+    return sqlite3.connect(":memory:").execute(create).connection
+
+
+# Saved models hold the logits of these, so they may never change.
+_PROBES = ["The quick brown fox jumps over the lazy dog.", "I want a refund, now!"]
+_MAX_TOKENS = 512
+# Spares the tokenizer what would be cut off anyway.
+_MAX_CHARACTERS = 20 * _MAX_TOKENS
+
+
+@dataclass(frozen=True, eq=False)
+class TextClassifier:
+    """A model for sequence classification, in this process."""
+
+    tokenizer: Any
+    network: Any
+
+    @property
+    def outputs(self) -> list[str]:
+        """What each logit is called."""
+        names = self.network.config.id2label
+        return [names[i] for i in sorted(names)]
+
+    @property
+    def revision(self) -> str | None:
+        return getattr(self.network.config, "_commit_hash", None)
+
+    @cached_property
+    def probe(self) -> np.ndarray:
+        return self.logits(_PROBES)
+
+    def matches(self, probe: np.ndarray) -> bool:
+        """Allow for the rounding of another processor."""
+        return self.probe.shape == probe.shape and np.allclose(
+            self.probe, probe, atol=1e-2
+        )
+
+    def logits(
+        self, texts: Sequence[str], hypotheses: Sequence[str] = ()
+    ) -> np.ndarray:
+        """Return the logits of each text, as far as the model can read it."""
+        import torch
+
+        inputs = self.tokenizer(
+            [whole_characters(text[:_MAX_CHARACTERS]) for text in texts],
+            list(hypotheses) if any(hypotheses) else None,
+            padding=True,
+            truncation=True,
+            max_length=min(self.tokenizer.model_max_length, _MAX_TOKENS),
+            return_tensors="pt",
+        )
+        with torch.inference_mode():
+            logits = self.network(**inputs.to(self.network.device)).logits
+        return logits.float().cpu().numpy()
+
+
+def entailment_output(outputs: Sequence[Any]) -> int | None:
+    """Return the position of an NLI model's logit for entailment, or None."""
+    is_it = [str(name).lower().startswith("entail") for name in outputs]
+    return is_it.index(True) if any(is_it) else None
+
+
+def open_classifier(
+    name: str, probe: np.ndarray | None = None, revision: str | None = None
+) -> TextClassifier:
+    """Load a name or a folder once a process. With a `probe`, refuse another model."""
+    model = _load(*locate(name))
+    if revision and probe is not None and not model.matches(probe):
+        model = _load(name, (), revision)
+    if probe is not None and not model.matches(probe):
+        raise ValueError(
+            f"The teacher {name!r} no longer gives the scores that it gave when this "
+            "model was fitted, so its weights have changed. Restore them, or fit again."
+        )
+    return model
+
+
+@lru_cache(maxsize=4)
+def _load(name: str, stamps: Any, revision: str | None = None) -> TextClassifier:
+    try:
+        from sentence_transformers.util import get_device_name
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    except ImportError as error:
+        raise ImportError(
+            f"Teacher({name!r}) needs sentence-transformers. Install it with: "
+            'pip install "skhet[encoder]"'
+        ) from error
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+        network, report = AutoModelForSequenceClassification.from_pretrained(
+            name, revision=revision, output_loading_info=True
+        )
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"Teacher: cannot load {name!r}. Check the name and the connection, or "
+            f"give the folder of a text classifier. The cause: {error}"
+        ) from error
+    if report["missing_keys"]:
+        raise ValueError(
+            f"Teacher: {name!r} was not trained to classify, so its scores would be "
+            "random. Name a text classifier or an NLI model. A model of sentence "
+            "embeddings belongs in encoder=."
+        )
+    device = get_device_name()
+    return TextClassifier(tokenizer, network.to(device).eval())

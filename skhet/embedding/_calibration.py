@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from skhet._constants import SMOOTHING
-from skhet.data._folds import deal_folds
+from skhet.data._labels import deal_folds
 from skhet.embedding._network import Network
 from skhet.embedding._training_set import TrainingSet
 from skhet.evidence._gate import log_loss
-from skhet.preparation._fitting import sample_rows
+from skhet.preparation._features import sample_rows
 
 _N_FOLDS = 4
 _ENOUGH_HELD_OUT = 200

@@ -24,10 +24,9 @@ from skhet._persistence import (
     restored_on_error,
 )
 from skhet.data._domain import Domain
-from skhet.data._labels import labelled_accuracy
+from skhet.data._labels import UNLABELLED, labelled_accuracy, read_class_weight
 from skhet.data._rows import BATCH_ROWS
 from skhet.data._tags import tag_accuracy
-from skhet.data._targets import UNLABELLED, read_class_weight
 from skhet.data._teacher import Teacher
 from skhet.embedding._calibration import match_held_out, match_pseudo_labels
 from skhet.embedding._guesses import read_labels_and_guesses, with_own_guesses

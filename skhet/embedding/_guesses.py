@@ -17,9 +17,8 @@ from skhet.data._guesses import (
     holds_tags,
     read_guesses,
 )
-from skhet.data._labels import as_label_array, read_labels
+from skhet.data._labels import as_label_array, read_classes, read_labels
 from skhet.data._tags import is_tags, read_tags
-from skhet.data._targets import read_classes
 from skhet.data._teacher import as_sources
 from skhet.embedding._label_space import read_label_space, source_keys
 from skhet.evidence._gate import probabilities

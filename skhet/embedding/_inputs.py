@@ -14,9 +14,9 @@ from skhet._validation import (
     check_seed,
     check_transformer,
 )
-from skhet.data._column_names import name_positions
 from skhet.data._domain import check_has_rows, check_label_terms
 from skhet.data._encoders import check_encoder
+from skhet.data._rows import name_positions
 from skhet.data._teacher import as_sources, source_domains
 from skhet.data._tuned_encoder import check_tunable
 from skhet.embedding._label_space import source_keys
@@ -24,8 +24,7 @@ from skhet.embedding._training import Architecture
 from skhet.evidence._kinds import evidence_kinds, uses_evidence
 from skhet.evidence._names import NAMES
 from skhet.evidence._task import LabelSpace
-from skhet.preparation._column_vectors import is_identity
-from skhet.preparation._prepare import PreparedData, Settings
+from skhet.preparation._prepare import PreparedData, Settings, is_identity
 
 if TYPE_CHECKING:
     from skhet.embedding._classifier import HeteroEmbeddingClassifier

@@ -11,10 +11,9 @@ from skhet._validation import check_fits_in_memory
 from skhet.data._domain import Domain, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
 from skhet.data._encoders import encode
-from skhet.data._phrases import class_phrases
-from skhet.data._spelling import respell_keys
+from skhet.data._labels import Targets, read_class_weight, read_targets
+from skhet.data._spelling import class_phrases, respell_keys
 from skhet.data._tags import is_tags, read_source_targets, read_tag_targets
-from skhet.data._targets import Targets, read_class_weight, read_targets
 from skhet.data._teacher import as_sources, source_domains
 from skhet.evidence._kinds import EVIDENCE_KINDS
 from skhet.evidence._sources import describe_source

@@ -8,9 +8,8 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
-from skhet.preparation._features import Features
+from skhet.preparation._features import Features, sample_rows
 from skhet.preparation._featurizer import Featurizer
-from skhet.preparation._fitting import sample_rows
 from skhet.preparation._prepare import PreparedData
 
 # Wider rows are folded to this many columns, which about keeps their distances.

@@ -27,13 +27,11 @@ from skhet.embedding._inputs import check_parameters, read_settings
 from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._teachers import with_teachers
 from skhet.embedding._tuning import Tuning, row_texts, with_tuning
-from skhet.preparation._features import Features
-from skhet.preparation._input import read_fit_input
+from skhet.preparation._features import COLUMNS, Features
+from skhet.preparation._input import fill_gaps, read_fit_input
 from skhet.preparation._prepare import PreparedData, Settings, prepare
-from skhet.preparation._reference import fill_gaps
 from skhet.preparation._table import as_table, infer_kinds
 from skhet.preparation._teachers import teacher_columns
-from skhet.preparation._views import COLUMNS
 
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 # The settings on which the prepared sources depend.

@@ -12,7 +12,7 @@ from skhet.data._rows import check_rows, frame_columns
 from skhet.data._teacher import source_domains
 from skhet.embedding._network import Branch
 from skhet.preparation._features import Features
-from skhet.preparation._reference import fill_gaps
+from skhet.preparation._input import fill_gaps
 
 if TYPE_CHECKING:
     from skhet.embedding._classifier import HeteroEmbeddingClassifier

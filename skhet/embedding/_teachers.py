@@ -6,8 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from skhet._exceptions import warn
-from skhet.data._answers import Answer
-from skhet.data._teacher import Teacher, as_sources
+from skhet.data._teacher import Answer, Teacher, as_sources
 from skhet.embedding._label_space import source_keys
 from skhet.evidence._task import LabelSpace
 from skhet.preparation._prepare import PreparedData

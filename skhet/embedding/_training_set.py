@@ -15,17 +15,16 @@ from skhet._constants import (
     WORD_SCORES_LENGTH,
 )
 from skhet.data._domain import Domain
+from skhet.data._labels import Targets
 from skhet.data._rows import Matrix
-from skhet.data._targets import Targets
 from skhet.embedding._network import Branch
 from skhet.evidence._gate import probabilities, tag_lean
 from skhet.evidence._ridge import fit_ridge
 from skhet.evidence._task import LabelSpace, Task
 from skhet.evidence._weighing import PseudoLabels
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._fitting import sample_rows
+from skhet.preparation._features import Features, LinearMap, sample_rows
+from skhet.preparation._input import reference_rows
 from skhet.preparation._prepare import PreparedData, PreparedDomain
-from skhet.preparation._reference import reference_rows
 
 _SOURCE_PENALTY = 0.5
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from skhet import _constants
 from skhet._constants import LABEL_DIFFUSION, PENALTIES, VARIANCE_FLOOR
-from skhet.data._targets import rank_within_class
+from skhet.data._labels import rank_within_class
 from skhet.evidence._ridge import (
     Kernel,
     fit_kernel_ridge,
@@ -21,9 +21,7 @@ from skhet.evidence._ridge import (
     laplace_kernel,
 )
 from skhet.evidence._task import Labels, Task
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._graph import diffuse
-from skhet.preparation._views import COLUMNS, View
+from skhet.preparation._features import COLUMNS, Features, LinearMap, View, diffuse
 
 # From weighted means of the task's rows to a score for each class.
 Scorer = Callable[[sparse.csr_matrix], np.ndarray]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
-from skhet.data._targets import Targets
+from skhet.data._labels import Targets
 from skhet.evidence._experts import NEIGHBORS, Expert, learners
 from skhet.evidence._guesses import guess_experts
 from skhet.evidence._names import NAMES, name_experts

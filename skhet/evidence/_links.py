@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 from sklearn.preprocessing import normalize
 
 from skhet._constants import PENALTIES
-from skhet.data._column_names import pooling_matrix, shared_names
-from skhet.data._targets import Targets
+from skhet.data._labels import Targets
+from skhet.data._rows import pooling_matrix, shared_names
 from skhet.evidence._ridge import fit_ridge
 from skhet.evidence._source_tests import self_test, skill
 from skhet.preparation._features import Features, LinearMap, as_dense

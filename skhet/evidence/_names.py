@@ -6,14 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
-from skhet.data._phrases import is_catch_all
+from skhet.data._spelling import is_catch_all
 from skhet.evidence._experts import Expert
 from skhet.evidence._task import Task
 from skhet.evidence._votes import voters
-from skhet.preparation._blocks import EMBEDDING, WORDS
-from skhet.preparation._column_vectors import centre_vectors
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._prepare import PreparedData
+from skhet.preparation._features import EMBEDDING, WORDS, Features, LinearMap
+from skhet.preparation._prepare import PreparedData, centre_vectors
 from skhet.preparation._text import NGRAM_PREFIX
 
 NAMES = "names"

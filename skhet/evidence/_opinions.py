@@ -13,7 +13,7 @@ from skhet._constants import (
     PSEUDO_COUNT,
     TAGS_PER_ROW,
 )
-from skhet.data._folds import NEVER_TESTED, deal_folds
+from skhet.data._labels import NEVER_TESTED, deal_folds
 from skhet.evidence._experts import Expert
 from skhet.evidence._task import Task
 

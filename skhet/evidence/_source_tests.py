@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skhet._constants import N_FOLDS
-from skhet.data._folds import deal_folds
+from skhet.data._labels import deal_folds
 
 # One-sided, at 5%.
 _CRITICAL_VALUE = 1.645

@@ -9,7 +9,7 @@ from skhet.evidence._links import Link, find_links
 from skhet.evidence._source_tests import has_swapped_pair, is_contradicted
 from skhet.evidence._task import Task
 from skhet.evidence._votes import voters
-from skhet.preparation._column_vectors import centre_vectors
+from skhet.preparation._prepare import centre_vectors
 
 SOURCE = "source"
 # The similarity of labels that mean the same.

@@ -10,8 +10,7 @@ from skhet.evidence._gate import log_loss
 from skhet.evidence._opinions import Opinions, reliability
 from skhet.evidence._task import Task
 from skhet.evidence._votes import smoothness
-from skhet.preparation._blocks import EMBEDDING, WORDS
-from skhet.preparation._fitting import sample_rows
+from skhet.preparation._features import EMBEDDING, WORDS, sample_rows
 
 # The factors on an expert's scores among which its best held-out likelihood is found.
 _FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)

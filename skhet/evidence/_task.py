@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from skhet._exceptions import warn
-from skhet.data._targets import Targets
-from skhet.preparation._features import Features
+from skhet.data._labels import Targets
+from skhet.preparation._features import Features, View
 from skhet.preparation._prepare import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
-from skhet.preparation._views import View
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,9 @@ from sklearn.preprocessing import normalize
 
 from skhet._constants import PENALTIES
 from skhet._exceptions import warn
-from skhet.data._answers import UNNAMED
 from skhet.data._encoders import encode
-from skhet.data._phrases import class_phrases
-from skhet.data._pretrained import entailment_output
-from skhet.data._spelling import respell_keys, spelling
+from skhet.data._spelling import class_phrases, respell_keys, spelling
+from skhet.data._teacher import UNNAMED, entailment_output
 from skhet.evidence._credence import N_FOLDS, credence, cross_fitted, log_odds_of_real
 from skhet.evidence._experts import (
     _TYPICAL_DISTANCE,
@@ -26,8 +24,7 @@ from skhet.evidence._ridge import gaussian_kernel
 from skhet.evidence._sources import label_similarity
 from skhet.evidence._task import Task
 from skhet.evidence._votes import _constant, spread
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._fitting import sample_rows
+from skhet.preparation._features import Features, LinearMap, sample_rows
 from skhet.preparation._teachers import FittedTeacher
 
 # The gate was fitted on sources that each bring several experts. A teacher's scores are

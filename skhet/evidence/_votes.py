@@ -17,13 +17,10 @@ from skhet._constants import (
     SCORE_DIFFUSION,
     TAGS_PER_ROW,
 )
-from skhet.data._targets import rank_within_class
+from skhet.data._labels import rank_within_class
 from skhet.evidence._experts import Expert, Scorer, fit_diffused, fit_linear
 from skhet.evidence._task import Labels, Task
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._fitting import sample_rows
-from skhet.preparation._graph import diffuse
-from skhet.preparation._views import View
+from skhet.preparation._features import Features, LinearMap, View, diffuse, sample_rows
 
 _ROWS_FOR_LEVELS = 500
 

@@ -16,8 +16,7 @@ from skhet._persistence import (
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains, check_has_rows, without_rows
-from skhet.data._frames import frame_as_pandas
-from skhet.data._rows import Matrix, apply_vectorizer, reads_texts
+from skhet.data._rows import Matrix, apply_vectorizer, frame_as_pandas, reads_texts
 from skhet.features._alignment import (
     KernelAlignmentSelector,
     check_selector_parameters,
@@ -28,8 +27,7 @@ from skhet.features._inputs import RangeVectorizer, read_classes, read_target
 from skhet.features._rbm import StackedRBM, check_rbm_parameters
 from skhet.features._visible import canonical, check_values, choose_units
 from skhet.features._weight import alignment_ratio, spread, validated_weight
-from skhet.preparation._input import read_input
-from skhet.preparation._reference import reference_rows
+from skhet.preparation._input import read_input, reference_rows
 
 _VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
 

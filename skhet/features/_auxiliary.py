@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from skhet.data._column_names import match_columns, pooling_matrix
 from skhet.data._domain import Domain, domain_rows
 from skhet.data._rows import (
     Matrix,
@@ -16,7 +15,9 @@ from skhet.data._rows import (
     fit_vectorizer,
     frame_columns,
     is_texts,
+    match_columns,
     output_names,
+    pooling_matrix,
     take_rows,
 )
 from skhet.features._inputs import RangeVectorizer

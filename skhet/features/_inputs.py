@@ -8,9 +8,8 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skhet.data._domain import Domain
-from skhet.data._frames import frame_as_pandas, plain_frame
 from skhet.data._labels import read_row_labels
-from skhet.data._rows import Matrix, check_rows, is_texts
+from skhet.data._rows import Matrix, check_rows, frame_as_pandas, is_texts, plain_frame
 from skhet.features._visible import canonical
 from skhet.preparation._cells import without_outliers
 from skhet.preparation._input import read_fit_input

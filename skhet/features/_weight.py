@@ -8,7 +8,7 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from skhet.data._folds import deal_folds
+from skhet.data._labels import deal_folds
 from skhet.data._rows import Matrix
 from skhet.features._alignment import joint_alignment
 

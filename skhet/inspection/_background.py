@@ -7,14 +7,11 @@ import pandas as pd
 
 from skhet._exceptions import warn
 from skhet._pipelines import unwrap
-from skhet.data._frames import plain_frame
-from skhet.data._rows import frame_columns, reads_texts
-from skhet.preparation._cells import read_texts
-from skhet.preparation._dates import is_date
-from skhet.preparation._numbers import as_number
-from skhet.preparation._reference import N_REFERENCE_ROWS, reference_rows
-from skhet.preparation._steps import first_steps, is_dropped
+from skhet.data._rows import frame_columns, plain_frame, reads_texts
+from skhet.preparation._cells import as_number, is_date, read_texts
+from skhet.preparation._input import N_REFERENCE_ROWS, reference_rows
 from skhet.preparation._table import as_table, infer_kinds, is_table
+from skhet.preparation._vectorizer import first_steps, is_dropped
 
 
 def describe_columns(

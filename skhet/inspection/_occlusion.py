@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skhet.data._frames import frame_of_cells, is_frame
+from skhet.data._rows import frame_of_cells, is_frame
 from skhet.preparation._cells import read_texts
-from skhet.preparation._readers import feature_name
 from skhet.preparation._table import as_table, has_numeric_dtype, is_table
 from skhet.preparation._text import normal_form, word_pattern
+from skhet.preparation._vectorizer import feature_name
 
 # A word, or the position of a column.
 Feature = str | int

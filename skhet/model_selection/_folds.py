@@ -10,9 +10,8 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from skhet._validation import check_count
-from skhet.data._labels import as_label_array
+from skhet.data._labels import UNLABELLED, as_label_array, read_targets
 from skhet.data._tags import is_tags, read_tags
-from skhet.data._targets import UNLABELLED, read_targets
 from skhet.model_selection._split import LabeledKFold
 
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]

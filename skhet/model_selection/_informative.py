@@ -11,8 +11,8 @@ from sklearn.base import clone
 from skhet._exceptions import NoEvidenceError
 from skhet._pipelines import last_step, unwrap
 from skhet.data._guesses import Guesses, guess_codes
+from skhet.data._labels import UNLABELLED
 from skhet.data._rows import take_rows
-from skhet.data._targets import UNLABELLED
 from skhet.data._teacher import as_sources
 from skhet.embedding._label_space import source_keys
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds

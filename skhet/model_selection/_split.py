@@ -8,10 +8,13 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
 from skhet._validation import check_count
-from skhet.data._folds import deal_folds, deal_tag_folds
-from skhet.data._labels import read_labels
+from skhet.data._labels import (
+    deal_folds,
+    deal_tag_folds,
+    rank_within_class,
+    read_labels,
+)
 from skhet.data._tags import hide_tags, is_tags, read_tags
-from skhet.data._targets import rank_within_class
 
 
 class LabeledKFold(BaseCrossValidator):

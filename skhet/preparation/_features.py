@@ -1,12 +1,21 @@
 """Features: rows as sparse columns beside dense ones, and linear maps of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import euclidean_distances
+from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 
+from skhet import _constants
+from skhet._constants import FEATURE_DIFFUSION, ONE_WAY_LINK
+from skhet.data._cache import cached_call
 from skhet.data._rows import Matrix
+
+WORDS, EMBEDDING = "words", "embedding"
 
 
 @dataclass(frozen=True)
@@ -123,3 +132,217 @@ def as_dense(matrix: Matrix) -> np.ndarray:
     """Return a float64 copy, the same however `matrix` was stored."""
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
     return np.array(matrix, dtype=float, order="C")
+
+
+def sample_rows(n_rows: int, n_kept: int | None = None) -> np.ndarray:
+    """Return the positions of all rows, or of a fixed random sample of too many."""
+    n_kept = n_kept or _constants.MAX_SAMPLE_ROWS
+    if n_rows <= n_kept:
+        return np.arange(n_rows)
+    return np.sort(np.random.RandomState(0).permutation(n_rows)[:n_kept])
+
+
+_SEARCH_BATCH_ROWS = 512
+_GROUP_SIZE = 16
+
+
+def nearest_nodes(
+    nodes: np.ndarray, n_neighbors: int, rows: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's nearest nodes, or each node's, and the cosines to them.
+
+    This is exact, and stays in float32, which NearestNeighbors does not.
+    """
+    queries = nodes if rows is None else rows
+    n_groups = max(-(-len(nodes) // _GROUP_SIZE), n_neighbors)
+    found = np.empty((len(queries), n_neighbors), dtype=int)
+    cosines = np.empty(found.shape, dtype=np.float32)
+    buffer = np.full(
+        (_SEARCH_BATCH_ROWS, _GROUP_SIZE * n_groups), -np.inf, dtype=np.float32
+    )
+    for batch in gen_batches(len(queries), _SEARCH_BATCH_ROWS):
+        block = buffer[: batch.stop - batch.start]
+        np.matmul(queries[batch], nodes.T, out=block[:, : len(nodes)])
+        if rows is None:
+            np.fill_diagonal(block[:, batch], -np.inf)
+        # The k nearest lie in the k groups with the largest maxima.
+        maxima = block.reshape(len(block), _GROUP_SIZE, n_groups).max(axis=1)
+        groups = np.argpartition(maxima, -n_neighbors)[:, -n_neighbors:]
+        members = groups[:, :, None] + n_groups * np.arange(_GROUP_SIZE)
+        members = members.reshape(len(block), -1)
+        values = np.take_along_axis(block, members, axis=1)
+        best = np.argpartition(values, -n_neighbors)[:, -n_neighbors:]
+        found[batch] = np.take_along_axis(members, best, axis=1)
+        cosines[batch] = np.take_along_axis(values, best, axis=1)
+    return found, cosines
+
+
+def neighbor_links(
+    nodes: np.ndarray, n_neighbors: int, rows: np.ndarray | None = None
+) -> sparse.csr_matrix:
+    """Return cosine weights from each row to its nearest nodes.
+
+    Without `rows` this is the symmetric graph of the nodes themselves.
+    """
+    n_neighbors = min(n_neighbors, len(nodes) - 1)
+    if n_neighbors == 0:
+        n_rows = 1 if rows is None else len(rows)
+        return sparse.csr_matrix(np.ones((n_rows, 1), dtype=np.float32))
+    found, cosines = nearest_nodes(nodes, n_neighbors, rows)
+    starts = np.arange(0, found.size + 1, n_neighbors)
+    links = sparse.csr_matrix(
+        (np.maximum(cosines, 1e-4).ravel(), found.ravel(), starts),
+        shape=(len(found), len(nodes)),
+    )
+    if rows is not None:
+        return links
+    either, mutual = links.maximum(links.T), links.minimum(links.T)
+    return ONE_WAY_LINK * either + (1 - ONE_WAY_LINK) * mutual
+
+
+def transitions(links: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Return the probabilities of one step of a random walk."""
+    return normalize(links, norm="l1")
+
+
+def diffuse(
+    steps: sparse.csr_matrix, values: np.ndarray, alpha: float, n_steps: int
+) -> np.ndarray:
+    """Average `values` over random walks that restart with probability 1 - alpha."""
+    diffused = values = values.astype(np.float32)
+    restart, onward = (1 - alpha) * values, alpha * steps
+    for _ in range(n_steps):
+        diffused = onward @ diffused
+        diffused += restart
+    return diffused
+
+
+COLUMNS = "columns"
+_ROWS_FOR_DISTANCES = 1000
+_NEAR_NEIGHBOR = 10
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Some columns of the rows, with each part at a mean squared length of 1.
+
+    The dense part is also centred. Statistics and the graph are those of the first
+    `n_sample` rows, to which any others are attached.
+    """
+
+    name: str
+    columns: np.ndarray  # of the Features
+    centre: np.ndarray
+    scales: tuple[float, float]  # of the sparse part and of the dense part
+    rows: Features
+    n_neighbors: int
+    memory: Any
+    share: float = 1.0  # of the variance of all views
+    sample: "View | None" = None  # the view that this one extends
+
+    @classmethod
+    def fit(
+        cls,
+        name: str,
+        columns: np.ndarray,
+        features: Features,
+        n_neighbors: int,
+        memory: Any,
+    ) -> Self:
+        """Return the view of these columns of the sample."""
+        own = _select(features, columns)
+        variances = own.dense.var(axis=0, dtype=float)
+        words = own.squares()[: own.n_sparse].sum() / len(own)
+        scales = float(words or 1) ** -0.5, float(variances.sum() or 1) ** -0.5
+        centre = own.dense.mean(axis=0, dtype=float).astype(np.float32)
+        view = cls(name, columns, centre, scales, own, n_neighbors, memory)
+        return replace(view, rows=view.place(features))
+
+    def place(self, features: Features) -> Features:
+        """Return other rows in this view."""
+        own = _select(features, self.columns)
+        dense = (own.dense.astype(np.float32) - self.centre) * self.scales[1]
+        if self.name != COLUMNS:
+            # Or else the rows that lack a text would be each other's neighbours.
+            dense[~own.dense.any(axis=1)] = 0
+        return Features(own.sparse * self.scales[0], dense)
+
+    def with_rows(self, features: Features) -> Self:
+        """Return the view of the sample followed by these rows."""
+        rows = Features.stack([self.rows, self.place(features)])
+        return replace(self, rows=rows, sample=self)
+
+    @cached_property
+    def _probe(self) -> np.ndarray:
+        dense = (self.sample or self).rows.dense
+        return dense[sample_rows(len(dense), _ROWS_FOR_DISTANCES)]
+
+    @cached_property
+    def n_dimensions(self) -> float:
+        """The number of directions that share the variance, whatever the columns."""
+        probe = self._probe
+        gram = probe.T @ probe if probe.shape[1] < len(probe) else probe @ probe.T
+        return max(1.0, float(gram.trace() ** 2 / (np.vdot(gram, gram) or 1.0)))
+
+    @cached_property
+    def nearness(self) -> float:
+        """The typical squared distance to a near row. Two random rows have 2."""
+        distances = euclidean_distances(self._probe, squared=True)
+        rank = min(_NEAR_NEIGHBOR, len(distances) - 1)
+        # The floor is for rows with many copies.
+        return float(np.median(np.partition(distances, rank)[:, rank])) + 0.01
+
+    def _on_sphere(self, dense: np.ndarray) -> np.ndarray:
+        """Scale rows to unit length, for the cosines of the graph.
+
+        An extra coordinate keeps the distance from the centre, which matters in few
+        dimensions: without it, one column would collapse to two points.
+        """
+        lift = np.full((len(dense), 1), self.n_dimensions**-0.5, dtype=np.float32)
+        return normalize(np.hstack([dense, lift]))
+
+    @cached_property
+    def _nodes(self) -> np.ndarray:
+        return self._on_sphere(self.rows.dense)
+
+    @cached_property
+    def _links(self) -> sparse.csr_matrix:
+        if self.sample is None:
+            return cached_call(
+                self.memory, neighbor_links, self._nodes, self.n_neighbors
+            )
+        nodes = self.sample._nodes
+        later = neighbor_links(nodes, self.n_neighbors, self._nodes[len(nodes) :])
+        later *= ONE_WAY_LINK
+        return sparse.bmat([[self.sample._links, later.T], [later, None]], format="csr")
+
+    @cached_property
+    def steps(self) -> sparse.csr_matrix:
+        """The transitions of a random walk over the neighbour graph."""
+        return transitions(self._links)
+
+    @cached_property
+    def _averaged(self) -> np.ndarray:
+        return diffuse(self.steps, self._nodes, *FEATURE_DIFFUSION)
+
+    @cached_property
+    def diffused(self) -> np.ndarray:
+        """The rows' features averaged over the graph, centred and of unit length."""
+        return normalize(self._averaged - self._averaged.mean(axis=0))
+
+    def diffuse_others(self, features: Features) -> np.ndarray:
+        """Return the same for other rows, from their nearest rows of the sample."""
+        own, alpha = self._on_sphere(self.place(features).dense), FEATURE_DIFFUSION[0]
+        steps = transitions(neighbor_links(self._nodes, self.n_neighbors, own))
+        averaged = alpha * (steps @ self._averaged) + (1 - alpha) * own
+        return normalize(averaged - self._averaged.mean(axis=0))
+
+
+def _select(features: Features, columns: np.ndarray) -> Features:
+    words, dense = np.split(columns, [np.searchsorted(columns, features.n_sparse)])
+    own = (
+        features.sparse
+        if len(words) == features.n_sparse
+        else features.sparse[:, words]
+    )
+    return Features(own, features.dense[:, dense - features.n_sparse])

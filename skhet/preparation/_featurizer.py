@@ -1,5 +1,6 @@
 """Featurizer: one domain's fitted way from rows to Features."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,17 +10,244 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import randomized_svd, row_norms
 
+from skhet._constants import (
+    CLIP_DEVIATIONS,
+    EMBEDDING_WORTH,
+    MIXED_UNITS_RATIO,
+    ONE_HOT_WEIGHT,
+    SHARED_UNITS_RATIO,
+    UNIT_BALL_ALLOWANCE,
+    WORDS_WORTH,
+)
 from skhet.data._encoders import FittedEncoder, encode
-from skhet.data._rows import BATCH_ROWS, Matrix, apply_vectorizer
-from skhet.preparation._blocks import Block
+from skhet.data._rows import (
+    BATCH_ROWS,
+    Matrix,
+    apply_vectorizer,
+    as_matrix,
+    fit_vectorizer,
+    output_names,
+    reads_texts,
+)
 from skhet.preparation._cells import read_texts
-from skhet.preparation._features import Features, LinearMap, as_dense, canonical_csr
-from skhet.preparation._scaling import Scaler
-from skhet.preparation._steps import phrase_matrix, text_steps
-from skhet.preparation._table import as_table
-from skhet.preparation._text import Vocabulary, vectorize_word_pairs
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet.preparation._features import (
+    EMBEDDING,
+    WORDS,
+    Features,
+    LinearMap,
+    as_dense,
+    canonical_csr,
+    sample_rows,
+)
+from skhet.preparation._table import as_table, infer_kinds, is_table, one_hot_runs
+from skhet.preparation._text import Vocabulary, fit_word_pairs, vectorize_word_pairs
+from skhet.preparation._vectorizer import (
+    DefaultVectorizer,
+    first_steps,
+    is_dropped,
+    phrase_matrix,
+    text_steps,
+)
+
+# The 5% to 95% range of a normal distribution, in standard deviations.
+_NORMAL_RANGE = 3.29
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Soft-clips each column around its median, and then standardises it.
+
+    With d = x - median, the result is
+    ``(median + d / sqrt(1 + (softness * d)**2) - offset) / scale``.
+    """
+
+    median: np.ndarray
+    softness: np.ndarray
+    offset: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, table: np.ndarray, strength: float) -> Self:
+        """A `strength` of 1 standardises in full, and 0 changes nothing."""
+        # Always the mean of two values, as a saved model holds no single row's.
+        n_rows = len(table)
+        middle = np.clip([n_rows // 2 - 1, (n_rows + 1) // 2], 0, n_rows - 1)
+        median = np.sort(table, axis=0)[middle].mean(axis=0)
+        softness = strength / (CLIP_DEVIATIONS * robust_deviations(table, median))
+        clipped = soft_clip(table, median, softness)
+        deviations = np.where(np.ptp(clipped, axis=0) > 0, clipped.std(axis=0), 1)
+        offset = strength * clipped.mean(axis=0)
+        return cls(median, softness, offset, deviations**strength)
+
+    def __call__(self, table: np.ndarray) -> np.ndarray:
+        return (soft_clip(table, self.median, self.softness) - self.offset) / self.scale
+
+
+def soft_clip(
+    table: np.ndarray, centre: np.ndarray, softness: np.ndarray
+) -> np.ndarray:
+    """Pull the values to within ``1 / softness`` of the centre."""
+    deviations = table - centre
+    return centre + deviations / np.hypot(1, softness * deviations)
+
+
+def robust_deviations(table: np.ndarray, median: np.ndarray) -> np.ndarray:
+    """Return each column's spread, which its most extreme value does not affect."""
+    ordered = np.sort(table, axis=0)
+    cut = -(-len(table) // 20) if len(table) > 4 else 0
+    deviations = (ordered[-1 - cut] - ordered[cut]) / _NORMAL_RANGE
+    # A column that is nearly constant is measured by its other values.
+    for column in np.flatnonzero(deviations == 0):
+        others = abs(table[:, column] - median[column])
+        deviations[column] = np.median(others[others > 0]) if others.any() else 1.0
+    return deviations
+
+
+def mixed_units(table: np.ndarray) -> float:
+    """Return how far the widest column would drown the others, from 0 to 1."""
+    ranges = np.ptp(table, axis=0)
+    ranges = ranges[ranges > 0]
+    if ranges.size == 0:
+        return 0.0
+    # A low quantile, not the minimum: border pixels and dead units are not units.
+    ratio = ranges.max() / np.quantile(ranges, 0.2, method="inverted_cdf")
+    if 0.1 < row_norms(table).max() <= 1.001:
+        ratio /= UNIT_BALL_ALLOWANCE
+    bounds = np.log([SHARED_UNITS_RATIO, MIXED_UNITS_RATIO])
+    return float(np.interp(np.log(ratio), bounds, [0, 1]))
+
+
+NUMBERS, CATEGORIES = "numbers", "categories"
+# A date has no units in common with anything, so it is always standardised.
+DATE = "date"
+_KIND_OF_READ_BLOCK = {
+    "words": WORDS,
+    "characters": WORDS,
+    "numbers": NUMBERS,
+    "vector": NUMBERS,
+    "date": DATE,
+    "category": CATEGORIES,
+    "missing": CATEGORIES,
+}
+# No word holds this share of the squared length of the texts.
+_MAX_WORD_ENERGY = 0.1
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some of a domain's columns."""
+
+    name: str
+    kind: str
+    positions: np.ndarray
+    lsa_basis: np.ndarray | None = None  # (len(positions), n_components), if sparse
+    weight: float = 1.0  # the factor on its columns
+    scaler: Scaler | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.lsa_basis is not None
+
+    @property
+    def has_unit_rows(self) -> bool:
+        return self.kind in (WORDS, EMBEDDING)
+
+
+def find_blocks(vectorizer: Any, sample: Matrix, max_dense_columns: int) -> list[Block]:
+    """Return the blocks of the output of a fitted vectorizer, which may be None."""
+    if isinstance(vectorizer, DefaultVectorizer):
+        known = _blocks_of_default(vectorizer)
+    else:
+        known = _blocks_of_text_steps(vectorizer, sample)
+    blocks = []
+    for block in known:
+        if block.kind != NUMBERS:
+            blocks.append(block)
+            continue
+        own = block.positions
+        numbers = sample if len(known) == 1 else sample[:, own]
+        blocks += [
+            replace(part, positions=own[part.positions])
+            for part in _blocks_by_values(numbers, max_dense_columns)
+        ]
+    return blocks
+
+
+def _blocks_of_default(vectorizer: DefaultVectorizer) -> list[Block]:
+    """Return a DefaultVectorizer's blocks, with a text's words and n-grams as one."""
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for name, read_as, columns in vectorizer.blocks_:
+        kind = _KIND_OF_READ_BLOCK[read_as]
+        if kind == WORDS:
+            name = f"{name.rpartition(':')[0]}:{WORDS}"
+        groups[name, kind].extend(range(columns.start, columns.stop))
+    return [Block(name, kind, np.array(own)) for (name, kind), own in groups.items()]
+
+
+def _blocks_of_text_steps(vectorizer: Any, sample: Matrix) -> list[Block]:
+    """Return a block for each of the user's text vectorizers, and one for the rest."""
+    blocks, positions = [], np.arange(sample.shape[1])
+    rest = np.ones(len(positions), dtype=bool)
+    for name, _, outputs in text_steps(vectorizer):
+        own = sample[:, outputs]
+        # Hashed words have signs, but are mostly zeros. LSA is neither.
+        is_bag = own.min() >= 0 or 2 * (own != 0).sum() < np.prod(own.shape)
+        kind = WORDS if is_bag else EMBEDDING
+        blocks.append(Block(f"{name}:{kind}", kind, positions[outputs]))
+        rest[outputs] = False
+    if rest.any():
+        blocks.append(Block(NUMBERS, NUMBERS, positions[rest]))
+    return blocks
+
+
+def _blocks_by_values(sample: Matrix, max_dense_columns: int) -> list[Block]:
+    """Tell one-hot groups, bags of words and numbers apart by their values alone.
+
+    Names cannot do it, as `pd.get_dummies` and most Pipelines give none that say so.
+    Nor can the container, as sparse and dense input must agree.
+    """
+    n_rows, n_columns = sample.shape
+    low, high, n_nonzero, squares, is_binary = _column_statistics(sample)
+    varies = low < high
+    binary = np.flatnonzero(is_binary & varies)
+    groups = [binary[run] for run in one_hot_runs(sparse.csc_matrix(sample[:, binary]))]
+    rest = np.ones(n_columns, dtype=bool)
+    for group in groups:
+        rest[group] = False
+
+    is_rare = rest & (2 * n_nonzero <= n_rows)
+    is_foreign = (squares > _MAX_WORD_ENERGY * squares[is_rare].sum()) | (
+        (low < 0) & ~is_rare
+    )
+    words = rest & ~is_foreign
+    used = words & varies
+    if used.sum() <= max_dense_columns or 2 * n_nonzero[used].mean() >= n_rows:
+        # A few texts have few words, but a wide vocabulary still gives them away.
+        is_bag = rest.sum() > max_dense_columns and (is_rare | ~varies)[rest].all()
+        words = rest & is_bag
+    flags = rest & ~words & is_binary & varies
+    blocks = [
+        Block(WORDS, WORDS, np.flatnonzero(words)),
+        Block(NUMBERS, NUMBERS, np.flatnonzero(rest & ~words & ~flags)),
+        Block("flags", CATEGORIES, np.flatnonzero(flags)),
+        *(Block(f"one-hot {group[0]}", CATEGORIES, group) for group in groups),
+    ]
+    return [block for block in blocks if block.positions.size]
+
+
+def _column_statistics(sample: Matrix) -> tuple[np.ndarray, ...]:
+    if sparse.issparse(sample):
+        low, high = (m(axis=0).toarray().ravel() for m in (sample.min, sample.max))
+        squares = sample.astype(float).power(2)
+    else:
+        low, high, squares = sample.min(axis=0), sample.max(axis=0), sample**2.0
+    n_nonzero, n_ones, squares = (
+        np.asarray(values.sum(axis=0, dtype=float)).ravel()
+        for values in (sample != 0, sample == 1, squares)
+    )
+    return low, high, n_nonzero, squares, n_ones == n_nonzero
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,3 +457,146 @@ def _scaled(block: Block, values: Matrix) -> Matrix:
         values = normalize(values, copy=False)
     values *= block.weight
     return values
+
+
+_DEFAULT_LSA_COMPONENTS = 200
+
+
+def fit_featurizer(
+    rows: Any,
+    vectorizer: Any,
+    *,
+    lsa_components: int | None,
+    scale: str | bool,
+    is_embedding: bool,
+    name: str,
+) -> tuple[Featurizer, Matrix, np.ndarray | None]:
+    """Fit the vectorizer, and the scale and LSA of each of its blocks.
+
+    Returns
+    -------
+    featurizer : Featurizer
+    matrix : the rows after the vectorizer, before scaling
+    names : the vectorizer's column names, or None
+    """
+    if vectorizer is None:
+        matrix, names = as_matrix(rows, name), None
+    else:
+        vectorizer, matrix = fit_vectorizer(vectorizer, rows, name)
+        names = output_names(vectorizer)
+    n_components = lsa_components or _DEFAULT_LSA_COMPONENTS
+    sample = matrix[sample_rows(matrix.shape[0])]
+    if is_embedding:
+        blocks = [Block(EMBEDDING, EMBEDDING, np.arange(matrix.shape[1]))]
+    else:
+        blocks = find_blocks(vectorizer, sample, n_components)
+    blocks = [
+        _fit_block(block, sample[:, block.positions], n_components, scale)
+        for block in blocks
+    ]
+    if len(blocks) == 1:
+        # Alone, it keeps its units, and W_T multiplies what the user gave.
+        blocks = [replace(blocks[0], weight=1.0)]
+    return Featurizer(vectorizer, blocks, lsa_components is None), matrix, names
+
+
+def _fit_block(
+    block: Block, sample: Matrix, n_components: int, scale: str | bool
+) -> Block:
+    if block.kind == WORDS:
+        basis = lsa_basis(sample, n_components)
+        return replace(block, lsa_basis=basis, weight=WORDS_WORTH**0.5)
+    if block.kind == CATEGORIES:
+        is_wide = sample.shape[1] > n_components
+        reduced = lsa_basis(sample, n_components) if is_wide else None
+        return replace(block, lsa_basis=reduced, weight=ONE_HOT_WEIGHT)
+    table = as_dense(sample)
+    if block.kind == EMBEDDING:
+        scaler = Scaler.fit(table, 1.0) if scale is True else None
+        return replace(block, scaler=scaler, weight=WORDS_WORTH**0.5)
+    strength = mixed_units(table) if scale == "auto" else float(scale)
+    if strength := 1.0 if block.kind == DATE else strength:
+        scaler = Scaler.fit(table, strength)
+        block, table = replace(block, scaler=scaler), scaler(table)
+    # The mean numeric column, or a whole date, gets a variance of 1.
+    variances = table.var(axis=0)[np.ptp(table, axis=0) > 0]
+    if not variances.any():
+        return replace(block, weight=0.0)
+    variance = variances.sum() if block.kind == DATE else variances.mean()
+    return replace(block, weight=float(variance**-0.5))
+
+
+def with_text_blocks(
+    featurizer: Featurizer,
+    rows: Any,
+    encoder: Any,
+    *,
+    word_pairs: bool,
+    memory: Any,
+    verbose: int,
+) -> tuple[Featurizer, list[Matrix]]:
+    """Add the encoder's vectors and the word pairs of each text, and return them."""
+    texts = text_columns(rows, featurizer.vectorizer)
+    encoded = {} if encoder is None else texts
+    vocabularies = {}
+    # With a vectorizer of their own, users have chosen which terms count.
+    if word_pairs and isinstance(featurizer.vectorizer, DefaultVectorizer):
+        for i in texts:
+            sample = as_table(rows).iloc[sample_rows(len(rows)), i]
+            if (vocabulary := fit_word_pairs(read_texts(sample))).positions:
+                vocabularies[i] = vocabulary
+    featurizer = replace(
+        featurizer,
+        encoder=FittedEncoder.of(encoder) if encoded else None,
+        encoded_columns=tuple(encoded),
+        word_pairs=vocabularies,
+    )
+    parts = featurizer.read_texts(rows, memory, verbose)
+    blocks = list(featurizer.blocks)
+    words = max(block.weight for block in blocks) or 1.0
+    for i, part in zip([*encoded, *vocabularies], parts, strict=True):
+        positions = sum(len(b.positions) for b in blocks) + np.arange(part.shape[1])
+        if sparse.issparse(part):
+            # Their LSA would follow the commonest pairs, and lose the topics.
+            no_lsa = np.zeros((len(positions), 0), dtype=np.float32)
+            blocks.append(Block(f"{texts[i]}:pairs", WORDS, positions, no_lsa, words))
+        else:
+            name, weight = (
+                f"{texts[i]}:{EMBEDDING}",
+                (EMBEDDING_WORTH / WORDS_WORTH) ** 0.5,
+            )
+            blocks.append(Block(name, EMBEDDING, positions, None, weight * words))
+    return replace(featurizer, blocks=blocks), parts
+
+
+def text_columns(rows: Any, vectorizer: Any) -> dict[int, Any]:
+    """Return the name of each column of texts, by its position."""
+    if vectorizer is None or sparse.issparse(rows):
+        return {}
+    if not is_table(rows):
+        return {0: "text"}
+    if isinstance(vectorizer, DefaultVectorizer):
+        kinds = vectorizer.column_kinds_
+    else:
+        table = as_table(rows)
+        # What the vectorizer leaves out, the encoder must not bring back in.
+        given = {
+            name: "text" if reads_texts(step) else "ignored"
+            for name, (step, _) in first_steps(vectorizer, list(table)).items()
+            if reads_texts(step) or is_dropped(step) or hasattr(step, "categories_")
+        }
+        kinds = infer_kinds(table, given)
+    return {i: name for i, name in enumerate(kinds) if kinds[name] == "text"}
+
+
+def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
+    """Return the leading right singular vectors of the rows at unit length."""
+    columns = canonical_csr(columns)
+    if columns.nnz == 0:
+        return np.zeros((columns.shape[1], 1), dtype=np.float32)
+    columns = normalize(columns[np.diff(columns.indptr) > 0], copy=False)
+    # A fixed seed lets `memory` serve estimators with any random_state.
+    _, strengths, basis = randomized_svd(
+        columns, min(n_components, *columns.shape), n_iter=5, random_state=0
+    )
+    return np.ascontiguousarray(basis[strengths >= 1e-4 * strengths[0]].T)

@@ -6,9 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
 
-from skhet._constants import MAX_PAIRS
+from skhet._constants import MAX_PAIRS, WORD_VECTORS_LENGTH
+from skhet._exceptions import warn
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import (
     SOURCE_SIDE,
@@ -17,15 +21,115 @@ from skhet.data._domain import (
     check_same_form,
     domain_rows,
 )
-from skhet.data._embeddings import resolve_embeddings
-from skhet.data._rows import Matrix, as_matrix, check_vectorizer_input, reads_texts
-from skhet.preparation._column_vectors import ColumnVectors, embed_columns, is_identity
-from skhet.preparation._features import Features
-from skhet.preparation._featurizer import Featurizer
-from skhet.preparation._fitting import fit_featurizer, sample_rows, with_text_blocks
-from skhet.preparation._reference import fill_gaps, reference_rows
+from skhet.data._embeddings import embed_phrases, resolve_embeddings
+from skhet.data._rows import (
+    Matrix,
+    as_matrix,
+    check_vectorizer_input,
+    name_positions,
+    reads_texts,
+)
+from skhet.preparation._features import (
+    COLUMNS,
+    EMBEDDING,
+    WORDS,
+    Features,
+    LinearMap,
+    View,
+    sample_rows,
+)
+from skhet.preparation._featurizer import Featurizer, fit_featurizer, with_text_blocks
+from skhet.preparation._input import fill_gaps, reference_rows
+from skhet.preparation._text import NGRAM_PREFIX
 from skhet.preparation._vectorizer import choose_vectorizer, shared_kinds
-from skhet.preparation._views import View, find_views
+
+_LOW_COVERAGE = 0.01
+
+
+@dataclass(frozen=True)
+class ColumnVectors:
+    """The columns of Features that have a vector, and those vectors."""
+
+    columns: np.ndarray
+    vectors: np.ndarray
+    coverage: float  # the share of the rows' squared length that they hold
+    are_words: bool
+
+    def mean_vector(self, features: Features) -> LinearMap:
+        """Return the map from rows to their words' mean vector, which ties synonyms."""
+        zeros = np.zeros(self.vectors.shape[1])
+        means = LinearMap(self.columns, self.vectors, zeros)(features).astype(float)
+        known = features.squares()[self.columns].sum() / len(features)
+        variance = means.var(axis=0).sum()
+        factor = np.sqrt(known * self.coverage / variance) if variance > 1e-18 else 0
+        factor = float(WORD_VECTORS_LENGTH * factor)
+        return LinearMap(
+            self.columns, factor * self.vectors, -factor * means.mean(axis=0)
+        )
+
+
+def is_identity(feature_embeddings: Any) -> bool:
+    """Tell whether X is already in label space."""
+    return isinstance(feature_embeddings, str) and feature_embeddings == "identity"
+
+
+def embed_columns(
+    features: Features,
+    featurizer: Featurizer,
+    column_names: Any,
+    embeddings: Any,
+    feature_embeddings: Any,
+) -> ColumnVectors | None:
+    """Follow the `feature_embeddings` parameter. Return None if it places no column."""
+    columns = featurizer.columns[: featurizer.n_vectorized]
+    energy = features.squares()[columns]
+    if is_identity(feature_embeddings):
+        return ColumnVectors(columns, np.eye(len(columns)), 1.0, False)
+    if not isinstance(feature_embeddings, str):
+        vectors = check_array(feature_embeddings, dtype=np.float32)
+        if len(vectors) != len(columns):
+            raise ValueError(
+                f"feature_embeddings has shape {vectors.shape}, but needs a row for "
+                f"each of the {len(columns)} columns."
+            )
+        positions = np.flatnonzero(vectors.any(axis=1))
+        vectors = vectors[positions]
+    elif embeddings is None or not (named := name_positions(column_names)):
+        return None
+    else:
+        names = [name for name in named if not name.startswith(NGRAM_PREFIX)]
+        # Character n-grams could never have a word's vector.
+        energy[[i for name in named.keys() - names for i in named[name]]] = 0
+        known, vectors = embed_phrases(embeddings, names)
+        groups = [named[names[i]] for i in known]
+        positions = np.array([i for group in groups for i in group], dtype=int)
+        vectors = np.repeat(vectors, [len(group) for group in groups], axis=0)
+    covered = float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
+    if covered < _LOW_COVERAGE:
+        warn(
+            f"label_embeddings covers almost none of the columns ({len(positions)} "
+            f"of {len(columns)}), so the label names add little. Use vectors in the "
+            "language of the columns, or set feature_embeddings=None."
+        )
+    if covered == 0:
+        return None
+    values = features.select(columns[positions])
+    are_words = sparse.issparse(values) or (
+        featurizer.vectorizer is not None and values.min() >= 0
+    )
+    if are_words and len(positions) > 1:
+        vectors = centre_vectors(vectors, np.asarray(abs(values).sum(axis=0)).ravel())
+    vectors = vectors.astype(np.float32)
+    return ColumnVectors(columns[positions], vectors, covered, are_words)
+
+
+def centre_vectors(
+    vectors: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Remove what all the vectors share, and return them at unit length."""
+    centred = vectors - np.average(vectors, axis=0, weights=weights)
+    return normalize(np.where(np.abs(centred) > 1e-7, centred, 0))
+
 
 _Result = TypeVar("_Result")
 _SOURCE_ROWS = "The source's X"
@@ -250,3 +354,29 @@ def _read_pairs(
         read(theirs, SOURCE_SIDE, domain.feature_names, source),
         read(ours, TARGET_SIDE, column_names, target),
     )
+
+
+def find_views(
+    featurizer: Featurizer, sample: Features, n_neighbors: int, memory: Any
+) -> list[View]:
+    """Return the views in which the sample's rows differ, or else one in which not."""
+    names = np.full(sample.n_columns, WORDS, dtype=object)
+    for block, lsa in zip(featurizer.blocks, featurizer.lsa_columns, strict=True):
+        name = block.kind if block.kind in (WORDS, EMBEDDING) else COLUMNS
+        names[np.r_[featurizer.columns[block.positions], lsa]] = name
+    if (vectors := featurizer.word_vectors) is not None:
+        names[-len(vectors.intercept) :] = names[vectors.columns[0]]
+    is_dense = np.arange(sample.n_columns) >= sample.n_sparse
+    # Rounding would make noise of a constant column.
+    is_used = ~is_dense
+    is_used[is_dense] = np.ptp(sample.dense, axis=0) > 0
+    if not is_used[is_dense].any():
+        is_used[-1] = True
+    views = [
+        View.fit(
+            name, np.flatnonzero(is_used & (names == name)), sample, n_neighbors, memory
+        )
+        for name in dict.fromkeys(names[is_used & is_dense])
+    ]
+    total = sum(view.scales[1] ** -2 for view in views)
+    return [replace(view, share=view.scales[1] ** -2 / total) for view in views]

@@ -10,17 +10,19 @@ import pandas as pd
 from scipy import sparse
 
 from skhet._exceptions import warn
-from skhet.data._frames import frame_as_pandas, frame_of_cells, is_frame
+from skhet.data._rows import frame_as_pandas, frame_of_cells, is_frame
 from skhet.preparation._cells import (
+    as_numbers,
     as_vector,
     category_key,
     category_name,
     distinct_cells,
+    is_date,
     is_truth_value,
     sample_positions,
+    shared_unit,
+    unit_of,
 )
-from skhet.preparation._dates import is_date
-from skhet.preparation._numbers import as_numbers, shared_unit, unit_of
 from skhet.preparation._text import UNSPACED_LETTER
 
 # The name of the one column of a plain list of texts.

@@ -11,15 +11,31 @@ import joblib
 import numpy as np
 from scipy.special import logit
 
-from skhet.data._answers import Answer, ask_once, read_answers, row_keys
-from skhet.data._frames import frame_of_cells, plain_frame, select_columns
 from skhet.data._guesses import respell_guesses
-from skhet.data._pretrained import TextClassifier, entailment_output, open_classifier
-from skhet.data._rows import check_rows, count_rows, frame_columns, is_texts, take_rows
+from skhet.data._rows import (
+    check_rows,
+    count_rows,
+    frame_columns,
+    frame_of_cells,
+    is_texts,
+    plain_frame,
+    select_columns,
+    take_rows,
+)
 from skhet.data._spelling import respell_keys
-from skhet.data._teacher import METHODS, Teacher
+from skhet.data._teacher import (
+    METHODS,
+    Answer,
+    Teacher,
+    TextClassifier,
+    ask_once,
+    entailment_output,
+    open_classifier,
+    read_answers,
+    row_keys,
+)
 from skhet.preparation._cells import read_texts
-from skhet.preparation._fitting import text_columns
+from skhet.preparation._featurizer import text_columns
 from skhet.preparation._table import as_table
 
 _BATCH_ROWS, _ESTIMATOR_BATCH_ROWS = 32, 2000

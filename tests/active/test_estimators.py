@@ -25,7 +25,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.model_selection import LabeledKFold
-from skhet.preparation import _views
+from skhet.preparation import _features
 
 
 def test_it_is_modals_learner_and_a_scikit_learn_estimator():
@@ -199,7 +199,7 @@ def calls(monkeypatch):
 
     count(TfidfVectorizer, "fit_transform")
     count(TfidfVectorizer, "transform")
-    count(_views, "neighbor_links")
+    count(_features, "neighbor_links")
     return counts
 
 

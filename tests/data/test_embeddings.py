@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
 from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.data import _vector_files
+from skhet.data import _embeddings
 
 gensim = pytest.importorskip("gensim")
 downloader = pytest.importorskip("gensim.downloader")
@@ -145,9 +145,9 @@ def test_fasttext(tmp_path):
 
 
 def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
-    reads, read = [], _vector_files._read_text
+    reads, read = [], _embeddings._read_text
     monkeypatch.setattr(
-        _vector_files, "_read_text", lambda file: reads.append(1) or read(file)
+        _embeddings, "_read_text", lambda file: reads.append(1) or read(file)
     )
     path = tmp_path / "v.txt"
     path.write_text("a 1 0\nb 0 1\n")

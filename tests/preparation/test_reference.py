@@ -6,7 +6,7 @@ import pandas as pd
 from numpy.testing import assert_array_equal
 
 from skhet import HeteroEmbeddingClassifier
-from skhet.preparation._reference import reference_rows
+from skhet.preparation._input import reference_rows
 
 
 def test_typical_values_of_each_column_and_no_text():
