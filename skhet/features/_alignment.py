@@ -20,9 +20,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_option
-from skhet.data._rows import Matrix, as_matrix
-from skhet.features._inputs import check_not_texts, read_classes, read_matrix
-from skhet.features._visible import canonical, dense
+from skhet.data._rows import Matrix
+from skhet.features._contrastive import dense
+from skhet.features._inputs import read_classes, read_matrix
 
 
 @public("skhet")
@@ -40,11 +40,8 @@ def kernel_alignment(
         The rows.
     y : array-like of shape (n_samples,)
         Labels of at least two classes.
-    centered : bool, default=True
-        Whether to centre both kernels, so that a column's offset does not count. Use
-        False for Zhang's alignment.
-    missing_label : number, np.nan or str, default=None
-        Set it if a value such as -1 marks the rows that have no label.
+    centered, missing_label
+        As in `KernelAlignmentSelector`.
 
     Returns
     -------
@@ -58,10 +55,8 @@ def kernel_alignment(
     >>> kernel_alignment(X, ["cat", "cat", "dog", "dog"])
     array([1., 0., 0.])
     """
-    check_option(centered, "centered", [True, False])
-    X = canonical(as_matrix(check_not_texts(X, "kernel_alignment")))
-    codes, labelled = read_classes(y, X.shape[0], missing_label)
-    return column_alignments(X[labelled], codes, centered)
+    selector = KernelAlignmentSelector(centered=centered, missing_label=missing_label)
+    return selector.fit(X, y).scores_
 
 
 def column_alignments(X: Matrix, codes: np.ndarray, centered: bool) -> np.ndarray:
@@ -92,12 +87,6 @@ def joint_alignment(X: Matrix, codes: np.ndarray, centered: bool) -> float:
     if square <= 0:
         return 0.0
     return float(_agreements(X, codes, centered).sum() / np.sqrt(square))
-
-
-def best_columns(scores: np.ndarray, k: int) -> np.ndarray:
-    """Return the positions of the `k` highest scores; ties go to the first."""
-    # In float32, scores that differ only by rounding are ties.
-    return np.argsort(-scores.round(14).astype(np.float32), kind="stable")[:k]
 
 
 def greedy_columns(X: Matrix, codes: np.ndarray, k: int, centered: bool) -> np.ndarray:
@@ -171,14 +160,11 @@ def _agreements(X: Matrix, codes: np.ndarray, centered: bool) -> np.ndarray:
     class_sums = members @ X
     totals = np.asarray(class_sums.sum(axis=0)).ravel()
     products = _squared_residuals(class_sums, parts, totals / parts.sum())
-    return products / _ideal_kernel_norm(sizes, parts / parts.sum())
-
-
-def _ideal_kernel_norm(sizes: np.ndarray, shares: np.ndarray) -> float:
-    # The kernel's entry for classes a and b is [a = b] + u[a] + u[b].
+    # The entry of Y Y' for classes a and b is [a = b] + u[a] + u[b].
+    shares = parts / parts.sum()
     u = shares @ shares / 2 - shares
-    square = 2 * sizes.sum() * (sizes @ u**2) + 2 * (sizes @ u) ** 2
-    return float(np.sqrt(square + sizes**2 @ (1 + 4 * u)))
+    square = 2 * n_samples * (sizes @ u**2) + 2 * (sizes @ u) ** 2
+    return products / np.sqrt(square + sizes**2 @ (1 + 4 * u))
 
 
 class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator):
@@ -236,28 +222,40 @@ class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator)
         self.missing_label = missing_label
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Score the columns on the labelled rows, and choose among them.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,)
-            Labels of at least two classes.
-
-        Returns
-        -------
-        self : KernelAlignmentSelector
-            The fitted selector.
-        """
-        check_selector_parameters(self)
+        """Choose columns on the labelled rows, which need at least two classes."""
+        self._check_parameters()
         with restored_on_error(self):
             X = read_matrix(self, X, reset=True)
             codes, labelled = read_classes(y, X.shape[0], self.missing_label)
-            self.scores_, self.support_ = select_columns(
-                X[labelled], codes, self.k, self.centered, self.method
-            )
+            self.scores_, self.support_ = self._select(X[labelled], codes)
         return self
+
+    def _check_parameters(self) -> None:
+        check_option(self.centered, "centered", [True, False])
+        check_option(self.method, "method", ["rank", "greedy"])
+        k: Any = self.k
+        is_count = isinstance(k, Integral) and int(k) >= 1
+        is_fraction = isinstance(k, Real) and 0 < float(k) <= 1
+        if isinstance(k, bool) or not (is_count or is_fraction or k == "all"):
+            raise ValueError(
+                "k must be a count of at least 1, a fraction in (0, 1] or 'all'; "
+                f"got {k!r}."
+            )
+
+    def _select(self, X: Matrix, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's score, and a mask of the columns to keep."""
+        n_features = X.shape[1]
+        k: Any = n_features if self.k == "all" else self.k
+        if not isinstance(k, Integral):
+            # 0.29 * 100 is just under 29.
+            k = max(1, int(k * n_features + 1e-9))
+        scores = column_alignments(X, codes, self.centered)
+        if self.method == "greedy" and k < n_features:
+            kept = greedy_columns(X, codes, k, self.centered)
+        else:
+            # Scores that differ only by rounding are ties, which go to the first.
+            kept = np.argsort(-scores.round(14).astype(np.float32), kind="stable")[:k]
+        return scores, np.isin(np.arange(n_features), kept)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -269,40 +267,3 @@ class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator)
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def select_columns(
-    X: Matrix, codes: np.ndarray, k: Any, centered: bool, method: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's score, and a mask of the columns to keep."""
-    n_features = X.shape[1]
-    if k == "all":
-        k = n_features
-    elif not isinstance(k, Integral):
-        # 0.29 * 100 is just under 29.
-        k = max(1, int(k * n_features + 1e-9))
-    scores = column_alignments(X, codes, centered)
-    support = np.zeros(n_features, dtype=bool)
-    if method == "greedy" and k < n_features:
-        support[greedy_columns(X, codes, k, centered)] = True
-    else:
-        support[best_columns(scores, k)] = True
-    return scores, support
-
-
-def check_selector_parameters(selector: KernelAlignmentSelector) -> None:
-    """Refuse any invalid parameter of `selector`."""
-    check_option(selector.centered, "centered", [True, False])
-    check_option(selector.method, "method", ["rank", "greedy"])
-    k: Any = selector.k
-    if isinstance(k, Integral):
-        valid = int(k) >= 1 and not isinstance(k, bool)
-    elif isinstance(k, Real):
-        valid = 0 < float(k) <= 1
-    else:
-        valid = isinstance(k, str) and k == "all"
-    if not valid:
-        raise ValueError(
-            "k must be a count of at least 1, a fraction in (0, 1] or 'all'; "
-            f"got {k!r}."
-        )

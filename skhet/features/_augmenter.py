@@ -5,31 +5,34 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._persistence import (
-    VersionedStateMixin,
-    WholeCopyMixin,
-    restored_on_error,
-)
+from skhet._persistence import VersionedStateMixin, WholeCopyMixin, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._domain import as_domains, check_has_rows, without_rows
+from skhet.data._labels import deal_folds
 from skhet.data._rows import Matrix, apply_vectorizer, frame_as_pandas, reads_texts
-from skhet.features._alignment import (
-    KernelAlignmentSelector,
-    check_selector_parameters,
-    select_columns,
+from skhet.features._alignment import KernelAlignmentSelector, joint_alignment
+from skhet.features._inputs import (
+    RangeVectorizer,
+    canonical,
+    read_classes,
+    read_target,
+    share_columns,
 )
-from skhet.features._auxiliary import SharedColumns, share_columns
-from skhet.features._inputs import RangeVectorizer, read_classes, read_target
-from skhet.features._rbm import StackedRBM, check_rbm_parameters
-from skhet.features._visible import canonical, check_values, choose_units
-from skhet.features._weight import alignment_ratio, spread, validated_weight
+from skhet.features._rbm import StackedRBM, check_values, choose_units
 from skhet.preparation._input import read_input, reference_rows
 
 _VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
+# The weights that "auto" tries. Zero is listed twice, as useless features are common.
+_CANDIDATES = np.array([0, 0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5])
+_WEIGHT_WITHOUT_EVIDENCE = 0.2
+_MAX_ROWS, _N_FOLDS, _RIDGE_PENALTY = 500, 10, 0.5
 
 
 class RBMFeatureAugmenter(
@@ -55,11 +58,8 @@ class RBMFeatureAugmenter(
         `HeteroEmbeddingClassifier` reads them, with numbers beside texts or categories
         scaled from 0 to 1. It is fitted on the auxiliary rows and `X` together. The RBM
         reads both through a clone that is fitted on the auxiliary rows alone.
-    hidden_layer_sizes : int or sequence of int, default=(256,)
-        The units in each layer, from the bottom up. Use fewer for speed, and more for
-        large, varied data.
-    visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
-        The visible units, as in `StackedRBM`. Set it if ``rbm_.visible_`` is wrong.
+    hidden_layer_sizes, visible
+        The RBM's layers and visible units, as in `StackedRBM`.
     k : int, float or "all", default=0.5
         The count or fraction of the RBM's features to keep. Search it.
     centered : bool, default=True
@@ -70,28 +70,10 @@ class RBMFeatureAugmenter(
     weight : "auto", "alignment" or float, default="auto"
         What multiplies the features. "auto" cross-validates it, so give a number if
         labels are too few for that. "alignment" is the paper's b.
-    max_features : int or None, default=10000
-        The RBM sees only this many columns, those with the most non-zeros. Lower it for
-        speed. The raw block keeps them all.
-    cd_steps : int, default=1
-        Gibbs steps in each update. More are slower and less biased.
-    learning_rate : float, default=0.003
-        The typical change of a weight in one update. Lower it if features saturate.
-    alpha : float, default=0.5
-        Weight decay. Raise it if features saturate, and lower it if they are dead.
-    batch_size : int, default=128
-        Rows in each update. Lower it to save memory.
-    max_iter : int or "auto", default="auto"
-        Epochs for each layer. "auto" is enough for 800 updates, from 2 to 100. Raise it
-        if the loss is still falling.
-    early_stopping : bool, default=False
-        Set it, with a large `max_iter`, to keep the epoch with the best held-out loss.
-    validation_fraction : float, default=0.1
-        The share of rows that early stopping holds out. Raise it if rows are few.
-    n_iter_no_change : int, default=5
-        Epochs without progress before early stopping. Raise it if the loss is noisy.
-    tol : float, default=1e-4
-        The relative fall of the loss that counts as progress. Raise it to stop sooner.
+    max_features, cd_steps, learning_rate, alpha, batch_size, max_iter
+        How the RBM is trained, as in `StackedRBM`. The raw block keeps all columns.
+    early_stopping, validation_fraction, n_iter_no_change, tol
+        When its training stops, as in `StackedRBM`.
     missing_label : number, np.nan or str, default=None
         Set it if a value such as -1 marks the rows that have no label.
     memory : str, path or joblib.Memory, default=None
@@ -189,19 +171,18 @@ class RBMFeatureAugmenter(
     def fit(self, X: Any, y: Any) -> Self:
         """Train the RBM, then select and weigh its features on the labelled rows.
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix, DataFrame or list of str
-            The target's rows.
-        y : array-like of shape (n_samples,)
-            Labels of at least two classes. Rows may be unlabelled.
-
-        Returns
-        -------
-        self : RBMFeatureAugmenter
-            The fitted transformer.
+        `X` may hold numbers, texts or a table. `y` needs labels of at least two
+        classes, and may leave rows unlabelled.
         """
-        rbm, selector = self._checked_parts()
+        check_transformer(self.vectorizer, "vectorizer")
+        if isinstance(self.weight, str | bool | None):
+            check_option(self.weight, "weight, unless a number,", ["auto", "alignment"])
+        else:
+            check_number(self.weight, "weight", closed="left")
+        selector = KernelAlignmentSelector(
+            self.k, centered=self.centered, method=self.method
+        )
+        selector._check_parameters()
         domains = as_domains(self.auxiliary, "auxiliary")
         check_has_rows(domains, "auxiliary")
         memory = read_memory(self.memory)
@@ -213,13 +194,13 @@ class RBMFeatureAugmenter(
             self.vectorizer_ = data.vectorizer
             self.rbm_vectorizer_ = data.rbm_vectorizer
             self.n_raw_features_ = data.raw.shape[1]
-            self._reference_rows = reference_rows(
-                rows, getattr(self, "column_kinds_", None)
-            )
+            kinds = getattr(self, "column_kinds_", None)
+            self._reference_rows = reference_rows(rows, kinds)
 
-            parameters = rbm.get_params()
-            auxiliary, parameters["visible"] = _training_rows(data, self.visible)
-            self.rbm_ = cached_call(memory, _train_rbm, auxiliary, **parameters)
+            auxiliary = canonical(data.auxiliary)
+            settings = {name: getattr(self, name) for name in StackedRBM().get_params()}
+            settings["visible"] = self._visible_units(auxiliary, data.visible)
+            self.rbm_ = cached_call(memory, _train_rbm, auxiliary, **settings)
             self.n_iter_ = self.rbm_.n_iter_
 
             features = self.rbm_.transform(data.visible)
@@ -230,15 +211,7 @@ class RBMFeatureAugmenter(
     def transform(self, X: Any) -> Any:
         """Return the raw columns, followed by the weighted features.
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix, DataFrame or list of str
-            Rows like those given to `fit`.
-
-        Returns
-        -------
-        augmented : ndarray or CSR matrix of shape (n_samples, n_raw + n_selected)
-            Sparse if the raw columns are.
+        The result is a CSR matrix if the raw columns are sparse.
         """
         check_is_fitted(self)
         rows = read_input(self, frame_as_pandas(X), self.vectorizer_)
@@ -253,18 +226,7 @@ class RBMFeatureAugmenter(
         return np.hstack([raw, block])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the raw columns' names, then those of the selected features.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Names of the input columns, as in scikit-learn.
-
-        Returns
-        -------
-        names : ndarray of str objects
-            Feature i of `rbm_` is called ``"stackedrbm{i}"``.
-        """
+        """Return the raw columns' names, then "stackedrbm{i}" for each kept feature."""
         check_is_fitted(self)
         if self.vectorizer_ is None:
             raw = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -296,21 +258,22 @@ class RBMFeatureAugmenter(
             if isinstance(saved := vars(self).get(name), dict):
                 setattr(self, name, RangeVectorizer.from_state(saved))
 
-    def _checked_parts(self) -> tuple[StackedRBM, KernelAlignmentSelector]:
-        """Refuse any invalid parameter, and return the unfitted RBM and selector."""
-        check_transformer(self.vectorizer, "vectorizer")
-        if isinstance(self.weight, str | bool | None):
-            check_option(self.weight, "weight, unless a number,", ["auto", "alignment"])
-        else:
-            check_number(self.weight, "weight", closed="left")
-        names = StackedRBM().get_params()
-        rbm = StackedRBM(**{name: getattr(self, name) for name in names})
-        check_rbm_parameters(rbm)
-        selector = KernelAlignmentSelector(
-            self.k, centered=self.centered, method=self.method
-        )
-        check_selector_parameters(selector)
-        return rbm, selector
+    def _visible_units(self, auxiliary: Matrix, X: Matrix) -> str:
+        """Choose the units for the auxiliary rows, and check that `X` fits them too."""
+        units = choose_units(auxiliary) if self.visible == "auto" else self.visible
+        has_texts = reads_texts(self.vectorizer_)
+        if self.visible == "auto" and units == "bernoulli" and has_texts:
+            # No auxiliary text repeats a word, but a later text may.
+            units = "counts"
+        check_values(auxiliary, units)
+        try:
+            check_values(canonical(X), units)
+        except ValueError as error:
+            raise ValueError(
+                "X is unlike the auxiliary rows, which earlier Pipeline steps never "
+                f"see. {error}"
+            ) from None
+        return units
 
     def _fit_weight(
         self, raw: Matrix, features: np.ndarray, codes: np.ndarray, labelled: np.ndarray
@@ -322,21 +285,15 @@ class RBMFeatureAugmenter(
         else:
             self.offset_, self.scale_ = np.zeros(selected.shape[1]), 1.0
 
-        def select(features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-            _, kept = select_columns(
-                features, codes, self.k, self.centered, self.method
-            )
-            return kept
-
+        raw, features, selected = raw[labelled], features[labelled], selected[labelled]
         if self.weight == "auto":
-            relative = validated_weight(
-                raw[labelled], features[labelled], codes, select
-            )
+            relative = validated_weight(raw, features, codes, self.selector_)
             self.weight_ = relative if self.centered else relative * to_raw_spread
         elif self.weight == "alignment":
-            self.weight_ = alignment_ratio(
-                raw[labelled], selected[labelled], codes, self.centered
-            )
+            # The b of Eq. 4.
+            of_raw = joint_alignment(raw, codes, self.centered)
+            of_features = joint_alignment(selected, codes, self.centered)
+            self.weight_ = of_features / of_raw if of_raw >= 1e-12 else 1.0
         else:
             self.weight_ = float(self.weight)
 
@@ -351,23 +308,77 @@ class RBMFeatureAugmenter(
         return tags
 
 
-def _training_rows(data: SharedColumns, visible: str) -> tuple[Matrix, str]:
-    """Return the rows to train on and their units, once sure that X fits them too."""
-    auxiliary = canonical(data.auxiliary)
-    units = choose_units(auxiliary) if visible == "auto" else visible
-    if (visible, units) == ("auto", "bernoulli") and reads_texts(data.vectorizer):
-        # No auxiliary text repeats a word, but a later text may.
-        units = "counts"
-    check_values(auxiliary, units)
-    try:
-        check_values(canonical(data.visible), units)
-    except ValueError as error:
-        raise ValueError(
-            f"X is unlike the auxiliary rows, which earlier Pipeline steps never see. "
-            f"{error}"
-        ) from None
-    return auxiliary, units
-
-
 def _train_rbm(X: Matrix, **parameters: Any) -> StackedRBM:
     return StackedRBM(**parameters).set_output(transform="default").fit(X)
+
+
+def spread(X: Matrix) -> float:
+    """Return the rows' root mean square distance from their mean; 1 if all alike."""
+    X = X.astype(np.float64, copy=False)
+    variances = mean_variance_axis(X, 0)[1] if sparse.issparse(X) else X.var(axis=0)
+    distance = float(np.sqrt(variances.sum()))
+    return distance if distance > 1e-12 * abs(X).max() else 1.0
+
+
+def validated_weight(
+    raw: Matrix, features: np.ndarray, codes: np.ndarray, selector: Any
+) -> float:
+    """Return the features' spread, relative to the raw columns', that predicts best.
+
+    Ridge regression is cross-validated at each candidate weight. Each fold selects
+    its own features, since those selected on all the rows would look good on them
+    even if they were noise.
+    """
+    if len(codes) > _MAX_ROWS:
+        rows = np.random.default_rng(0).choice(len(codes), _MAX_ROWS, replace=False)
+        raw, features, codes = raw[rows], features[rows], codes[rows]
+    codes = np.unique(codes, return_inverse=True)[1]
+    folds = deal_folds(codes, _N_FOLDS)
+    tested = folds >= 0
+    if len(np.unique(codes[tested])) < 2:
+        return _WEIGHT_WITHOUT_EVIDENCE
+
+    targets = np.eye(codes.max() + 1)[codes]
+    raw_kernel = _kernel(raw)
+    predictions = np.zeros((len(_CANDIDATES), *targets.shape))
+    for fold in np.unique(folds[tested]):
+        train = folds != fold
+        _, kept = selector._select(features[train], codes[train])
+        base = _centered(raw_kernel, train)
+        added = _centered(_kernel(features[:, kept]), train)
+        penalty = _RIDGE_PENALTY * np.eye(train.sum())
+        residuals = targets[train] - targets[train].mean(axis=0)
+        for predicted, weight in zip(predictions, _CANDIDATES, strict=True):
+            kernel = base + weight**2 * added
+            dual = np.linalg.solve(kernel[train] + penalty, residuals)
+            predicted[~train] = kernel[~train] @ dual
+    # With a few dozen labels the best candidate is noisy; the median is steadier.
+    posterior = _posterior(predictions[:, tested], targets[tested])
+    return float(_CANDIDATES[np.searchsorted(posterior.cumsum(), 0.5)])
+
+
+def _kernel(X: Matrix) -> np.ndarray:
+    X = X.astype(np.float64) / spread(X)
+    if not sparse.issparse(X):
+        X -= X.mean(axis=0)
+    return safe_sparse_dot(X, X.T, dense_output=True)
+
+
+def _centered(kernel: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Return every row's kernel with the training rows, about the latter's mean."""
+    centerer = KernelCenterer().set_output(transform="default")
+    return centerer.fit(kernel[np.ix_(train, train)]).transform(kernel[:, train])
+
+
+def _posterior(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Weigh the candidates by the Gaussian likelihood of the targets.
+
+    Predictions are taken at their best scale, as a classifier's decisions have none.
+    """
+    targets = targets - targets.mean(axis=0)
+    norms = np.linalg.norm(predictions, axis=(1, 2)) * np.linalg.norm(targets)
+    correlations = np.tensordot(predictions, targets) / norms.clip(min=1e-12)
+    degrees = len(targets) * (targets.shape[1] - 1)
+    log_likelihoods = -degrees / 2 * np.log1p(-(correlations.clip(0, 0.999) ** 2))
+    likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
+    return likelihoods / likelihoods.sum()

@@ -1,4 +1,4 @@
-"""One restricted Boltzmann machine: its conditionals, samplers, gradient and training.
+"""One restricted Boltzmann machine: its conditionals, samplers, gradient and update.
 
 With visible units x, hidden units f, weights W and biases b and c,
 
@@ -10,25 +10,18 @@ rows, which turns two of the three dense products of a step into sparse ones.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logit
-from sklearn.utils import gen_batches
-from tqdm.auto import tqdm
 
 from skhet.data._rows import Matrix
 
 _BLOCK_SIZE = 12
 # exp() of this is finite in float32, even after a multiplication by 256.
 _LARGEST_LOGIT = 80.0
-_AUTO_UPDATES = 800
-_AUTO_EPOCHS = (2, 100)
-_LOSS_ROWS = 256
-_MEMORY_OF_STEPS = 100
+_RMSPROP_WINDOW = 100
 
 
 class Layer(NamedTuple):
@@ -86,13 +79,6 @@ def hidden_probabilities(
     return sigmoid(logits)
 
 
-def visible_logits(hidden: np.ndarray, layer: Layer) -> np.ndarray:
-    """Return W f + b, of shape (n_samples, n_visible): the one dense product."""
-    logits = hidden @ layer.weights.T
-    logits += layer.visible_bias
-    return logits
-
-
 def contrastive_gradient(
     X: Matrix, layer: Layer, units: str, n_steps: int, rng: np.random.Generator
 ) -> Layer:
@@ -100,7 +86,8 @@ def contrastive_gradient(
     scales = bias_scales(X, units)
     data_hidden = model_hidden = hidden_probabilities(X, layer, scales)
     for _ in range(n_steps):
-        logits = visible_logits(sample_bits(model_hidden, rng), layer)
+        logits = sample_bits(model_hidden, rng) @ layer.weights.T
+        logits += layer.visible_bias
         if units == "counts":
             model_visible = sample_words(logits, scales, rng)
         elif units == "gaussian":
@@ -125,8 +112,8 @@ def contrastive_gradient(
 def reconstruction_loss(X: Matrix, layer: Layer, units: str) -> float:
     """Return -log P(x | f = E[f | x]) summed over the rows, up to a constant."""
     hidden = hidden_probabilities(X, layer, bias_scales(X, units))
-    logits = visible_logits(hidden, layer)
-    X = X.toarray() if sparse.issparse(X) else X
+    logits = hidden @ layer.weights.T + layer.visible_bias
+    X = dense(X)
     if units == "counts":
         losses = -X * log_softmax(logits, axis=1)
     elif units == "bernoulli":
@@ -137,25 +124,12 @@ def reconstruction_loss(X: Matrix, layer: Layer, units: str) -> float:
     return float(losses.sum(dtype=np.float64))
 
 
-def _sums(X: Matrix, axis: int) -> np.ndarray:
-    return np.asarray(X.sum(axis=axis, dtype=np.float64)).ravel()
-
-
 def sample_words(
     logits: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Draw ``lengths[i]`` words from the softmax of row i. Overwrites `logits`.
 
-    Parameters
-    ----------
-    logits : ndarray of shape (n_samples, n_words)
-    lengths : ndarray of shape (n_samples,)
-        Whole numbers.
-
-    Returns
-    -------
-    counts : sparse array of shape (n_samples, n_words)
-        A word that was drawn twice is stored twice.
+    The result has the shape of `logits`, and stores a word once for each draw.
     """
     n_samples, n_words = logits.shape
     logits -= logits.max(axis=1, keepdims=True)
@@ -200,8 +174,7 @@ def sample_rare_bits(logits: np.ndarray, rng: np.random.Generator) -> sparse.csr
     """
     n_samples, n_units = logits.shape
     logits += np.log(256, dtype=logits.dtype)
-    if logits.max() > _LARGEST_LOGIT:
-        np.minimum(logits, _LARGEST_LOGIT, out=logits)
+    np.minimum(logits, _LARGEST_LOGIT, out=logits)
     scaled_odds = np.exp(logits, out=logits).ravel()
     random_words = rng.bit_generator.random_raw(-(-logits.size // 8))
     first_byte = random_words.view(np.uint8)[: logits.size]
@@ -220,29 +193,6 @@ def sample_bits(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarr
     return (uniform < probabilities).astype(probabilities.dtype)
 
 
-def _ones_at(
-    columns: np.ndarray, row_starts: np.ndarray, like: np.ndarray
-) -> sparse.csr_array:
-    ones = np.ones(len(columns), dtype=like.dtype)
-    return sparse.csr_array((ones, columns, row_starts), shape=like.shape)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """The parameters of `StackedRBM` that steer training."""
-
-    cd_steps: int
-    learning_rate: float
-    alpha: float
-    batch_size: int
-    max_iter: int | str
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    tol: float
-    verbose: int
-
-
 class RowRMSProp:
     """RMSProp with one step size for each visible unit, not for each weight.
 
@@ -250,18 +200,17 @@ class RowRMSProp:
     third of Adam's passes over the weights, and keeps no copy of them.
     """
 
-    def __init__(self, layer: Layer, units: str, schedule: Schedule) -> None:
-        rate = schedule.learning_rate
+    def __init__(self, layer: Layer, units: str, rate: float, alpha: float) -> None:
         # The row's length multiplies the hidden biases of a Replicated Softmax.
         self.rates = (rate, rate, rate / 10 if units == "counts" else rate)
-        self.shrinkage = math.exp(-rate * schedule.alpha)
+        self.shrinkage = math.exp(-rate * alpha)
         self.mean_squares = [np.zeros(len(values), np.float32) for values in layer]
         self.n_updates = 0
 
     def ascend(self, layer: Layer, gradient: Layer) -> None:
         """Move `layer` up `gradient`. Both are overwritten."""
         self.n_updates += 1
-        forgetting = 1 / min(self.n_updates, _MEMORY_OF_STEPS)
+        forgetting = 1 / min(self.n_updates, _RMSPROP_WINDOW)
         for values, step, mean_square, rate in zip(
             layer, gradient, self.mean_squares, self.rates, strict=True
         ):
@@ -270,84 +219,20 @@ class RowRMSProp:
             mean_square += forgetting * (square - mean_square)
             rows *= (rate / (np.sqrt(mean_square) + 1e-3))[:, np.newaxis]
             values += rows.reshape(values.shape)
-        if self.shrinkage < 1:
-            np.multiply(layer.weights, self.shrinkage, out=layer.weights)
+        np.multiply(layer.weights, self.shrinkage, out=layer.weights)
 
 
-def count_epochs(n_samples: int, schedule: Schedule) -> int:
-    """Resolve ``max_iter="auto"``: small data needs more epochs for as many updates."""
-    if not isinstance(schedule.max_iter, str):
-        return schedule.max_iter
-    n_batches = math.ceil(n_samples / schedule.batch_size)
-    return int(np.clip(math.ceil(_AUTO_UPDATES / n_batches), *_AUTO_EPOCHS))
+def dense(X: Matrix) -> np.ndarray:
+    """Return a small matrix as a C-ordered array."""
+    return X.toarray() if sparse.issparse(X) else np.ascontiguousarray(X)
 
 
-def split_rows(
-    n_samples: int, schedule: Schedule, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of the rows to train on, and of those to measure on."""
-    order = rng.permutation(n_samples)
-    if not schedule.early_stopping:
-        return order, order[:_LOSS_ROWS]
-    n_held_out = math.ceil(schedule.validation_fraction * n_samples)
-    if n_held_out >= n_samples:
-        raise ValueError(
-            f"validation_fraction={schedule.validation_fraction} leaves no row to "
-            f"train on (n_samples={n_samples}). Lower it, or set early_stopping=False."
-        )
-    return order[n_held_out:], order[:n_held_out]
+def _sums(X: Matrix, axis: int) -> np.ndarray:
+    return np.asarray(X.sum(axis=axis, dtype=np.float64)).ravel()
 
 
-def train_layer(
-    layer: Layer,
-    units: str,
-    read_batch: Callable[[np.ndarray], Matrix],
-    split: tuple[np.ndarray, np.ndarray],
-    schedule: Schedule,
-    rng: np.random.Generator,
-) -> tuple[Layer, list[float]]:
-    """Train `layer` on the rows that `read_batch` returns for given positions.
-
-    Returns
-    -------
-    layer : Layer
-        With early stopping, as it was after its best epoch.
-    losses : list of float
-        The reconstruction loss a row after each epoch.
-    """
-    training, measured = split
-    optimizer = RowRMSProp(layer, units, schedule)
-    losses: list[float] = []
-    best, stalled = layer, 0
-    with tqdm(
-        range(count_epochs(len(training), schedule)),
-        desc="RBM {} x {}".format(*layer.weights.shape),
-        unit="epoch",
-        disable=not schedule.verbose,
-    ) as epochs:
-        for _ in epochs:
-            for rows in _batches(rng.permutation(training), schedule.batch_size):
-                gradient = contrastive_gradient(
-                    read_batch(rows), layer, units, schedule.cd_steps, rng
-                )
-                optimizer.ascend(layer, gradient)
-            loss = sum(
-                reconstruction_loss(read_batch(rows), layer, units)
-                for rows in _batches(measured, schedule.batch_size)
-            ) / len(measured)
-            if not math.isfinite(loss):
-                raise ValueError("The RBM's weights overflowed. Lower learning_rate.")
-            lowest = min(losses, default=math.inf)
-            losses.append(loss)
-            epochs.set_postfix(loss=loss, refresh=False)
-            if schedule.early_stopping:
-                if loss < lowest:
-                    best = Layer(*(values.copy() for values in layer))
-                stalled = 0 if loss < lowest - schedule.tol * loss else stalled + 1
-                if stalled >= schedule.n_iter_no_change:
-                    break
-    return best, losses
-
-
-def _batches(rows: np.ndarray, batch_size: int) -> list[np.ndarray]:
-    return [rows[batch] for batch in gen_batches(len(rows), batch_size)]
+def _ones_at(
+    columns: np.ndarray, row_starts: np.ndarray, like: np.ndarray
+) -> sparse.csr_array:
+    ones = np.ones(len(columns), dtype=like.dtype)
+    return sparse.csr_array((ones, columns, row_starts), shape=like.shape)

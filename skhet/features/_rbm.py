@@ -1,6 +1,11 @@
-"""A stack of restricted Boltzmann machines, as a transformer."""
+"""A stack of restricted Boltzmann machines, as a transformer.
 
-from dataclasses import fields
+Every choice looks at the values and never at their container, so that a sparse
+matrix and its dense copy train the same machine.
+"""
+
+import math
+from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -12,9 +17,10 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
 
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, restored_on_error
@@ -25,17 +31,24 @@ from skhet._validation import (
     check_option,
     check_seed,
 )
-from skhet.data._rows import Matrix
-from skhet.features import _visible
+from skhet.data._rows import BATCH_ROWS, Matrix
 from skhet.features._contrastive import (
     Layer,
-    Schedule,
+    RowRMSProp,
+    contrastive_gradient,
+    dense,
     hidden_probabilities,
     initial_layer,
-    split_rows,
-    train_layer,
+    reconstruction_loss,
 )
 from skhet.features._inputs import read_matrix
+
+# Longer rows would saturate the hidden units, and sampling costs a draw a word.
+_MAX_WORDS = 300
+# Below this density, sparse products are the faster ones.
+_SPARSE_BELOW = 0.1
+_AUTO_UPDATES, _AUTO_EPOCHS = 800, (2, 100)
+_LOSS_ROWS = 256
 
 
 class StackedRBM(
@@ -167,50 +180,27 @@ class StackedRBM(
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train the layers, from the bottom up.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-        y : ignored
-            Present for use in a Pipeline.
-
-        Returns
-        -------
-        self : StackedRBM
-            The fitted transformer.
-        """
-        sizes = check_rbm_parameters(self)
+        """Train the layers on dense or sparse rows, bottom first. `y` is ignored."""
+        sizes = self._check_parameters()
         with restored_on_error(self):
             X = read_matrix(self, X, reset=True)
-            _check_memory(self, sizes, *X.shape)
-            auto = self.visible == "auto"
-            self.visible_ = _visible.choose_units(X) if auto else self.visible
-            _visible.check_values(X, self.visible_)
-            self.columns_ = _visible.commonest_columns(X, self.max_features)
+            self._check_memory(sizes, *X.shape)
+            self.visible_ = choose_units(X) if self.visible == "auto" else self.visible
+            check_values(X, self.visible_)
+            self.columns_ = _commonest_columns(X, self.max_features)
             X = self._seen_columns(X)
             self._fit_layers(self._fit_encoding(X), sizes)
-            sample = X[:: max(1, X.shape[0] // 512)]
-            _warn_if_stuck(self._features(sample), sizes)
+            _warn_if_stuck(self._features(X[:: max(1, X.shape[0] // 512)]), sizes)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the probability of each hidden unit, with the first layer first.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        features : ndarray of shape (n_samples, sum(hidden_layer_sizes))
-            float32 for float32 input, and otherwise float64.
+        The result is float32 for float32 input, and otherwise float64.
         """
         check_is_fitted(self)
         X = read_matrix(self, X, reset=False)
-        _visible.check_values(X, self.visible_)
+        check_values(X, self.visible_)
         return self._features(self._seen_columns(X))
 
     @property
@@ -222,6 +212,41 @@ class StackedRBM(
     def _n_features_out(self) -> int:
         return sum(map(len, self.intercepts_hidden_))
 
+    def _check_parameters(self) -> list[int]:
+        """Refuse any invalid parameter, and return the layer sizes."""
+        units = ["auto", "bernoulli", "counts", "gaussian"]
+        check_option(self.visible, "visible", units)
+        check_count(self.max_features, "max_features", optional=True)
+        for name in ("cd_steps", "batch_size", "n_iter_no_change"):
+            check_count(getattr(self, name), name)
+        if self.max_iter != "auto":
+            check_count(self.max_iter, "max_iter, unless 'auto',")
+        check_number(self.learning_rate, "learning_rate")
+        check_number(self.alpha, "alpha", closed="left")
+        check_number(self.tol, "tol", closed="left")
+        check_number(self.validation_fraction, "validation_fraction", high=1.0)
+        check_option(self.early_stopping, "early_stopping", [True, False])
+        check_scalar(self.verbose, "verbose", (Integral, np.bool_), min_val=0)
+        check_seed(self.random_state)
+        sizes = self.hidden_layer_sizes
+        sizes = list(sizes) if np.iterable(sizes) else [sizes]
+        if not sizes:
+            raise ValueError("hidden_layer_sizes is empty. Give a size such as (256,).")
+        for size in sizes:
+            check_count(size, "Each of hidden_layer_sizes")
+        return [int(size) for size in sizes]
+
+    def _check_memory(self, sizes: list[int], n_samples: int, n_features: int) -> None:
+        widths = [min(n_features, int(self.max_features or n_features)), *sizes]
+        n_weights = sum(below * above for below, above in pairwise(widths))
+        batch_values = min(int(self.batch_size), n_samples) * sum(widths)
+        # float32 weights with a gradient and a copy, a batch's arrays, and the output.
+        check_fits_in_memory(
+            12 * n_weights + 24 * batch_values + 4 * n_samples * sum(sizes),
+            f"An RBM with hidden_layer_sizes={tuple(sizes)}",
+            "Use smaller layers, or lower max_features or batch_size.",
+        )
+
     def _seen_columns(self, X: Matrix) -> Matrix:
         return X if len(self.columns_) == X.shape[1] else X[:, self.columns_]
 
@@ -231,32 +256,29 @@ class StackedRBM(
         self.scale_: np.ndarray | None = None
         self.row_length_: float | None = None
         if self.visible_ == "gaussian":
-            self.mean_, self.scale_ = _visible.column_moments(X)
+            self.mean_, self.scale_ = _column_moments(X)
         elif self.visible_ == "counts":
-            X = _visible.as_word_counts(X)
+            X = as_word_counts(X)
             self.row_length_ = float(np.rint(X.sum(axis=1)).mean(dtype=np.float64))
         return X
 
     def _standardised(self, X: Matrix) -> np.ndarray:
-        X = _visible.dense(X)
-        return X if self.mean_ is None else (X - self.mean_) / self.scale_
+        return dense(X) if self.mean_ is None else (dense(X) - self.mean_) / self.scale_
 
     def _fit_layers(self, X: Matrix, sizes: list[int]) -> None:
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)
-        schedule = Schedule(**{f.name: getattr(self, f.name) for f in fields(Schedule)})
-        split = split_rows(X.shape[0], schedule, rng)
+        split = self._split(rng.permutation(X.shape[0]))
+        is_thin = _nonzeros(X).mean() < _SPARSE_BELOW * X.shape[0]
         units = self.visible_
-        keep_sparse = units == "counts" or (
-            units == "bernoulli" and _visible.is_mostly_zeros(X)
-        )
+        keep_sparse = units == "counts" or (units == "bernoulli" and is_thin)
         if keep_sparse:
             X = sparse.csr_array(X, dtype=np.float32)
         layers: list[Layer] = []
 
         def read_batch(rows: np.ndarray) -> Matrix:
             """Return the visible units of the layer in training."""
-            batch = X[rows] if keep_sparse else _visible.dense(X[rows])
+            batch = X[rows] if keep_sparse else dense(X[rows])
             if layers:
                 batch = self._propagate(batch, layers)[-1]
             elif not keep_sparse:
@@ -265,24 +287,76 @@ class StackedRBM(
 
         self.loss_curves_ = []
         for size in sizes:
-            if layers:
-                units, start = "bernoulli", read_batch(split[0][: self.batch_size])
-            else:
-                start = X
-            layer = initial_layer(start, size, units, rng)
-            layer, losses = train_layer(layer, units, read_batch, split, schedule, rng)
+            sample = read_batch(split[0][: self.batch_size]) if layers else X
+            layer = initial_layer(sample, size, units, rng)
+            layer, losses = self._train(layer, units, read_batch, split, rng)
             layers.append(layer)
             self.loss_curves_.append(losses)
+            units = "bernoulli"
         self.coefs_ = [layer.weights for layer in layers]
         self.intercepts_visible_ = [layer.visible_bias for layer in layers]
         self.intercepts_hidden_ = [layer.hidden_bias for layer in layers]
         self.n_iter_ = max(map(len, self.loss_curves_))
 
+    def _split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows to train on, and those to measure the loss on."""
+        if not self.early_stopping:
+            return rows, rows[:_LOSS_ROWS]
+        n_held_out = math.ceil(self.validation_fraction * len(rows))
+        if n_held_out >= len(rows):
+            raise ValueError(
+                f"validation_fraction={self.validation_fraction} leaves no row to train"
+                f" on (n_samples={len(rows)}). Lower it, or set early_stopping=False."
+            )
+        return rows[n_held_out:], rows[:n_held_out]
+
+    def _train(
+        self,
+        layer: Layer,
+        units: str,
+        read_batch: Callable[[np.ndarray], Matrix],
+        split: tuple[np.ndarray, np.ndarray],
+        rng: np.random.Generator,
+    ) -> tuple[Layer, list[float]]:
+        """Return the trained layer, and its loss a row after each epoch."""
+        training, measured = split
+        batches = list(gen_batches(len(training), self.batch_size))
+        n_epochs = self.max_iter
+        if isinstance(n_epochs, str):
+            n_epochs = np.clip(math.ceil(_AUTO_UPDATES / len(batches)), *_AUTO_EPOCHS)
+        optimizer = RowRMSProp(layer, units, self.learning_rate, self.alpha)
+        losses: list[float] = []
+        best, stalled = layer, 0
+        title = "RBM {} x {}".format(*layer.weights.shape)
+        epochs = tqdm(range(n_epochs), title, unit="epoch", disable=not self.verbose)
+        for _ in epochs:
+            order = rng.permutation(training)
+            for batch in batches:
+                X = read_batch(order[batch])
+                gradient = contrastive_gradient(X, layer, units, self.cd_steps, rng)
+                optimizer.ascend(layer, gradient)
+            loss = sum(
+                reconstruction_loss(read_batch(measured[batch]), layer, units)
+                for batch in gen_batches(len(measured), self.batch_size)
+            ) / len(measured)
+            if not math.isfinite(loss):
+                raise ValueError("The RBM's weights overflowed. Lower learning_rate.")
+            lowest = min(losses, default=math.inf)
+            losses.append(loss)
+            epochs.set_postfix(loss=loss, refresh=False)
+            if self.early_stopping:
+                if loss < lowest:
+                    best = Layer(*(values.copy() for values in layer))
+                stalled = 0 if loss < lowest - self.tol * loss else stalled + 1
+                if stalled >= self.n_iter_no_change:
+                    break
+        return best, losses
+
     def _propagate(self, X: Matrix, layers: list[Layer]) -> list[np.ndarray]:
         """Return the features of each layer for one batch: Eq. 3."""
         scales = None
         if self.row_length_ is not None:
-            # At one length, long documents do not saturate and short ones not fade.
+            # At one length, long documents do not saturate, nor short ones fade.
             X = normalize(X, norm="l1") * self.row_length_
             scales = np.full(X.shape[0], self.row_length_)
         elif self.mean_ is not None:
@@ -293,15 +367,9 @@ class StackedRBM(
         return features
 
     def _features(self, X: Matrix) -> np.ndarray:
-        layers = [
-            Layer(weights.astype(X.dtype, copy=False), visible_bias, hidden_bias)
-            for weights, visible_bias, hidden_bias in zip(
-                self.coefs_,
-                self.intercepts_visible_,
-                self.intercepts_hidden_,
-                strict=True,
-            )
-        ]
+        weights = [own.astype(X.dtype, copy=False) for own in self.coefs_]
+        biases = self.intercepts_visible_, self.intercepts_hidden_
+        layers = list(map(Layer, weights, *biases))
         features = np.empty((X.shape[0], self._n_features_out), dtype=X.dtype)
         for batch in gen_batches(X.shape[0], self.batch_size):
             features[batch] = np.hstack(self._propagate(X[batch], layers))
@@ -315,47 +383,77 @@ class StackedRBM(
         return tags
 
 
-def check_rbm_parameters(rbm: StackedRBM) -> list[int]:
-    """Refuse any invalid parameter of `rbm`, and return its layer sizes."""
-    check_option(rbm.visible, "visible", ["auto", "bernoulli", "counts", "gaussian"])
-    check_count(rbm.max_features, "max_features", optional=True)
-    for name in ("cd_steps", "batch_size", "n_iter_no_change"):
-        check_count(getattr(rbm, name), name)
-    if not isinstance(rbm.max_iter, str):
-        check_count(rbm.max_iter, "max_iter")
-    elif rbm.max_iter != "auto":
-        raise ValueError(f"max_iter must be 'auto' or a count; got {rbm.max_iter!r}.")
-    check_number(rbm.learning_rate, "learning_rate")
-    check_number(rbm.alpha, "alpha", closed="left")
-    check_number(rbm.tol, "tol", closed="left")
-    check_number(rbm.validation_fraction, "validation_fraction", high=1.0)
-    check_option(rbm.early_stopping, "early_stopping", [True, False])
-    check_scalar(rbm.verbose, "verbose", (Integral, np.bool_), min_val=0)
-    check_seed(rbm.random_state)
-
-    sizes = rbm.hidden_layer_sizes
-    sizes = list(sizes) if np.iterable(sizes) else [sizes]
-    if not sizes:
-        raise ValueError("hidden_layer_sizes is empty. Give a size, such as (256,).")
-    for size in sizes:
-        check_count(size, "Each of hidden_layer_sizes")
-    sizes = [int(size) for size in sizes]
-    _check_memory(rbm, sizes, n_samples=1, n_features=1)
-    return sizes
+def choose_units(X: Matrix) -> str:
+    """Resolve ``visible="auto"``."""
+    values = X.data if sparse.issparse(X) else X
+    if values.min(initial=0) < 0:
+        return "gaussian"
+    filled = _nonzeros(X) / X.shape[0]
+    if np.array_equal(values, np.rint(values)):
+        if values.max(initial=0) <= 1:
+            return "bernoulli"
+        # Ages and prices are whole numbers too, but they never reach zero.
+        if np.median(filled) < 1:
+            return "counts"
+    return "counts" if filled.mean() < 0.5 else "gaussian"
 
 
-def _check_memory(
-    rbm: StackedRBM, sizes: list[int], n_samples: int, n_features: int
-) -> None:
-    widths = [min(n_features, int(rbm.max_features or n_features)), *sizes]
-    n_weights = sum(below * above for below, above in pairwise(widths))
-    batch_values = min(int(rbm.batch_size), n_samples) * sum(widths)
-    # float32 weights with a gradient and a copy, a batch's arrays, and the output.
-    check_fits_in_memory(
-        12 * n_weights + 24 * batch_values + 4 * n_samples * sum(sizes),
-        f"An RBM with hidden_layer_sizes={tuple(sizes)}",
-        "Use smaller layers, or lower max_features or batch_size.",
-    )
+def check_values(X: Matrix, units: str) -> None:
+    """Refuse values that `units` cannot take."""
+    if units == "gaussian":
+        return
+    values = X.data if sparse.issparse(X) else X
+    lowest, highest = values.min(initial=0), values.max(initial=0)
+    if lowest < 0:
+        raise ValueError(
+            f"Negative values in data (down to {lowest:g}) do not fit {units!r} "
+            "visible units. Fit with visible='gaussian'."
+        )
+    # The slack is for the rounding of MinMaxScaler.
+    if units == "bernoulli" and highest > 1 + 1e-6:
+        raise ValueError(
+            f"'bernoulli' visible units take values from 0 to 1, but the data reaches "
+            f"{highest:g}. Scale it to that range, or fit with visible='counts' or "
+            "visible='gaussian'."
+        )
+
+
+def as_word_counts(X: Matrix) -> sparse.csr_array:
+    """Scale each row to sum to a whole number of words, at most `_MAX_WORDS`.
+
+    Counts stay as they are. A tf-idf row, whose sum says nothing of its length, gets
+    its number of distinct words.
+    """
+    X = sparse.csr_array(X, dtype=np.float64)
+    n_distinct = np.diff(X.indptr)
+    lengths = np.rint(np.maximum(X.sum(axis=1), n_distinct)).clip(max=_MAX_WORDS)
+    X = normalize(X, norm="l1")
+    X.data *= np.repeat(lengths, n_distinct)
+    return X.astype(np.float32)
+
+
+def _nonzeros(X: Matrix) -> np.ndarray:
+    """Return the number of non-zeros in each column of a `canonical` matrix."""
+    if sparse.issparse(X):
+        return np.bincount(X.indices, minlength=X.shape[1])
+    return np.count_nonzero(X, axis=0)
+
+
+def _column_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean, and its standard deviation or 1 if it is constant."""
+    scaler = StandardScaler(with_mean=False)
+    for batch in gen_batches(X.shape[0], BATCH_ROWS):
+        scaler.partial_fit(X[batch].astype(np.float64))
+    return scaler.mean_, scaler.scale_
+
+
+def _commonest_columns(X: Matrix, limit: int | None) -> np.ndarray:
+    """Return the sorted positions of the `limit` columns with the most non-zeros."""
+    if limit is None or X.shape[1] <= limit:
+        return np.arange(X.shape[1])
+    # float32, so that rounding does not break ties.
+    spread = _column_moments(X)[1].astype(np.float32)
+    return np.sort(np.lexsort((-spread, -_nonzeros(X)))[:limit])
 
 
 def _warn_if_stuck(features: np.ndarray, sizes: list[int]) -> None:

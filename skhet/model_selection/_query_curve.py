@@ -14,13 +14,7 @@ from skhet import active
 from skhet.active._answers import read_seeds
 from skhet.active._estimators import setting
 from skhet.active._identity import RowIndex
-from skhet.active._log import (
-    LabelLog,
-    aligned,
-    in_row_order,
-    indicators,
-    label_array,
-)
+from skhet.active._log import LabelLog, aligned, in_row_order, indicators, label_array
 from skhet.active._parameters import check_parameters
 from skhet.active._rounds import as_answers, simulated_rounds
 from skhet.active._rows import Selection, hold_rows

@@ -17,9 +17,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from skhet import Domain, RBMFeatureAugmenter, StackedRBM
-from skhet.features._alignment import select_columns
-from skhet.features._weight import validated_weight
+from skhet import Domain, KernelAlignmentSelector, RBMFeatureAugmenter, StackedRBM
+from skhet.features._augmenter import validated_weight
 
 
 def small(auxiliary=None, **parameters):
@@ -75,19 +74,16 @@ def test_unlabelled_rows_raise_the_accuracy(topics, centered):
 
 
 def test_the_automatic_weight_is_not_fooled_by_selection():
-    def select(features, codes):
-        return select_columns(features, codes, 20, True, "rank")[1]
-
-    weights = []
+    selector, weights = KernelAlignmentSelector(20), []
     for seed in range(5):
         rng = np.random.default_rng(seed)
         y = np.arange(40) % 2
         raw, noise = rng.normal(y[:, None], 3, (40, 80)), rng.normal(size=(40, 1000))
-        selected_on_all_rows = noise[:, select(noise, y)]
+        selected_on_all_rows = selector.fit_transform(noise, y)
         useful = noise + y[:, None] * (np.arange(1000) < 50) * 2
         weights.append(
             [
-                validated_weight(raw, features, y, select)
+                validated_weight(raw, features, y, selector)
                 for features in (noise, selected_on_all_rows, useful)
             ]
         )

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 import skhet
 from skhet import Domain, RBMFeatureAugmenter
-from skhet.features._auxiliary import share_columns
+from skhet.features._inputs import share_columns
 
 QUICK = {"hidden_layer_sizes": 8, "max_iter": 2, "random_state": 0}
 

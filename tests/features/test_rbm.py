@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize, scale
 
 from skhet import StackedRBM
-from skhet.features._visible import as_word_counts
+from skhet.features._rbm import as_word_counts
 
 
 def small(sizes=8, **parameters):
