@@ -1,17 +1,18 @@
 """The words and columns behind one prediction."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from skhet.inspection._explain import explain_rows
-from skhet.plotting._axes import AS_TYPED, axes_or_new, import_pyplot
-from skhet.plotting._inputs import read_results
+from skhet.plotting._base import AS_TYPED, Display, import_pyplot, read_results
 
 
-class ExplanationDisplay:
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExplanationDisplay(Display):
     """How much each word or column speaks for a row's predicted label.
 
     Use :meth:`from_estimator` or :meth:`from_results` to create it.
@@ -29,10 +30,8 @@ class ExplanationDisplay:
     ----------
     bars_ : matplotlib BarContainer
         One bar for each feature.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes and Figure
+        What was drawn on.
 
     Examples
     --------
@@ -46,12 +45,9 @@ class ExplanationDisplay:
     True
     """
 
-    def __init__(
-        self, *, features: Sequence[str], contributions: Any, labels: Sequence[Any]
-    ) -> None:
-        self.features = features
-        self.contributions = contributions
-        self.labels = labels
+    features: Sequence[str]
+    contributions: Any
+    labels: Sequence[Any]
 
     @classmethod
     def from_estimator(
@@ -68,23 +64,12 @@ class ExplanationDisplay:
 
         Parameters
         ----------
-        estimator : fitted classifier, Pipeline, search or ProactiveLearner
-            Whose prediction to explain.
-        X : list of str, DataFrame, array-like or sparse matrix
-            Rows as `predict` takes them.
+        estimator, X, n_features, background
+            As in `explain`.
         row : int, default=0
             The position of the row to explain.
-        n_features : int, default=10
-            The most bars for a label.
-        background : DataFrame or array-like, default=None
-            As in `explain`.
         ax : matplotlib Axes, default=None
             Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : ExplanationDisplay
-            The drawn display.
         """
         import_pyplot()  # fail before the long work
         results = explain_rows(estimator, X, row, n_features, background)
@@ -96,19 +81,7 @@ class ExplanationDisplay:
     ) -> Self:
         """Draw one row of what :func:`~skhet.inspection.explain` returned.
 
-        Parameters
-        ----------
-        results : DataFrame
-            The results.
-        row : int, default=None
-            Which value of their ``row`` column to draw; by default the first.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : ExplanationDisplay
-            The drawn display.
+        `row` is a value of their ``row`` column; by default the first.
         """
         rows, labels, features, contributions = read_results(
             results, ["row", "label", "feature", "contribution"], "explain"
@@ -128,32 +101,16 @@ class ExplanationDisplay:
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw a bar for each feature.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : ExplanationDisplay
-            This display.
-        """
+        """Draw a bar for each feature, on `ax` or on a new figure."""
         n_bars = len(self.features)
-        self.ax_ = ax = axes_or_new(ax, (6, 1.2 + 0.3 * n_bars))
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax, (6, 1.2 + 0.3 * n_bars))
         colors = np.where(np.asarray(self.contributions) > 0, "tab:blue", "tab:red")
         self.bars_ = ax.barh(range(n_bars), self.contributions, color=list(colors))
-        ax.axvline(0, color="black", linewidth=0.8)
-
         labels = list(dict.fromkeys(map(str, self.labels)))
         names = list(self.features)
         if len(labels) > 1:
             names = [f"{a}: {b}" for a, b in zip(self.labels, names, strict=True)]
-        ax.set_yticks(range(n_bars), names, **AS_TYPED)
-        ax.set_ylim(n_bars - 0.5, -0.5)
+        self._name_rows(names)
         ax.set_title(f"Predicted: {', '.join(labels)}", **AS_TYPED)
         ax.set_xlabel("Contribution to the prediction")
-        ax.spines[["top", "right"]].set_visible(False)
         return self

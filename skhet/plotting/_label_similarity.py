@@ -1,21 +1,22 @@
 """Source labels against target labels: Moon and Carbonell's Table 3 as a picture."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
 from skhet.embedding._sources import fitted_source
-from skhet.plotting._axes import AS_TYPED, axes_or_new
-from skhet.plotting._inputs import class_names, unwrap_fitted
+from skhet.plotting._base import AS_TYPED, Display, class_names, unwrap_fitted
 
 _MAX_CLASSES_WITH_VALUES = 30
 _CELL_INCHES = (0.45, 0.3)
 _MAX_INCHES = 20
 
 
-class LabelSimilarityDisplay:
+@dataclass(eq=False, repr=False)
+class LabelSimilarityDisplay(Display):
     """A heat map of the cosines between source and target label vectors.
 
     A source can only help with the target classes that some of its own resemble.
@@ -36,10 +37,8 @@ class LabelSimilarityDisplay:
         The heat map.
     text_ : ndarray of matplotlib Text, of the shape of `similarity`, or None
         The numbers in the cells.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes and Figure
+        What was drawn on.
 
     Examples
     --------
@@ -53,18 +52,11 @@ class LabelSimilarityDisplay:
     '0.60'
     """
 
-    def __init__(
-        self,
-        similarity: Any,
-        *,
-        source_labels: Sequence[str],
-        target_labels: Sequence[str],
-        source_name: str = "Source",
-    ) -> None:
-        self.similarity = similarity
-        self.source_labels = source_labels
-        self.target_labels = target_labels
-        self.source_name = source_name
+    similarity: Any
+    _: KW_ONLY
+    source_labels: Sequence[str]
+    target_labels: Sequence[str]
+    source_name: str = "Source"
 
     @classmethod
     def from_estimator(
@@ -87,15 +79,8 @@ class LabelSimilarityDisplay:
             one another.
         show_terms : bool, default=False
             Write each class's `label_terms` in place of its label.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-        **plot_options : dict
+        ax, **plot_options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        display : LabelSimilarityDisplay
-            The drawn display.
         """
         classifier = unwrap_fitted(estimator).last_step
         names = class_names(classifier, classifier.classes_, None, show_terms)
@@ -129,14 +114,9 @@ class LabelSimilarityDisplay:
         include_values : bool, default=None
             Write the cosines in the cells; by default up to 30 classes a side.
         colorbar : bool, default=True
-            Whether to add a colour bar.
+            Turn it off to save room.
         im_kw : dict, default=None
             Passed to `imshow`, such as ``{"cmap": "viridis"}``.
-
-        Returns
-        -------
-        display : LabelSimilarityDisplay
-            This display.
         """
         similarity = np.asarray(self.similarity, dtype=float)
         n_rows, n_columns = shape = len(self.source_labels), len(self.target_labels)
@@ -146,8 +126,7 @@ class LabelSimilarityDisplay:
                 f"source_labels and {n_columns} target_labels."
             )
         size = np.multiply(_CELL_INCHES, (n_columns, n_rows)) + np.array([3.5, 2])
-        self.ax_ = ax = axes_or_new(ax, tuple(np.minimum(size, _MAX_INCHES)))
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax, tuple(np.minimum(size, _MAX_INCHES)))
 
         limit = np.abs(similarity).max() or 1.0
         style = {"cmap": "RdBu", "aspect": "auto", **(im_kw or {})}

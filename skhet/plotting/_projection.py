@@ -1,6 +1,7 @@
 """Rows and label terms in one t-SNE map: Moon and Carbonell's Fig. 3."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,27 +16,23 @@ from skhet.data._rows import check_rows, take_rows
 from skhet.data._teacher import source_domains
 from skhet.embedding._protocol import source_projection
 from skhet.embedding._sources import fitted_source
-from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplot
-from skhet.plotting._inputs import class_names, unwrap_fitted
-
-_SOURCE_COLOUR = "0.72"
-_FONT_SIZE = 8
-# Lengths are in points.
-_PADDING = 6
-_MARKER_SIZE = 9
-# The places to try for a name, nearest first, in half widths and heights.
-_PLACES = sorted(
-    (
-        (across, up)
-        for across in (0, 1, -1, 2, -2)
-        for up in range(-6, 7)
-        if across or up
-    ),
-    key=lambda place: (1.5 * place[0]) ** 2 + (place[1] - 0.1) ** 2,
+from skhet.plotting._base import (
+    AS_TYPED,
+    Display,
+    class_names,
+    import_pyplot,
+    unwrap_fitted,
 )
 
+# In points.
+_PADDING, _MARKER_SIZE = 6, 9
+# The places to try for a name, nearest first, in half widths and heights.
+_PLACES = [(x, y) for x in (0, 1, -1, 2, -2) for y in range(-6, 7) if x or y]
+_PLACES.sort(key=lambda place: (1.5 * place[0]) ** 2 + (place[1] - 0.1) ** 2)
 
-class ProjectionDisplay:
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ProjectionDisplay(Display):
     """A t-SNE map of target rows, source rows and label terms in label space.
 
     Target rows are coloured by class, and source rows are grey. Distances between
@@ -65,10 +62,8 @@ class ProjectionDisplay:
         The sets of points, by their names in the legend.
     text_ : list of matplotlib Annotation
         The names of the target's classes, then of the source's.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes and Figure
+        What was drawn on.
 
     Examples
     --------
@@ -82,26 +77,14 @@ class ProjectionDisplay:
     (60, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        target_points: np.ndarray,
-        target_codes: np.ndarray,
-        target_labels: Sequence[str],
-        target_label_points: np.ndarray,
-        labelled: np.ndarray | None = None,
-        source_points: np.ndarray | None = None,
-        source_label_points: np.ndarray | None = None,
-        source_labels: Sequence[str] = (),
-    ) -> None:
-        self.target_points = target_points
-        self.target_codes = target_codes
-        self.target_labels = target_labels
-        self.target_label_points = target_label_points
-        self.labelled = labelled
-        self.source_points = source_points
-        self.source_label_points = source_label_points
-        self.source_labels = source_labels
+    target_points: np.ndarray
+    target_codes: np.ndarray
+    target_labels: Sequence[str]
+    target_label_points: np.ndarray
+    labelled: np.ndarray | None = None
+    source_points: np.ndarray | None = None
+    source_label_points: np.ndarray | None = None
+    source_labels: Sequence[str] = ()
 
     @classmethod
     def from_estimator(
@@ -124,7 +107,7 @@ class ProjectionDisplay:
         estimator : HeteroEmbeddingClassifier
             Fitted; or a Pipeline, search or ProactiveLearner that holds one.
         X : array-like, sparse matrix, DataFrame or list of str
-            Target rows.
+            Target rows. The display keeps their order.
         y : array-like of shape (n_samples,), default=None
             Their labels. A row with none takes the colour of its predicted class.
         source : int, str or None, default=0
@@ -140,11 +123,6 @@ class ProjectionDisplay:
             Seeds the choice of rows and t-SNE.
         ax : matplotlib Axes, default=None
             Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : ProjectionDisplay
-            The drawn display. Its rows are in the order of `X`.
         """
         import_pyplot()  # fail before the long work
         check_count(max_samples, "max_samples", optional=True)
@@ -175,12 +153,11 @@ class ProjectionDisplay:
             source_labels = class_names(classifier, branch.classes, domain, show_terms)
 
         points = _embed(blocks, {"random_state": random_state, **(tsne_kw or {})})
+        names = class_names(classifier, classifier.classes_, None, show_terms)
         return cls(
             target_points=points[0],
             target_codes=np.where(codes >= 0, codes, predicted),
-            target_labels=class_names(
-                classifier, classifier.classes_, None, show_terms
-            ),
+            target_labels=names,
             target_label_points=points[1],
             labelled=codes >= 0,
             source_points=points[2] if source_labels else None,
@@ -189,20 +166,8 @@ class ProjectionDisplay:
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw the map.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : ProjectionDisplay
-            This display.
-        """
-        self.ax_ = ax = axes_or_new(ax, (9, 7.5))
-        self.figure_ = ax.figure
+        """Draw the map, on `ax` or on a new figure."""
+        ax = self._use_axes(ax, (9, 7.5))
         self.scatters_: dict[str, Any] = {}
         colours = _class_colours(len(self.target_labels))
         rows, codes = np.asarray(self.target_points), np.asarray(self.target_codes)
@@ -210,7 +175,7 @@ class ProjectionDisplay:
         if self.labelled is not None:
             given = np.asarray(self.labelled, dtype=bool)
 
-        self._scatter("source row", self.source_points, _SOURCE_COLOUR, marker="x", s=9)
+        self._scatter("source row", self.source_points, "0.72", marker="x", s=9)
         hollow = {"facecolors": "none", "edgecolors": colours[codes[~given]]}
         self._scatter("target row, predicted", rows[~given], None, s=12, **hollow)
         self._scatter("target row, labelled", rows[given], colours[codes[given]], s=16)
@@ -221,15 +186,15 @@ class ProjectionDisplay:
         self._scatter("target label", terms, colours, marker="*", s=150, **outlined)
 
         ax.set(xticks=[], yticks=[])
-        self._add_legend()
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
+        self._add_legend(list(self.scatters_.values()), list(self.scatters_), **below)
         styles = [_name_style(colour, fontweight="bold") for colour in colours]
         if self.source_label_points is not None:
             terms = np.vstack([terms, self.source_label_points])
             italic = _name_style("none", fontstyle="italic")
             styles += [italic for _ in self.source_labels]
-        self.text_ = _write_names(
-            ax, terms, [*self.target_labels, *self.source_labels], styles
-        )
+        names = [*self.target_labels, *self.source_labels]
+        self.text_ = _write_names(ax, terms, names, styles)
         return self
 
     def _scatter(self, name: str, points: Any, colour: Any, **style: Any) -> None:
@@ -238,23 +203,16 @@ class ProjectionDisplay:
                 *np.transpose(points), c=colour, linewidths=0.7, **style
             )
 
-    def _add_legend(self) -> None:
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
-        add_legend(self.ax_, [*self.scatters_.values()], [*self.scatters_], **below)
-
 
 def _class_codes(classifier: Any, X: Any, y: Any) -> np.ndarray:
     """Return each row's position in `classes_`, or -1 if it has no label."""
     codes = np.full(X.shape[0], -1)
     if y is not None:
-        labels, labelled = read_labels(
-            y,
-            classifier.missing_label,
-            classifier.classes_,
-            is_closed=classifier.classes is not None,
-        )
+        classes, is_closed = classifier.classes_, classifier.classes is not None
+        marker = classifier.missing_label
+        labels, labelled = read_labels(y, marker, classes, is_closed=is_closed)
         check_consistent_length(codes, labelled)
-        known = {label: i for i, label in enumerate(classifier.classes_.tolist())}
+        known = {label: i for i, label in enumerate(classes.tolist())}
         if strangers := sorted(set(labels.tolist()) - set(known)):
             raise ValueError(
                 f"y holds labels that the classifier does not know: {strangers}. Mark "
@@ -272,7 +230,7 @@ def _choose_rows(
 
 
 def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
-    """Return a domain's rows and label vectors as directions, which decide Eq. 2."""
+    """Return a domain's rows and label vectors as directions, as Eq. 2 uses them."""
     # Only the directions in which the label vectors differ change a prediction.
     contrasts = label_vectors - label_vectors.mean(axis=0)
     basis = orth(contrasts.T, rcond=1e-6)
@@ -304,14 +262,12 @@ def _class_colours(n_classes: int) -> np.ndarray:
 
 def _name_style(edge: Any, **font: str) -> dict[str, Any]:
     box = {"boxstyle": "round,pad=0.2", "fc": (1, 1, 1, 0.8), "ec": edge}
-    return {"bbox": box, "zorder": 5, **font}
+    centred = {"ha": "center", "va": "center"}
+    return {"bbox": box, "zorder": 5, "fontsize": 8, **centred, **font, **AS_TYPED}
 
 
 def _write_names(
-    ax: Any,
-    points: np.ndarray,
-    names: Sequence[str],
-    styles: Sequence[Mapping[str, Any]],
+    ax: Any, points: np.ndarray, names: list[str], styles: list[dict[str, Any]]
 ) -> list[Any]:
     """Annotate each point, at the nearest free place inside the axes."""
     ax.figure.draw_without_rendering()  # settles the layout and the limits
@@ -322,7 +278,7 @@ def _write_names(
     centres, sizes = list(anchors), [np.full(2, _MARKER_SIZE)] * len(anchors)
     tags = []
     for point, anchor, name, style in zip(points, anchors, names, styles, strict=True):
-        tag = ax.text(0, 0, name, fontsize=_FONT_SIZE, **style, **AS_TYPED)
+        tag = ax.text(0, 0, name, **style)
         size = tag.get_window_extent().size * points_per_pixel + _PADDING
         tag.remove()
         places = anchor + np.multiply(_PLACES, (size[0] / 2 + _PADDING, size[1] + 1))
@@ -331,18 +287,8 @@ def _write_names(
         place = places[np.argmin((gaps < 0).all(axis=2).sum(axis=1))]
         centres.append(place)
         sizes.append(size)
-        tag = ax.annotate(
-            name,
-            point,
-            xytext=place - anchor,
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            fontsize=_FONT_SIZE,
-            arrowprops={"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 0},
-            **style,
-            **AS_TYPED,
-        )
-        tag.set_in_layout(False)
-        tags.append(tag)
+        line = {"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 0}
+        options = {"textcoords": "offset points", "arrowprops": line, **style}
+        tags.append(ax.annotate(name, point, place - anchor, **options))
+        tags[-1].set_in_layout(False)
     return tags

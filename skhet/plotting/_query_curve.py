@@ -1,19 +1,26 @@
 """The score against the labels asked for: Moon and Carbonell's Fig. 4."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
 
 from skhet.model_selection import query_curve
-from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplot
-from skhet.plotting._inputs import name_of_score, read_results
+from skhet.plotting._base import (
+    AS_TYPED,
+    Display,
+    import_pyplot,
+    name_of_score,
+    read_results,
+)
 
 _MARKERS = "os^DvPX"
 
 
-class QueryCurveDisplay:
+@dataclass(eq=False, repr=False, kw_only=True)
+class QueryCurveDisplay(Display):
     """Each query strategy's held-out score against the number of labels.
 
     A band spans one standard deviation over the folds on either side of the mean.
@@ -36,10 +43,8 @@ class QueryCurveDisplay:
         Each strategy's curve.
     bands_ : dict of str to matplotlib PolyCollection
         Each strategy's band, if bands were drawn.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes and Figure
+        What was drawn on.
 
     Examples
     --------
@@ -55,20 +60,11 @@ class QueryCurveDisplay:
     ['coverage', 'random']
     """
 
-    def __init__(
-        self,
-        *,
-        strategy: Any,
-        n_labels: Any,
-        mean_score: Any,
-        std_score: Any,
-        score_name: str = "Score",
-    ) -> None:
-        self.strategy = strategy
-        self.n_labels = n_labels
-        self.mean_score = mean_score
-        self.std_score = std_score
-        self.score_name = score_name
+    strategy: Any
+    n_labels: Any
+    mean_score: Any
+    std_score: Any
+    score_name: str = "Score"
 
     @classmethod
     def from_estimator(
@@ -87,27 +83,12 @@ class QueryCurveDisplay:
 
         Parameters
         ----------
-        estimator : ProactiveLearner
-            Gives the classifier, `budget` and `batch_size`. It is not modified.
-        X : array-like, sparse matrix, DataFrame or list of str
-            The rows.
-        y : array-like of shape (n_samples,)
-            Their labels, which are revealed as the strategies ask for them.
-        scoring : str or callable, default=None
-            One scikit-learn scorer; by default accuracy.
+        estimator, X, y, scoring, **options
+            As in `query_curve`, where `estimator` is the learner.
         score_name : str, default=None
-            The name of the score; by default taken from `scoring`.
-        bands : bool, default=True
-            Whether to draw the bands.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-        **options : dict
-            Passed to `query_curve`, such as `strategies`, `cv` and `n_jobs`.
-
-        Returns
-        -------
-        display : QueryCurveDisplay
-            The drawn display.
+            Give one to title the axis otherwise than after `scoring`.
+        bands, ax
+            As in :meth:`plot`.
         """
         import_pyplot()  # fail before the long work
         results = query_curve(estimator, X, y, scoring=scoring, **options)
@@ -125,21 +106,7 @@ class QueryCurveDisplay:
     ) -> Self:
         """Draw what :func:`~skhet.model_selection.query_curve` returned.
 
-        Parameters
-        ----------
-        results : dict or DataFrame
-            The results.
-        score_name : str, default="Score"
-            The name of the score.
-        bands : bool, default=True
-            Whether to draw the bands.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : QueryCurveDisplay
-            The drawn display.
+        `results` is that dict or a DataFrame of it. See :meth:`from_estimator`.
         """
         keys = ["strategy", "n_labels", "mean_test_score", "std_test_score"]
         strategy, n_labels, mean, std = read_results(results, keys, "query_curve")
@@ -160,20 +127,12 @@ class QueryCurveDisplay:
             Where to draw; by default on a new figure. Curves that are there already
             stay in the legend.
         bands : bool, default=True
-            Whether to draw the bands.
-
-        Returns
-        -------
-        display : QueryCurveDisplay
-            This display.
+            Turn them off if many curves overlap.
         """
-        self.ax_ = ax = axes_or_new(ax, (7, 4.5))
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax, (7, 4.5))
         self.lines_: dict[str, Any] = {}
         self.bands_: dict[str, Any] = {}
-        earlier = [
-            line for line in ax.lines if not line.get_label().startswith("_child")
-        ]
+        earlier = [own for own in ax.lines if not own.get_label().startswith("_child")]
         strategy = np.asarray(self.strategy, dtype=str)
         points = np.column_stack([self.n_labels, self.mean_score, self.std_score])
         markers = cycle(np.roll(list(_MARKERS), -len(earlier)))
@@ -192,5 +151,5 @@ class QueryCurveDisplay:
         ax.locator_params(axis="x", integer=True)
         ax.grid(alpha=0.3)
         lines = [*earlier, *self.lines_.values()]
-        add_legend(ax, lines, [line.get_label() for line in lines])
+        self._add_legend(lines, [line.get_label() for line in lines])
         return self

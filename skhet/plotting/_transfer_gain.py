@@ -1,15 +1,21 @@
 """What each ingredient added, with its interval."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from skhet.model_selection import transfer_gain
-from skhet.plotting._axes import AS_TYPED, add_legend, axes_or_new, import_pyplot
-from skhet.plotting._inputs import name_of_score, read_results
+from skhet.plotting._base import (
+    AS_TYPED,
+    Display,
+    import_pyplot,
+    name_of_score,
+    read_results,
+)
 
-# By the side of zero that the interval lies on. Markers repeat what colours say.
+# By the side of zero that the interval lies on. Markers differ too, for print in grey.
 _SIDES = {
     1: ("full model is better", {"color": "tab:blue", "marker": "o"}),
     0: ("no clear difference", {"color": "tab:gray", "marker": "o", "mfc": "white"}),
@@ -17,7 +23,8 @@ _SIDES = {
 }
 
 
-class TransferGainDisplay:
+@dataclass(eq=False, repr=False, kw_only=True)
+class TransferGainDisplay(Display):
     """The gain of the full model over each variant that lacks an ingredient.
 
     Use :meth:`from_estimator` or :meth:`from_results` to create it.
@@ -37,10 +44,8 @@ class TransferGainDisplay:
     ----------
     errorbars_ : list of matplotlib ErrorbarContainer
         One for each variant.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes and Figure
+        What was drawn on.
 
     Examples
     --------
@@ -55,22 +60,12 @@ class TransferGainDisplay:
     ['no neighbors']
     """
 
-    def __init__(
-        self,
-        *,
-        variants: Sequence[str],
-        gain: Any,
-        gain_low: Any,
-        gain_high: Any,
-        score_name: str = "Score",
-        verdicts: Sequence[str] | None = None,
-    ) -> None:
-        self.variants = variants
-        self.gain = gain
-        self.gain_low = gain_low
-        self.gain_high = gain_high
-        self.score_name = score_name
-        self.verdicts = verdicts
+    variants: Sequence[str]
+    gain: Any
+    gain_low: Any
+    gain_high: Any
+    score_name: str = "Score"
+    verdicts: Sequence[str] | None = None
 
     @classmethod
     def from_estimator(
@@ -88,25 +83,12 @@ class TransferGainDisplay:
 
         Parameters
         ----------
-        estimator : HeteroEmbeddingClassifier, or a Pipeline that ends in one
-            It is cloned.
-        X : array-like, sparse matrix, DataFrame or list of str
-            The target's rows, labelled and unlabelled.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        scoring : str or callable, default=None
-            One scikit-learn scorer; by default accuracy.
+        estimator, X, y, scoring, **options
+            As in `transfer_gain`.
         score_name : str, default=None
-            The name of the score; by default taken from `scoring`.
+            Give one to title the axis otherwise than after `scoring`.
         ax : matplotlib Axes, default=None
             Where to draw; by default on a new figure.
-        **options : dict
-            Passed to `transfer_gain`, such as `cv` and `n_jobs`.
-
-        Returns
-        -------
-        display : TransferGainDisplay
-            The drawn display.
         """
         import_pyplot()  # fail before the long work
         results = transfer_gain(estimator, X, y, scoring=scoring, **options)
@@ -119,19 +101,7 @@ class TransferGainDisplay:
     ) -> Self:
         """Draw what :func:`~skhet.model_selection.transfer_gain` returned.
 
-        Parameters
-        ----------
-        results : dict or DataFrame
-            The results.
-        score_name : str, default="Score"
-            The name of the score.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : TransferGainDisplay
-            The drawn display.
+        `results` is that dict or a DataFrame of it. See :meth:`from_estimator`.
         """
         variants, gain, low, high = read_results(
             results, ["variant", "gain", "gain_low", "gain_high"], "transfer_gain"
@@ -148,28 +118,15 @@ class TransferGainDisplay:
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw each gain and its interval.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        display : TransferGainDisplay
-            This display.
-        """
+        """Draw each gain and its interval, on `ax` or on a new figure."""
         n_variants = len(self.variants)
         if n_variants == 0:
             raise ValueError(
                 "There is no variant to compare: the classifier has neither evidence "
                 "nor a source to turn off."
             )
-        self.ax_ = ax = axes_or_new(ax, (8, 1.4 + 0.45 * n_variants))
-        self.figure_ = ax.figure
-        ax.axvline(0, color="black", linewidth=0.8)
-
+        ax = self._use_axes(ax, (8, 1.4 + 0.45 * n_variants))
+        self._name_rows(self.variants)
         self.errorbars_, handles = [], {}
         verdicts = [""] * n_variants if self.verdicts is None else self.verdicts
         intervals = np.column_stack([self.gain, self.gain_low, self.gain_high])
@@ -186,10 +143,7 @@ class TransferGainDisplay:
                 textcoords="offset points",
                 va="center",
             )
-        ax.set_yticks(range(n_variants), self.variants, **AS_TYPED)
-        ax.set_ylim(n_variants - 0.5, -0.5)
         ax.set_xlabel(f"{self.score_name}: full model minus variant", **AS_TYPED)
-        ax.spines[["top", "right"]].set_visible(False)
         above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
-        add_legend(ax, list(handles.values()), list(handles), fontsize=9, **above)
+        self._add_legend(list(handles.values()), list(handles), fontsize=9, **above)
         return self
