@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.common.report import print_table, progress
 from benchmarks.transfer import sources
 from skhet.model_selection import mask_labels
-from skhet.model_selection._folds import read_answers
-from skhet.model_selection._informative import fit_without_labels, permutation_p_value
+from skhet.model_selection._split import read_answers
+from skhet.model_selection._transfer_gain import fit_without_labels, permutation_p_value
 
 FRENCH = partial(sources.reuters, "fr")
 # The task's name, the task, what spoils its source, and how many sources to draw.

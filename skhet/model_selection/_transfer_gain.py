@@ -1,40 +1,49 @@
-"""Whether the transfer was real: paired comparisons on the same folds."""
+"""Whether the transfer was real: paired comparisons, and tests against chance."""
 
+import copy
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
-from scipy import stats
+from numpy.random import RandomState
+from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, gen_even_slices, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from skhet._exceptions import NoEvidenceError
 from skhet._pipelines import last_step, unwrap
 from skhet._validation import check_number
-from skhet.data._guesses import Guesses
-from skhet.data._rows import check_rows, count_rows, take_rows
+from skhet.data._domain import Domain
+from skhet.data._guesses import Guesses, guess_codes
+from skhet.data._labels import UNLABELLED
+from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
 from skhet.data._teacher import as_sources, source_domains
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.embedding._guesses import read_weak_labels
 from skhet.embedding._inputs import check_parameters
 from skhet.embedding._label_space import source_keys
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
-from skhet.model_selection._controls import (
-    with_noise_rows,
-    with_shuffled_labels,
-    with_shuffled_pairs,
+from skhet.model_selection._split import (
+    Answers,
+    Fold,
+    group_codes,
+    labelled_folds,
+    read_answers,
 )
-from skhet.model_selection._folds import Answers, Fold, labelled_folds, read_answers
-from skhet.model_selection._informative import guesser_p_values, informative_p_values
 
 # A gain that is surely below this counts as none.
 _NEGLIGIBLE_GAIN = 0.03
+# A permutation test of more rows would cost time, and add no power that matters.
+_N_PERMUTATIONS, _MAX_ROWS = 9_999, 1_000
 
 
 class Variant(NamedTuple):
@@ -140,7 +149,13 @@ def transfer_gain(
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one scorer; got {scoring!r}.")
     estimator = clone(estimator)
-    classifier = _find_classifier(estimator)[1]
+    classifier, _, _, wrappers = unwrap(estimator)
+    only_pipelines = all(isinstance(wrapper, Pipeline) for wrapper in wrappers)
+    if not (only_pipelines and isinstance(classifier, HeteroEmbeddingClassifier)):
+        raise TypeError(
+            "estimator must be a HeteroEmbeddingClassifier or a Pipeline that ends in "
+            f"one (of a search, its best_estimator_); got {type(estimator).__name__}."
+        )
     check_parameters(classifier)
     scorer = check_scoring(estimator, scoring)
     random_state = check_random_state(random_state)
@@ -172,7 +187,7 @@ def transfer_gain(
     scores, labelled = np.hstack(parts), answers.labelled
     n_train, n_test = np.mean([[labelled[rows].sum() for rows in f] for f in folds], 0)
     tested = np.unique(np.concatenate([test for _, test in folds]))
-    # A negated loss counts no rows, and its folds do not tie.
+    # McNemar's bound is for shares of rows, which a negated loss is not.
     n_counted = np.inf if (scores < 0).all() else labelled[tested].sum()
     gain, half_width, p_value = corrected_interval(
         scores[0] - scores, n_test / max(n_train, 1), confidence_level, n_counted
@@ -229,7 +244,8 @@ def corrected_interval(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, half-width and p-value of each row of paired differences.
 
-    Folds may tie, but a gain in a share of `n_rows` has at least McNemar's error.
+    The error is Nadeau and Bengio's. As folds may tie, it is at least McNemar's for a
+    gain on that share of `n_rows`.
     """
     n_folds = differences.shape[1]
     mean = differences.mean(axis=1)
@@ -241,22 +257,8 @@ def corrected_interval(
     return mean, np.max(widths, axis=0), 2 * np.max(tails, axis=0)
 
 
-def _find_classifier(estimator: Any) -> tuple[str, HeteroEmbeddingClassifier]:
-    """Return the classifier, and the prefix of its parameters in `estimator`."""
-    classifier, _, prefix, wrappers = unwrap(estimator)
-    only_pipelines = all(isinstance(wrapper, Pipeline) for wrapper in wrappers)
-    if not (only_pipelines and isinstance(classifier, HeteroEmbeddingClassifier)):
-        raise TypeError(
-            "estimator must be a HeteroEmbeddingClassifier or a Pipeline that ends in "
-            f"one (of a search, its best_estimator_); got {type(estimator).__name__}."
-        )
-    return prefix, classifier
-
-
 def _variants(
-    classifier: HeteroEmbeddingClassifier,
-    has_names: bool,
-    random_state: np.random.RandomState,
+    classifier: Any, has_names: bool, random_state: RandomState
 ) -> Iterator[Variant]:
     """Yield the variants of the classifier's parameters."""
     kinds, sources = evidence_kinds(classifier.evidence), as_sources(classifier.source)
@@ -277,17 +279,18 @@ def _variants(
         yield Variant("no source evidence", "source", without("source"), False)
     if sources:
         yield Variant("no source", "source", {**without("source"), "source": None})
-    controls = {
-        "shuffled source": with_shuffled_labels,
-        "noise source": with_noise_rows,
-    }
+    controls: dict[str, Any] = {}
+    if domains:
+        controls = {"shuffled source": _shuffled_labels, "noise source": noise_rows}
     if any(domain.pairs is not None for domain in domains):
-        controls["shuffled pairs"] = with_shuffled_pairs
-    for name, spoil in controls.items() if domains else ():
+        controls["shuffled pairs"] = _shuffled_pairs
+    for name, spoil in controls.items():
         spoilt = [spoil(s, random_state) if s in domains else s for s in sources]
         yield Variant(name, "source", with_sources(spoilt), has_verdict=False)
-    for i, key in enumerate(source_keys(sources) if len(sources) > 1 else ()):
-        yield Variant(f"no {key}", key, with_sources(sources[:i] + sources[i + 1 :]))
+    if len(sources) > 1:
+        for i, key in enumerate(source_keys(sources)):
+            others = sources[:i] + sources[i + 1 :]
+            yield Variant(f"no {key}", key, with_sources(others))
 
 
 def _score_variants(
@@ -300,10 +303,7 @@ def _score_variants(
     scorer: Any,
 ) -> np.ndarray:
     """Return the test scores, of shape (n_variants, n_folds)."""
-    scores, prefix = (
-        np.empty((len(variants), len(folds))),
-        _find_classifier(estimator)[0],
-    )
+    scores, prefix = np.empty((len(variants), len(folds))), unwrap(estimator).prefix
     # The variants share their vectorizers, LSA and most graphs. The folder is made
     # here, as a worker may be on another machine.
     with TemporaryDirectory() as folder:
@@ -318,6 +318,152 @@ def _score_variants(
                     # Advice about a variant that was spoilt on purpose would mislead.
                     warnings.simplefilter("ignore", UserWarning)
                 model.fit(take_rows(X, train), answers.y[train], **weak)
-            rows = take_rows(X, test)
-            scores[i, fold] = scorer(model, rows, answers.truth(test))
+            scores[i, fold] = scorer(model, take_rows(X, test), answers.truth(test))
     return scores
+
+
+def _shuffled_labels(domain: Domain, random_state: RandomState) -> Domain:
+    """Return the same rows with their labels in random order."""
+    return _altered(domain, y=random_state.permutation(domain.y))
+
+
+def _shuffled_pairs(domain: Domain, random_state: RandomState) -> Domain:
+    """Return the same source, with each of its pairs given a random partner."""
+    if domain.pairs is None:
+        return domain
+    theirs, ours = domain.pairs
+    partners = ours.X[random_state.permutation(ours.X.shape[0])]
+    return _altered(domain, pairs=(theirs, _altered(ours, X=partners)))
+
+
+def noise_rows(domain: Domain, random_state: RandomState) -> Domain:
+    """Return the same labels, and each column or word dealt out over random rows."""
+    X = domain.X
+    if sparse.issparse(X):
+        noise = sparse.csc_matrix(X, copy=True)
+        noise.indices[:] = random_state.randint(X.shape[0], size=noise.nnz)
+        noise = noise.tocoo().tocsr()
+    elif is_texts(X):
+        texts = [text.split() if isinstance(text, str | bytes) else [] for text in X]
+        words = [word for text in texts for word in text]
+        random_state.shuffle(words)
+        space: Any = b" " if words and isinstance(words[0], bytes) else " "
+        dealt = iter(words)
+        noise = np.array([space.join(islice(dealt, len(own))) for own in texts], object)
+    else:
+        orders = random_state.rand(*X.shape).argsort(axis=0)
+        noise = np.take_along_axis(X, orders, axis=0)
+    return _altered(domain, X=noise)
+
+
+def _altered(domain: Domain, **fields: Any) -> Domain:
+    # Unlike dataclasses.replace, this keeps a DataFrame's column types.
+    altered = copy.copy(domain)
+    vars(altered).update(fields)
+    return altered
+
+
+def informative_p_values(
+    estimator: Any, X: Any, answers: Answers, groups: Any, seed: int
+) -> dict[str, float]:
+    """Test each kind of evidence that needs no label, of those that are in use."""
+    classifier, random_state = last_step(estimator), RandomState(seed)
+    kinds = evidence_kinds(classifier.evidence)
+    has_vectors = classifier.label_embeddings is not None
+    is_given = {"names": has_vectors, "source": bool(classifier.source)}
+    tested = [k for k in kinds if k == "names" or is_given.get(k)]
+    if not tested:
+        return {}
+    # A Pipeline's transformers get shuffled labels, in case they need any.
+    y = answers.y.copy()
+    y[answers.labelled] = random_state.permutation(y[answers.labelled])
+    for step in unwrap(clone(estimator)).steps:
+        X = step.fit_transform(X, y) if hasattr(step, "transform") else X
+    rows, indicators, groups = _tested_rows(answers, groups, random_state)
+    ingredients = [(kind, kind, classifier) for kind in tested]
+    if "source" in tested and len(sources := as_sources(classifier.source)) > 1:
+        ingredients += [
+            (key, "source", copy.copy(classifier).set_params(source=source))
+            for key, source in zip(source_keys(sources), sources, strict=True)
+        ]
+    p_values = {}
+    for key, kind, own in ingredients:
+        if model := fit_without_labels(own, kind, X, answers):
+            proba = model.predict_proba(take_rows(X, rows))
+            p_values[key] = permutation_p_value(proba, indicators, groups, random_state)
+        elif is_given[kind]:
+            p_values[key] = 1.0
+    return p_values
+
+
+def fit_without_labels(classifier: Any, kind: str, X: Any, answers: Answers) -> Any:
+    """Fit a clone on one kind of evidence and the graph; None if it says nothing."""
+    kinds = evidence_kinds(classifier.evidence)
+    model = clone(classifier).set_params(
+        classes=answers.names,
+        evidence=WhereAvailable(k for k in kinds if k in (kind, "neighbors")),
+        source=classifier.source if kind == "source" else None,
+    )
+    no_tags = np.full_like(answers.y, UNLABELLED)
+    with warnings.catch_warnings(), suppress(NoEvidenceError):
+        warnings.simplefilter("ignore", UserWarning)
+        return model.fit(X, no_tags if answers.are_tags else None)
+    return None
+
+
+def guesser_p_values(
+    guesses: Guesses, answers: Answers, groups: Any, seed: int
+) -> dict[str, float]:
+    """Test each guesser that has a guess for a labelled row."""
+    random_state, p_values = RandomState(seed), {}
+    rows, indicators, groups = _tested_rows(answers, groups, random_state)
+    for name, cells in guesses.items():
+        codes = guess_codes({name: cells[rows]}, answers.names, answers.are_tags)
+        wanted = 1 if answers.are_tags else range(len(answers.names))
+        votes = np.equal(codes[..., 0].T, wanted).astype(float)
+        if votes.any():
+            p_values[name] = permutation_p_value(
+                votes, indicators, groups, random_state
+            )
+    return p_values
+
+
+def _tested_rows(
+    answers: Answers, groups: Any, random_state: RandomState
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return some labelled rows, their indicators and their groups."""
+    labelled = np.flatnonzero(answers.labelled)
+    chosen = random_state.permutation(len(labelled))[:_MAX_ROWS]
+    rows = labelled[chosen]
+    groups = rows if groups is None else group_codes(groups)[rows]
+    return rows, answers.indicators[chosen], groups
+
+
+def permutation_p_value(
+    scores: np.ndarray,
+    indicators: np.ndarray,
+    groups: np.ndarray,
+    random_state: RandomState,
+) -> float:
+    """Return how often shuffled labels get as high a total score as the true ones.
+
+    `scores` and `indicators` have shape (n_rows, n_classes). Groups whose rows all
+    have the same label swap labels as wholes, and any other is shuffled within
+    itself. Counting the true order among the permutations makes the level exact.
+    """
+    _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
+    differs = (indicators != indicators[first_rows[groups]]).any(axis=1)
+    is_mixed = np.bincount(groups, differs)[groups] > 0
+    leaders = np.where(is_mixed, np.arange(len(groups)), first_rows[groups])
+    leaders, units = np.unique(leaders, return_inverse=True)
+    strata = np.where(is_mixed, groups, -1)[leaders]
+
+    means = np.zeros((len(leaders), scores.shape[1]))
+    np.add.at(means, units, scores / np.bincount(units)[units, None])
+    order = np.argsort(strata, kind="stable")
+    # What each unit would score with each unit's label.
+    table = means[order] @ indicators[leaders[order]].T
+    keys = strata[order] + random_state.rand(_N_PERMUTATIONS, len(order))
+    totals = table[np.arange(len(order)), keys.argsort(axis=1)].sum(axis=1)
+    n_as_high = np.count_nonzero(totals >= np.trace(table) - 1e-9)
+    return (1 + n_as_high) / (1 + _N_PERMUTATIONS)

@@ -15,10 +15,14 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.transfer.sources import shuffled
 from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
-from skhet.model_selection._controls import with_noise_rows
-from skhet.model_selection._folds import labelled_folds, read_answers
-from skhet.model_selection._informative import informative_p_values, permutation_p_value
-from skhet.model_selection._transfer_gain import corrected_interval, verdicts
+from skhet.model_selection._split import labelled_folds, read_answers
+from skhet.model_selection._transfer_gain import (
+    corrected_interval,
+    informative_p_values,
+    noise_rows,
+    permutation_p_value,
+    verdicts,
+)
 
 SOURCE_VARIANTS = ["no source evidence", "no source", "shuffled source", "noise source"]
 TOO_FEW = "too few labels to tell"
@@ -94,7 +98,7 @@ def test_folds_that_tie_prove_no_more_than_their_rows(n_rows, expected):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
 def test_noise_keeps_each_columns_values(blobs, container):
     domain = Domain(container(blobs.X), blobs.y, feature_names=list("abcdef"))
-    noise = with_noise_rows(domain, np.random.RandomState(0))
+    noise = noise_rows(domain, np.random.RandomState(0))
     assert_allclose(noise.X.sum(axis=0), domain.X.sum(axis=0))
     assert (noise.X != domain.X).mean() > 0.5
     assert noise.feature_names is domain.feature_names
