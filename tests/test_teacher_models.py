@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skhet import HeteroEmbeddingClassifier, Teacher
-from skhet.app._command import main
+from skhet.app.__main__ import main
 from skhet.data._teacher import TextClassifier, open_classifier
 
 pytest.importorskip("sentence_transformers")

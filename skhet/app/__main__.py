@@ -1,6 +1,119 @@
-"""``python -m skhet.app`` is the ``skhet`` command."""
+"""The ``skhet`` command: its options, and errors as plain sentences."""
 
-from skhet.app._command import main
+import argparse
+import csv
+import functools
+import io
+import sqlite3
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from skhet import __version__
+from skhet.app import INSTALL_HINT, without_python
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"skhet: {message} (see {self.prog} --help).\n")
+
+
+def _names(text: str) -> list[str]:
+    names = next(csv.reader([text], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
+
+
+def _accuracy(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise argparse.ArgumentTypeError(f"{text} is no share such as 0.95 or 95%")
+    return share
+
+
+def _row_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is no row number")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = _Parser(add_help=False)
+    add: Any = shared.add_argument
+    add("file", type=Path, help="an .xlsx, .csv, .tsv or .parquet file")
+    add("--column", default="label", help="the column of labels, which may be new")
+    add = shared.add_argument_group(
+        "options that label remembers", "An empty value takes one back."
+    ).add_argument
+    names = {"type": _names, "action": "extend", "metavar": "A,B"}
+    add("--classes", **names, help="the classes, besides those in the column")
+    add("--tags", action=argparse.BooleanOptionalAction, help="several labels a row")
+    add("--use", **names, help="the only columns that the model reads")
+    add("--ignore", **names, help="columns that neither the model nor the page gets")
+    add("--id-column", metavar="NAME", help="a column that identifies each row")
+    add("--encoder", metavar="NAME", help="a sentence-transformers model for the texts")
+    add("--weak-labels", **names, help="columns of guesses, such as a language model's")
+    add("--teacher", metavar="NAME", help="a Hugging Face text classifier or NLI model")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--header-row", type=_row_number, metavar="N", help="the row of column names")
+    add("--encoding", metavar="NAME", help="that of a text file, if it is not UTF-8")
+
+    parser = _Parser(prog="skhet", description="Label a spreadsheet with few answers.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    add = commands.add_parser(
+        "label", parents=[shared], help="label rows in a browser"
+    ).add_argument
+    add("--host", default="127.0.0.1", help="0.0.0.0 admits other machines")
+    add("--port", type=int, default=0, help="by default, a free one")
+    add("--no-browser", action="store_true", help="only print the link")
+    add = commands.add_parser(
+        "export", parents=[shared], help="write the sheet with every row labelled"
+    ).add_argument
+    add("--out", type=Path, required=True, help="the file to write, in any format")
+    add("--accuracy", type=_accuracy, help="mark the rows to review for this accuracy")
+    add("--model", type=Path, metavar="FILE", help="also save the model, for joblib")
+    return parser
+
+
+def _tell(message: Any) -> None:
+    line = "".join(c if c.isprintable() else " " for c in str(message))
+    print("skhet:", without_python(line), file=sys.stderr, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from skhet.app import _jobs
+    except ModuleNotFoundError as error:
+        _tell(f"The command needs {error.name}. {INSTALL_HINT}")
+        return 1
+    # Each refit would repeat its warnings.
+    tell_once = functools.cache(_tell)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell_once(str(message))
+            # It warns of each feature of Excel that it does not know.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            getattr(_jobs, options.command)(options)
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        named = error.filename2 or error.filename
+        _tell(f"{named}: {error.strerror}." if named else error)
+        return 1
+    except (ValueError, TypeError, ImportError, MemoryError, sqlite3.Error) as error:
+        _tell(error)
+        return 1
+    return 0
+
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -1,6 +1,5 @@
 """What ``skhet label`` and ``skhet export`` do."""
 
-import io
 import json
 import re
 import shutil
@@ -14,14 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner, Teacher
-from skhet._exceptions import warn
-from skhet.app._export import write_atomically
+from skhet._persistence import replacing
 from skhet.app._server import Server
 from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
-from skhet.app._task import Task, added_names, find_columns, read_labels
+from skhet.app._task import Task, added_names, labels_of_people, read_label_cells
+from skhet.data._labels import read_labels
 from skhet.data._teacher import open_classifier
 
 _REMEMBERED = {
@@ -43,15 +43,18 @@ class _ScoresFolder:
 
 
 def label(options: Namespace) -> None:
+    """Remember the options, and serve the page until Ctrl-C."""
     task = open_task(options)
     kept = {key: value for key in _REMEMBERED if (value := getattr(options, key))}
-    write_atomically(_beside(options, ".json"), json.dumps(kept).encode())
+    with replacing(_beside(options, ".json")) as draft:
+        draft.write_text(json.dumps(kept))
     server = Server(task, options.host, options.port)
     server.announce(open_browser=not options.no_browser)
     server.wait()
 
 
 def export(options: Namespace) -> None:
+    """Write the sheet with every row labelled."""
     suffix = file_format(options.out)
     _check_target(options.out, options.file, options.model)
     if options.model:
@@ -67,11 +70,12 @@ def export(options: Namespace) -> None:
     data, summary = task.result(suffix, options.accuracy)
     if options.out.exists() and options.out.read_bytes() != data:
         _back_up(options.out)
-    write_atomically(options.out, data)
+    with replacing(options.out) as draft:
+        draft.write_bytes(data)
     _say(f"Wrote {options.out}. {summary}")
     if options.model:
-        joblib.dump(learner.estimator_.set_params(memory=None), file := io.BytesIO())
-        write_atomically(options.model, file.getvalue())
+        with replacing(options.model) as draft, draft.open("wb") as file:
+            joblib.dump(learner.estimator_.set_params(memory=None), file)
         _say(f"Wrote the model to {options.model}.")
 
 
@@ -90,69 +94,45 @@ def open_task(options: Namespace) -> Task:
     if not column:
         raise ValueError("--column needs a name.")
     if folded(column) in map(folded, names):
-        [column] = find_columns([column], names)
-    added = added_names(sheet, column)
-    guessers = find_columns(options.weak_labels or [], names)
+        column = _find_column(column, names)
+    ids, guessers, ignored, used = (
+        [_find_column(name, names) for name in wanted or [] if name]
+        for wanted in (
+            [options.id_column],
+            options.weak_labels,
+            options.ignore,
+            options.use,
+        )
+    )
     if column in guessers:
         raise ValueError(f"{column!r} holds the labels, so it cannot hold guesses too.")
+    added = added_names(sheet, column)
     # A guess that people saw would sway their answers, and so the audit.
-    hidden = [column, *added, *guessers, *find_columns(options.ignore or [], names)]
+    hidden = [column, *added, *guessers, *ignored]
     if column not in names:
         _check_new_column(column, [name for name in names if name not in hidden])
-    ids = find_columns([options.id_column] if options.id_column else [], names)
-    used = find_columns(options.use or [], names) or names
-    used = [name for name in used if name not in hidden and table[name].notna().any()]
+    used = [n for n in used or names if n not in hidden and table[n].notna().any()]
     if not set(used) - set(ids):
         raise ValueError(f"Apart from {column!r}, no column is left to learn from.")
+    if ids:
+        _check_ids(table[ids[0]])
 
-    for name in ids:
-        values = table[name].map(tidy)
-        if (bad := table.index[values.duplicated() | (values == "")]).size:
-            raise ValueError(
-                f"Row {bad[0] + 1} has no {name!r} of its own, so correct that or give "
-                "another --id-column."
-            )
-
-    cells = table.get(column, pd.Series(name=column, dtype=object))
-    if added[1] in names:
-        cells = cells[table[added[1]].map(tidy) != "model"]
-        warn(
-            f"The labels that {added[1]!r} gives as the model's are predicted anew, so "
-            "write 'person' there for each that you have checked or corrected."
-        )
-    classes = [tidy(name) for name in options.classes or []]
-    given = read_labels(cells, classes, bool(options.tags))
-    guesses = {}
-    for name in guessers:
-        guessed = read_labels(table[name], classes, bool(options.tags))
-        guesses[name] = [guessed.get(line) for line in table.index]
-    teacher = memory = None
-    if options.teacher:
-        open_classifier(options.teacher)  # a wrong name must fail before anyone answers
-        teacher = Teacher(options.teacher)
-        memory = _ScoresFolder(_beside(options, "-teacher"))
-        memory.location.mkdir(exist_ok=True)
-
-    journal = _find_journal(options, sheet)
-    keeps_journal = options.command == "label" or journal.exists()
-    learner = ProactiveLearner(
-        HeteroEmbeddingClassifier(
-            source=teacher,
-            memory=memory,
-            encoder=options.encoder or None,
-            multilabel=bool(options.tags),
-        ),
-        journal=journal if keeps_journal else None,
-        id_column=ids[0] if ids else None,
-        # Only an empty cell or a plain mark is a gap, so "none" and -1 are classes.
-        missing_label=float("nan"),
-        random_state=0,
-    )
+    classes, tags = [tidy(name) for name in options.classes or []], bool(options.tags)
+    given = labels_of_people(table, column, added, classes, tags)
+    y = list(map(given.get, table.index)) if given else None
+    guesses = {
+        name: list(map(read_label_cells(table[name], classes, tags).get, table.index))
+        for name in guessers
+    }
+    learner = _new_learner(options, sheet, ids[0] if ids else None)
     place = f" in sheet {sheet.title!r}" if sheet.title else ""
     _say(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
-    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True)
-    y = [given.get(line) for line in table.index]
-    learner.fit(rows.infer_objects(), y if given else None, weak_labels=guesses or None)
+    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
+    found = sorted(set().union(*given.values()) if tags else set(given.values()))
+    if not read_labels(found, np.nan)[1].all():
+        # The learner takes a label such as "N/A" for a gap, unless it is listed.
+        learner.set_params(classes=found)
+    learner.fit(rows, y, weak_labels=guesses or None)
     known = {folded(name) for name in learner.classes_}
     for name in classes:
         if folded(name) not in known:
@@ -161,15 +141,55 @@ def open_task(options: Namespace) -> Task:
     kinds = dict.fromkeys(names, "ignored") | learner.column_kinds_
     kinds |= dict.fromkeys(ids, "identifier") | dict.fromkeys(guessers, "guesses")
     listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60) or "none yet"
-    found = f"{len(given):,} labels" if column in names else "a new column"
-    kinds[column] = f"{found}; classes: {listed}"
+    state = f"{len(given):,} labels" if column in names else "a new column"
+    kinds[column] = f"{state}; classes: {listed}"
     for name, kind in kinds.items():
         _say(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
-    if keeps_journal:
-        _say(f"{len(learner.answers()):,} answers so far, kept in {journal}")
+    if learner.journal:
+        _say(f"{len(learner.answers()):,} answers so far, kept in {learner.journal}")
     lines = table.index.to_numpy()
-    name = options.file.name
-    return Task(learner, sheet, column, name, hidden, lines, lines + 1, given)
+    return Task(
+        learner, sheet, lines, lines + 1, column, options.file.name, hidden, given
+    )
+
+
+def _new_learner(options: Namespace, sheet: Sheet, id_column: str | None) -> Any:
+    classifier = HeteroEmbeddingClassifier(
+        encoder=options.encoder or None, multilabel=bool(options.tags)
+    )
+    if options.teacher:
+        open_classifier(options.teacher)  # a wrong name must fail before anyone answers
+        memory = _ScoresFolder(_beside(options, "-teacher"))
+        memory.location.mkdir(exist_ok=True)
+        classifier.set_params(source=Teacher(options.teacher), memory=memory)
+    journal = _find_journal(options, sheet)
+    return ProactiveLearner(
+        classifier,
+        journal=journal if options.command == "label" or journal.exists() else None,
+        id_column=id_column,
+        # Only an empty cell or a plain mark is a gap, so "none" is a class.
+        missing_label=np.nan,
+        random_state=0,
+    )
+
+
+def _find_column(name: str, names: list[str]) -> str:
+    """Return the sheet's own spelling of a column's name."""
+    alike = [name] if name in names else [n for n in names if folded(n) == folded(name)]
+    if len(alike) != 1:
+        raise ValueError(
+            f"There is no column {name!r}; the columns are {', '.join(names)}."
+        )
+    return alike[0]
+
+
+def _check_ids(cells: pd.Series) -> None:
+    ids = cells.map(tidy)
+    if (lines := cells.index[ids.duplicated() | (ids == "")]).size:
+        raise ValueError(
+            f"Row {lines[0] + 1} has no {cells.name!r} of its own, so correct that or "
+            "give another --id-column."
+        )
 
 
 def _beside(options: Namespace, suffix: str, title: str = "") -> Path:
@@ -237,9 +257,8 @@ def _recall(options: Namespace) -> None:
         if getattr(options, key) is None:
             setattr(options, key, value)
             shown = ",".join(map(str, value)) if type(value) is list else value
-            _say(
-                f"As before: --{key.replace('_', '-')} {'' if value is True else shown}"
-            )
+            shown = "" if value is True else shown
+            _say(f"As before: --{key.replace('_', '-')} {shown}")
 
 
 def _check_target(path: Path, *others: Path | None) -> None:

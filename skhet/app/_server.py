@@ -1,4 +1,4 @@
-"""The web server: who may call the desk, and how."""
+"""The labelling page's server. No request but a download waits for a fit."""
 
 import json
 import logging
@@ -7,20 +7,28 @@ import socket
 import sqlite3
 import sys
 import threading
+import time
 import webbrowser
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from skhet.app import INSTALL_HINT
+import numpy as np
+import pandas as pd
+
+from skhet.active._team import LEASE_SECONDS
+from skhet.app import INSTALL_HINT, without_python
 
 try:
     import flask
     import waitress
     from werkzeug.exceptions import HTTPException
 
-    from skhet.app._desk import Desk
-    from skhet.app._task import Task, task_of_learner
+    from skhet.app._sheet import folded, tidy
+    from skhet.app._task import Task, split_tags, task_of_learner
 except ModuleNotFoundError as error:
     message = f"The page needs {error.name}. {INSTALL_HINT}"
     raise ModuleNotFoundError(message, name=error.name) from error
@@ -38,53 +46,20 @@ _ACTIONS = (
     "progress"
 )
 _MAX_REQUEST_BYTES = 1_000_000
+_N_PLANNED, _N_LISTED, _N_SUSPECTS = 30, 100, 10
+_LONG_TEXT = 40
+
+Json = dict[str, Any]
 
 
-def create_app(desk: Desk, token: str) -> flask.Flask:
-    """Every address starts with the token, so no cookie grants anything."""
-    app = flask.Flask(__name__, static_folder="page", static_url_path=f"/{token}/page")
-    request = flask.request
-
-    @app.before_request
-    def admit() -> None:
-        given = request.path.split("/")[1]
-        if not secrets.compare_digest(given.encode(), token.encode()):
-            flask.abort(403, "This link is not valid. Open the one that skhet printed.")
-        if request.origin and request.origin.partition("://")[2] != request.host:
-            flask.abort(403, "Other sites may not use this page.")
-
-    @app.after_request
-    def protect(response: flask.Response) -> flask.Response:
-        response.headers.update(_HEADERS)
-        return response
-
-    @app.errorhandler(Exception)
-    def explain(error: Exception) -> flask.Response:
-        if isinstance(error, HTTPException):
-            return flask.Response(error.description, error.code, mimetype="text/plain")
-        if not isinstance(error, ValueError | TypeError | OSError | sqlite3.Error):
-            app.logger.exception("A request failed.")
-        status = 400 if isinstance(error, ValueError | TypeError) else 500
-        return flask.Response(str(error), status, mimetype="text/plain")
-
-    @app.get(f"/{token}/")
-    def index() -> flask.Response:
-        return app.send_static_file("index.html")
-
-    @app.post(f"/{token}/api/<any({_ACTIONS}):action>")
-    def act(action: str) -> Any:
-        return desk.act(action, **request.get_json())
-
-    @app.post(f"/{token}/api/download")
-    def download() -> flask.Response:
-        path = Path(desk.task.name)
-        options = dict(request.get_json())
-        data, summary = desk.task.result(path.suffix.lower(), options.get("accuracy"))
-        about = {"name": f"{path.stem}-labelled{path.suffix}", "summary": summary}
-        headers = {"Skhet-File": json.dumps(about)}
-        return flask.Response(data, 200, headers, "application/octet-stream")
-
-    return app
+def serve(learner: Any, host: str, port: int) -> "Server":
+    """Open the page for a fitted learner. Only a script waits for Ctrl-C."""
+    server = Server(task_of_learner(learner), host, port)
+    server.announce(open_browser=True)
+    # The Python prompt, IPython and notebooks' kernels all set it.
+    if not (hasattr(sys, "ps1") or sys.flags.interactive):
+        server.wait()
+    return server
 
 
 class Server:
@@ -156,11 +131,346 @@ class Server:
         return f"<The labelling page at {self.url}>"
 
 
-def serve(learner: Any, host: str, port: int) -> Server:
-    """Open the page for a fitted learner. Only a script waits for Ctrl-C."""
-    server = Server(task_of_learner(learner), host, port)
-    server.announce(open_browser=True)
-    # The Python prompt, IPython and notebooks' kernels all set it.
-    if not (hasattr(sys, "ps1") or sys.flags.interactive):
-        server.wait()
-    return server
+def create_app(desk: "Desk", token: str) -> flask.Flask:
+    """Every address starts with the token, so no cookie grants anything."""
+    app = flask.Flask(__name__, static_folder="page", static_url_path=f"/{token}/page")
+    request = flask.request
+
+    @app.before_request
+    def admit() -> None:
+        given = request.path.split("/")[1]
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            flask.abort(403, "This link is not valid. Open the one that skhet printed.")
+        if request.origin and request.origin.partition("://")[2] != request.host:
+            flask.abort(403, "Other sites may not use this page.")
+
+    @app.after_request
+    def protect(response: flask.Response) -> flask.Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(Exception)
+    def explain(error: Exception) -> flask.Response:
+        if isinstance(error, HTTPException):
+            return flask.Response(error.description, error.code, mimetype="text/plain")
+        if not isinstance(error, ValueError | TypeError | OSError | sqlite3.Error):
+            app.logger.exception("A request failed.")
+        status = 400 if isinstance(error, ValueError | TypeError) else 500
+        return flask.Response(without_python(error), status, mimetype="text/plain")
+
+    @app.get(f"/{token}/")
+    def index() -> flask.Response:
+        return app.send_static_file("index.html")
+
+    @app.post(f"/{token}/api/<any({_ACTIONS}):action>")
+    def act(action: str) -> Any:
+        return desk.act(action, **request.get_json())
+
+    @app.post(f"/{token}/api/download")
+    def download() -> flask.Response:
+        path = Path(desk.task.name)
+        options = dict(request.get_json())
+        data, summary = desk.task.result(path.suffix.lower(), options.get("accuracy"))
+        about = {"name": f"{path.stem}-labelled{path.suffix}", "summary": summary}
+        headers = {"Skhet-File": json.dumps(about)}
+        return flask.Response(data, 200, headers, "application/octet-stream")
+
+    return app
+
+
+class Desk:
+    """The page's actions. Doing one twice is the same as doing it once.
+
+    A query waits for the refit, so people cannot each ask the learner for their next
+    row. The desk reserves a batch under its own name, and deals the rows out.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.learner = task, task.learner
+        self._lock = threading.Lock()
+        self._version = 0  # counts the changes
+        self._held: dict[str, tuple[int, float]] = {}  # each person's row, and when
+        self._kinds = self.learner.column_kinds_
+        self._shuffled = np.random.RandomState(0).permutation(len(task.lines)).tolist()
+        self._settled: set[int] = set()
+        self._plan = Background(self._choose_rows)
+        self._assessment = Background(self._assess, rest=2)
+        self._suspects = Background(self._find_suspects, rest=2)
+        self._plan.result = self._choose_rows()
+
+    def act(self, action: str, name: str, **arguments: Any) -> Any:
+        if not (name := tidy(name)):
+            raise ValueError("Give your name first.")
+        with self._lock:
+            return getattr(self, action)(name, **arguments)
+
+    def row(self, name: str, row: int | None = None) -> Json:
+        """Return this row or the person's next, with all that is shown around it."""
+        answers = self.learner.answers()
+        mine = _given_by(name, answers)
+        pool, audit = self.learner.pool_indices_, self._open_audit(answers)
+        if row is None:
+            row = self._next_row(name, pool, audit)
+        state = {
+            "title": self.task.name,
+            "tags": bool(self.learner.multilabel_),
+            "classes": self._classes(),
+            "n_rows": len(self.task.lines),
+            "n_labelled": len(self._labels()),
+            "latest": None,
+            "row": None,
+            "error": self._plan.error,
+        }
+        if len(mine):
+            latest = int(mine["row"].iloc[-1])
+            state["latest"] = {"row": latest, "number": int(self.task.numbers[latest])}
+        if row is None:
+            return state
+        if type(row) is not int or not 0 <= row < len(self.task.lines):
+            raise ValueError(f"There is no row at position {row}.")
+        cells = self.task.cells(row)
+        is_new = bool(row in pool or row in audit)
+        if is_new:
+            self._held[name] = (row, time.monotonic())
+        # No suggestion for an audit's row, as it would bias the test of the model.
+        is_blind = row in self.learner.audit_indices_
+        chances = {} if is_blind else self.learner.suggestions([row]).iloc[0]
+        texts = [
+            (column, text)
+            for column, text in cells
+            if self._kinds.get(column) == "text" or len(text) > _LONG_TEXT
+        ]
+        own = mine["label"][mine["row"] == row].tolist()
+        state["row"] = self._brief(row) | {
+            "texts": texts,
+            "fields": [cell for cell in cells if cell not in texts],
+            "is_new": is_new,
+            "mine": _names(own[0]) if own else None,
+            "audit": f"Audit: {len(audit)} to go" if row in audit else None,
+            "chances": [(str(label), float(p)) for label, p in chances.items()],
+        }
+        return state
+
+    def label(
+        self, name: str, row: int, labels: Any, settle: bool = False, stay: bool = False
+    ) -> Json:
+        chosen = [self._class(label) for label in labels]
+        if not self.learner.multilabel_ and len(chosen) != 1:
+            raise ValueError("Choose one class.")
+        answer = set(chosen) if self.learner.multilabel_ else chosen[0]
+        self.learner.label([row], [answer], annotator=name, settle=settle, refit=False)
+        if settle:
+            self._settled.add(row)
+        return self._changed(name, row if stay else None)
+
+    def unlabel(self, name: str, row: int) -> Json:
+        self.learner.unlabel([row], annotator=name, refit=False)
+        return self._changed(name, row)
+
+    def skip(self, name: str, row: int) -> Json:
+        self.learner.skip([row], annotator=name)
+        return self._changed(name)
+
+    def unskip(self, name: str, row: int) -> Json:
+        self.learner.unskip([row], annotator=name)
+        return self._changed(name, row)
+
+    def add_classes(self, name: str, classes: list[Json], row: Any = None) -> Json:
+        new = {tidy(each["name"]): tidy(each["description"]) for each in classes}
+        if not new or "" in new:
+            raise ValueError("Give the class a name.")
+        if self.learner.multilabel_ and any(split_tags(tag) != [tag] for tag in new):
+            raise ValueError("A tag's name cannot hold a comma or a semicolon.")
+        for label, description in new.items():
+            known = {folded(each): each for each in self.learner.classes_.tolist()}
+            self.learner.add_class(
+                known.get(folded(label), label),
+                description=description or None,
+                annotator=name,
+                refit=False,
+            )
+        return self._changed(name, row)
+
+    def remove_class(self, name: str, label: str) -> Json:
+        if any(label in _names(given) for given in self.learner.answers()["label"]):
+            raise ValueError(f"Some rows are labelled {label}. Correct them first.")
+        self.learner.remove_class(self._class(label), annotator=name)
+        return self._changed(name)
+
+    def audit(self, name: str, n: int) -> Json:
+        if not self.learner.audit(n)[0].size:
+            raise ValueError("No unlabelled row is left to audit.")
+        return self._changed(name)
+
+    def answers(self, name: str, query: str = "") -> list[Json]:
+        """Return the person's latest answers that match the query."""
+        answers, found = self.learner.answers(), []
+        words = [folded(word) for word in query.split()]
+        mine = _given_by(name, answers)[::-1]
+        for row, label in zip(mine["row"].tolist(), mine["label"], strict=True):
+            cells = [text for _, text in self.task.cells(row)]
+            number = str(self.task.numbers[row])
+            text = folded(" ".join([number, *_names(label), *cells]))
+            if all(word in text for word in words):
+                found.append(self._brief(row) | {"labels": _names(label)})
+            if len(found) == _N_LISTED:
+                break
+        return found
+
+    def progress(self, name: str) -> Json:
+        self._assessment.update(self._version)
+        self._suspects.update(self._version)
+        answers, labels = self.learner.answers(), self._labels()
+        sizes = Counter(each for label in labels.values() for each in _names(label))
+        people = answers["annotator"].fillna("(no name)").value_counts()
+        disputes: dict[int, list[Json]] = {}
+        for each in self.learner.disagreements().itertuples():
+            who = "(no name)" if pd.isna(each.annotator) else each.annotator
+            said = {"name": who, "labels": _names(each.label)}
+            disputes.setdefault(int(each.row), []).append(said)
+        suspects = self._suspects.result and [
+            self._brief(row) | {"labels": _names(labels[row]), "suggested": suggested}
+            for row, suggested in self._suspects.result
+            if row in labels and _names(labels[row]) != suggested
+            if row not in self._settled and row not in disputes
+        ]
+        assessment = self._assessment
+        return {
+            "n_rows": len(self.task.lines),
+            "n_labelled": len(labels),
+            "classes": [each | {"n": sizes[each["name"]]} for each in self._classes()],
+            "people": [{"name": who, "n": n} for who, n in people.items()],
+            "audit": {
+                "n_drawn": len(self.learner.audit_indices_),
+                "n_answered": answers.loc[answers["audit"], "row"].nunique(),
+                "n_open": len(self._open_audit(answers)),
+            },
+            "disagreements": [
+                self._brief(row) | {"answers": said} for row, said in disputes.items()
+            ],
+            "assessment": {"result": assessment.result, "error": assessment.error},
+            "suspects": {"result": suspects, "error": self._suspects.error},
+        }
+
+    def _changed(self, name: str, row: int | None = None) -> Json:
+        self._version += 1
+        self._plan.update(self._version)
+        return self.row(name, row)
+
+    def _next_row(self, name: str, pool: np.ndarray, audit: np.ndarray) -> int | None:
+        since = time.monotonic() - LEASE_SECONDS
+        held = {who: row for who, (row, when) in self._held.items() if when > since}
+        own = held.pop(name, -1)
+        taken = set(held.values())
+        # Random rows follow the planned ones, in case a refit takes long.
+        best = chain(self._plan.result or [], self._shuffled)
+        for rows, order in ((audit, audit.tolist()), (pool, best)):
+            free = set(rows.tolist()) - taken
+            if free:
+                return next(row for row in chain([own], order) if row in free)
+        return None
+
+    def _open_audit(self, answers: pd.DataFrame) -> np.ndarray:
+        drawn = self.learner.audit_indices_
+        closed = np.union1d(answers["row"], self.learner.skipped_indices_)
+        return drawn[~np.isin(drawn, closed)]
+
+    def _labels(self) -> dict[int, Any]:
+        """Return the label of each row that has one, the audit's included."""
+        labels: dict[int, Any] = {}
+        for given in (self.learner.labels_, self.learner.audit_labels_):
+            is_given = pd.notna(given) & (given != self.learner.missing_label)
+            rows = np.flatnonzero(is_given)
+            labels |= dict(zip(rows.tolist(), given[rows].tolist(), strict=True))
+        return labels
+
+    def _classes(self) -> list[Json]:
+        described = self.learner.class_descriptions_
+        return [
+            {"name": str(label), "description": described.get(label) or ""}
+            for label in self.learner.classes_.tolist()
+        ]
+
+    def _class(self, name: str) -> Any:
+        for label in self.learner.classes_.tolist():
+            if str(label) == name:
+                return label
+        raise ValueError(f"There is no class {name}. Reload the page.")
+
+    def _brief(self, row: int) -> Json:
+        texts = [text for _, text in self.task.cells(row)]
+        longest = max(texts, key=len, default="")
+        text = tidy(longest[:500] if len(longest) > 20 else " · ".join(texts))
+        excerpt = text if len(text) <= 140 else text[:139] + "…"
+        number = int(self.task.numbers[row])
+        return {"position": row, "number": number, "excerpt": excerpt}
+
+    def _choose_rows(self) -> list[int]:
+        """Refit, and return the best rows to ask for."""
+        n = _N_PLANNED + len(self._held)
+        rows, _ = self.learner.query(n_instances=n, annotator="the labelling page")
+        return rows.tolist()
+
+    def _assess(self) -> Json:
+        found: Json = {"stop": bool(self.learner.should_stop())}
+        if self.learner.answers()["audit"].any():
+            found["accuracy"] = self.learner.estimate_accuracy()._asdict()
+            shares = self.learner.estimate_shares().to_dict("index")
+            found["shares"] = [{"name": str(c)} | share for c, share in shares.items()]
+        return found
+
+    def _find_suspects(self) -> list[tuple[int, list[str]]]:
+        if len({tuple(_names(label)) for label in self._labels().values()}) < 2:
+            return []
+        rows, suggested = self.learner.suspects(_N_SUSPECTS + len(self._settled))
+        return list(zip(rows.tolist(), map(_names, suggested.tolist()), strict=True))
+
+
+class Background:
+    """Runs a function in a thread of its own, at most once for each version.
+
+    With `rest`, a request is dropped unless that many times the last run's duration
+    has passed, so that a slow report leaves the model time to refit.
+    """
+
+    def __init__(self, work: Callable[[], Any], rest: float = 0) -> None:
+        self.result: Any = None
+        self.error: str | None = None
+        self._work, self._rest, self._not_before = work, rest, 0.0
+        self._lock = threading.Lock()
+        self._wanted, self._is_busy = -1, False
+
+    def update(self, version: int) -> None:
+        with self._lock:
+            is_resting = self._is_busy or time.monotonic() < self._not_before
+            if version == self._wanted or (self._rest and is_resting):
+                return
+            self._wanted = version
+            if not self._is_busy:
+                self._is_busy = True
+                threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        while True:
+            version, start = self._wanted, time.monotonic()
+            try:
+                self.result, self.error = self._work(), None
+            except Exception as error:
+                self.result, self.error = None, without_python(error)
+            with self._lock:
+                if version == self._wanted:
+                    now, self._is_busy = time.monotonic(), False
+                    self._not_before = now + self._rest * (now - start)
+                    return
+
+
+def _names(label: Any) -> list[str]:
+    is_tags = isinstance(label, list | tuple | set | frozenset)
+    return sorted(map(str, label)) if is_tags else [str(label)]
+
+
+def _given_by(name: str, answers: pd.DataFrame) -> pd.DataFrame:
+    """As for the learner, the case of a name does not count."""
+    names = answers["annotator"].dropna().unique()
+    alike = [each for each in names if each.casefold() == name.casefold()]
+    return answers[answers["annotator"].isin(alike)]

@@ -1,15 +1,16 @@
-"""Reading a spreadsheet: its cells as they are stored, and the table among them."""
+"""Spreadsheets: finding the table in one, and writing it back with new cells."""
 
 import csv
 import datetime
 import io
+import math
 import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,18 @@ MAX_BYTES, MAX_ROWS, MAX_CELLS = 200_000_000, 200_000, 10_000_000
 # The header and the separator are found among this many first rows.
 _N_TOP_ROWS = 50
 _NUMBER = re.compile(r"[-\d., $€£]+")
+_FORMULA = re.compile(r"\s*(=|[-+@]\s*\S)")
+_SIGNED_NUMBER = re.compile(r"\s*[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?\s*")
+# What XML cannot hold or keep, and an underscore that would pass for its escape.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_MAX_CELL_LENGTH = 32_767
 
 Grid = list[list[Any]]
+# For each column's name, the new values by their rows' positions in the grid.
+Changes = Mapping[str, Mapping[int, Any]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sheet:
     """Every cell of a sheet, with what is needed to write it back as it was."""
 
@@ -47,11 +55,13 @@ class Sheet:
 
     @property
     def width(self) -> int:
-        return max(map(len, self.grid))
+        return max(map(len, self.grid), default=0)
 
     def table(self) -> pd.DataFrame:
         """Return the rows of data, indexed by their positions in `grid`."""
-        lines = [i for i, row in enumerate(self.grid) if i > self.header and _fill(row)]
+        lines = [
+            i for i, row in enumerate(self.grid) if i > self.header and _filled(row)
+        ]
         if len(lines) > 1 and _is_total(self.grid[lines[-1]]):
             lines.pop()
         names = self.names()
@@ -112,14 +122,13 @@ def read_sheet(
         sheet = _read_parquet(path)
     else:
         sheet = _read_text(path, encoding or "utf-8", header_row)
-    n_rows = sum(map(bool, map(_fill, sheet.grid))) - 1
-    if n_rows > 0:
-        _check_size(path, n_rows=n_rows, n_cells=n_rows * sheet.width)
-        if header_row:
-            sheet = replace(sheet, header=header_row - 1)
-        elif suffix != ".parquet":
-            sheet = replace(sheet, header=_find_header(sheet.grid, column))
-    if n_rows < 1 or not any(map(_fill, sheet.grid[sheet.header + 1 :])):
+    n_rows = sum(_filled(row) > 0 for row in sheet.grid) - 1
+    _check_size(path, n_rows=n_rows, n_cells=n_rows * sheet.width)
+    if header_row:
+        sheet.header = header_row - 1
+    elif n_rows > 0 and suffix != ".parquet":
+        sheet.header = _find_header(sheet.grid, column)
+    if n_rows < 1 or not any(map(_filled, sheet.grid[sheet.header + 1 :])):
         raise ValueError(f"{path} has no rows below its column names.")
     if suffix in (".csv", ".tsv"):
         _check_lengths(sheet, path)
@@ -181,7 +190,7 @@ def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
         }
     title = _choose_sheet(tops, path, title, column)
     with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
-        results, titles = formula_results(data, title), book.sheetnames
+        results, titles = _formula_results(data, title), book.sheetnames
         grid = [[_value(cell, results) for cell in row] for row in book[title].rows]
     for row in grid:
         while row and row[-1] is None:
@@ -197,7 +206,7 @@ def _open(data: bytes, *, data_only: bool = False) -> Any:
     return book
 
 
-def formula_results(data: bytes, title: str) -> Any:
+def _formula_results(data: bytes, title: str) -> Any:
     """Return a function from a formula's cell to its stored result, or its text."""
     stored: list[Any] = []
 
@@ -227,7 +236,7 @@ def _choose_sheet(
         found = [name for name in tops if folded(name) == folded(title)]
     else:
         found = [name for name, top in tops.items() if _rows_naming(top, column)]
-        found = found or [n for n, top in tops.items() if any(map(_fill, top))]
+        found = found or [n for n, top in tops.items() if any(map(_filled, top))]
         found = found or list(tops)[:1]
     if len(found) != 1:
         raise ValueError(
@@ -283,12 +292,12 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
         header = (header_row or 1) - 1
         with suppress(ValueError):
             header = header if header_row else _find_header(top, None)
-        lengths = [len(row) for row in top[header:] if _fill(row)] or [1]
+        lengths = [len(row) for row in top[header:] if _filled(row)] or [1]
         n_even = lengths.count(lengths[0])
         is_even = n_even >= max(0.8 * len(lengths), 2)
         # A single column of texts with commas would give uneven rows, and its name
         # would be taken for a title above them.
-        splits = lengths[0] > 1 and (is_even or not any(map(_fill, top[:header])))
+        splits = lengths[0] > 1 and (is_even or not any(map(_filled, top[:header])))
         ranks[separator] = (splits, n_even, -header, lengths[0])
     return max(ranks, key=ranks.__getitem__)
 
@@ -296,7 +305,7 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
 def _check_lengths(sheet: Sheet, path: Path) -> None:
     n_names = len(sheet.grid[sheet.header])
     for i in range(sheet.header + 1, len(sheet.grid)):
-        if _fill(sheet.grid[i][n_names:]):
+        if _filled(sheet.grid[i][n_names:]):
             raise ValueError(
                 f"Row {i + 1} of {path} has more cells than the {n_names} column names "
                 f"in row {sheet.header + 1}: put quotation marks around a text with "
@@ -304,7 +313,8 @@ def _check_lengths(sheet: Sheet, path: Path) -> None:
             )
 
 
-def _fill(row: Sequence[Any]) -> int:
+def _filled(row: Sequence[Any]) -> int:
+    """Count the cells that are not blank."""
     return sum(bool(c.strip()) if isinstance(c, str) else c is not None for c in row)
 
 
@@ -321,8 +331,8 @@ def _rows_naming(top: Grid, column: str | None) -> list[int]:
 
 def _find_header(grid: Grid, column: str | None) -> int:
     """Return the position of the first row that is no title or note."""
-    top = list(islice((i for i, row in enumerate(grid) if _fill(row)), _N_TOP_ROWS))
-    fills = {i: _fill(grid[i]) for i in top}
+    top = list(islice((i for i, row in enumerate(grid) if _filled(row)), _N_TOP_ROWS))
+    fills = {i: _filled(grid[i]) for i in top}
     width = max(fills.values())
     # Notes end at an empty row, after which comes a row that is wider than them all.
     after_gap = next((i for i in top[1:] if i - 1 not in fills), 0)
@@ -334,7 +344,7 @@ def _find_header(grid: Grid, column: str | None) -> int:
     wide = [
         i
         for i in top
-        if 2 * fills[i] > width or (width == 2 and not _fill(grid[i][:1]))
+        if 2 * fills[i] > width or (width == 2 and not _filled(grid[i][:1]))
     ]
     named = [i for i in _rows_naming(grid[: top[-1] + 1], column) if i in wide]
     if not named and width == 1 and len(notes) == 1 and after_gap + 1 in fills:
@@ -343,3 +353,129 @@ def _find_header(grid: Grid, column: str | None) -> int:
             "the name with --header-row."
         )
     return (named or wide or top)[0]
+
+
+def render(sheet: Sheet, changes: Changes, suffix: str) -> tuple[bytes, int]:
+    """Return the file, and how many of its cells got an apostrophe to stay text.
+
+    A column that the sheet lacks comes after its last.
+    """
+    names = list(dict.fromkeys([*sheet.names(), *changes]))
+    cells = {
+        (line, names.index(name)): value
+        for name, values in changes.items()
+        for line, value in values.items()
+    }
+    cells |= {(sheet.header, i): names[i] for i in range(sheet.width, len(names))}
+    if suffix == ".xlsx" and sheet.workbook:
+        return _edited_workbook(sheet.workbook, sheet.title, cells), 0
+    grid = [list(row) for row in sheet.grid]
+    for (line, column), value in cells.items():
+        grid[line] += [None] * (len(names) - len(grid[line]))
+        grid[line][column] = value
+    if suffix == ".xlsx":
+        return _new_workbook(grid), 0
+    if suffix == ".parquet":
+        return _as_parquet(sheet, grid[sheet.header + 1 :], names, changes), 0
+    return _as_csv(sheet, grid, suffix)
+
+
+def unguarded(text: str) -> str:
+    """Remove the apostrophe that kept a text from running as a formula."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def _as_csv(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:
+    separator = "\t" if suffix == ".tsv" else sheet.separator
+    if suffix == ".csv" and separator == "\t":
+        separator = ","
+    preamble = re.sub("sep=.", f"sep={separator}", sheet.preamble)
+    lines, n_guarded = [preamble], 0
+    for row in grid:
+        texts = [as_text(cell) for cell in row]
+        for i, text in enumerate(texts):
+            if isinstance(row[i], float) and separator == ";":
+                texts[i] = text.replace(".", ",")
+            elif _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text):
+                texts[i], n_guarded = f"'{text}", n_guarded + 1
+        # csv quotes only those line breaks that are in its own line ending.
+        csv.writer(line := io.StringIO(), delimiter=separator).writerow(texts)
+        lines.append(line.getvalue().removesuffix("\r\n") + sheet.newline)
+    return "".join(lines).encode(), n_guarded
+
+
+def _as_parquet(sheet: Sheet, rows: Grid, names: list[str], changes: Changes) -> bytes:
+    columns = []
+    for i, name in enumerate(names):
+        if sheet.arrow is not None and name not in changes:
+            columns.append(sheet.arrow.column(i))
+            continue
+        values = [row[i] if i < len(row) else None for row in rows]
+        if len({type(value) for value in values if value is not None}) > 1:
+            are_numbers = {type(v) for v in values} <= {int, float, type(None)}
+            values = values if are_numbers else [as_text(v) or None for v in values]
+        columns.append(pa.array(values))
+    if sheet.arrow is None:
+        table = pa.table(columns, names)
+    else:
+        table = pa.table(columns, [*sheet.arrow.column_names, *names[sheet.width :]])
+        # pandas keeps its index there, and the types of the columns that it knows.
+        if all(table.field(i).type == f.type for i, f in enumerate(sheet.arrow.schema)):
+            table = table.replace_schema_metadata(sheet.arrow.schema.metadata)
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _new_workbook(grid: Grid) -> bytes:
+    book = openpyxl.Workbook()
+    for line, row in enumerate(grid):
+        for column, value in enumerate(row):
+            _put(book.active.cell(line + 1, column + 1), _for_excel(value))
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _edited_workbook(data: bytes, title: str, cells: dict[Any, Any]) -> bytes:
+    book = openpyxl.load_workbook(io.BytesIO(data), rich_text=True)
+    # openpyxl would drop the results of formulas, and a float's last digit.
+    result = _formula_results(data, title)
+    for page in _open(data).worksheets:
+        for cell in (cell for row in page.rows for cell in row):
+            if cell.data_type == "f" and page.title == title:
+                _put(book[title][cell.coordinate], result(cell))
+            elif isinstance(cell.value, float):
+                _put(book[page.title][cell.coordinate], cell.value)
+    for (line, column), value in cells.items():
+        cell = book[title].cell(line + 1, column + 1)
+        if isinstance(cell, openpyxl.cell.MergedCell):
+            raise ValueError(
+                f"Cell {cell.coordinate} is merged with another and cannot take a "
+                "label, so unmerge it or write a .csv file."
+            )
+        _put(cell, _for_excel(value))
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _for_excel(value: Any) -> Any:
+    """Return the value itself if a cell can hold it exactly, and else its text."""
+    if isinstance(value, int | float):
+        is_exact = math.isfinite(value) and (type(value) is float or abs(value) < 1e15)
+    else:
+        is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
+        is_exact = is_time and pd.notna(value) and not getattr(value, "tzinfo", None)
+    if is_exact:
+        return value
+    return _NOT_XML.sub(lambda m: f"_x{ord(m[0]):04X}_", as_text(value)) or None
+
+
+def _put(cell: Any, value: Any) -> None:
+    if isinstance(value, str) and len(value) > _MAX_CELL_LENGTH:
+        raise ValueError(
+            f"Cell {cell.coordinate} has over {_MAX_CELL_LENGTH:,} characters, which a "
+            "workbook cannot hold, so write a .csv or .parquet file."
+        )
+    cell.value = str(value) if isinstance(value, float) else value
+    if isinstance(value, str | float):
+        # Without this, a text that starts with "=" is a formula.
+        cell.data_type = "s" if isinstance(value, str) else "n"

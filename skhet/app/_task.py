@@ -1,24 +1,23 @@
 """A labelling task: a learner, and the sheet that its rows come from and go back to."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skhet._exceptions import warn
-from skhet.app._export import render, unguarded
-from skhet.app._sheet import Sheet, as_text, folded, tidy
-from skhet.data._spelling import is_gap_mark, respell, usual_spellings
+from skhet.app._sheet import Sheet, as_text, folded, render, tidy, unguarded
+from skhet.data._labels import read_labels
+from skhet.data._rows import frame_as_pandas, is_frame
 
-ADDED_COLUMNS = ("confidence", "labelled_by", "review")
+# The last shows, when a result is read again, which labels people have corrected.
+_ADDED_COLUMNS = ("confidence", "labelled_by", "review", "model_label")
 
 
 @dataclass
@@ -27,11 +26,11 @@ class Task:
 
     learner: Any
     sheet: Sheet
-    column: str = "label"
+    lines: Sequence[int]  # each row's position in the grid
+    numbers: Sequence[int]  # each row's number, as its owner knows it
+    column: str
     name: str = "rows.xlsx"
     hidden: Sequence[str] = ()  # the columns that the page does not show
-    lines: Sequence[int] = ()  # each row's position in the grid
-    numbers: Sequence[int] = ()  # each row's number, as its owner knows it
     given: Mapping[int, Any] = field(default_factory=dict)  # labels, by line
 
     @cached_property
@@ -56,35 +55,22 @@ class Task:
             raise ValueError(too_few) from None
         results["confidence"] = results["confidence"].round(4)
         values = results.astype(object).where(results.notna(), None).to_dict()
-        names = self.sheet.names()
-        before = {}
-        if self.column in names:
-            before = self.sheet.table()[self.column].to_dict()
-        # A class that the sheet has as a number is written as that number.
-        stored = {
-            label: before[line]
-            for line, label in self.given.items()
-            if not isinstance(before[line], str)
+        labels, makers = self._label_cells(values["label"]), values["labelled_by"]
+        values["model_label"] = {
+            line: labels.get(line) if makers[line] == "model" else None
+            for line in makers
         }
-        labels = {}
-        for line, label in values["label"].items():
-            if isinstance(label, list | tuple | set):
-                label = tuple(sorted(label))
-            if label is not None and label == self.given.get(line):
-                continue
-            spelled = ", ".join(map(str, label)) if type(label) is tuple else label
-            labels[line] = stored.get(label, spelled)
-        added = zip(added_names(self.sheet, self.column), ADDED_COLUMNS, strict=True)
+        added = zip(added_names(self.sheet, self.column), _ADDED_COLUMNS, strict=True)
         changes = {self.column: labels} | {name: values[key] for name, key in added}
-        by = results["labelled_by"]
+        data, n_guarded = render(self.sheet, changes, suffix)
+
+        n_model = (results["labelled_by"] == "model").sum()
         summary = (
-            f"People labelled {(by == 'person').sum():,} rows and the model "
-            f"{(by == 'model').sum():,}; {results['review'].sum():,} are marked for "
-            "review."
+            f"People labelled {len(results) - n_model:,} rows and the model "
+            f"{n_model:,}; {results['review'].sum():,} are marked for review."
         )
         if n_more := results.attrs.get("n_more_audit"):
             summary += f" An audit of about {n_more:,} more rows may lower that."
-        data, n_guarded = render(self.sheet, changes, suffix)
         if n_guarded:
             summary += (
                 f" An apostrophe now keeps {n_guarded:,} cell(s) from running as "
@@ -92,16 +78,32 @@ class Task:
             )
         return data, summary
 
+    def _label_cells(self, labels: dict[int, Any]) -> dict[int, Any]:
+        """Return what to write for each label that the sheet does not have yet."""
+        before = self.sheet.table()[self.column].to_dict() if self.given else {}
+        # A class that the sheet has as a number is written as that number.
+        stored = {
+            label: before[line]
+            for line, label in self.given.items()
+            if not isinstance(before[line], str)
+        }
+        cells = {}
+        for line, label in labels.items():
+            if isinstance(label, list | tuple | set):
+                label = tuple(sorted(label))
+            if label is None or label != self.given.get(line):
+                text = ", ".join(map(str, label)) if type(label) is tuple else label
+                cells[line] = stored.get(label, text)
+        return cells
+
 
 def task_of_learner(learner: Any) -> Task:
     """Put the rows that a learner holds into a sheet."""
     rows = learner.rows_
     if sparse.issparse(rows):
         raise ValueError("Nobody can read sparse rows. Fit the learner on the texts.")
-    if isinstance(rows, pd.DataFrame):
-        table = rows
-    elif hasattr(rows, "columns"):
-        table = pd.DataFrame(nw.from_native(rows).to_dict(as_series=False))
+    if is_frame(rows):
+        table = frame_as_pandas(rows)
     else:
         table = pd.DataFrame(rows if np.ndim(rows[:1]) > 1 else list(rows))
         table.columns = ["text"] if list(table) == [0] else table.columns
@@ -110,19 +112,18 @@ def task_of_learner(learner: Any) -> Task:
     column = "label"
     while column in names:
         column = f"new {column}"
-    lines = range(1, len(table) + 1)
     sheet = Sheet([names, *cells])
-    return Task(learner, sheet, column, lines=lines, numbers=range(len(table)))
+    return Task(learner, sheet, range(1, len(table) + 1), range(len(table)), column)
 
 
 def added_names(sheet: Sheet, column: str) -> list[str]:
     """Name the result's other columns: as an earlier export did, or else anew."""
     taken, prefix = sheet.names(), ""
     while True:
-        names = [prefix + name for name in ADDED_COLUMNS]
+        names = [prefix + name for name in _ADDED_COLUMNS]
         if set(names).isdisjoint([*taken, column]):
             return names
-        if {*names, column} <= set(taken):
+        if {*names[:3], column} <= set(taken):
             # An export puts them after the labels, and before those of a later one.
             start, own = taken.index(names[0]), taken.index(column)
             makers = set(map(tidy, sheet.table()[names[1]])) - {""}
@@ -131,42 +132,50 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         prefix = f"{column}_{prefix}"
 
 
-def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Return the sheet's own spelling of each name."""
-    found = []
-    for name in wanted:
-        alike = [n for n in names if n == name]
-        alike = alike or [n for n in names if folded(n) == folded(name)]
-        if len(alike) != 1:
-            raise ValueError(
-                f"There is no column {name!r}; the columns are {', '.join(names)}."
+def labels_of_people(
+    table: pd.DataFrame, column: str, added: list[str], classes: list[str], tags: bool
+) -> dict[int, Any]:
+    """Return the labels in `column`, less those that are still as a model gave them."""
+    cells = table.get(column, pd.Series(name=column, dtype=object))
+    _, labelled_by, _, model_label = added
+    if labelled_by in table:
+        is_predicted = table[labelled_by].map(folded) == "model"
+        if model_label in table:
+            spellings = table[[column, model_label]].map(
+                lambda cell: set(map(folded, _names_in(cell, tags)))
             )
-        found += alike
-    return found
+            is_predicted &= spellings[column] == spellings[model_label]
+        else:
+            warn(
+                f"Without the column {model_label!r}, a corrected label counts only "
+                f"where {labelled_by!r} says 'person'."
+            )
+        cells = cells[~is_predicted]
+    return read_label_cells(cells, classes, tags)
 
 
-def read_labels(cells: pd.Series, classes: Sequence[str], tags: bool) -> dict[Any, Any]:
-    """Return the label or tags of each filled cell, with one spelling for a class."""
-    texts = {line: unguarded(tidy(cell)) for line, cell in cells.items()}
-    if tags:
-        parts = {line: split_tags(text) for line, text in texts.items()}
-    else:
-        parts = {line: [text] if text else [] for line, text in texts.items()}
-    counts = Counter(part for names in parts.values() for part in names)
-    named = set(map(folded, classes))
-    others = {name: n for name, n in counts.items() if folded(name) not in named}
-    known = {*classes, *(n for n in usual_spellings(others) if not is_gap_mark(n))}
-    spelled = dict(zip(counts, respell(counts, known), strict=True))
-    if gaps := [name for name in counts if spelled[name] not in known]:
+def read_label_cells(
+    cells: pd.Series, classes: list[str], tags: bool
+) -> dict[int, Any]:
+    """Return the label, or the sorted tags, of each cell that has any."""
+    names = cells.map(lambda cell: _names_in(cell, tags)).explode().dropna()
+    labels, is_label = read_labels(names.tolist(), np.nan, classes)
+    if not is_label.all():
         warn(
-            f"{gaps[0]!r} in column {cells.name!r} counts as no label; name it in "
-            "--classes if it is a class."
+            f"{names[~is_label].iloc[0]!r} in column {cells.name!r} counts as no "
+            "label; name it in --classes if it is a class."
         )
-    labels = {}
-    for line, names in parts.items():
-        if found := sorted({spelled[name] for name in names if name not in gaps}):
-            labels[line] = tuple(found) if tags else found[0]
-    return labels
+    found: dict[int, set[str]] = {}
+    for line, label in zip(names.index[is_label], labels.tolist(), strict=True):
+        found.setdefault(line, set()).add(label)
+    return {
+        line: tuple(sorted(own)) if tags else own.pop() for line, own in found.items()
+    }
+
+
+def _names_in(cell: Any, tags: bool) -> list[str]:
+    text = unguarded(tidy(cell))
+    return split_tags(text) if tags or not text else [text]
 
 
 def split_tags(text: str) -> list[str]:

@@ -3,7 +3,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from skhet.app._command import _parser, main
+from skhet.app.__main__ import _parser, main
 from skhet.app._jobs import open_task
 from skhet.app._server import Server
 
@@ -41,8 +41,77 @@ def test_export_works_from_the_labels_in_the_sheet(few, tickets, tmp_path, capsy
 def test_an_exported_sheet_does_not_pass_the_model_off_as_a_person(few):
     few.rename(columns={"message": "review"}).to_csv("in.csv", index=False)
     first = export()
-    assert list(first)[3:] == ["Topic_confidence", "Topic_labelled_by", "Topic_review"]
+    added = ["confidence", "labelled_by", "review", "model_label"]
+    assert list(first)[3:] == [f"Topic_{name}" for name in added]
     assert export(file="out.csv", out="again.csv").equals(first)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "respelt", "corrected"),
+    [
+        (".csv", [], " BILLING", "login"),
+        (".xlsx", [], "billing", "a new class"),
+        (".parquet", ["--tags"], "Billing;", "billing, login"),
+    ],
+)
+def test_a_label_corrected_in_the_result_is_a_persons(
+    few, suffix, options, respelt, corrected
+):
+    read, write = {
+        ".csv": (pd.read_csv, pd.DataFrame.to_csv),
+        ".xlsx": (pd.read_excel, pd.DataFrame.to_excel),
+        ".parquet": (pd.read_parquet, pd.DataFrame.to_parquet),
+    }[suffix]
+    out, edited = f"out{suffix}", f"edited{suffix}"
+    assert main(["export", "in.csv", "--column", "Topic", "--out", out, *options]) == 0
+    sheet, rows = read(out), [30, 33, 36]
+    assert set(sheet["labelled_by"][rows]) == {"model"}
+    assert set(sheet["Topic"][rows]) == {"billing"}
+    sheet.loc[rows, "Topic"] = [corrected, respelt, None]
+    write(sheet, edited, index=False)
+    for file, out in [(edited, "second.csv"), ("second.csv", "third.csv")]:
+        result = export(*options, file=file, out=out)
+        assert list(result["Topic"][rows]) == [corrected, "billing", "billing"]
+        assert list(result["model_label"][rows]) == ["", "billing", "billing"]
+        assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
+
+
+def test_a_result_without_the_models_labels_says_what_is_lost(few, capsys):
+    export().drop(columns="model_label").to_csv("in.csv", index=False)
+    assert list(export()["labelled_by"]) == ["person"] * 12 + ["model"] * 78
+    assert "Without the column 'model_label'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], ["--tags"]])
+def test_a_mark_for_a_gap_can_be_named_as_a_class(few, options):
+    few.replace({"Topic": {"login": "N/A"}}).to_csv("in.csv", index=False)
+    result = export("--classes", "N/A", *options)
+    assert list(result["Topic"]) == ["billing", "delivery", "N/A"] * 30
+    assert list(result["labelled_by"]) == ["person"] * 12 + ["model"] * 78
+    learner = learner_of("in.csv", "Topic", "--classes", "N/A,other", *options)
+    learner.add_class("more", refit=False)
+    learner.label([20], [["more"] if options else "more"], refit=False)
+    assert export("--classes", "N/A", *options)["Topic"][20] == "more"
+
+
+def test_a_warning_gives_no_advice_that_needs_python(few, capsys):
+    few.loc[15, "Topic"] = "biling"
+    few.to_csv("in.csv", index=False)
+    export()
+    warnings = capsys.readouterr().err
+    assert "'biling' for 'billing'" in warnings and "classes=" not in warnings
+
+
+def test_a_failed_write_leaves_the_old_file(few, tmp_path, monkeypatch, capsys):
+    def fail(_):
+        raise OSError("The disk is full.")
+
+    (tmp_path / "out.csv").write_text("old")
+    monkeypatch.setattr("os.fsync", fail)
+    assert main(["export", "in.csv", "--column", "Topic", "--out", "out.csv"]) == 1
+    assert "disk is full" in capsys.readouterr().err
+    left = {path.name: path.read_text() for path in tmp_path.glob("*out*")}
+    assert left == {"out.csv": "old", "out.backup1.csv": "old"}
 
 
 def test_numbers_stay_numbers_in_a_workbook(few, tickets):

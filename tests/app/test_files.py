@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from skhet.app._export import render, write_atomically
-from skhet.app._sheet import MAX_BYTES, MAX_ROWS, read_sheet
+from skhet.app._sheet import MAX_BYTES, MAX_ROWS, read_sheet, render
 
 CLEAN = 'id,text,Topic\n007,"late, café",a\n008,lost,\n009,NA,b\n'
 ROWS = [["007", "late, café", "a"], ["008", "lost", None], ["009", "NA", "b"]]
@@ -194,14 +193,3 @@ def test_parquet_keeps_its_types_and_index(tmp_path):
     written = render(sheet, {"Topic": {1: "p", 2: "q"}}, ".parquet")[0]
     expected = frame.assign(Topic=["p", "q"])
     pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(written)), expected)
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail(_):
-        raise OSError("The disk is full.")
-
-    path = saved(tmp_path, "old")
-    monkeypatch.setattr("os.fsync", fail)
-    with pytest.raises(OSError, match="full"):
-        write_atomically(path, b"new")
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

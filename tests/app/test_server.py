@@ -86,6 +86,18 @@ def test_an_answer_is_kept_once_and_does_not_wait_for_the_model(served, monkeypa
     assert answers.to_numpy().tolist() == [[row, "first", 2]]
 
 
+def test_the_page_gets_no_advice_that_needs_python(served, monkeypatch):
+    def fail(*_, **__):
+        raise ValueError("It cannot be done. Try later. Or set journal=None.")
+
+    learner, server = served
+    monkeypatch.setattr(learner, "skip", fail)
+    with pytest.raises(HTTPError) as caught:
+        call(server.url, "skip", row=50)
+    with caught.value as response:
+        assert response.read() == b"It cannot be done. Try later."
+
+
 def test_an_audit_row_comes_first_and_without_a_suggestion(served):
     learner, server = served
     assert next_row(server.url)["chances"]
