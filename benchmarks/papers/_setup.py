@@ -91,22 +91,3 @@ def paired_gain(first, second):
         p_value = float(np.allclose(differences, 0))
     shown = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     return f"{differences.mean():+z.1f} ({shown})"
-
-
-def draw_pool(n_rows, seed):
-    """The rows on offer in one draw: four fifths of them, and at most 3,000."""
-    return np.random.RandomState(seed).permutation(n_rows)[: min(n_rows * 4 // 5, 3000)]
-
-
-def split_scores(results, strategy):
-    """One strategy's accuracies from `query_curve`, of shape (n_draws, n_rounds)."""
-    own = results["strategy"] == strategy
-    return 100 * np.array([results[key][own] for key in results if "split" in key])
-
-
-def new_figure(*grid, **options):
-    """A figure that needs no screen."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(layout="constrained", **options)
-    return figure, figure.subplots(*grid)

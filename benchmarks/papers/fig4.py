@@ -1,6 +1,7 @@
 """Moon and Carbonell's Fig. 4: their query strategies, on the published network."""
 
 import numpy as np
+from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common.report import print_table, progress, save_figure, spread
@@ -33,13 +34,24 @@ COMPARISONS = [
 ]
 
 
+def draw_pool(n_rows, seed):
+    """The rows on offer in one draw: four fifths of them, and at most 3,000."""
+    return np.random.RandomState(seed).permutation(n_rows)[: min(n_rows * 4 // 5, 3000)]
+
+
+def split_scores(results, strategy):
+    """One strategy's accuracies from `query_curve`, of shape (n_draws, n_rounds)."""
+    own = results["strategy"] == strategy
+    return 100 * np.array([results[key][own] for key in results if "split" in key])
+
+
 def measure(source, target, quick):
     """Return the columns of `query_curve`, for all five curves."""
     data = _setup.load_lsa(target, quick)
     X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
     test = np.arange(len(data.y), len(y))
     n_draws, n_rounds = (2, 2) if quick else (10, 6)
-    cv = [(_setup.draw_pool(len(data.y), seed), test) for seed in range(n_draws)]
+    cv = [(draw_pool(len(data.y), seed), test) for seed in range(n_draws)]
     batch_size = 2 * len(set(y))
     parts = []
     for classifier, strategies in [
@@ -58,7 +70,8 @@ def measure(source, target, quick):
 
 
 def draw(results):
-    figure, axes = _setup.new_figure(2, 2, figsize=(9, 6.5))
+    figure = Figure(layout="constrained", figsize=(9, 6.5))
+    axes = figure.subplots(2, 2)
     for (pair, curves), ax in zip(results.items(), axes.flat, strict=False):
         errors = curves | {"mean_test_score": 1 - curves["mean_test_score"]}
         QueryCurveDisplay.from_results(errors, score_name="Error rate", ax=ax)
@@ -72,7 +85,7 @@ def run(quick):
         for pair in progress(PAIRS[3:] if quick else PAIRS, "Pairs")
     }
     scores = {
-        pair: {name: _setup.split_scores(curves, name) for name in CURVES}
+        pair: {name: split_scores(curves, name) for name in CURVES}
         for pair, curves in results.items()
     }
     print_table(

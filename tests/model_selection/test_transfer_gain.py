@@ -28,6 +28,12 @@ SOURCE_VARIANTS = ["no source evidence", "no source", "shuffled source", "noise 
 TOO_FEW = "too few labels to tell"
 
 
+@pytest.fixture
+def text_classifier(text_classifier):
+    """With a narrow network, as each comparison takes dozens of fits."""
+    return text_classifier.set_params(n_components=16)
+
+
 def test_variants_share_the_folds(text_classifier, corpus):
     cv = LabeledKFold(2, random_state=0)
     options = {"cv": cv, "scoring": "neg_log_loss"}
@@ -72,7 +78,9 @@ def test_only_real_evidence_is_informative(text_classifier, corpus, is_real):
 
 
 def test_numeric_labels_in_a_pipeline(blobs):
-    steps = make_pipeline(StandardScaler(), HeteroEmbeddingClassifier(tol=0.3))
+    steps = make_pipeline(
+        StandardScaler(), HeteroEmbeddingClassifier(n_components=16, tol=0.3)
+    )
     y = mask_labels(blobs.codes, 8, random_state=0)
     first, second = (transfer_gain(steps, blobs.X, y, scoring="f1_macro") for _ in "ab")
     assert first["mean_score"][0] > 0.8
@@ -234,8 +242,9 @@ def test_each_teacher_and_guesser_is_judged_apart():
         Teacher(lambda rows: random.randint(2, size=len(rows)), name="coin"),
     ]
     guesses = pd.DataFrame({"dice": random.randint(2, size=120), "copy": parity(X)})
+    classifier = HeteroEmbeddingClassifier(source=teachers, evidence="source")
     results = transfer_gain(
-        make_pipeline(HeteroEmbeddingClassifier(source=teachers, evidence="source")),
+        make_pipeline(classifier.set_params(n_components=64)),
         X,
         mask_labels(parity(X), 40, random_state=0),
         weak_labels=guesses,
