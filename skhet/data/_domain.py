@@ -25,8 +25,18 @@ from skhet.data._tags import as_tag_sets, is_tags
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
 
 
+class SharedByClones:
+    """A parameter that is large and never changes, so that a copy is itself."""
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Domain:
+class Domain(SharedByClones):
     """A data set to transfer from, with its own features and labels.
 
     A `Domain` is a constructor parameter: clones share it, cross-validation never
@@ -112,12 +122,6 @@ class Domain:
         rows = f"shape={self.X.shape}" if self._has_rows else "rows left out"
         return f"Domain({name}{rows})"
 
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
-
     def __getstate__(self) -> dict[str, Any]:
         return stamp_state(vars(self) | _without_times(self.X))
 
@@ -177,10 +181,8 @@ def check_same_form(
 
 def _dtype_name(dtype: Any) -> str:
     """Return a name that pandas can read back."""
-    if isinstance(dtype, np.dtype):
-        return str(dtype)
     try:
-        pd.api.types.pandas_dtype(str(dtype))
+        pd.api.types.pandas_dtype(dtype if isinstance(dtype, np.dtype) else str(dtype))
     except (TypeError, NotImplementedError):
         return "object"  # such as Arrow's lists
     return str(dtype)
@@ -188,18 +190,15 @@ def _dtype_name(dtype: Any) -> str:
 
 def _without_times(X: Any) -> dict[str, Any]:
     """Return `X` with its dates and durations set aside as text, for skops."""
-    if X.dtype != object or X.ndim != 2:
-        return {}
     times = [
         (position, isinstance(cell, datetime), str(cell))
-        for position, cell in enumerate(X.flat)
+        for position, cell in enumerate(X.flat if X.dtype == object else ())
         if isinstance(cell, datetime | timedelta)
     ]
-    if not times:
-        return {}
-    plain = X.copy()
-    plain.flat[[position for position, _, _ in times]] = None
-    return {"X": plain, "times": times}
+    if times:
+        X = X.copy()
+        X.flat[[position for position, _, _ in times]] = None
+    return {"X": X, "times": times}
 
 
 def _without_frame(X: Any) -> Any:

@@ -12,17 +12,14 @@ from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.utils import gen_batches
-from tqdm import tqdm
 
-from skhet.data._cache import cached, read_memory
+from skhet.data._cache import compute_once
 from skhet.data._spelling import whole_characters
 
 MAX_CHARACTERS = 1_000_000
 # For each of the two encoders last used.
 MAX_KEPT_TEXTS = 250_000
 _BATCH_TEXTS = 256
-SECONDS_BEFORE_PROGRESS = 5
 # Saved models hold the vectors of these, so they may never change.
 _PROBES = [
     "The quick brown fox jumps over the lazy dog.",
@@ -94,14 +91,10 @@ class FittedEncoder:
 def encode(
     encoder: Any, texts: Sequence[str], *, memory: Any = None, verbose: int = 0
 ) -> np.ndarray:
-    """Return the vector of each text, and zeros for a blank one.
+    """Return the float32 vector of each text, and zeros for a blank one.
 
     `encoder` is the parameter's value or a `FittedEncoder`. A text is encoded once in
-    a process, and a list of texts once for good if there is a `memory`.
-
-    Returns
-    -------
-    vectors : ndarray of float32 of shape (n_texts, n_dimensions)
+    a process, and once for good if there is a `memory`.
     """
     distinct = sorted(text for text in set(texts) if text.strip())
     if (longest := max(map(len, distinct), default=0)) > MAX_CHARACTERS:
@@ -111,34 +104,10 @@ def encode(
         )
     fitted = FittedEncoder.of(encoder)
     model = fitted.open()
-    reading = fitted.prefix, fitted.splits_texts
-    kept = model.kept.setdefault(reading, {})
-
-    def compute() -> np.ndarray:
-        found = {text: kept.get(text) for text in distinct}
-        new = [text for text, vector in found.items() if vector is None]
-        found.update(zip(new, model.read(new, *reading, verbose), strict=True))
-        return np.array(list(found.values()))
-
-    vectors = None
-    # A model must predict on a machine where the folder cannot be written.
-    with suppress(OSError):
-        memory = read_memory(memory)
-        if distinct and getattr(memory, "location", None) and model.key:
-            key = joblib.hash([model.key, model.probe, reading, "\0".join(distinct)])
-            vectors = cached(memory, key, compute)
-    by_text = dict(
-        zip(distinct, compute() if vectors is None else vectors, strict=True)
-    )
-    if len(kept) > MAX_KEPT_TEXTS:
-        kept.clear()
-    kept.update(
-        (text, by_text[text]) for text in distinct[:MAX_KEPT_TEXTS] if text not in kept
-    )
-    zeros = np.zeros(len(by_text[distinct[0]]) if distinct else model.width, np.float32)
-    return np.array([by_text.get(text, zeros) for text in texts]).reshape(
-        -1, len(zeros)
-    )
+    found = model.read(distinct, fitted.prefix, fitted.splits_texts, verbose, memory)
+    by_text = dict(zip(distinct, found, strict=True))
+    zeros = np.zeros(len(found[0]) if found else model.width, np.float32)
+    return np.reshape([by_text.get(text, zeros) for text in texts], (-1, len(zeros)))
 
 
 def saved_encoder(encoder: Any) -> Any:
@@ -206,34 +175,45 @@ class _Model:
         card = Path(name, "README.md")
         if name and card.is_file() and '"query: "' in card.read_text(errors="replace"):
             return "query: "
-        known = [
-            text for pattern, text in _PREFIXES.items() if re.search(pattern, name)
-        ]
-        return prompts.get("classification") or "".join(known[:1])
+        known = (text for form, text in _PREFIXES.items() if re.search(form, name))
+        return prompts.get("classification") or next(known, "")
 
     def read(
-        self, texts: list[str], prefix: str, splits: bool, verbose: int
+        self,
+        texts: list[str],
+        prefix: str,
+        splits: bool,
+        verbose: int,
+        memory: Any = None,
     ) -> list[Any]:
         """Return each text's vector: that of a long one is the mean of its parts'."""
-        vectors: list[Any] = [None] * len(texts)
         # Texts of like length waste the least on padding.
-        order = np.argsort([-len(text) for text in texts], kind="stable")
-        delay = 0 if verbose and texts else SECONDS_BEFORE_PROGRESS
-        with tqdm(total=len(texts), desc="Encoding", unit=" texts", delay=delay) as bar:
-            for batch in gen_batches(len(texts), _BATCH_TEXTS) if texts else []:
-                own = [
-                    whole_characters(texts[i]).removeprefix(prefix)
-                    for i in order[batch]
-                ]
-                parts = [
-                    self._parts(text, prefix) if splits else [text] for text in own
-                ]
-                found = self._call([prefix + part for text in parts for part in text])
-                groups = np.split(found, np.cumsum([len(text) for text in parts])[:-1])
-                for i, group in zip(order[batch], groups, strict=True):
-                    vectors[i] = _mean_of_usual_length(group)
-                bar.update(len(own))
-        return vectors
+        ordered = sorted(texts, key=len, reverse=True)
+
+        def compute(batch: list[int]) -> list[np.ndarray]:
+            own = [whole_characters(ordered[i]).removeprefix(prefix) for i in batch]
+            parts = [self._parts(text, prefix) if splits else [text] for text in own]
+            found = self._call([prefix + part for text in parts for part in text])
+            groups = np.split(found, np.cumsum([len(text) for text in parts])[:-1])
+            return list(map(_mean_of_usual_length, groups))
+
+        def identity() -> str | None:
+            return self.key and joblib.hash([self.key, self.probe, prefix, splits])
+
+        kept = self.kept.setdefault((prefix, splits), {})
+        if len(kept) > MAX_KEPT_TEXTS + len(texts):
+            kept.clear()
+        compute_once(
+            ordered,
+            compute,
+            kept,
+            batch_size=_BATCH_TEXTS,
+            memory=memory,
+            identity=identity,
+            activity="Encoding",
+            verbose=verbose,
+        )
+        return [kept[text] for text in texts]
 
     def _parts(self, text: str, prefix: str) -> list[str]:
         """Cut a text, if possible between words, into parts within the limit."""
@@ -249,22 +229,14 @@ class _Model:
             return [text]
         size = len(text) // (int(1.1 * len(tokens) / limit) + 1) + 1
         size = min(size + size // 20, len(text) - 1)
-        pieces = re.findall(
-            rf"(?s).{{{size // 2 + 1},{size}}}(?=\s|$)|.{{1,{size}}}", text
-        )
-        return [
-            part
-            for piece in pieces
-            if piece.strip()
-            for part in self._parts(piece, prefix)
-        ]
+        pattern = rf"(?s).{{{size // 2 + 1},{size}}}(?=\s|$)|.{{1,{size}}}"
+        pieces = filter(str.strip, re.findall(pattern, text))
+        return [part for piece in pieces for part in self._parts(piece, prefix)]
 
     def _call(self, texts: list[str]) -> np.ndarray:
         is_quiet = is_sentence_transformer(self.model)
         options = {"show_progress_bar": False} if is_quiet else {}
-        vectors = np.asarray(
-            self.model.encode(list(texts), **options), dtype=np.float32
-        )
+        vectors = np.asarray(self.model.encode(list(texts), **options), np.float32)
         if vectors.ndim != 2 or len(vectors) != len(texts):
             raise ValueError(
                 "encoder.encode must return one vector for each text; got shape "

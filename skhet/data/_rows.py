@@ -15,14 +15,13 @@ from sklearn.utils import _safe_indexing, check_array
 
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
+Names: TypeAlias = Sequence[Any] | np.ndarray | None
 
 # Rows to process at a time, which bounds the size of temporary arrays.
 BATCH_ROWS = 10_000
 
-MATRIX_FORMAT: dict[str, Any] = {
-    "accept_sparse": "csr",
-    "dtype": [np.float64, np.float32],
-}
+_FLOATS = [np.float64, np.float32]
+MATRIX_FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": _FLOATS}
 
 
 def count_rows(X: Any) -> int:
@@ -40,27 +39,21 @@ def take_rows(X: Any, positions: np.ndarray | slice) -> Any:
 
 def is_texts(X: Any) -> bool:
     """Tell whether `X`, as `check_rows` returns it, is a collection of texts."""
-    return (
-        isinstance(X, np.ndarray)
-        and X.ndim == 1
-        and X.dtype == object
-        and (any(isinstance(row, str | bytes) for row in X))
-    )
+    holds_objects = isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype == object
+    return holds_objects and any(isinstance(row, str | bytes) for row in X)
 
 
 def check_rows(X: Any, name: str = "X") -> Any:
     """Return texts as a 1-d object array with "" for a gap, frames and sparse matrices
     as they are, and any other rows as an ndarray.
     """
-    if isinstance(wrap_frame(X), nw.LazyFrame):
+    if isinstance(frame := wrap_frame(X), nw.LazyFrame):
         raise TypeError(
             f"{name} is a lazy frame, whose rows are yet to be computed. Call its "
             "collect(), or in Dask its compute(), and pass the result."
         )
-    if sparse.issparse(X) or isinstance(X, pd.DataFrame):
-        return X
-    if is_frame(X):
-        return nw.to_native(wrap_frame(X), pass_through=True)
+    if sparse.issparse(X) or is_frame(X):
+        return frame.to_native() if isinstance(frame, nw.DataFrame) else X
     if isinstance(X, str | bytes):
         raise ValueError(
             f"{name} is one string, but a list of texts is expected. Pass [text]."
@@ -102,48 +95,47 @@ def _fill_texts(rows: np.ndarray, name: str) -> np.ndarray:
 
 def _check_texts(rows: np.ndarray, name: str) -> None:
     for position, row in enumerate(rows):
-        if isinstance(row, str | bytes):
-            continue
-        if pd.isna(row) is True:
+        if not isinstance(row, str | bytes):
+            is_gap = pd.isna(row) is True
+            fault = "has a missing text" if is_gap else "mixes texts with other values"
             raise ValueError(
-                f"{name} has a missing text: row {position} is {row!r}. Drop the "
-                "row, or replace it with a string, which may be empty."
+                f"{name} {fault}: row {position} is {row!r}, of type "
+                f"{type(row).__name__}. Replace it with a string, or drop the row."
             )
-        raise ValueError(
-            f"{name} mixes texts with other values: row {position} is {row!r}, of "
-            f"type {type(row).__name__}. Convert it to a string, or drop the row."
-        )
 
 
 def check_numeric(rows: Any, name: str) -> None:
     """Refuse texts where there is no vectorizer, as after a fit on numbers."""
-    if is_texts(rows):
+    owners = [name] if is_texts(rows) else []
+    if is_frame(rows):
+        first = frame_as_pandas(rows[:1])
+        cells = zip(first.columns, first.to_numpy().flat, strict=False)
+        owners = [f"{name}'s column {c!r}" for c, x in cells if isinstance(x, str)]
+    if owners:
         raise ValueError(
-            f"{name} holds texts where numbers are expected, and there is no "
+            f"{owners[0]} holds texts where numbers are expected, and there is no "
             "vectorizer to turn them into columns."
         )
-    if is_frame(rows):
-        for column, values in frame_as_pandas(rows[:1]).items():
-            if any(isinstance(value, str) for value in values):
-                raise ValueError(
-                    f"{name}'s column {column!r} holds texts where numbers are "
-                    "expected, and there is no vectorizer to turn them into columns."
-                )
 
 
-def as_matrix(rows: Any, name: str = "X") -> Matrix:
+def as_matrix(rows: Any, name: str = "X", *, allow_gaps: bool = False) -> Matrix:
     """Return numeric rows as a finite float ndarray or CSR matrix."""
-    check_numeric(rows, name)
-    matrix = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
-    values = matrix.data if sparse.issparse(matrix) else matrix
-    if not np.isfinite(values).all():
+    # `check_array` would take much of the time of predicting one row.
+    is_matrix = type(rows) in (np.ndarray, sparse.csr_matrix) and rows.ndim == 2
+    if not (is_matrix and rows.dtype in _FLOATS and all(rows.shape)):
+        check_numeric(rows, name)
+        rows = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
+    values = rows.data if sparse.issparse(rows) else rows
+    if not (allow_gaps or np.isfinite(values).all()):
         found = "NaN" if np.isnan(values).any() else "infinity"
         raise ValueError(f"{name} contains {found}. Replace it with a number.")
-    return matrix
+    return rows
 
 
 def fit_vectorizer(vectorizer: Any, rows: Any, name: str = "X") -> tuple[Any, Matrix]:
-    """Return a fitted clone of `vectorizer`, and its output for `rows`."""
+    """Return a fitted clone of `vectorizer`, or None, and its output for `rows`."""
+    if vectorizer is None:
+        return None, as_matrix(rows, name)
     check_vectorizer_input(vectorizer, rows, name)
     fitted = clone(vectorizer)
     if hasattr(fitted, "fit_transform"):
@@ -202,6 +194,8 @@ def output_names(vectorizer: Any) -> np.ndarray | None:
     return np.array(names, dtype=object)
 
 
+# Tables of any library
+
 # What a frame's unnamed index is called in Arrow and Parquet.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -213,7 +207,7 @@ def is_frame(X: Any) -> bool:
 
 def wrap_frame(X: Any) -> Any:
     """Return a narwhals frame, but leave pandas alone: it may repeat a column name."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, pd.DataFrame | np.ndarray | list):
         return X
     if type(X).__name__ == "RecordBatch":
         return nw.from_arrow(X, backend="pyarrow")
@@ -232,14 +226,10 @@ def frame_as_pandas(X: Any) -> Any:
 def _as_series(column: Any) -> pd.Series:
     dtype = column.dtype
     if dtype == nw.Datetime and dtype.time_zone:
-        return pd.Series(pd.DatetimeIndex(column.to_numpy(), tz="UTC")).dt.tz_convert(
-            dtype.time_zone
-        )
-    if (
-        dtype.is_integer()
-        or dtype.is_float()
-        or dtype in (nw.Datetime, nw.Date, nw.Duration)
-    ):
+        times = pd.DatetimeIndex(column.to_numpy(), tz="UTC")
+        return pd.Series(times.tz_convert(dtype.time_zone))
+    is_number = dtype.is_integer() or dtype.is_float()
+    if is_number or dtype in (nw.Datetime, nw.Date, nw.Duration):
         return pd.Series(column.to_numpy())
     series = pd.Series(column.to_list(), dtype=object)
     if dtype in (nw.Categorical, nw.Enum):
@@ -270,10 +260,11 @@ def plain_frame(X: Any, keep: Collection[Any] = ()) -> Any:
     """
     if not is_frame(X):
         return X
-    metadata = getattr(getattr(X, "schema", None), "pandas_metadata", None) or {}
-    index = metadata.get("index_columns", []) if not isinstance(X, pd.DataFrame) else []
-    table, keep = frame_as_pandas(X), set(keep)
-    parts = {}
+    table, keep, parts = frame_as_pandas(X), set(keep), {}
+    schema = None if table is X else getattr(X, "schema", None)
+    index = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", [])
+    if keep.issuperset(table.columns.tolist()):
+        return table
     for position, (name, dtype) in enumerate(table.dtypes.items()):
         if name in keep or not isinstance(name, str):
             continue
@@ -293,6 +284,8 @@ def _holds_records(column: pd.Series) -> bool:
     known = column.dropna()
     return len(known) > 0 and all(isinstance(cell, Mapping) for cell in known)
 
+
+# Column names
 
 _PREFIXED = re.compile(r"(.+?)__(.+)", re.DOTALL)
 # What scikit-learn and the frame libraries call a column that nobody named.
@@ -314,14 +307,13 @@ def plain_names(names: Iterable[Any]) -> list[str]:
         steps[match[1]].append(position)
     for positions in steps.values():
         rest = [matches[position][2] for position in positions]
-        for position, name in zip(
-            positions, plain_names(rest) if len(rest) > 1 else rest, strict=True
-        ):
+        rest = plain_names(rest) if len(rest) > 1 else rest
+        for position, name in zip(positions, rest, strict=True):
             plain[position] = name
     return plain
 
 
-def name_positions(names: Sequence[Any] | None) -> dict[str, list[int]]:
+def name_positions(names: Names) -> dict[str, list[int]]:
     """Map each plain name that means something to the columns that have it.
 
     A name such as "x3" or "pca3" means nothing when it is part of a run that counts
@@ -343,10 +335,7 @@ def name_positions(names: Sequence[Any] | None) -> dict[str, list[int]]:
     return {name: found for name, found in positions.items() if name not in generated}
 
 
-def match_columns(
-    offered: Sequence[Any] | np.ndarray | None,
-    wanted: Sequence[Any] | np.ndarray | None,
-) -> list[list[int]]:
+def match_columns(offered: Names, wanted: Names) -> list[list[int]]:
     """Return the offered columns of each wanted name: whole if it can, or plain."""
     if offered is None or wanted is None:
         return []
@@ -378,9 +367,7 @@ class SharedNames(NamedTuple):
     second: list[list[int]]
 
 
-def shared_names(
-    first: Sequence[Any] | None, second: Sequence[Any] | None
-) -> SharedNames:
+def shared_names(first: Names, second: Names) -> SharedNames:
     """Match two data sets' columns by plain name, in any letter case.
 
     A word in a title and in a body is one group of columns, unless the other data set

@@ -1,21 +1,16 @@
-"""Another model, held as a constructor parameter."""
+"""Teacher: another model, the forms of its answers, and Hugging Face's classifiers."""
 
 import copy
-import hashlib
 import inspect
-import json
 import os
-import pickle
 import re
-import sqlite3
-from collections.abc import Callable, Mapping, Sequence, Set
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache, partial
 from numbers import Number, Real
-from pathlib import Path
 from types import CodeType
-from typing import Any, Self
+from typing import Any
 
 import joblib
 import numpy as np
@@ -23,11 +18,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from skhet._persistence import read_state, stamp_state
-from skhet.data._cache import read_memory
-from skhet.data._domain import Domain, check_label_terms
+from skhet.data._domain import Domain, SharedByClones, check_label_terms
 from skhet.data._encoders import locate
 from skhet.data._labels import COLLECTIONS
 from skhet.data._rows import frame_as_pandas, is_frame
@@ -38,7 +31,7 @@ METHODS = ("predict_proba", "decision_function", "predict")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Teacher:
+class Teacher(SharedByClones):
     """A model to transfer from, which may have other classes.
 
     Its scores are weighed like any other evidence, and the network reads them, so it
@@ -78,10 +71,8 @@ class Teacher:
         if not isinstance(self.name, str | None):
             raise TypeError(f"A Teacher's name must be a string; got {self.name!r}.")
         # The instance is frozen, so assignments go through its dictionary.
-        vars(self).update(
-            model=_read_model(self.model),
-            label_terms=check_label_terms(self.label_terms),
-        )
+        model, terms = _read_model(self.model), check_label_terms(self.label_terms)
+        vars(self).update(model=model, label_terms=terms)
 
     @cached_property
     def _answers(self) -> dict[str | None, dict[bytes, Any]]:
@@ -103,12 +94,6 @@ class Teacher:
         model = repr(self.model) if isinstance(self.model, str) else model
         name = "" if self.name is None else f", name={self.name!r}"
         return f"Teacher({model}{name})"
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return stamp_state({k: v for k, v in vars(self).items() if k[0] != "_"})
@@ -200,8 +185,6 @@ Answer = tuple[tuple[Any, ...], np.ndarray]
 
 # Scores that have no name are called so, with their position.
 UNNAMED = "\0{}"
-_MAX_KEPT = 1_000_000
-_SECONDS_BEFORE_PROGRESS = 5
 
 
 def read_answers(output: Any, n_rows: int, classes: Any = None) -> list[Answer]:
@@ -220,7 +203,8 @@ def read_answers(output: Any, n_rows: int, classes: Any = None) -> list[Answer]:
             f"A teacher must return one answer for each row; got {found} for {n_rows} "
             "rows. It is called with a batch of rows."
         )
-    return [_as_answer(_read_scores(cell, classes)) for cell in cells]
+    scores = [_read_scores(cell, classes) for cell in cells]
+    return [(tuple(own), np.array([*own.values()], np.float32)) for own in scores]
 
 
 def _read_scores(cell: Any, classes: Any = None) -> dict[Any, float]:
@@ -247,79 +231,6 @@ def _read_scores(cell: Any, classes: Any = None) -> dict[Any, float]:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _as_answer(scores: Mapping[Any, float]) -> Answer:
-    return tuple(scores), np.array(list(scores.values()), dtype=np.float32)
-
-
-def row_keys(rows: Any) -> list[bytes]:
-    """Return a digest of each row's content."""
-    cells: Any
-    if sparse.issparse(rows):
-        rows = sparse.csr_matrix(rows)
-        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
-        cells = ([rows.indices[s].tolist(), rows.data[s].tolist()] for s in spans)
-    elif is_frame(rows):
-        table = frame_as_pandas(rows)
-        cells = ([list(table), row] for row in table.to_numpy(object).tolist())
-    else:
-        cells = map(_plain, rows)
-    return [hashlib.blake2s(pickle.dumps(row, 5)).digest() for row in cells]
-
-
-def ask_once(
-    keys: Sequence[bytes],
-    ask: Callable[[list[int]], list[Answer]],
-    kept: dict[bytes, Answer],
-    *,
-    batch_size: int,
-    file_name: str | None,
-    memory: Any,
-    verbose: int,
-) -> list[Answer]:
-    """Return each key's answer: `kept`, or in the folder of `memory`, or from `ask`.
-
-    `ask` takes positions. Each batch is stored at once, so a failure loses none.
-    """
-    if len(kept) > _MAX_KEPT + len(keys):
-        kept.clear()
-    new = {key: i for i, key in enumerate(keys) if key not in kept}
-    if not new:
-        return [kept[key] for key in keys]
-    with closing(_connect(memory, file_name)) as file:
-        for key in new:
-            for (text,) in file.execute("SELECT text FROM answers WHERE key=?", [key]):
-                kept[key] = _as_answer(dict(json.loads(text)))
-        positions = [i for key, i in new.items() if key not in kept]
-        delay = 0 if verbose and positions else _SECONDS_BEFORE_PROGRESS
-        with tqdm(
-            desc="Teacher", total=len(positions), unit=" rows", delay=delay
-        ) as bar:
-            for start in range(0, len(positions), batch_size):
-                batch = positions[start : start + batch_size]
-                found = dict(zip((keys[i] for i in batch), ask(batch), strict=True))
-                kept.update(found)
-                records = [(key, _as_json(answer)) for key, answer in found.items()]
-                with suppress(sqlite3.OperationalError), file:  # it may be read-only
-                    file.executemany("REPLACE INTO answers VALUES (?, ?)", records)
-                bar.update(len(batch))
-    return [kept[key] for key in keys]
-
-
-def _as_json(answer: Answer) -> str:
-    return json.dumps([*zip(answer[0], answer[1].tolist(), strict=True)], default=str)
-
-
-def _connect(memory: Any, file_name: str | None) -> sqlite3.Connection:
-    """joblib.Memory keeps whole calls, and the folds of a search share only rows."""
-    create = "CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, text) WITHOUT ROWID"
-    # A model must predict on a machine where the folder cannot be written.
-    with suppress(OSError, sqlite3.DatabaseError):
-        if file_name and (folder := getattr(read_memory(memory), "location", None)):
-            path = Path(folder, f"teacher-{file_name}.sqlite")
-            return sqlite3.connect(path, timeout=60).execute(create).connection
-    return sqlite3.connect(":memory:").execute(create).connection
 
 
 # Saved models hold the logits of these, so they may never change.
@@ -350,15 +261,13 @@ class TextClassifier:
     def probe(self) -> np.ndarray:
         return self.logits(_PROBES)
 
-    def matches(self, probe: np.ndarray) -> bool:
+    def matches(self, probe: np.ndarray | None) -> bool:
         """Allow for the rounding of another processor."""
-        return self.probe.shape == probe.shape and np.allclose(
-            self.probe, probe, atol=1e-2
-        )
+        if probe is None or self.probe.shape != probe.shape:
+            return probe is None
+        return np.allclose(self.probe, probe, atol=1e-2)
 
-    def logits(
-        self, texts: Sequence[str], hypotheses: Sequence[str] = ()
-    ) -> np.ndarray:
+    def logits(self, texts: Sequence[str], hypotheses: Any = ()) -> np.ndarray:
         """Return the logits of each text, as far as the model can read it."""
         import torch
 
@@ -386,9 +295,9 @@ def open_classifier(
 ) -> TextClassifier:
     """Load a name or a folder once a process. With a `probe`, refuse another model."""
     model = _load(*locate(name))
-    if revision and probe is not None and not model.matches(probe):
+    if revision and not model.matches(probe):
         model = _load(name, (), revision)
-    if probe is not None and not model.matches(probe):
+    if not model.matches(probe):
         raise ValueError(
             f"The teacher {name!r} no longer gives the scores that it gave when this "
             "model was fitted, so its weights have changed. Restore them, or fit again."
@@ -422,5 +331,4 @@ def _load(name: str, stamps: Any, revision: str | None = None) -> TextClassifier
             "random. Name a text classifier or an NLI model. A model of sentence "
             "embeddings belongs in encoder=."
         )
-    device = get_device_name()
-    return TextClassifier(tokenizer, network.to(device).eval())
+    return TextClassifier(tokenizer, network.to(get_device_name()).eval())

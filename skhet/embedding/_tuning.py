@@ -14,7 +14,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from skhet.data._encoders import SECONDS_BEFORE_PROGRESS, FittedEncoder, encode
+from skhet.data._cache import SECONDS_BEFORE_PROGRESS
+from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._rows import check_rows
 from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
 from skhet.evidence._kinds import uses_evidence

@@ -1,4 +1,8 @@
-"""A column's cells as texts, categories or vectors, however they are stored."""
+"""A column's cells as texts, categories, vectors, numbers or dates.
+
+They are read as people write them: with marks, currencies and units, with the day or
+the month first, with short years, and in any time zone.
+"""
 
 import datetime
 import re
@@ -25,7 +29,7 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Return each row's position among the distinct cells, -1 for a gap, and those."""
     if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
         cells = map(_plain_cell, column.to_numpy(dtype=object))
-        column = pd.Series(list(cells), dtype=object)
+        column = np.fromiter(cells, dtype=object)
     codes, distinct = pd.factorize(column)
     return codes, list(distinct)
 
@@ -52,18 +56,16 @@ def sample_positions(cells: list[Any]) -> list[int]:
     return [i for i in spread if not is_gap(cells[i])]
 
 
-def read_texts(column: pd.Series) -> list[str]:
-    """Return a string for each row, which is empty for a gap."""
-    cells = column.to_numpy(dtype=object)
+def read_texts(column: Any) -> list[str]:
+    """Return a string for each row of a Series or an array; a gap is empty."""
+    cells = np.asarray(column, dtype=object)
     return [
         whole_characters(cell) if type(cell) is str else str(_plain_cell(cell) or "")
         for cell in np.where(pd.isna(cells), "", cells)
     ]
 
 
-def read_categories(
-    column: pd.Series, *, boolean: bool
-) -> tuple[np.ndarray, list[str]]:
+def read_categories(column: pd.Series, boolean: bool) -> tuple[np.ndarray, list[str]]:
     """As `distinct_cells`, with the cells as strings, some of which may be equal."""
     codes, cells = distinct_cells(column)
     names = [category_name(cell) for cell in cells]
@@ -84,10 +86,6 @@ def category_key(name: str) -> str:
     return _PADDING.sub("", spelling(name))
 
 
-def is_truth_value(cell: Any) -> bool:
-    return str(cell).lower() in TRUTH
-
-
 def as_vector(cell: Any) -> np.ndarray | None:
     """Return the numbers of a list, or of its print such as "[0.1, 0.7]", or None."""
     if isinstance(cell, str) and (match := _BRACKETS.fullmatch(cell)):
@@ -100,7 +98,7 @@ def as_vector(cell: Any) -> np.ndarray | None:
     return None
 
 
-def read_vectors(column: pd.Series, name: Any, size: int | None = None) -> np.ndarray:
+def read_vectors(column: pd.Series, size: int | None = None) -> np.ndarray:
     """Return a row of numbers for each cell, with NaN throughout for a gap."""
     vectors = [as_vector(cell) for cell in column]
     size = size or next((len(vector) for vector in vectors if vector is not None), 1)
@@ -108,36 +106,27 @@ def read_vectors(column: pd.Series, name: Any, size: int | None = None) -> np.nd
     for row, (cell, vector) in enumerate(zip(column, vectors, strict=True)):
         if vector is not None and len(vector) == size and not np.isinf(vector).any():
             values[row] = vector
-        elif not (
-            pd.isna(plain := _plain_cell(cell)) or is_gap(plain) or plain == "[]"
-        ):
+        elif not (pd.isna(text := _plain_cell(cell)) or is_gap(text) or text == "[]"):
             raise ValueError(
-                f"Column {name!r} holds vectors of {size} finite numbers, but row "
-                f"{row} is {str(cell)[:60]!r}. Correct it, or name another kind in "
+                f"Column {column.name!r} holds vectors of {size} finite numbers, but "
+                f"row {row} is {str(cell)[:60]!r}. Correct it, or name another kind in "
                 "column_kinds."
             )
     return values
 
 
-def read_values(
-    column: pd.Series, convert: Callable[[list[Any]], Any], name: Any, what: str
-) -> np.ndarray:
+def read_values(column: pd.Series, convert: Callable[..., Any], what: str) -> Any:
     """Return each row's float, from a function of the distinct cells, or NaN."""
     codes, cells = distinct_cells(column)
     values = np.asarray(convert(cells), dtype=float)
-    is_unread = np.isnan(values)
-    strays = [cells[i] for i in np.flatnonzero(is_unread) if not is_gap(cells[i])]
-    n_read = len(cells) - int(is_unread.sum())
-    if len(strays) > (max(3, n_read) if n_read else 1):
-        raise ValueError(
-            f"Column {name!r} is read as {what}, but most of its values are not, such "
-            f"as {strays[:3]}. Convert them, or name another kind in column_kinds."
-        )
-    if strays:
-        warn(
-            f"Column {name!r} is read as {what}, so cells such as {strays[:3]} count "
-            "as gaps. Correct them, or name another kind in column_kinds."
-        )
+    unread = np.flatnonzero(np.isnan(values))
+    if strays := [cells[i] for i in unread if not is_gap(cells[i])]:
+        n_read = len(cells) - len(unread)
+        fact = f"Column {column.name!r} is read as {what}"
+        cure = "Correct them, or name another kind in column_kinds."
+        if len(strays) > (max(3, n_read) if n_read else 1):
+            raise ValueError(f"{fact}, but most are not, such as {strays[:3]}. {cure}")
+        warn(f"{fact}, so cells such as {strays[:3]} count as gaps. {cure}")
     return np.append(values, np.nan)[codes]
 
 
@@ -152,6 +141,8 @@ def without_outliers(values: np.ndarray) -> np.ndarray:
     reach = np.where(high > low, 10 * (high - low), np.inf)
     return np.where((values < low - reach) | (values > high + reach), np.nan, values)
 
+
+# Numbers
 
 _SYMBOL = re.compile(r"(?<![^-+(])[$€£¥]\s*|\s*[$€£¥%](?=\)?$)")
 _CURRENCY = r"USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|[A-Z]{1,2}\$|[₹₩₽₺₪]"
@@ -195,7 +186,9 @@ def as_number(cell: Any, decimal: str = ".") -> float:
         if truth := TRUTH.get(cell.lower()):
             return float(truth == "True")
         if time := _TIME.fullmatch(cell):
-            return _seconds(*time.groups(""))
+            hours, minutes, seconds, half = time.groups("")
+            hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
+            return 3600.0 * hour + 60 * int(minutes) + float(seconds or 0)
         digits = _SYMBOL.sub("", cell.replace("\u2212", "-"))
         if digits[:1] + digits[-1:] == "()":  # an accountant's minus
             digits = "-" + digits[1:-1].removeprefix("-")
@@ -207,11 +200,6 @@ def as_number(cell: Any, decimal: str = ".") -> float:
     if isinstance(cell, datetime.time):
         return 3600.0 * cell.hour + 60 * cell.minute + cell.second
     return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else np.nan
-
-
-def _seconds(hours: str, minutes: str, seconds: str, half: str) -> float:
-    hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
-    return 3600.0 * hour + 60 * int(minutes) + float(seconds or 0)
 
 
 def unit_of(cell: Any) -> str:
@@ -253,7 +241,7 @@ def shared_unit(cells: list[Any]) -> str:
     return usual if is_shared else ""
 
 
-def both_readings(cells: list[Any], unit: str) -> np.ndarray:
+def _both_readings(cells: list[Any], unit: str) -> np.ndarray:
     """Return the cells in this unit, read with a decimal point and with a comma."""
     readings = np.empty((2, len(cells)))
     for i, cell in enumerate(cells):
@@ -269,24 +257,24 @@ def both_readings(cells: list[Any], unit: str) -> np.ndarray:
     return readings
 
 
-def decimal_mark(cells: list[Any], unit: str) -> str | None:
-    """Return the column's decimal mark, or None if no cell has a point or a comma."""
-    point, comma = both_readings(cells, unit)
+def number_format(cells: list[Any]) -> tuple[str, str | None]:
+    """Return the distinct cells' unit, and their decimal mark if they show one."""
+    point, comma = _both_readings(cells, unit := shared_unit(cells))
     is_point, is_comma = ~np.isnan(point), ~np.isnan(comma)
     if (is_point != is_comma).any():
-        return "." if is_point.sum() >= is_comma.sum() else ","
+        return unit, "." if is_point.sum() >= is_comma.sum() else ","
     # Only cells such as "1.200" and "1,200" are left to go by.
     is_doubtful = is_point & (point != comma)
     doubtful = [cells[i] for i in np.flatnonzero(is_doubtful)]
     if not doubtful or not all("." in cell for cell in doubtful):
-        return "." if doubtful else None
+        return unit, "." if doubtful else None
     plain = np.abs(point[is_point & ~is_doubtful & (point != 0)])
     if not plain.size:
-        return "," if unit == "EUR" or "€" in doubtful[0] else "."
+        return unit, "," if unit == "EUR" or "€" in doubtful[0] else "."
     # Whoever writes 1.2 as "1.200" writes 950 as "950.000".
     has_zeros = any(re.search(r"\.\d\d0", cell) for cell in doubtful)
     are_small = np.median(plain) > 30 * np.median(np.abs(point[is_doubtful]))
-    return "," if has_zeros or are_small else "."
+    return unit, "," if has_zeros or are_small else "."
 
 
 def as_numbers(
@@ -297,7 +285,7 @@ def as_numbers(
     A cell such as "1.200" is read by the column's `decimal` mark, and if that is not
     known, as the number whose size is nearer to the `typical` one.
     """
-    readings = both_readings(cells, unit)
+    readings = _both_readings(cells, unit)
     uses_comma: Any = decimal == ","
     if decimal is None and typical:
         with np.errstate(divide="ignore"):
@@ -306,6 +294,8 @@ def as_numbers(
     first, second = np.where(uses_comma, readings[::-1], readings)
     return np.where(np.isnan(first), second, first)
 
+
+# Dates
 
 DAYS_A_YEAR = 365.2425
 _SECONDS_A_DAY = 86_400
@@ -337,15 +327,15 @@ def is_date(cell: Any) -> bool:
     return isinstance(cell, datetime.date | np.datetime64 | pd.Period)
 
 
-def fit_dates(column: pd.Series, name: Any) -> tuple[DateFormat, np.ndarray]:
+def fit_dates(column: pd.Series) -> tuple[DateFormat, np.ndarray]:
     """Return a column's format, and its days as `read_days` gives them."""
-    is_typed = column.dtype.kind == "M"
+    name, is_typed = column.name, column.dtype.kind == "M"
     cells = column.dropna()[:1].tolist() if is_typed else distinct_cells(column)[1]
     strings = [cell for cell in cells if isinstance(cell, str)]
     short = [int(m["year"]) for m in map(_SHORT_YEAR.match, strings) if m]
     first_year = _first_year(short, name) if short else None
     form = DateFormat(_day_orders(strings, name, {}), _usual_zone(cells), first_year)
-    days = read_days(column, name, form)
+    days = read_days(column, form)
     if first_year is None and not np.isnan(days).all():
         years = 1970 + without_outliers(days[:, None]) / DAYS_A_YEAR
         middle = int((np.nanmin(years) + np.nanmax(years)) / 2)
@@ -354,12 +344,10 @@ def fit_dates(column: pd.Series, name: Any) -> tuple[DateFormat, np.ndarray]:
     return form, days
 
 
-def _day_orders(
-    strings: list[str], name: Any, known: dict[str, bool]
-) -> dict[str, bool]:
+def _day_orders(cells: list[str], name: Any, known: dict[str, bool]) -> dict[str, bool]:
     """Tell 1/2/2024 in February from 1/2/2024 in January, by the other cells."""
     found = defaultdict(list)
-    for match in filter(None, map(_DAY_AND_MONTH.match, strings)):
+    for match in filter(None, map(_DAY_AND_MONTH.match, cells)):
         if int(match[1]) != int(match[3]):
             found[match[2]].append(match)
     orders = dict(known)
@@ -416,7 +404,7 @@ def _usual_zone(cells: list[Any]) -> str | None:
     return max(zones, key=zones.__getitem__, default=None)
 
 
-def read_days(column: pd.Series, name: Any, form: DateFormat) -> np.ndarray:
+def read_days(column: pd.Series, form: DateFormat) -> np.ndarray:
     """Return each row's days since 1970 on the clock of the format's zone, or NaN."""
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
         column = column.astype(object)
@@ -425,20 +413,19 @@ def read_days(column: pd.Series, name: Any, form: DateFormat) -> np.ndarray:
 
     def convert(cells: list[Any]) -> np.ndarray:
         strings = [cell for cell in cells if isinstance(cell, str)]
-        own = form._replace(day_first=_day_orders(strings, name, form.day_first))
+        own = form._replace(day_first=_day_orders(strings, column.name, form.day_first))
         dates = [_unambiguous_date(cell, own) for cell in cells]
         has_zone = np.array([_has_zone(date) for date in dates], dtype=bool)
         series = pd.Series(dates, dtype=object)
         times = pd.to_datetime(series, format="mixed", utc=True, errors="coerce")
         return np.where(has_zone, _days(times, form.zone), _days(times, None))
 
-    return read_values(column, convert, name, "dates")
+    return read_values(column, convert, "dates")
 
 
 def _has_zone(date: Any) -> bool:
-    return bool(
-        _ZONE.search(date) if isinstance(date, str) else getattr(date, "tzinfo", None)
-    )
+    is_text = isinstance(date, str)
+    return bool(_ZONE.search(date) if is_text else getattr(date, "tzinfo", None))
 
 
 def _unambiguous_date(cell: Any, form: DateFormat) -> Any:

@@ -1,4 +1,8 @@
-"""Features: rows as sparse columns beside dense ones, and linear maps of them."""
+"""Features: rows as sparse columns beside dense ones, their views and their graphs.
+
+The words, the embedding and the table columns are each a view, with its own distances
+and neighbours. One may suit a task that another misses, and the labels decide.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +13,17 @@ from scipy import sparse
 from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
+from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
 from skhet import _constants
 from skhet._constants import FEATURE_DIFFUSION, ONE_WAY_LINK
 from skhet.data._cache import cached_call
 from skhet.data._rows import Matrix
 
-WORDS, EMBEDDING = "words", "embedding"
+WORDS, EMBEDDING, COLUMNS = "words", "embedding", "columns"
+_SEARCH_BATCH_ROWS, _GROUP_SIZE = 512, 16
+_ROWS_FOR_DISTANCES, _NEAR_NEIGHBOR = 1000, 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,7 @@ class Features:
         if (columns >= self.n_sparse).all():
             return self.dense[:, columns - self.n_sparse]
         if (columns < self.n_sparse).all():
-            return self.sparse[:, columns]
+            return take_columns(self.sparse, columns)
         return sparse.hstack([self.sparse, self.dense], format="csr")[:, columns]
 
     def squares(self) -> np.ndarray:
@@ -105,7 +113,7 @@ class LinearMap:
     def __call__(self, features: Features) -> np.ndarray:
         is_sparse = self.columns < features.n_sparse
         outputs = np.zeros((len(features), len(self.intercept)), features.dense.dtype)
-        for part in (is_sparse, ~is_sparse):
+        for part in filter(np.any, (is_sparse, ~is_sparse)):
             coef = self.coef if part.all() else self.coef[part]
             outputs += features.select(self.columns[part]) @ coef
         outputs += self.intercept
@@ -120,11 +128,20 @@ class LinearMap:
         return LinearMap(self.columns, self.coef, self.intercept - shift)
 
 
-def canonical_csr(matrix: Matrix) -> sparse.csr_matrix:
-    """Return a float32 copy with sorted indices and no stored zero."""
-    matrix = sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+def take_columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
+    """Return ``matrix[:, columns]``. A run of sparse columns is faster as a slice."""
+    if sparse.issparse(matrix) and columns.size and (np.diff(columns) == 1).all():
+        return matrix[:, columns[0] : columns[-1] + 1]
+    return matrix[:, columns]
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    """As `normalize` in place, without the checks that would outlast one row's work."""
+    if sparse.issparse(matrix):
+        inplace_csr_row_normalize_l2(matrix)
+    else:
+        norms = row_norms(matrix)[:, None]
+        matrix /= np.where(norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
     return matrix
 
 
@@ -140,10 +157,6 @@ def sample_rows(n_rows: int, n_kept: int | None = None) -> np.ndarray:
     if n_rows <= n_kept:
         return np.arange(n_rows)
     return np.sort(np.random.RandomState(0).permutation(n_rows)[:n_kept])
-
-
-_SEARCH_BATCH_ROWS = 512
-_GROUP_SIZE = 16
 
 
 def nearest_nodes(
@@ -200,11 +213,6 @@ def neighbor_links(
     return ONE_WAY_LINK * either + (1 - ONE_WAY_LINK) * mutual
 
 
-def transitions(links: sparse.csr_matrix) -> sparse.csr_matrix:
-    """Return the probabilities of one step of a random walk."""
-    return normalize(links, norm="l1")
-
-
 def diffuse(
     steps: sparse.csr_matrix, values: np.ndarray, alpha: float, n_steps: int
 ) -> np.ndarray:
@@ -217,17 +225,12 @@ def diffuse(
     return diffused
 
 
-COLUMNS = "columns"
-_ROWS_FOR_DISTANCES = 1000
-_NEAR_NEIGHBOR = 10
-
-
 @dataclass(frozen=True, eq=False)
 class View:
     """Some columns of the rows, with each part at a mean squared length of 1.
 
-    The dense part is also centred. Statistics and the graph are those of the first
-    `n_sample` rows, to which any others are attached.
+    The dense part is also centred. Statistics and the graph are those of the
+    sample, to which any others are attached.
     """
 
     name: str
@@ -241,22 +244,15 @@ class View:
     sample: "View | None" = None  # the view that this one extends
 
     @classmethod
-    def fit(
-        cls,
-        name: str,
-        columns: np.ndarray,
-        features: Features,
-        n_neighbors: int,
-        memory: Any,
-    ) -> Self:
-        """Return the view of these columns of the sample."""
-        own = _select(features, columns)
+    def fit(cls, name: str, columns: np.ndarray, rows: Features, **graph: Any) -> Self:
+        """Return the view of these columns. `graph` is `n_neighbors` and `memory`."""
+        own = _select(rows, columns)
         variances = own.dense.var(axis=0, dtype=float)
         words = own.squares()[: own.n_sparse].sum() / len(own)
         scales = float(words or 1) ** -0.5, float(variances.sum() or 1) ** -0.5
         centre = own.dense.mean(axis=0, dtype=float).astype(np.float32)
-        view = cls(name, columns, centre, scales, own, n_neighbors, memory)
-        return replace(view, rows=view.place(features))
+        view = cls(name, columns, centre, scales, own, **graph)
+        return replace(view, rows=view.place(rows))
 
     def place(self, features: Features) -> Features:
         """Return other rows in this view."""
@@ -319,7 +315,7 @@ class View:
     @cached_property
     def steps(self) -> sparse.csr_matrix:
         """The transitions of a random walk over the neighbour graph."""
-        return transitions(self._links)
+        return normalize(self._links, norm="l1")
 
     @cached_property
     def _averaged(self) -> np.ndarray:
@@ -333,16 +329,13 @@ class View:
     def diffuse_others(self, features: Features) -> np.ndarray:
         """Return the same for other rows, from their nearest rows of the sample."""
         own, alpha = self._on_sphere(self.place(features).dense), FEATURE_DIFFUSION[0]
-        steps = transitions(neighbor_links(self._nodes, self.n_neighbors, own))
+        steps = normalize(neighbor_links(self._nodes, self.n_neighbors, own), norm="l1")
         averaged = alpha * (steps @ self._averaged) + (1 - alpha) * own
         return normalize(averaged - self._averaged.mean(axis=0))
 
 
 def _select(features: Features, columns: np.ndarray) -> Features:
-    words, dense = np.split(columns, [np.searchsorted(columns, features.n_sparse)])
-    own = (
-        features.sparse
-        if len(words) == features.n_sparse
-        else features.sparse[:, words]
-    )
-    return Features(own, features.dense[:, dense - features.n_sparse])
+    n_sparse = features.n_sparse
+    words, dense = np.split(columns, [np.searchsorted(columns, n_sparse)])
+    own = features.sparse if len(words) == n_sparse else features.sparse[:, words]
+    return Features(own, features.dense[:, dense - n_sparse])

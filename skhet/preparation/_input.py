@@ -1,4 +1,4 @@
-"""Checking an estimator's `X`, and choosing what turns it into a matrix."""
+"""Checking an estimator's `X`, and the typical values that fill its gaps."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from skhet.data._rows import (
@@ -24,13 +23,12 @@ from skhet.data._rows import (
 )
 from skhet.preparation._cells import (
     as_numbers,
-    decimal_mark,
     distinct_cells,
     fit_dates,
     is_date,
+    number_format,
     read_days,
     read_vectors,
-    shared_unit,
 )
 from skhet.preparation._table import (
     as_table,
@@ -43,6 +41,11 @@ from skhet.preparation._vectorizer import (
     NumberReader,
     choose_vectorizer,
 )
+
+N_REFERENCE_ROWS = 5
+# The middle of each fifth of a column.
+_QUANTILES = (np.arange(N_REFERENCE_ROWS) + 0.5) / N_REFERENCE_ROWS
+_MAX_ROWS = 2000
 
 
 def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -58,9 +61,8 @@ def read_fit_input(estimator: Any, X: Any) -> tuple[Any, Any]:
     """
     rows, kinds = check_rows(X), getattr(estimator, "column_kinds", None)
     if estimator.vectorizer is None:
-        rows = plain_frame(
-            _records_as_frame(rows), kinds if isinstance(kinds, Mapping) else ()
-        )
+        kept = kinds if isinstance(kinds, Mapping) else ()
+        rows = plain_frame(_records_as_frame(rows), kept)
     vectorizer = choose_vectorizer(estimator.vectorizer, rows, kinds)
     return _validate(estimator, rows, vectorizer, reset=True), vectorizer
 
@@ -86,7 +88,7 @@ def read_input(estimator: Any, X: Any, vectorizer: Any) -> Any:
         order = names if vectorizer is not None else given[np.isin(given, names)]
         rows = rows if list(given) == list(order) else select_columns(rows, order)
     if vectorizer is None and reference is not None and is_frame(rows):
-        rows = _with_numbers(rows, reference)
+        rows = _with_numbers(rows, reference[N_REFERENCE_ROWS // 2])
     rows = _validate(estimator, rows, vectorizer, reset=False)
     return fill_gaps(rows, vectorizer, reference)
 
@@ -103,12 +105,11 @@ def _records_as_frame(rows: Any) -> Any:
     return as_table(rows) if len(rows.shape) == 1 and is_table(rows) else rows
 
 
-def _with_numbers(rows: Any, reference: np.ndarray) -> Any:
+def _with_numbers(rows: Any, medians: np.ndarray) -> Any:
     """Read cells such as "1,200" and "tbd" in a table of which `fit` saw numbers."""
-    if rows.shape[1] != len(reference[0]) or has_numeric_dtype(rows, "biufc").all():
+    if rows.shape[1] != len(medians) or has_numeric_dtype(rows, "biufc").all():
         return rows
-    table, medians = as_table(rows), reference[N_REFERENCE_ROWS // 2]
-    reader = NumberReader(list(table), [], medians, np.empty(0), decimal_points=[])
+    reader = NumberReader(list(table := as_table(rows)), medians, decimal_points=[])
     return pd.DataFrame(reader.numbers(table), columns=rows.columns)
 
 
@@ -122,19 +123,12 @@ def _validate(estimator: Any, rows: Any, vectorizer: Any, *, reset: bool) -> Any
         )
     check_vectorizer_input(vectorizer, rows, "X")
     if len(rows.shape) == 2:
-        validate_data(
-            estimator, frame_as_pandas(rows), reset=reset, skip_check_array=True
-        )
+        table = frame_as_pandas(rows)
+        validate_data(estimator, table, reset=reset, skip_check_array=True)
     elif reset:
         vars(estimator).pop("n_features_in_", None)
         vars(estimator).pop("feature_names_in_", None)
     return rows
-
-
-N_REFERENCE_ROWS = 5
-# The middle of each fifth of a column.
-_QUANTILES = (np.arange(N_REFERENCE_ROWS) + 0.5) / N_REFERENCE_ROWS
-_MAX_ROWS = 2000
 
 
 def reference_rows(
@@ -142,40 +136,33 @@ def reference_rows(
 ) -> Any:
     """Return rows whose cells are spread over each column's values.
 
-    A mean would not do, as it may be no valid code or category. Texts and
-    identifiers give None. If the result `is_saved`, it holds no value of a single row.
-
-    Returns
-    -------
-    reference : ndarray or list of lists, of shape (N_REFERENCE_ROWS, n_columns)
-        An array if all columns are numeric. None for texts and sparse matrices.
+    A mean would not do, as it may be no valid code or category. The result is an array
+    if all columns are numeric, None for texts and sparse matrices, and otherwise a list
+    of lists, with None for texts and identifiers. If it `is_saved`, it holds no value
+    of a single row.
     """
     if sparse.issparse(rows) or not is_table(rows):
         return None
-    table = as_table(rows)
+    table, given = as_table(rows), kinds or {}
     if len(table) > _MAX_ROWS:
         table = table.sample(_MAX_ROWS, random_state=0)
-    are_dates = [(kinds or {}).get(name) == "date" for name in table.columns]
-    is_numeric = has_numeric_dtype(table, "biuf") & ~np.array(are_dates, dtype=bool)
-    numbers = _typical_numbers(
-        table.iloc[:, is_numeric].to_numpy(dtype=float, na_value=np.nan)
-    )
-    numbers[
-        :, [(kinds or {}).get(c) == "ignored" for c in table.columns[is_numeric]]
-    ] = 0
+    stated = np.array([given.get(name) for name in table.columns.tolist()])
+    is_numeric = has_numeric_dtype(table, "biuf") & (stated != "date")
+    numeric, others = table.iloc[:, is_numeric], table.iloc[:, ~is_numeric]
+    numbers = _typical_numbers(numeric.to_numpy(dtype=float, na_value=np.nan))
+    numbers[:, stated[is_numeric] == "ignored"] = 0
     if is_numeric.all():
         return numbers
-    others = table.iloc[:, ~is_numeric]
-    is_read_by_us, kinds = bool(kinds), infer_kinds(others, kinds or {})
     reference = np.full((N_REFERENCE_ROWS, table.shape[1]), None)
     reference[:, is_numeric] = numbers
-    for position, name in zip(np.flatnonzero(~is_numeric), others, strict=True):
-        column, kind = others[name], kinds[name]
+    for name, kind in infer_kinds(others, given).items():
+        column, position = others[name], table.columns.get_loc(name)
         # Another vectorizer may need strings in their own format.
-        can_convert = is_read_by_us or not any(isinstance(cell, str) for cell in column)
-        if kind == "vector" or (
-            kind in ("number", "date") and is_saved and can_convert
-        ):
+        converts = is_saved and (given or not any(isinstance(c, str) for c in column))
+        if kind == "vector":
+            mean = np.nanmean(read_vectors(column), axis=0)
+            reference[:, position] = str(mean.tolist())
+        elif kind in ("number", "date") and converts:
             reference[:, position] = _typical_values(column, kind)
         elif kind not in ("text", "ignored"):
             reference[:, position] = _typical_cells(column, 2 if is_saved else 1)
@@ -191,8 +178,7 @@ def fill_gaps(rows: Any, vectorizer: Any, seen: Any) -> Any:
     is_sparse = sparse.issparse(rows) or sparse.issparse(seen)
     if vectorizer is not None or seen is None or is_sparse:
         return rows
-    check_numeric(rows, "X")
-    matrix = check_array(rows, ensure_all_finite=False, **MATRIX_FORMAT)
+    matrix = as_matrix(rows, allow_gaps=True)
     if not (gaps := np.isnan(matrix)).any():
         return matrix
     medians = np.median(as_matrix(seen), axis=0)
@@ -216,27 +202,21 @@ def _typical_numbers(values: np.ndarray) -> np.ndarray:
 
 
 def _typical_values(column: pd.Series, kind: str) -> list[Any]:
-    if kind == "vector":
-        return [
-            str(np.nanmean(read_vectors(column, column.name), axis=0).tolist())
-        ] * N_REFERENCE_ROWS
-    codes, cells = distinct_cells(column)
     if kind == "number":
-        unit = shared_unit(cells)
-        numbers = as_numbers(cells, unit, decimal_mark(cells, unit))
-        return _typical_numbers(np.append(numbers, np.nan)[codes, None])[:, 0].tolist()
-    form, days = fit_dates(column, column.name)
+        codes, cells = distinct_cells(column)
+        numbers = np.append(as_numbers(cells, *number_format(cells)), np.nan)
+        return _typical_numbers(numbers[codes, None])[:, 0].tolist()
+    form, days = fit_dates(column)
     if form.zone is not None:
-        days = read_days(column, column.name, form._replace(zone="UTC"))
+        days = read_days(column, form._replace(zone="UTC"))
     times = _typical_numbers(days[:, None] * 86_400)[:, 0].round().astype("M8[s]")
     return [f"{time}{'' if form.zone is None else '+00:00'}" for time in times]
 
 
 def _typical_cells(column: pd.Series, min_rows: int) -> list[Any]:
     codes, cells = distinct_cells(column)
-    known = np.flatnonzero(
-        (codes >= 0) & (np.bincount(codes + 1)[codes + 1] >= min_rows)
-    )
+    counts = np.bincount(codes + 1)[codes + 1]
+    known = np.flatnonzero((codes >= 0) & (counts >= min_rows))
     if known.size == 0:
         return [None] * N_REFERENCE_ROWS
     ranks = np.argsort(np.argsort([str(cell) for cell in cells]))

@@ -27,11 +27,11 @@ from skhet.data._rows import (
     as_matrix,
     check_vectorizer_input,
     name_positions,
+    output_names,
     reads_texts,
 )
 from skhet.preparation._features import (
     COLUMNS,
-    EMBEDDING,
     WORDS,
     Features,
     LinearMap,
@@ -41,8 +41,10 @@ from skhet.preparation._features import (
 from skhet.preparation._featurizer import Featurizer, fit_featurizer, with_text_blocks
 from skhet.preparation._input import fill_gaps, reference_rows
 from skhet.preparation._text import NGRAM_PREFIX
-from skhet.preparation._vectorizer import choose_vectorizer, shared_kinds
+from skhet.preparation._vectorizer import choose_vectorizer
 
+_Result = TypeVar("_Result")
+_SOURCE_ROWS = "The source's X"
 _LOW_COVERAGE = 0.01
 
 
@@ -55,84 +57,16 @@ class ColumnVectors:
     coverage: float  # the share of the rows' squared length that they hold
     are_words: bool
 
-    def mean_vector(self, features: Features) -> LinearMap:
-        """Return the map from rows to their words' mean vector, which ties synonyms."""
-        zeros = np.zeros(self.vectors.shape[1])
-        means = LinearMap(self.columns, self.vectors, zeros)(features).astype(float)
-        known = features.squares()[self.columns].sum() / len(features)
-        variance = means.var(axis=0).sum()
-        factor = np.sqrt(known * self.coverage / variance) if variance > 1e-18 else 0
-        factor = float(WORD_VECTORS_LENGTH * factor)
-        return LinearMap(
-            self.columns, factor * self.vectors, -factor * means.mean(axis=0)
-        )
-
 
 def is_identity(feature_embeddings: Any) -> bool:
     """Tell whether X is already in label space."""
     return isinstance(feature_embeddings, str) and feature_embeddings == "identity"
 
 
-def embed_columns(
-    features: Features,
-    featurizer: Featurizer,
-    column_names: Any,
-    embeddings: Any,
-    feature_embeddings: Any,
-) -> ColumnVectors | None:
-    """Follow the `feature_embeddings` parameter. Return None if it places no column."""
-    columns = featurizer.columns[: featurizer.n_vectorized]
-    energy = features.squares()[columns]
-    if is_identity(feature_embeddings):
-        return ColumnVectors(columns, np.eye(len(columns)), 1.0, False)
-    if not isinstance(feature_embeddings, str):
-        vectors = check_array(feature_embeddings, dtype=np.float32)
-        if len(vectors) != len(columns):
-            raise ValueError(
-                f"feature_embeddings has shape {vectors.shape}, but needs a row for "
-                f"each of the {len(columns)} columns."
-            )
-        positions = np.flatnonzero(vectors.any(axis=1))
-        vectors = vectors[positions]
-    elif embeddings is None or not (named := name_positions(column_names)):
-        return None
-    else:
-        names = [name for name in named if not name.startswith(NGRAM_PREFIX)]
-        # Character n-grams could never have a word's vector.
-        energy[[i for name in named.keys() - names for i in named[name]]] = 0
-        known, vectors = embed_phrases(embeddings, names)
-        groups = [named[names[i]] for i in known]
-        positions = np.array([i for group in groups for i in group], dtype=int)
-        vectors = np.repeat(vectors, [len(group) for group in groups], axis=0)
-    covered = float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
-    if covered < _LOW_COVERAGE:
-        warn(
-            f"label_embeddings covers almost none of the columns ({len(positions)} "
-            f"of {len(columns)}), so the label names add little. Use vectors in the "
-            "language of the columns, or set feature_embeddings=None."
-        )
-    if covered == 0:
-        return None
-    values = features.select(columns[positions])
-    are_words = sparse.issparse(values) or (
-        featurizer.vectorizer is not None and values.min() >= 0
-    )
-    if are_words and len(positions) > 1:
-        vectors = centre_vectors(vectors, np.asarray(abs(values).sum(axis=0)).ravel())
-    vectors = vectors.astype(np.float32)
-    return ColumnVectors(columns[positions], vectors, covered, are_words)
-
-
-def centre_vectors(
-    vectors: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
+def centre_vectors(vectors: np.ndarray, weights: Any = None) -> np.ndarray:
     """Remove what all the vectors share, and return them at unit length."""
     centred = vectors - np.average(vectors, axis=0, weights=weights)
     return normalize(np.where(np.abs(centred) > 1e-7, centred, 0))
-
-
-_Result = TypeVar("_Result")
-_SOURCE_ROWS = "The source's X"
 
 
 class Settings(NamedTuple):
@@ -193,14 +127,28 @@ class PreparedData:
 
     @property
     def views(self) -> list[View]:
-        """The views of the sample."""
-        featurizer, n_neighbors = self.target.featurizer, self.settings.n_neighbors
-        return self.once(
-            "views",
-            lambda: find_views(
-                featurizer, self.sample_features, n_neighbors, self.memory
-            ),
-        )
+        """The views in which the sample's rows differ, or else one in which not."""
+        return self.once("views", self._find_views)
+
+    def _find_views(self) -> list[View]:
+        featurizer, sample = self.target.featurizer, self.sample_features
+        names = np.full(sample.n_columns, WORDS, dtype=object)
+        for block, lsa in zip(featurizer.blocks, featurizer.lsa_columns, strict=True):
+            name = block.kind if block.has_unit_rows else COLUMNS
+            names[np.r_[featurizer.columns[block.positions], lsa]] = name
+        if (vectors := featurizer.word_vectors) is not None:
+            names[-len(vectors.intercept) :] = names[vectors.columns[0]]
+        # Rounding would make noise of a constant column.
+        varies = np.ptp(sample.dense, axis=0) > 0
+        varies[-1] |= not varies.any()
+        is_used = np.r_[np.ones(sample.n_sparse, dtype=bool), varies]
+        graph = {"n_neighbors": self.settings.n_neighbors, "memory": self.memory}
+        views = [
+            View.fit(name, np.flatnonzero(is_used & (names == name)), sample, **graph)
+            for name in dict.fromkeys(names[sample.n_sparse :][varies])
+        ]
+        total = sum(view.scales[1] ** -2 for view in views)
+        return [replace(view, share=view.scales[1] ** -2 / total) for view in views]
 
     def with_rows(self, features: Features) -> Self:
         """Return a copy with these rows appended, outside the sample."""
@@ -220,9 +168,9 @@ def prepare(
     memory = read_memory(memory)
 
     def prepare_domain(
-        rows: Any, vectorizer: Any, names: Any, *, is_target: bool = False
+        rows: Any, vectorizer: Any, names: Any, is_target: bool = False
     ) -> PreparedDomain:
-        featurizer, matrix, vectorizer_names = cached_call(
+        featurizer, matrix = cached_call(
             memory,
             fit_featurizer,
             rows,
@@ -232,29 +180,20 @@ def prepare(
             is_embedding=is_target and is_identity(settings.feature_embeddings),
             name="X" if is_target else _SOURCE_ROWS,
         )
+        has_pairs = is_target and settings.word_pairs
         featurizer, later = with_text_blocks(
-            featurizer,
-            rows,
-            settings.encoder,
-            word_pairs=is_target and settings.word_pairs,
-            memory=memory,
-            verbose=verbose,
+            featurizer, rows, settings.encoder, has_pairs, memory, verbose
         )
         features = featurizer.scale_compactly([matrix, *later])
-        names = names if vectorizer is None else vectorizer_names
+        names = names if vectorizer is None else output_names(featurizer.vectorizer)
         return PreparedDomain(featurizer, features, matrix, names)
 
     # Every source is checked before the long work on any domain starts.
-    for domain in settings.sources:
-        if domain.pairs is not None:
-            check_same_form(
-                domain.pairs[1], TARGET_SIDE, rows, column_names, "target's X"
-            )
-    pending = [_source_input(settings, d) for d in settings.sources]
-    target = prepare_domain(
-        rows, settings.target_vectorizer, column_names, is_target=True
-    )
-    sources = sources or [prepare_domain(*source) for source in pending]
+    for pair in filter(None, (domain.pairs for domain in settings.sources)):
+        check_same_form(pair[1], TARGET_SIDE, rows, column_names, "target's X")
+    pending = [_source_input(settings, domain) for domain in settings.sources]
+    target = prepare_domain(rows, settings.target_vectorizer, column_names, True)
+    sources = sources or [prepare_domain(*own) for own in pending]
     is_encoded = [domain.featurizer.encoded_columns for domain in (target, *sources)]
     if settings.encoder is not None and not any(is_encoded):
         raise ValueError(
@@ -280,10 +219,8 @@ def prepare(
 def is_empty(domain: PreparedDomain) -> np.ndarray:
     """Return the mask of the texts with no word, unless all are so."""
     only_texts = all(block.has_unit_rows for block in domain.featurizer.blocks)
-    features, n_own = domain.features, domain.featurizer.n_own_dense
-    has_value = (np.diff(features.sparse.indptr) > 0) | features.dense[:, :n_own].any(
-        axis=1
-    )
+    dense = domain.features.dense[:, : domain.featurizer.n_own_dense]
+    has_value = (domain.features.sparse.getnnz(axis=1) > 0) | dense.any(axis=1)
     return ~has_value & (only_texts and bool(has_value.any()))
 
 
@@ -293,33 +230,81 @@ def _with_column_vectors(
     """Place the columns in label space, and give texts their mean word vector."""
     if settings.feature_embeddings is None or not settings.embeds_columns:
         return target, None
-    features = target.features
-    found = embed_columns(
-        features[sample],
-        target.featurizer,
-        target.column_names,
-        resolve_embeddings(settings.label_embeddings),
-        settings.feature_embeddings,
-    )
+    found = _embed_columns(target, rows := target.features[sample], settings)
     if found is None or not found.are_words:
         return target, found
-    mean_vector = found.mean_vector(features[sample])
-    dense = np.hstack([features.dense, mean_vector(features)], dtype=np.float32)
-    featurizer = replace(target.featurizer, word_vectors=mean_vector)
-    features = Features(features.sparse, dense)
+    zeros = np.zeros(found.vectors.shape[1])
+    means = LinearMap(found.columns, found.vectors, zeros)(rows).astype(float)
+    energy = rows.squares()[found.columns].sum() / len(rows) * found.coverage
+    variance = means.var(axis=0).sum()
+    factor = np.sqrt(energy / variance) if variance > 1e-18 else 0
+    factor = float(WORD_VECTORS_LENGTH * factor)
+    mean = LinearMap(found.columns, factor * found.vectors, -factor * means.mean(0))
+    featurizer = replace(target.featurizer, word_vectors=mean)
+    features = target.features.beside(mean(target.features)).compact()
     return replace(target, featurizer=featurizer, features=features), found
+
+
+def _embed_columns(
+    target: PreparedDomain, features: Features, settings: Settings
+) -> ColumnVectors | None:
+    """Follow the `feature_embeddings` parameter. Return None if it places no column."""
+    featurizer, feature_embeddings = target.featurizer, settings.feature_embeddings
+    embeddings = resolve_embeddings(settings.label_embeddings)
+    columns = featurizer.columns[: featurizer.n_vectorized]
+    energy = features.squares()[columns]
+    if is_identity(feature_embeddings):
+        return ColumnVectors(columns, np.eye(len(columns)), 1.0, False)
+    if not isinstance(feature_embeddings, str):
+        vectors = check_array(feature_embeddings, dtype=np.float32)
+        if len(vectors) != len(columns):
+            raise ValueError(
+                f"feature_embeddings has shape {vectors.shape}, but needs a row for "
+                f"each of the {len(columns)} columns."
+            )
+        positions = np.flatnonzero(vectors.any(axis=1))
+        vectors = vectors[positions]
+    elif embeddings is None or not (named := name_positions(target.column_names)):
+        return None
+    else:
+        names = [name for name in named if not name.startswith(NGRAM_PREFIX)]
+        # Character n-grams could never have a word's vector.
+        energy[[i for name in named.keys() - names for i in named[name]]] = 0
+        known, vectors = embed_phrases(embeddings, names)
+        groups = [named[names[i]] for i in known]
+        positions = np.array([i for group in groups for i in group], dtype=int)
+        vectors = np.repeat(vectors, [len(group) for group in groups], axis=0)
+    covered = float(energy[positions].sum() / energy.sum()) if energy.any() else 0.0
+    if covered < _LOW_COVERAGE:
+        warn(
+            f"label_embeddings covers almost none of the columns ({len(positions)} "
+            f"of {len(columns)}), so the label names add little. Use vectors in the "
+            "language of the columns, or set feature_embeddings=None."
+        )
+    if covered == 0:
+        return None
+    values = features.select(columns[positions])
+    are_words = sparse.issparse(values) or (
+        featurizer.vectorizer is not None and values.min() >= 0
+    )
+    if are_words and len(positions) > 1:
+        vectors = centre_vectors(vectors, np.asarray(abs(values).sum(axis=0)).ravel())
+    vectors = vectors.astype(np.float32)
+    return ColumnVectors(columns[positions], vectors, covered, are_words)
 
 
 def _source_input(settings: Settings, domain: Domain) -> tuple[Any, Any, Any]:
     """Return a source's checked rows, the vectorizer that applies, and their names."""
-    vectorizer, kinds = settings.vectorizer, settings.column_kinds
+    vectorizer, kinds = settings.vectorizer, settings.column_kinds or {}
     if domain.vectorizer is not None:
         vectorizer = domain.vectorizer
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
         vectorizer = None  # a numeric source for a text target
     rows = domain_rows(domain)
     if vectorizer is None:
-        vectorizer = choose_vectorizer(None, rows, shared_kinds(kinds, rows))
+        names = [c for c in getattr(rows, "columns", []) if isinstance(c, str)]
+        shared = {name: kinds[name] for name in names if name in kinds}
+        vectorizer = choose_vectorizer(None, rows, shared)
     if vectorizer is None:
         return as_matrix(domain.X, _SOURCE_ROWS), None, domain.feature_names
     check_vectorizer_input(vectorizer, rows, _SOURCE_ROWS)
@@ -343,9 +328,8 @@ def _read_pairs(
         steps = own.featurizer
         rows = side.X if steps.vectorizer is None else domain_rows(side, names)
         try:
-            parts = steps.vectorize(
-                fill_gaps(rows, steps.vectorizer, own.matrix), memory
-            )
+            rows = fill_gaps(rows, steps.vectorizer, own.matrix)
+            parts = steps.vectorize(rows, memory)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} cannot be read: {error}") from error
         return steps.scale_compactly([part[kept] for part in parts])
@@ -354,29 +338,3 @@ def _read_pairs(
         read(theirs, SOURCE_SIDE, domain.feature_names, source),
         read(ours, TARGET_SIDE, column_names, target),
     )
-
-
-def find_views(
-    featurizer: Featurizer, sample: Features, n_neighbors: int, memory: Any
-) -> list[View]:
-    """Return the views in which the sample's rows differ, or else one in which not."""
-    names = np.full(sample.n_columns, WORDS, dtype=object)
-    for block, lsa in zip(featurizer.blocks, featurizer.lsa_columns, strict=True):
-        name = block.kind if block.kind in (WORDS, EMBEDDING) else COLUMNS
-        names[np.r_[featurizer.columns[block.positions], lsa]] = name
-    if (vectors := featurizer.word_vectors) is not None:
-        names[-len(vectors.intercept) :] = names[vectors.columns[0]]
-    is_dense = np.arange(sample.n_columns) >= sample.n_sparse
-    # Rounding would make noise of a constant column.
-    is_used = ~is_dense
-    is_used[is_dense] = np.ptp(sample.dense, axis=0) > 0
-    if not is_used[is_dense].any():
-        is_used[-1] = True
-    views = [
-        View.fit(
-            name, np.flatnonzero(is_used & (names == name)), sample, n_neighbors, memory
-        )
-        for name in dict.fromkeys(names[is_used & is_dense])
-    ]
-    total = sum(view.scales[1] ** -2 for view in views)
-    return [replace(view, share=view.scales[1] ** -2 / total) for view in views]

@@ -2,23 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from skhet._exceptions import warn
 from skhet.data._rows import frame_as_pandas, frame_of_cells, is_frame
 from skhet.preparation._cells import (
+    TRUTH,
     as_numbers,
     as_vector,
     category_key,
     category_name,
     distinct_cells,
     is_date,
-    is_truth_value,
+    read_texts,
     sample_positions,
     shared_unit,
     unit_of,
@@ -29,6 +31,8 @@ from skhet.preparation._text import UNSPACED_LETTER
 TEXT_COLUMN = "text"
 # More values than this are read as texts, whose matrix is sparse.
 MAX_CATEGORIES = 500
+# Identifiers have at least this many distinct values for each row.
+_DISTINCT = 0.9
 
 _NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|key)|index|unnamed: 0)|.*[a-z]I[dD]")
@@ -39,32 +43,29 @@ _CODE_NAME = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"\S*[\d@]\S*")
-_LEADING_ZERO = re.compile(r"0\d+")
+_DIGIT, _LEADING_ZERO = re.compile(r"\d"), re.compile(r"0\d+")
 
 
 def needs_vectorizer(rows: Any) -> bool:
     """Tell whether `rows` hold anything but numbers, or have gaps or identifiers."""
     if sparse.issparse(rows):
         return False
-    if not is_frame(rows):
-        cells = _as_array(rows)
-        if cells.dtype.kind == "O":
-            is_numeric = pd.api.types.infer_dtype(cells.ravel()) in _NUMERIC_CELLS
-            if not is_numeric:
-                return cells.size > 0 and cells.ndim in (1, 2)
-        elif cells.dtype.kind in "MmUST":
+    if is_frame(rows):
+        table = as_table(rows)
+        named = [name for name in table.columns if _names_identifier(name)]
+        if named and len(table) and "ignored" in infer_kinds(table[named], {}).values():
             return True
-        has_gaps = cells.dtype.kind in "fO" and pd.isna(cells)
-        return bool(np.any(has_gaps) if cells.ndim == 2 else np.all(has_gaps))
-    table = as_table(rows)
-    named = [name for name in table.columns if _names_identifier(name)]
-    if named and len(table) and "ignored" in infer_kinds(table[named], {}).values():
-        return True
-    others = table.iloc[:, ~has_numeric_dtype(table, "biufc")]
-    return bool(table.isna().to_numpy().any()) or any(
-        column.dtype != object or needs_vectorizer(column.to_numpy()[:, None])
-        for _, column in others.items()
-    )
+        others = table.iloc[:, ~has_numeric_dtype(table, "biufc")]
+        return bool(table.isna().to_numpy().any()) or any(
+            column.dtype != object or needs_vectorizer(column.to_numpy()[:, None])
+            for _, column in others.items()
+        )
+    cells = _as_array(rows)
+    if cells.dtype == object and infer_dtype(cells.ravel()) not in _NUMERIC_CELLS:
+        return cells.size > 0 and cells.ndim in (1, 2)
+    gaps = cells.dtype.kind in "fO" and pd.isna(cells)
+    has_gaps = np.any(gaps) if cells.ndim == 2 else np.all(gaps)
+    return cells.dtype.kind in "MmUST" or bool(has_gaps)
 
 
 def has_numeric_dtype(table: pd.DataFrame, kinds: str = "iuf") -> np.ndarray:
@@ -72,28 +73,31 @@ def has_numeric_dtype(table: pd.DataFrame, kinds: str = "iuf") -> np.ndarray:
 
 
 def is_table(rows: Any) -> bool:
-    """Tell rows that have columns from a plain sequence of texts."""
+    """Tell rows that have columns, or are dicts, from a plain sequence of texts."""
     if is_frame(rows):
         return True
     cells = _as_array(rows)
-    return cells.ndim != 1 or _holds_records(cells)
+    return cells.ndim != 1 or (cells.size > 0 and isinstance(cells[0], Mapping))
 
 
 def as_table(rows: Any) -> pd.DataFrame:
     """Return `rows` as a frame whose columns are all strings, or else positions."""
-    table = (
-        frame_as_pandas(rows) if is_frame(rows) else _array_as_table(_as_array(rows))
-    )
-    if not any(isinstance(name, str | tuple) for name in table.columns):
-        return table.set_axis(range(table.shape[1]), axis=1)
-    names = [str(name) for name in table.columns]
+    table = frame_as_pandas(rows) if is_frame(rows) else _frame_of(_as_array(rows))
+    given = table.columns.tolist()
+    if not any(isinstance(name, str | tuple) for name in given):
+        return table.set_axis(range(len(given)), axis=1)
+    names = list(map(str, given))
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
         raise ValueError(f"Several columns are named {repeated[0]!r}. Rename them.")
-    return table if names == list(table.columns) else table.set_axis(names, axis=1)
+    return table if names == given else table.set_axis(names, axis=1)
 
 
-def _holds_records(cells: np.ndarray) -> bool:
-    return cells.size > 0 and isinstance(cells[0], Mapping)
+def column_texts(rows: Any, positions: Collection[int]) -> dict[int, list[str]]:
+    """Return the strings of these columns. Plain texts are column 0."""
+    if not positions or not is_table(rows):
+        return {i: read_texts(rows) for i in positions}
+    table = as_table(rows)
+    return {i: read_texts(table.iloc[:, i]) for i in positions}
 
 
 def _as_array(rows: Any) -> np.ndarray:
@@ -101,14 +105,14 @@ def _as_array(rows: Any) -> np.ndarray:
     return np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
 
 
-def _array_as_table(cells: np.ndarray) -> pd.DataFrame:
+def _frame_of(cells: np.ndarray) -> pd.DataFrame:
     if cells.dtype.kind in "UST":
         cells = cells.astype(object)
     if cells.ndim == 2:
         return frame_of_cells(cells)
     if cells.ndim != 1:
         raise ValueError(f"Expected texts or a table; got {cells.ndim} dimensions.")
-    if _holds_records(cells):
+    if is_table(cells):
         return pd.DataFrame(list(cells))
     if any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
         raise ValueError(
@@ -123,14 +127,11 @@ def infer_kinds(table: pd.DataFrame, given: Mapping[Any, str]) -> dict[Any, str]
     numeric = table.iloc[:, has_numeric_dtype(table)]
     # Together, as there may be tens of thousands.
     values = numeric.to_numpy(dtype=float, na_value=np.nan)
-    kinds = {
-        name: "number" if is_useful else "ignored"
-        for name, is_useful in zip(
-            numeric.columns, _are_measures(values, numeric.columns), strict=True
-        )
-    }
+    are_useful = _are_measures(values, numeric.columns)
+    kinds = dict.fromkeys(numeric.columns, "ignored")
+    kinds |= dict.fromkeys(numeric.columns[are_useful], "number")
     return {
-        name: given.get(name) or kinds.get(name) or _infer_kind(table[name], name)
+        name: given.get(name) or kinds.get(name) or _infer_kind(table[name])
         for name in table.columns.tolist()
     }
 
@@ -146,7 +147,7 @@ def _are_measures(values: np.ndarray, names: Any) -> np.ndarray:
         if _names_identifier(name):
             known = values[~np.isnan(values[:, i]), i]
             is_whole = (known == known.round()).all()
-            varies[i] &= not (is_whole and _seldom_repeat(len(set(known)), len(known)))
+            varies[i] &= not (is_whole and len(set(known)) >= _DISTINCT * len(known))
     return varies
 
 
@@ -154,11 +155,7 @@ def _names_identifier(name: Any) -> bool:
     return isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name) is not None
 
 
-def _seldom_repeat(n_distinct: int, n_known: int) -> bool:
-    return n_distinct >= 0.9 * n_known
-
-
-def _infer_kind(column: pd.Series, name: Any) -> str:
+def _infer_kind(column: pd.Series) -> str:
     if column.dtype.kind == "M":
         return "date" if column.nunique() > 1 else "ignored"
     if _holds_vectors(column):
@@ -170,20 +167,18 @@ def _infer_kind(column: pd.Series, name: Any) -> str:
     # A sample of the distinct cells decides, weighted by their rows.
     sample = sample_positions(cells)
     seen, weights = [cells[i] for i in sample], counts[sample]
-    if seen and all(map(is_truth_value, seen)):
+    if seen and all(str(cell).lower() in TRUTH for cell in seen):
         return "boolean"
-    are_distinct = len(cells) > 1 and _seldom_repeat(len(cells), counts.sum())
+    are_distinct = len(cells) > 1 and len(cells) >= _DISTINCT * counts.sum()
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     # Parquet and Stata files give this dtype to any strings, identifiers included.
     if is_categorical and len(cells) <= MAX_CATEGORIES and not are_distinct:
         return "category"
     if not seen:  # "none" and "unknown" may be all that a column says
         return "category" if len(set(map(category_key, cells))) > 1 else "ignored"
-    if not is_categorical and (
-        kind := _kind_of_values(seen, weights, name, are_distinct)
-    ):
-        return kind
-    return _kind_of_strings([category_name(cell) for cell in seen], counts)
+    name = column.name if are_distinct else None  # only then may it be an identifier
+    kind = None if is_categorical else _kind_of_values(seen, weights, name)
+    return kind or _kind_of_strings([category_name(cell) for cell in seen], counts)
 
 
 def _holds_vectors(column: pd.Series) -> bool:
@@ -195,35 +190,28 @@ def _holds_vectors(column: pd.Series) -> bool:
     return len(set(map(len, vectors))) == 1 or any((v % 1).any() for v in vectors)
 
 
-def _kind_of_values(
-    cells: list[Any], counts: np.ndarray, name: Any, are_distinct: bool
-) -> str | None:
+def _kind_of_values(cells: list[Any], counts: np.ndarray, name: Any) -> str | None:
     """Return the kind of distinct cells that are dates or numbers, or else None."""
     # Ignore a few phrases such as "on request", however many rows have them.
-    is_phrase = np.array(
-        [isinstance(c, str) and not re.search(r"\d", c) for c in cells]
-    )
-    if len(cells) - is_phrase.sum() >= max(5, 3 * is_phrase.sum()):
-        cells, counts = (
-            [cells[i] for i in np.flatnonzero(~is_phrase)],
-            counts[~is_phrase],
-        )
+    is_phrase = [isinstance(c, str) and not _DIGIT.search(c) for c in cells]
+    kept = np.flatnonzero(np.logical_not(is_phrase))
+    if len(kept) >= max(5, 3 * (len(cells) - len(kept))):
+        cells, counts = [cells[i] for i in kept], counts[kept]
 
     def are_most(mask: Any) -> bool:
         return np.average(mask, weights=counts) >= 0.9 and np.mean(mask) >= 0.5
 
-    has_several_rows = counts.sum() > 1
     if are_most([is_date(cell) for cell in cells]):
-        return "date" if has_several_rows else "ignored"
+        return "date" if counts.sum() > 1 else "ignored"
     numbers = as_numbers(cells, shared_unit(cells), ".")
     # A postcode is not a quantity.
     is_code = any(isinstance(c, str) and _LEADING_ZERO.fullmatch(c) for c in cells)
     if is_code or not are_most(~np.isnan(numbers)):
         return None
-    is_identifier = are_distinct and len(cells) > 1
-    if is_identifier and not _are_measures(numbers[:, None], [name])[0]:
+    is_doubtful = name is not None and len(cells) > 1
+    if is_doubtful and not _are_measures(numbers[:, None], [name])[0]:
         return "ignored"
-    return "number" if has_several_rows else "ignored"
+    return "number" if counts.sum() > 1 else "ignored"
 
 
 def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
@@ -234,46 +222,39 @@ def _kind_of_strings(strings: list[str], counts: np.ndarray) -> str:
     distinct_share = len(counts) / counts.sum()
     if n_words >= 5 or (n_words >= 2 and (distinct_share > 0.5 or len(counts) > 100)):
         return "text"
-    if distinct_share >= 0.9 and len(counts) > 2:
+    if distinct_share >= _DISTINCT and len(counts) > 2:
         are_codes = np.mean([_CODE.fullmatch(s) is not None for s in strings]) > 0.5
         return "ignored" if are_codes else "text"
     return "category" if len(counts) <= MAX_CATEGORIES else "text"
 
 
 def warn_of_lost_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> None:
-    """Name the columns that may say more than their kinds let them."""
+    """Name the columns whose inferred kind may throw information away."""
     for name in table.columns[~has_numeric_dtype(table)].tolist():
-        is_code = _names_identifier(name) or _CODE_NAME.fullmatch(str(name))
-        if is_code or kinds[name] not in ("ignored", "text"):
+        if _names_identifier(name) or _CODE_NAME.fullmatch(str(name)):
             continue
-        column = table[name]
         if kinds[name] == "ignored":
-            cells = distinct_cells(column)[1]
-            if len(sample_positions(cells)) < 2:
-                continue
-            fault = "is ignored, as its cells look like identifiers"
-            cure = (
-                "If they are quantities or dates, convert them, as with "
-                "pandas.to_numeric or to_datetime. If not, drop the column, or name "
-                "its kind in column_kinds."
-            )
-        else:
-            cells = distinct_cells(column.iloc[:: len(column) // 1000 + 1])[1]
-            units = [unit_of(cells[i]) for i in sample_positions(cells)]
-            if not units or np.mean(np.array(units) != "") < 0.9:
-                continue
-            fault = "is read as text, as its numbers have different units"
-            cure = "Convert them to one unit."
-        warn(f"Column {name!r} {fault}: {cells[:3]}. {cure}")
+            cells = distinct_cells(table[name])[1]
+            if len(sample_positions(cells)) > 1:
+                warn(
+                    f"Column {name!r} is ignored, as its cells look like identifiers: "
+                    f"{cells[:3]}. If they are quantities or dates, convert them, as "
+                    "with pandas.to_numeric or to_datetime. If not, drop the column, "
+                    "or name its kind in column_kinds."
+                )
+        elif kinds[name] == "text":
+            cells = distinct_cells(table[name].iloc[:: len(table) // 1000 + 1])[1]
+            have_units = [unit_of(cells[i]) != "" for i in sample_positions(cells)]
+            if have_units and np.mean(have_units) >= 0.9:
+                warn(
+                    f"Column {name!r} is read as text, as its numbers have different "
+                    f"units: {cells[:3]}. Convert them to one unit."
+                )
 
 
 def dummy_columns(table: pd.DataFrame, kinds: Mapping[Any, str]) -> set[Any]:
     """Return the booleans that together are one category, as from `pd.get_dummies`."""
-    names = [
-        name
-        for name, dtype in table.dtypes.items()
-        if dtype == np.bool_ and kinds[name] == "boolean"
-    ]
+    names = [c for c in kinds if kinds[c] == "boolean" and table[c].dtype == np.bool_]
     runs = one_hot_runs(sparse.csc_matrix(table[names].to_numpy(dtype=bool)))
     return {name for run in runs if run.stop - run.start > 2 for name in names[run]}
 

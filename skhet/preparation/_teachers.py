@@ -3,20 +3,26 @@
 They are found in each `fit`, as what an NLI model is asked depends on the classes.
 """
 
+import hashlib
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import joblib
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 
+from skhet.data._cache import compute_once
 from skhet.data._guesses import respell_guesses
 from skhet.data._rows import (
     check_rows,
     count_rows,
+    frame_as_pandas,
     frame_columns,
     frame_of_cells,
+    is_frame,
     is_texts,
     plain_frame,
     select_columns,
@@ -28,18 +34,16 @@ from skhet.data._teacher import (
     Answer,
     Teacher,
     TextClassifier,
-    ask_once,
     entailment_output,
     open_classifier,
     read_answers,
-    row_keys,
 )
 from skhet.preparation._cells import read_texts
-from skhet.preparation._featurizer import text_columns
 from skhet.preparation._table import as_table
+from skhet.preparation._vectorizer import text_columns
 
 _BATCH_ROWS, _ESTIMATOR_BATCH_ROWS = 32, 2000
-_MAX_OUTPUTS = 2000
+_MAX_OUTPUTS, _MAX_KEPT_ANSWERS = 2000, 1_000_000
 # Probabilities are kept this far from 0 and 1, so that their logits are finite.
 _FLOOR = 1e-3
 
@@ -62,12 +66,7 @@ class FittedTeacher:
 
     @classmethod
     def of(
-        cls,
-        teacher: Teacher,
-        key: str,
-        X: Any,
-        vectorizer: Any,
-        phrases: dict[Any, str],
+        cls, teacher: Teacher, key: str, X: Any, vectorizer: Any, phrases: Any
     ) -> Self:
         """Choose the questions. `phrases` has the words for each of our classes."""
         rows = check_rows(X)
@@ -85,12 +84,8 @@ class FittedTeacher:
                 f"{teacher!r} is asked about each class by its name, but "
                 f"{nameless[:5]} are no words. Describe them in label_terms."
             )
-        hypotheses = [
-            terms[label]
-            if terms[label][-1] == "."
-            else f"This example is {terms[label]}."
-            for label in phrases
-        ]
+        words = [terms[label] for label in phrases]
+        hypotheses = [w if w[-1] == "." else f"This example is {w}." for w in words]
         return replace(fitted, hypotheses=hypotheses)
 
     def scaled_on(self, answers: list[list[Answer]], classes: list[Any]) -> Self:
@@ -116,9 +111,8 @@ class FittedTeacher:
         return np.nan_to_num(self._table(answers).clip(low, high) - mean) / self.unit
 
     def _table(self, answers: list[list[Answer]]) -> np.ndarray:
-        table: np.ndarray = np.full(
-            (len(answers[0]), len(answers), len(self.outputs)), np.nan, "f4"
-        )
+        shape = len(answers[0]), len(answers), len(self.outputs)
+        table = np.full(shape, np.nan, dtype=np.float32)
         index = {output: i for i, output in enumerate(self.outputs)}
         for question, own in enumerate(answers):
             # A class that `fit` never saw has no column.
@@ -132,15 +126,14 @@ class FittedTeacher:
                 if self.are_probabilities and names:
                     row[:] = 0
                 row[places[names][places[names] >= 0]] = scores[places[names] >= 0]
-        table = table.reshape(len(table), -1)
-        return (
-            logit(table.clip(_FLOOR, 1 - _FLOOR)) if self.are_probabilities else table
-        )
+        if self.are_probabilities:
+            table = logit(table.clip(_FLOOR, 1 - _FLOOR))
+        return table.reshape(len(table), -1)
 
     def ask(self, X: Any, memory: Any, verbose: int) -> list[list[Answer]]:
         """Return, for each hypothesis, the answer for each row."""
         teacher, model, rows = self.teacher, self.teacher.model, self._rows(X)
-        keys, n_rows = row_keys(rows), count_rows(rows)
+        keys, n_rows = _row_keys(rows), count_rows(rows)
         order: Any = range(n_rows)
         identity = teacher._identity
         if isinstance(model, str):
@@ -155,13 +148,17 @@ class FittedTeacher:
             return _call(model, take_rows(rows, np.array(positions)), hypotheses)
 
         is_estimator = hasattr(model, "__sklearn_tags__")
-        found = ask_once(
+        kept = teacher._answers.setdefault(identity, {})
+        if len(kept) > _MAX_KEPT_ANSWERS + len(pairs):
+            kept.clear()
+        found = compute_once(
             [keys[i] + hypothesis.encode() for i, hypothesis in pairs],
             call,
-            teacher._answers.setdefault(identity, {}),
+            kept,
             batch_size=_ESTIMATOR_BATCH_ROWS if is_estimator else _BATCH_ROWS,
-            file_name=identity,
             memory=memory,
+            identity=lambda: identity,
+            activity="Teacher",
             verbose=verbose,
         )
         by_pair = dict(zip(pairs, found, strict=True))
@@ -183,9 +180,8 @@ class FittedTeacher:
             return rows if given is None else select_columns(rows, wanted)
         # scikit-learn counts no features in a list of texts.
         is_estimator = hasattr(model, "__sklearn_tags__")
-        if self.texts and is_estimator and not hasattr(model, "n_features_in_"):
-            return self._joined_texts(rows)
-        if isinstance(model, str):
+        reads_texts = is_estimator and not hasattr(model, "n_features_in_")
+        if isinstance(model, str) or (self.texts and reads_texts):
             return self._joined_texts(rows)
         if given is None or self.names is None:
             return rows
@@ -200,6 +196,20 @@ class FittedTeacher:
         table = as_table(plain_frame(rows, self.texts))
         columns = [read_texts(table[name]) for name in self.texts]
         return ["\n".join(filter(None, own)) for own in zip(*columns, strict=True)]
+
+
+def _row_keys(rows: Any) -> list[bytes]:
+    """Return a digest of each row's content."""
+    cells: Any
+    if sparse.issparse(rows):
+        lists = sparse.lil_matrix(rows)
+        cells = zip(lists.rows, lists.data, strict=True)
+    elif is_frame(rows):
+        names = list(table := frame_as_pandas(rows))
+        cells = ([names, row] for row in table.to_numpy(object).tolist())
+    else:
+        cells = rows.tolist() if isinstance(rows, np.ndarray) else rows
+    return [hashlib.blake2s(pickle.dumps(row, 5)).digest() for row in cells]
 
 
 def _call(model: Any, rows: Any, hypotheses: Sequence[str]) -> list[Answer]:

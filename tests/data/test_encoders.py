@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skhet.data import _encoders
+from skhet.data import _cache, _encoders
 from skhet.data._encoders import FittedEncoder, check_encoder, encode, saved_encoder
 
 
@@ -94,12 +94,24 @@ def test_memory_keeps_the_vectors(tmp_path):
     assert cleared.seen == ["a"]
 
 
+def test_memory_serves_any_subset_and_is_rebuilt_if_damaged(tmp_path):
+    def seen(texts):
+        vectors = encode(encoder := LengthEncoder(), texts, memory=tmp_path)
+        assert vectors[:, 0].tolist() == list(map(len, texts))
+        return encoder.seen
+
+    assert (seen(["a", "bb"]), seen(["ccc", "a"])) == (["bb", "a"], ["ccc"])
+    for file in tmp_path.rglob("*.sqlite"):
+        file.write_bytes(b"damaged" * 100)
+    assert (seen(["a"]), seen(["a"])) == (["a"], [])
+
+
 def test_progress_is_for_long_work_or_verbose(capsys, monkeypatch):
     encode(LengthEncoder(), ["a"])
     assert capsys.readouterr().err == ""
     encode(LengthEncoder(), ["a"], verbose=1)
     assert "Encoding" in capsys.readouterr().err
-    monkeypatch.setattr(_encoders, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_cache, "SECONDS_BEFORE_PROGRESS", 0)
     encode(LengthEncoder(), ["a"])
     assert "Encoding" in capsys.readouterr().err
 

@@ -63,15 +63,7 @@ def test_kinds_blocks_and_values(table):
     assert matrix.format == "csr"
     assert vectorizer.column_kinds_ == KINDS
     kinds = [kind for _, kind, _ in vectorizer.blocks_]
-    assert kinds == [
-        "numbers",
-        "missing",
-        "words",
-        "characters",
-        "category",
-        "category",
-        "date",
-    ]
+    assert kinds == ["numbers", "missing", "words", "category", "category", "date"]
     assert vectorizer.blocks_[-1][2].stop == matrix.shape[1]
     found = read(table)
     assert_allclose(found, matrix.toarray())
@@ -250,9 +242,8 @@ def test_errors(table):
         vectorizer.fit(table[["id", "site", "notes"]])
 
 
-def test_texts_and_phrases(table):
+def test_phrases(table):
     vectorizer = DefaultVectorizer().fit(table)
-    assert vectorizer.texts(table[:2]) == {"body": ["", "my card number 0 is lost"]}
     matrix = vectorizer.from_texts(["lost_card", "zzz"])
     names = vectorizer.get_feature_names_out()[matrix[0].indices]
     assert {name for name in names if "chars:" not in name} == {"card", "lost"}

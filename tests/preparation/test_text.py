@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
 
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.preparation import _text
@@ -17,8 +18,8 @@ TEXTS = ["Has my card arrived?", "my card, my CARD is lost", "top up failed", "a
 
 
 def names_of(vectorizer, kind):
-    (block,) = [columns for _, found, columns in vectorizer.blocks_ if found == kind]
-    return list(vectorizer.get_feature_names_out()[block])
+    names = vectorizer.get_feature_names_out()
+    return [n for n in names if n.startswith("chars:") == (kind == "characters")]
 
 
 def test_blocks_equal_scikit_learns_tfidf():
@@ -31,13 +32,10 @@ def test_blocks_equal_scikit_learns_tfidf():
         TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+"),
         TfidfVectorizer(sublinear_tf=True, analyzer="char_wb", ngram_range=(2, 4)),
     ]
-    for (_, _, block), reference in zip(vectorizer.blocks_, references, strict=True):
-        expected = (
-            reference.fit_transform(TEXTS),
-            reference.transform(["lost a carton"]),
-        )
-        for matrix, wanted in zip(matrices, expected, strict=True):
-            assert_allclose(matrix[:, block].toarray(), wanted.toarray(), atol=1e-6)
+    union = make_union(*references)
+    expected = [union.fit_transform(TEXTS), union.transform(["lost a carton"])]
+    for matrix, wanted in zip(matrices, expected, strict=True):
+        assert_allclose(matrix.toarray(), wanted.toarray(), atol=1e-6)
     assert vectorizer.column_kinds_ == {"text": "text"}
     assert "chars:card" in names_of(vectorizer, "characters")
 
@@ -58,7 +56,7 @@ def test_words(text, words):
 
 def test_ngrams_suit_the_length_and_the_script():
     long = [" ".join(f"w{i * j}" for j in range(80)) for i in range(10)]
-    assert [kind for _, kind, _ in DefaultVectorizer().fit(long).blocks_] == ["words"]
+    assert not names_of(DefaultVectorizer().fit(long), "characters")
     chinese = DefaultVectorizer().fit(["今天天气很好 " * 80, "我的卡到了吗 " * 80])
     sizes = {len(name) - len("chars:") for name in names_of(chinese, "characters")}
     assert sizes == {1, 2, 3}
