@@ -214,17 +214,23 @@ class _SparseRows:
         self.matrix.eliminate_zeros()
         self.width = int(np.diff(self.matrix.indptr).max(initial=1))
 
+    def _entries(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(*self.matrix.indptr[row : row + 2])
+        return self.matrix.indices[span], self.matrix.data[span]
+
     def features(self, row: int) -> list[Feature]:
-        return self.matrix[row].indices.tolist()
+        return self._entries(row)[0].tolist()
 
     def without(self, row: int, features: list[Feature]) -> list[Any]:
-        variant = self.matrix[row]
-        variant.data[np.isin(variant.indices, features)] = 0
-        variant.eliminate_zeros()
-        return [variant]
+        columns, values = self._entries(row)
+        kept = ~np.isin(columns, features)
+        return [(columns[kept], values[kept])]
 
     def stack(self, variants: list[Any]) -> Any:
-        return sparse.vstack(variants, format="csr")
+        columns, values = zip(*variants, strict=True)
+        ends = np.cumsum([0, *map(len, columns)])
+        entries = np.concatenate(values), np.concatenate(columns), ends
+        return sparse.csr_matrix(entries, (len(variants), self.matrix.shape[1]))
 
     def name(self, feature: Feature) -> str:
         return feature_name(feature)
