@@ -82,7 +82,10 @@ def test_they_predict_the_same_even_when_saved_again(path):
         assert_as_saved(name, pickle.loads(pickle.dumps(estimator)), X, case)
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+# A joblib file is a pickle too, and loads the same objects.
+@pytest.mark.parametrize(
+    "path", [path for path in FILES if path.suffix != ".gz"], ids=lambda path: path.name
+)
 def test_they_go_on(path):
     truth = np.resize(["health", "money", "sport"], 24)
     for name, estimator, X, case in cases(path):

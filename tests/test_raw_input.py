@@ -161,17 +161,20 @@ def test_every_kind_of_column_is_used(shop, container):
     assert set(classifier.predict(unseen)) == {4}
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_a_table_in_a_learner_and_a_domain(container):
-    first_scores = []
-    for table, y in map(make_shop, range(6)):
+def test_a_table_in_a_learner_and_a_domain():
+    def scores(seed, container=pd.DataFrame):
+        table, y = make_shop(seed)
         source, X = Domain(container(table[:60]), y[:60]), container(table[60:])
         classifier = HeteroEmbeddingClassifier(source=source, classes=range(6))
         learner = ProactiveLearner(classifier, random_state=0).fit(X)
-        first_scores.append(learner.score(X, y[60:]))
+        first = learner.score(X, y[60:])
         rows, _ = learner.query(n_instances=12)
-        assert learner.label(rows, y[60:][rows]).score(container(table), y) > 0.8
-    assert np.mean(first_scores) > 0.8
+        return first, learner.label(rows, y[60:][rows]).score(container(table), y)
+
+    first, later = np.transpose([scores(seed) for seed in range(6)])
+    assert first.mean() > 0.8 and later.min() > 0.8
+    for container in CONTAINERS[1:]:
+        assert scores(0, container) == (first[0], later[0])
 
 
 @pytest.mark.parametrize("gaps_in_fit", [True, False])
@@ -255,7 +258,9 @@ def test_the_encoder_reads_only_the_texts_that_the_vectorizer_does():
 
 
 def test_a_text_is_encoded_once_in_a_search_and_a_learner(corpus):
-    classifier = HeteroEmbeddingClassifier(encoder=(encoder := Encoder()))
+    classifier = HeteroEmbeddingClassifier(
+        encoder=(encoder := Encoder()), n_components=8, tol=0.3
+    )
     GridSearchCV(classifier, {"lsa_components": [5, 9]}, cv=LabeledKFold(2)).fit(
         corpus.X, corpus.few
     )

@@ -109,11 +109,8 @@ def test_round_trip(examples, name, round_trip):
     assert outputs(round_trip(estimator), rows) == outputs(estimator, rows)
 
 
-@pytest.mark.parametrize("round_trip", ROUND_TRIPS)
 @pytest.mark.parametrize("given", [Path, str, "object"])
-def test_predicts_with_the_vector_file_gone(
-    text_classifier, corpus, tmp_path, round_trip, given
-):
+def test_predicts_with_the_vector_file_gone(text_classifier, corpus, tmp_path, given):
     vectors = pytest.importorskip("gensim").models.KeyedVectors(20)
     vectors.add_vectors(list(corpus.vectors), list(corpus.vectors.values()))
     path = tmp_path / "vectors.txt"
@@ -123,9 +120,9 @@ def test_predicts_with_the_vector_file_gone(
     )
     expected = text_classifier.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
     path.unlink()
-    assert_array_equal(
-        round_trip(text_classifier).predict_proba(corpus.X_test), expected
-    )
+    for round_trip in ROUND_TRIPS:
+        loaded = round_trip(text_classifier)
+        assert_array_equal(loaded.predict_proba(corpus.X_test), expected)
 
 
 def test_shipping_a_model_without_its_source(text_classifier, corpus):

@@ -1,4 +1,4 @@
-"""Placing labels and column names in label space."""
+"""Word vectors: reading them, and placing labels and column names in label space."""
 
 import bz2
 import gzip
@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -47,16 +47,8 @@ def resolve_embeddings(label_embeddings: Any) -> Any:
     return label_embeddings
 
 
-def embed_phrases(
-    embeddings: Any, phrases: Sequence[Any]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of the phrases that have a vector, and those vectors.
-
-    Returns
-    -------
-    known : ndarray of int of shape (n_known,)
-    vectors : ndarray of shape (n_known, n_dimensions), of unit length
-    """
+def embed_phrases(embeddings: Any, phrases: Sequence[Any]) -> tuple[np.ndarray, ...]:
+    """Return the positions of the phrases that have a vector, and the unit vectors."""
     if hasattr(embeddings, "encode"):
         vectors = np.asarray(embeddings.encode(list(phrases)), dtype=np.float32)
         if vectors.ndim != 2 or len(vectors) != len(phrases):
@@ -71,9 +63,7 @@ def embed_phrases(
         known = np.array([i for i in found if found[i] is not None], dtype=int)
         vectors = np.array([found[i] for i in known.tolist()], dtype=np.float32)
     if not np.isfinite(vectors).all():
-        raise ValueError(
-            "label_embeddings holds NaN or infinity. Remove those vectors."
-        )
+        raise ValueError("label_embeddings holds NaN or infinity. Remove such vectors.")
     return known, normalize(vectors) if known.size else np.empty((0, 0), np.float32)
 
 
@@ -163,13 +153,11 @@ def orthogonal_codes(label_sets: Sequence[Sequence[Any]]) -> list[np.ndarray]:
     return [codes[rows] for rows in positions]
 
 
+# Files of vectors
+
 # Such as "glove-twitter-25" or "glove-wiki-gigaword-100".
 _GENSIM_DATA_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _GENSIM_SUFFIXES = (".kv", ".model", ".wordvectors", ".gensim")
 _FASTTEXT_START = b"\xba\x16\x4f\x2f"
 

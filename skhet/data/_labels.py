@@ -1,4 +1,4 @@
-"""Reading `y`: which rows have a label, and what it is."""
+"""Reading `y`: which rows have a label, their classes and weights, and their folds."""
 
 import re
 from collections import Counter
@@ -33,6 +33,7 @@ from skhet.data._spelling import (
     usual_spellings,
 )
 
+UNLABELLED, NEVER_TESTED = -1, -1  # in place of a class's code, and of a fold
 MAX_CLASSES = 10_000
 # What can hold the tags of one row.
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
@@ -93,20 +94,9 @@ def read_labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Split `y` into its labels, each in one spelling, and the rows that have one.
 
-    Parameters
-    ----------
-    y : array-like of shape (n_samples,)
-    missing_label : number, str or None
-    known : array-like
-        Classes. They keep their spelling, and are classes even if they look like gaps.
-    is_closed : bool
-        Whether `known` are all the classes, so that any other "none" or -1 is a gap.
-
-    Returns
-    -------
-    labels : ndarray of shape (n_labelled,)
-        Strings, numbers or booleans; never of object dtype.
-    labelled : ndarray of bool of shape (n_samples,)
+    The labels are an array of strings, numbers or booleans, and the rows a mask. The
+    `known` classes keep their spelling, and count even if they look like gaps. If that
+    list `is_closed`, any other "none" or -1 is a gap.
     """
     check_missing_label(missing_label)
     array, known = as_label_array(y), np.asarray(known, dtype=object).tolist()
@@ -161,10 +151,8 @@ def _marks(counts: Counter[Any], missing_label: Any, known: list[Any]) -> set[An
         keys -= {"-", "\u2212"}
     if missing_label is not None:
         keys.add(spelling(missing_label))
-    are_strings = any(isinstance(value, str) for value in counts)
-    if are_strings and not all(
-        _INTEGER.fullmatch(w) or is_gap_word(w) for w in words - keys
-    ):
+    are_codes = all(_INTEGER.fullmatch(w) or is_gap_word(w) for w in words - keys)
+    if not are_codes and any(isinstance(value, str) for value in counts):
         keys.add("-1")
     return marks | {value for value, key in new.items() if key in keys}
 
@@ -211,21 +199,16 @@ def _doubtful_marks(
 
 def typed_labels(labels: list[Any]) -> np.ndarray:
     """Return an array of strings or of numbers. Among numbers, "3" is the number."""
-    if not all(isinstance(label, str) for label in labels):
-        labels = [
-            int(spelling(x))
-            if isinstance(x, str) and _INTEGER.fullmatch(spelling(x))
-            else x
-            for x in labels
-        ]
-    examples = {type(label): label for label in labels}
-    if not any(
-        all(isinstance(label, kind) for label in examples.values())
-        for kind in (str, Real | np.bool_)
-    ):
+    if all(isinstance(label, str) for label in labels):
+        return np.array(labels)
+    keys = [spelling(label) if isinstance(label, str) else "" for label in labels]
+    pairs = zip(labels, keys, strict=True)
+    labels = [int(key) if _INTEGER.fullmatch(key) else label for label, key in pairs]
+    if not all(isinstance(label, Real | np.bool_) for label in labels):
+        examples = {type(label): label for label in labels}.values()
         raise ValueError(
             "Unknown label type: labels must be all strings or all numbers, but y "
-            f"holds {', '.join(map(repr, examples.values()))}. Use one type."
+            f"holds {', '.join(map(repr, examples))}. Use one type."
         )
     return np.array(labels)
 
@@ -233,10 +216,7 @@ def typed_labels(labels: list[Any]) -> np.ndarray:
 def read_row_labels(
     y: Any, n_rows: int, missing_label: Any, known: Any = (), *, is_closed: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `read_labels`, for the `n_rows` rows of X, with checks of `y` as a whole.
-
-    None means no label at all.
-    """
+    """As `read_labels`, with checks of `y` as a whole. None means no label at all."""
     y = [None] * n_rows if y is None else y
     labels, labelled = read_labels(y, missing_label, known, is_closed=is_closed)
     if len(labelled) != n_rows:
@@ -244,13 +224,7 @@ def read_row_labels(
             "Found input variables with inconsistent numbers of samples: X has "
             f"{n_rows} rows and y has {len(labelled)} labels."
         )
-    if not is_closed:
-        _check_not_identifiers(set(labels.tolist()).difference(known), n_rows)
-        warn_of_slips(labels, known)
-    return labels, labelled
-
-
-def _check_not_identifiers(classes: set[Any], n_rows: int) -> None:
+    classes = set() if is_closed else set(labels.tolist()).difference(known)
     are_serials = all(isinstance(c, str) and re.search(r"[\d@]", c) for c in classes)
     # One example for each of a hundred or two named classes is a real task.
     if len(classes) > max(n_rows / 2, 50 if are_serials else 200):
@@ -260,6 +234,9 @@ def _check_not_identifiers(classes: set[Any], n_rows: int) -> None:
             "quantities. Pass the column of classes. If these are the classes, list "
             "them in classes=."
         )
+    if not is_closed:
+        warn_of_slips(labels, known)
+    return labels, labelled
 
 
 def warn_of_slips(labels: np.ndarray, known: Any = ()) -> None:
@@ -300,9 +277,6 @@ def accuracy_on(
         )
     weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
     return float(accuracy_score(labels, predicted[labelled], sample_weight=weights))
-
-
-UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -458,10 +432,9 @@ def read_class_weight(class_weight: Any, targets: Targets) -> np.ndarray | str:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
         )
-    given = respell_keys(
-        class_weight or {}, [*targets.names, *targets.classes.tolist()]
-    )
-    pairs = list(zip(targets.classes.tolist(), targets.names, strict=True))
+    classes = targets.classes.tolist()
+    given = respell_keys(class_weight or {}, [*targets.names, *classes])
+    pairs = list(zip(classes, targets.names, strict=True))
     # As in scikit-learn, a fold may lack a class if all that it has are weighted.
     strangers = set(given).difference(*pairs)
     if strangers and any(given.keys().isdisjoint(pair) for pair in pairs):
@@ -480,22 +453,14 @@ def rank_within_class(codes: np.ndarray) -> np.ndarray:
     return ranks
 
 
-NEVER_TESTED = -1
-
-
 def deal_folds(codes: np.ndarray, n_folds: int, *, restart: bool = False) -> np.ndarray:
     """Deal out the rows of one class after another, and return each row's fold.
 
     A class's only row gets NEVER_TESTED, so that it always trains. Unlike
     StratifiedKFold, this accepts classes with fewer rows than there are folds.
 
-    Parameters
-    ----------
-    codes : ndarray of int of shape (n_rows,)
-    n_folds : int
-    restart : bool, default=False
-        Start every class at fold 0, so that a fold takes rows from all classes alike
-        and late folds may stay empty. By default the folds are of even size.
+    With `restart`, every class starts at fold 0, so that a fold takes rows from all
+    classes alike and late folds may stay empty. Otherwise the folds are of even size.
     """
     counts = np.bincount(codes)
     turns = rank_within_class(codes)

@@ -1,4 +1,4 @@
-"""How people type labels and cells: other spellings, slips, and marks for a gap."""
+"""How people type labels and cells: spellings, slips, marks for a gap, and phrases."""
 
 import difflib
 import re

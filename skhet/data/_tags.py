@@ -62,13 +62,8 @@ def read_tags(
     `extend` comes after them. With ``multilabel=True``, rows that hold anything but
     indicators are lists of tags even if they are all of one length.
 
-    Returns
-    -------
-    indicators : ndarray of bool of shape (n_samples, n_tags)
-        False throughout an unlabelled row.
-    tags : ndarray of shape (n_tags,)
-        `classes` in their own order, or else a matrix's columns, or else sorted.
-    labelled : ndarray of bool of shape (n_samples,)
+    Return the boolean indicators, the tags and the mask of the labelled rows. The tags
+    are `classes` in their own order, or else a matrix's columns, or else sorted.
     """
     check_missing_label(missing_label)
     tags = None if classes is None else _read_names(classes)
@@ -94,7 +89,11 @@ def read_tags(
         owners, given = _flatten(rows, np.flatnonzero(labelled), missing_label, tags)
         if tags is None:
             warn_of_slips(given)
-        tags = _with_given(tags, given, extend)
+            tags = np.unique(given)
+        elif not extend:
+            check_in_classes(given, tags, "tags")
+        elif outside := set(given.tolist()).difference(tags.tolist()):
+            tags = typed_labels(tags.tolist() + sorted(outside))
         check_class_count(len(tags))
         found = np.zeros((len(rows), len(tags)), dtype=bool)
         found[owners, pd.Index(tags, dtype=object).get_indexer(given.tolist())] = True
@@ -224,9 +223,8 @@ def _name_columns(y: Any, n_columns: int, tags: np.ndarray | None) -> np.ndarray
     return tags
 
 
-def _read_matrix(
-    cells: np.ndarray, missing_label: Any
-) -> tuple[np.ndarray, np.ndarray]:
+def _read_matrix(cells: np.ndarray, missing_label: Any) -> tuple[np.ndarray, ...]:
+    """Return the indicators, and the mask of the labelled rows."""
     if missing_label in (0, 1):
         raise ValueError(
             f"missing_label={missing_label!r} cannot mark rows of an indicator "
@@ -252,9 +250,8 @@ def _read_matrix(
 
 def _rows_with_a_list(cells: np.ndarray, missing_label: Any) -> np.ndarray:
     labelled = np.array([isinstance(cell, COLLECTIONS) for cell in cells], dtype=bool)
-    others = pd.Series(cells[~labelled], np.flatnonzero(~labelled), dtype=object)
-    others, marks = others[others.notna()], ("-1", spelling(missing_label))
-    for row, cell in others.items():
+    marks = "-1", spelling(missing_label)
+    for row, cell in pd.Series(cells, dtype=object)[~labelled].dropna().items():
         if not (is_gap_mark(cell) or spelling(cell) in marks):
             raise ValueError(
                 f"y must hold a list of tags for each row, but row {row} is {cell!r}. "
@@ -296,23 +293,10 @@ def _flatten(
             f"Row {positions[row]} of y has an empty tag: {list(rows[row])}. Write no "
             "tag as [] and an unlabelled row as None."
         )
-    if given.dtype.kind in "biu" and _repeats_an_indicator(rows):
+    is_binary = given.dtype.kind in "biu" and all(set(row) <= {0, 1} for row in rows)
+    if is_binary and any(len(set(row)) < len(row) for row in rows):
         raise ValueError(
             "y looks like an indicator matrix, but its rows differ in length. "
             + _OR_SETS
         )
     return owners, given
-
-
-def _with_given(tags: np.ndarray | None, given: np.ndarray, extend: bool) -> np.ndarray:
-    if tags is None:
-        return np.unique(given)
-    if not extend:
-        check_in_classes(given, tags, "tags")
-    outside = sorted(set(given.tolist()) - set(tags.tolist()))
-    return typed_labels(tags.tolist() + outside)
-
-
-def _repeats_an_indicator(rows: np.ndarray) -> bool:
-    is_binary = all(set(row) <= {0, 1} for row in rows)
-    return is_binary and any(len(set(row)) < len(row) for row in rows)

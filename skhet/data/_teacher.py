@@ -156,7 +156,7 @@ def _read_model(model: Any) -> Any:
         raise NotFittedError(
             f"The Teacher's {type(model).__name__} is not fitted. Fit it first."
         ) from None
-    # Or a later refit would change the answers on which a classifier has come to rely.
+    # Copied, so that refitting the user's model does not change the teacher's answers.
     return copy.deepcopy(model)
 
 

@@ -314,7 +314,7 @@ _BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)
 
 
 class DateFormat(NamedTuple):
-    """What a column's dates leave unsaid."""
+    """How to read a column's ambiguous dates."""
 
     day_first: dict[str, bool]  # for each separator with which the order was seen
     zone: str | None  # whose clock is read; None takes every time as it is written
@@ -339,7 +339,7 @@ def fit_dates(column: pd.Series) -> tuple[DateFormat, np.ndarray]:
     if first_year is None and not np.isnan(days).all():
         years = 1970 + without_outliers(days[:, None]) / DAYS_A_YEAR
         middle = int((np.nanmin(years) + np.nanmax(years)) / 2)
-        # Rounded, so that it gives no row's year away.
+        # Rounded, so that a saved model reveals no row's year.
         form = form._replace(first_year=5 * round(middle / 5) - 50)
     return form, days
 
@@ -354,7 +354,7 @@ def _day_orders(cells: list[str], name: Any, known: dict[str, bool]) -> dict[str
     for separator, matches in found.items():
         firsts, seconds = (np.array([int(m[i]) for m in matches]) for i in (1, 3))
         n_day_first, n_month_first = np.sum(firsts > 12), np.sum(seconds > 12)
-        # A few slips do not outvote the rest.
+        # Allow for a few mistyped dates.
         if max(n_day_first, n_month_first) > 10 * min(n_day_first, n_month_first):
             orders[separator] = bool(n_day_first > n_month_first)
         elif separator in known or n_day_first + n_month_first == len(matches):

@@ -259,7 +259,7 @@ class View:
         own = _select(features, self.columns)
         dense = (own.dense.astype(np.float32) - self.centre) * self.scales[1]
         if self.name != COLUMNS:
-            # Or else the rows that lack a text would be each other's neighbours.
+            # Rows without a text stay at 0, so that they are not near neighbours.
             dense[~own.dense.any(axis=1)] = 0
         return Features(own.sparse * self.scales[0], dense)
 

@@ -407,7 +407,7 @@ def _split_numbers(block: Block, sample: Matrix, max_dense: int) -> list[Block]:
     words = rest & is_weak & ((low >= 0) | is_rare)
     used = words & varies
     if used.sum() <= max_dense or 2 * n_nonzero[used].mean() >= n_rows:
-        # A few texts have few words, but a wide vocabulary still gives them away.
+        # A few texts use few words, so many rare or empty columns also count as words.
         words = rest & (rest.sum() > max_dense and (is_rare | ~varies)[rest].all())
     rest, positions = rest & ~words, block.positions
     blocks = [

@@ -36,7 +36,7 @@ _DISTINCT = 0.9
 
 _NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|key)|index|unnamed: 0)|.*[a-z]I[dD]")
-# These may also name a quantity, so they only spare a column of codes its warning.
+# Under these names, which may also be quantities, codes are ignored with no warning.
 _CODE_NAME = re.compile(
     r"(.*[\W_])?(ref(erence)?|[ug]uid|code|number|no|nr|sku|isbn|iban|serial|hash"
     r"|e?mail|phone|ur[il]|link|path|(file|user)(name)?)",

@@ -41,9 +41,14 @@ STRING_LABELS = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(blobs):
+    return fit(blobs.X, blobs.few)
+
+
 @pytest.mark.parametrize("form", STRING_LABELS)
-def test_string_labels(blobs, form):
-    model, clean = fit(blobs.X, STRING_LABELS[form](blobs.few)), fit(blobs.X, blobs.few)
+def test_string_labels(blobs, clean, form):
+    model = fit(blobs.X, STRING_LABELS[form](blobs.few))
     assert model.classes_.tolist() == ["health", "money", "sport"]
     assert_array_equal(model.predict_proba(blobs.X), clean.predict_proba(blobs.X))
 
@@ -60,14 +65,13 @@ NUMERIC_LABELS = {
 
 
 @pytest.mark.parametrize("form", NUMERIC_LABELS)
-def test_numeric_labels(blobs, form):
+def test_numeric_labels(blobs, clean, form):
     convert, missing_label = NUMERIC_LABELS[form]
     codes = np.where(np.equal(blobs.few, None), None, blobs.codes).tolist()
     model = fit(blobs.X, convert(codes), missing_label=missing_label)
     assert model.classes_.tolist() == [0, 1, 2]
     assert model.classes_.dtype.kind == "i"
-    expected = fit(blobs.X, blobs.few).predict_proba(blobs.X)
-    assert_array_equal(model.predict_proba(blobs.X), expected)
+    assert_array_equal(model.predict_proba(blobs.X), clean.predict_proba(blobs.X))
     assert model.score(blobs.X, convert(codes)) == 1
 
 
@@ -117,7 +121,7 @@ ROWS = {
 }
 
 
-@pytest.fixture(params=["table", "counts"])
+@pytest.fixture(params=["table", "counts"], scope="module")
 def matrix(request, blobs):
     if request.param == "table":
         return blobs.X
@@ -125,13 +129,19 @@ def matrix(request, blobs):
     return np.random.default_rng(1).poisson(rates[blobs.codes]).astype(float)
 
 
-@pytest.mark.parametrize("form", ROWS)
-def test_rows(matrix, blobs, form):
-    def proba(X):
-        source = Domain(X, blobs.y)
-        return fit(X, blobs.few, source=source, evidence="neighbors").predict_proba(X)
+def proba_with_source(X, blobs):
+    settings = {"evidence": "neighbors", "n_components": 16, "tol": 0.3}
+    return fit(X, blobs.few, source=Domain(X, blobs.y), **settings).predict_proba(X)
 
-    assert_array_equal(proba(ROWS[form](matrix)), proba(matrix))
+
+@pytest.fixture(scope="module")
+def matrix_proba(matrix, blobs):
+    return proba_with_source(matrix, blobs)
+
+
+@pytest.mark.parametrize("form", ROWS)
+def test_rows(matrix, matrix_proba, blobs, form):
+    assert_array_equal(proba_with_source(ROWS[form](matrix), blobs), matrix_proba)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -143,22 +153,22 @@ def test_frames_keep_their_column_names(blobs, frame):
         model.predict(X[list("fedcba")])
 
 
-def test_memory_mapped_rows(matrix, blobs, tmp_path):
+def test_memory_mapped_rows(matrix, matrix_proba, blobs, tmp_path):
     np.save(tmp_path / "X.npy", matrix)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert_array_equal(
-        fit(X, blobs.few).predict_proba(X), fit(matrix, blobs.few).predict_proba(matrix)
-    )
+    assert_array_equal(proba_with_source(X, blobs), matrix_proba)
 
 
-@pytest.mark.parametrize("container", [tuple, np.array, pd.Series, pl.Series])
-def test_texts(text_classifier, corpus, container):
-    expected = text_classifier.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
-    source = Domain(container(list(corpus.source.X)), corpus.source.y)
-    text_classifier.set_params(source=source).fit(container(corpus.X), corpus.few)
-    assert_array_equal(
-        text_classifier.predict_proba(container(corpus.X_test)), expected
-    )
+def test_texts(text_classifier, corpus):
+    def proba(container):
+        source = Domain(container(list(corpus.source.X)), corpus.source.y)
+        text_classifier.set_params(source=source, tol=0.3)
+        text_classifier.fit(container(corpus.X), corpus.few)
+        return text_classifier.predict_proba(container(corpus.X_test))
+
+    expected = proba(list)
+    for container in (tuple, np.array, pd.Series, pl.Series):
+        assert_array_equal(proba(container), expected, err_msg=str(container))
 
 
 def test_empty_and_repeated_texts(text_classifier, corpus):

@@ -19,7 +19,7 @@ def test_a_message_starts_with_whose_rows_they_are():
         as_matrix(np.array([[np.nan]]), "The source's X")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def numbers():
     y = np.repeat([0, 1], 20)
     values = np.random.RandomState(0).randn(40, 2) + 3 * y[:, None]
@@ -30,16 +30,21 @@ def fit(X, y=None, **parameters):
     return HeteroEmbeddingClassifier(random_state=0, **parameters).fit(X, y)
 
 
+@pytest.fixture(scope="module")
+def plain(numbers):
+    return fit(*numbers)
+
+
 @pytest.mark.parametrize("dtype", [float, "Int64", object, "string", "category"])
 @pytest.mark.parametrize("n_gaps", [0, 10])
-def test_an_identifier_among_numbers_is_ignored(numbers, dtype, n_gaps):
+def test_an_identifier_among_numbers_is_ignored(numbers, plain, dtype, n_gaps):
     X, y = numbers
     ids = pd.Series([None] * n_gaps + list(range(n_gaps, 40)), dtype="Int64")
     table = X.assign(id=ids.astype(dtype))
     model = fit(table, y)
     assert model.column_kinds_ == {"a": "number", "b": "number", "id": "ignored"}
     found = model.predict_proba(X.assign(id=range(5000, 5040)))
-    assert_allclose(found, fit(X, y).predict_proba(X), atol=1e-5)
+    assert_allclose(found, plain.predict_proba(X), atol=1e-5)
 
 
 def test_a_sources_identifier_is_ignored(numbers):

@@ -110,9 +110,9 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_storage_does_not_matter(table, form):
-    stored = FORMS[form](table)
-    pd.testing.assert_frame_equal(read(stored), read(table))
-    pd.testing.assert_frame_equal(read(table, fitted_on=stored), read(table))
+    stored, expected = FORMS[form](table), read(table)
+    pd.testing.assert_frame_equal(read(stored), expected)
+    pd.testing.assert_frame_equal(read(table, fitted_on=stored), expected)
 
 
 @pytest.mark.parametrize("form", [lambda t: t.to_numpy(), lambda t: t.values.tolist()])
