@@ -11,7 +11,7 @@ from benchmarks.common.folds import gate_without
 from benchmarks.common.report import print_table, progress
 from benchmarks.querying._effort import accuracy, answer
 from skhet import ProactiveLearner, SkhetWarning
-from skhet.active._statistics import prediction_powered_shares
+from skhet.active._mathematics import prediction_powered_shares
 
 PANELS = {
     "26 tables": catalog.TABLE_PROBLEMS,

@@ -17,7 +17,6 @@ State = dict[str, Any]
 
 # Modules that format 1 names and that are gone, and where their members are now.
 _MOVED_MODULES: dict[str, str] = {
-    "skhet.active._strategies": "skhet.active",
     "skhet.features._selector": "skhet.features",
 }
 

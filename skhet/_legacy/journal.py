@@ -1,9 +1,8 @@
 """Journals of version 1, which knew a row by one key of all its columns.
 
-A cell's code is
-the float64 bits of a number, or a BLAKE2 hash of anything else as text, whatever its
-spacing and Unicode form. A row's key is the sum of its cells' codes, each scrambled
-with its column. Zeros add nothing, which makes sparse and dense rows agree.
+A cell's code is the float64 bits of a number, or a BLAKE2 hash of anything else as
+text, whatever its spacing and Unicode form. A row's key is the sum of its cells' codes,
+each scrambled with its column. Zeros add nothing, so sparse and dense rows agree.
 """
 
 import json
@@ -19,7 +18,7 @@ import pandas as pd
 from scipy import sparse
 
 from skhet.active._identity import scramble
-from skhet.active._rows import cell_columns, column_names, is_frame, is_table
+from skhet.active._rows import cell_columns, column_names, is_table
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
@@ -76,7 +75,7 @@ def _salts(rows: Any) -> np.ndarray:
     """A column is known by its name if it has one, so that columns may be reordered."""
     width = int(np.prod(rows.shape[1:])) if is_table(rows) else 1
     salts = np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for position, name in enumerate(column_names(rows) if is_frame(rows) else []):
+    for position, name in enumerate(column_names(rows)):
         if isinstance(name, str):
             salts[position] = _hash(name)
     return salts

@@ -1,7 +1,11 @@
 """Learners that were saved in format 2, or have been brought to it from format 1."""
 
 import os
+import re
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -21,12 +25,27 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         if action in ("label", "unlabel") and row in seeds and row not in marked
     }
     has_journal = journal is not None and events and not store["is_simulated"]
-    added = {
+    added: dict[str, Any] = {
         "events": [*marks.values(), *events],
         "ignored": [],
         "accepted": None,
+        "guesses": {},
         # Where the file was is not known, only that there was one.
         "journal": (os.fspath(journal or ""), "") if has_journal else None,
     }
-    model = state["model"] | {"choices": []}
+    # These formats kept a domain's rows in place.
+    names = state["model"]["classes"].tolist()
+    model = state["model"] | {"choices": [], "names": names, "domains": []}
     return state | {"label_store": store | added, "model": model}
+
+
+def arrow_series(values: np.ndarray, dtype: str) -> pd.Series:
+    """Rebuild an Arrow column that format 1 saved as objects."""
+    import pyarrow
+
+    digits = re.match(r"(decimal\d+)\((\d+), (-?\d+)\)", dtype)
+    kind = digits and getattr(pyarrow, digits[1])(int(digits[2]), int(digits[3]))
+    column = pyarrow.array(values, kind, from_pandas=True)
+    if dtype.startswith("dictionary"):
+        column = column.dictionary_encode()
+    return pd.Series(pd.arrays.ArrowExtensionArray(column))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from skhet.active.strategies import (
+from skhet.active._strategies import (
     coverage,
     density_overlap,
     feature_entropy,

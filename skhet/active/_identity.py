@@ -23,13 +23,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skhet.active._rows import (
-    cell_columns,
-    column_names,
-    in_columns,
-    is_frame,
-    is_table,
-)
+from skhet.active._rows import cell_columns, column_names, in_columns, is_table
+from skhet.data._rows import count_rows, is_frame, take_rows
 
 _GAP = 0x7FF8000000000000
 # A spreadsheet keeps 15 digits.
@@ -55,22 +50,27 @@ class RowIndex:
     """The keys of some rows. The columns at the positions `ignored` do not count."""
 
     def __init__(
-        self, rows: Any, ignored: Sequence[int] = (), keys: np.ndarray | None = None
+        self, rows: Any, ignored: Sequence[int] = (), earlier: "RowIndex | None" = None
     ) -> None:
-        self.rows, self.ignored = rows, tuple(ignored)
-        self.table = in_columns(rows)
+        """An `earlier` index of the first rows may spare computing their keys."""
+        self.rows, self.ignored, self.table = rows, tuple(ignored), in_columns(rows)
         cells = self.table if ignored else rows
-        self.keys = row_keys(cells, ignored) if keys is None else keys
+        self.keys: np.ndarray
+        if earlier and earlier.ignored == self.ignored and cells is rows:
+            added = take_rows(rows, np.arange(len(earlier), count_rows(rows)))
+            self.keys = np.concatenate([earlier.keys, row_keys(added, ignored)])
+        else:
+            self.keys = row_keys(cells, ignored)
         salts = np.delete(_salts(cells), self.ignored)
         self.is_empty = self.keys == scramble(np.full_like(salts, _GAP), salts).sum()
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def unlike(self, keys: Any) -> np.ndarray:
-        """Return the mask of the rows that are not empty and have none of the keys."""
-        keys = np.asarray(keys, dtype=np.uint64)
-        return ~(self.is_empty | pd.Series(self.keys).isin(keys).to_numpy())
+    def without(self, positions: np.ndarray, keys: Any) -> np.ndarray:
+        """Return the `positions` whose rows are not empty and have none of the keys."""
+        has_key = pd.Series(self.keys[positions]).isin(np.asarray(keys, np.uint64))
+        return positions[~(self.is_empty[positions] | has_key.to_numpy())]
 
     def distinct(self, positions: np.ndarray) -> np.ndarray:
         """Return the first of each row's copies among `positions`."""
@@ -260,7 +260,7 @@ def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndar
         _codes(column, loose=True, keeps_case=position == id_position)
         for position, column in enumerate(columns)
     ]
-    given = column_names(rows) if is_frame(rows) else [None] * len(columns)
+    given = column_names(rows) or [None] * len(columns)
     names = [
         name.strip().casefold() if isinstance(name, str) else None for name in given
     ]

@@ -1,7 +1,6 @@
 """The journal: a SQLite file of events, which several processes can share."""
 
 import json
-import os
 import sqlite3
 import time
 from collections import Counter
@@ -9,16 +8,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skhet._legacy.journal import find_version_1_rows, upgrade_version_1
 from skhet.active._identity import RowFinder, RowRecord
 from skhet.active._log import Event, all_members
 from skhet.active._rows import row_text
-from skhet.active._team import Claim
 
 # Raise this whenever the tables or the loose codes change, and migrate in `_set_up`.
 JOURNAL_VERSION = 2
+# Reserved rows come back once their owner has given no answer for this long.
+LEASE_SECONDS = 15 * 60
 _APPLICATION_ID = int.from_bytes(b"skht")
 _WAIT_SECONDS = 60
 _PAGE_BYTES = 4096
@@ -46,42 +46,44 @@ _SCHEMA = [
 ]
 
 
+class Claim(NamedTuple):
+    """The keys of the rows that are reserved for one owner, and until when."""
+
+    keys: list[int]
+    until: float
+
+
 class Journal:
     """One learner's place in the file.
 
     Events are only ever added, and each call reads only those that are new. No
     connection stays open, which suits threads, forks and pickles alike.
-
-    Attributes
-    ----------
-    finder : RowFinder or None
-        Of the rows for which the file was last read in full.
-    unmatched : dict
-        The standing answers whose rows are not held.
-    later_batches : set of str
-        The batches that were written after this learner first read the file.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.finder: RowFinder | None = None
-        self.unmatched: dict[tuple[int, str], Any] = {}
-        self.later_batches: set[str] = set()
+        self.finder: RowFinder | None = None  # with which it was last read in full
+        self.unmatched: set[tuple[int, str]] = set()  # answers whose rows are not held
+        self.later_batches: set[str] = set()  # written since it was first read
         self._n_at_opening: int | None = None
-        self._last_event = self._last_row = 0
-        self._positions: dict[int, int] = {}  # of the rows in the file, by their id
-        self._ids: dict[int, int] = {}
-        with suppress(FileExistsError), self._errors():
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        with self._connection() as connection:
+        with suppress(OSError):  # it exists, or else the next line says what is wrong
+            path.touch(0o600, exist_ok=False)
+        with self._transaction() as connection:
             self._set_up(connection)
+            connection.commit()
+            # With a write-ahead log, no reader blocks a writer. SQLite does not wait
+            # for the lock that this takes, so a learner that fails leaves it to others.
+            with suppress(sqlite3.OperationalError):
+                connection.execute("PRAGMA journal_mode = WAL").fetchall()
 
     def read_all(self, finder: RowFinder, own: list[Event]) -> list[Event]:
         """Add the `own` events that the file lacks, and return all in order."""
-        self.finder, self.unmatched, self._positions, self._ids = finder, {}, {}, {}
+        self.finder, self.unmatched = finder, set()
+        self._positions: dict[int, int] = {}  # of the rows in the file, by their id
+        self._ids: dict[int, int] = {}
         self._last_event = self._last_row = 0
         by_name = {(event.batch, event.step): event for event in own}
-        with self._connection() as connection, _transaction(connection):
+        with self._transaction() as connection:
             events = self._read(connection, by_name)
             if self._n_at_opening is None:
                 self._n_at_opening = self._last_event
@@ -91,26 +93,21 @@ class Journal:
             self._write(connection, new)
         return events + new
 
-    def exchange(self, new: list[Event], until: float) -> list[Event]:
-        """Commit `new` events, and return those that others wrote before them.
-
-        The claims of their owners last `until` then.
-        """
-        with self._connection() as connection, _transaction(connection, bool(new)):
-            earlier = self._read(connection, {})
+    def exchange(self, new: list[Event]) -> list[Event]:
+        """Commit events, renew their owners' claims, and return what others wrote."""
+        with self._transaction(writes=bool(new)) as connection:
+            earlier, now = self._read(connection, {}), time.time()
             self._write(connection, new)
-            renewed = [(until, owner) for owner in {event.owner for event in new}]
             connection.executemany(
-                "UPDATE claims SET until = ?1 WHERE owner = ?2 AND until > "
-                f"{time.time()}",
-                renewed,
+                "UPDATE claims SET until = ? WHERE owner = ? AND until > ?",
+                {(now + LEASE_SECONDS, event.owner, now) for event in new},
             )
         return earlier
 
     @contextmanager
     def claims(self) -> Iterator[dict[str, Claim]]:
         """Yield everyone's claims in one transaction, and write back any change."""
-        with self._connection() as connection, _transaction(connection):
+        with self._transaction() as connection:
             found = {
                 owner: Claim(json.loads(keys), until)
                 for owner, keys, until in connection.execute(
@@ -127,7 +124,7 @@ class Journal:
 
     def check_task(self, classes: set[Any], is_closed: bool, has_tags: bool) -> None:
         """Refuse a learner whose classes are mostly not the file's, or record them."""
-        with self._connection() as connection, _transaction(connection):
+        with self._transaction() as connection:
             named, added, answers = (
                 {_decoded(text) for (text,) in connection.execute(query)}
                 for query in (
@@ -176,9 +173,9 @@ class Journal:
             if row is None or event.position is not None:
                 events.append(event)
             elif action == "label":
-                self.unmatched[row, event.owner] = event.label
+                self.unmatched.add((row, event.owner))
             elif action == "unlabel":
-                self.unmatched.pop((row, event.owner), None)
+                self.unmatched.discard((row, event.owner))
         return events
 
     def _find_new_rows(self, connection: Any) -> None:
@@ -245,26 +242,18 @@ class Journal:
         ).lastrowid
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
         # A file that has gone must not be created anew.
         uri = f"{self.path.as_uri()}?mode=rw"
-        with self._errors():
+        try:
             if self.path.is_file() and self.path.stat().st_size % _PAGE_BYTES:
                 raise sqlite3.DatabaseError("its length is that of no whole database")
-            with closing(
-                sqlite3.connect(
-                    uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True
-                )
-            ) as connection:
+            opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, uri=True)
+            with closing(opened) as connection, connection:
                 connection.execute("PRAGMA secure_delete = ON")
+                # Taking the lock first makes a second writer wait, where it would fail.
+                connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 yield connection
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except FileExistsError:
-            raise
         except (sqlite3.OperationalError, OSError) as error:
             raise OSError(
                 f"Cannot use the journal {self.path}: {error}. Check that its folder "
@@ -277,47 +266,23 @@ class Journal:
             ) from error
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
-        """Create or migrate the tables, in one step, or refuse the file."""
-
-        def value(query: str) -> Any:
-            return connection.execute(query).fetchall()[0][0]
-
-        with _transaction(connection):
-            version = value("PRAGMA user_version")
-            if not value("SELECT count(*) FROM sqlite_master"):
-                for statement in _SCHEMA:
-                    connection.execute(statement)
-            elif value("PRAGMA application_id") != _APPLICATION_ID:
-                raise sqlite3.DatabaseError("it is another program's database")
-            elif version > JOURNAL_VERSION:
-                raise ValueError(
-                    f"The journal {self.path} has format version {version}, from a "
-                    f"newer skhet; this one reads up to version {JOURNAL_VERSION}. "
-                    "Upgrade skhet."
-                )
-            elif version == 1:
-                upgrade_version_1(connection, _SCHEMA, self.path)
-        # With a write-ahead log, no reader blocks a writer. SQLite does not wait for
-        # the lock that this takes, so a learner that fails leaves it to the next.
-        with suppress(sqlite3.OperationalError):
-            value("PRAGMA journal_mode = WAL")
-
-
-def check_journal(journal: Any) -> None:
-    """Refuse anything but None or the path of a file."""
-    is_path = isinstance(journal, str | os.PathLike) and journal not in ("", ":memory:")
-    if journal is not None and not is_path:
-        raise TypeError(
-            f"journal must be None or a path such as 'answers.db'; got {journal!r}."
+        """Create or migrate the tables, or refuse the file."""
+        [(version, application, n_tables)] = connection.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_user_version, pragma_application_id"
         )
-
-
-@contextmanager
-def _transaction(connection: sqlite3.Connection, writes: bool = True) -> Iterator[None]:
-    with connection:
-        # Taking the lock first makes a second writer wait, where it would fail.
-        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-        yield
+        if not n_tables:
+            for statement in _SCHEMA:
+                connection.execute(statement)
+        elif application != _APPLICATION_ID:
+            raise sqlite3.DatabaseError("it is another program's database")
+        elif version > JOURNAL_VERSION:
+            raise ValueError(
+                f"The journal {self.path} has format version {version}, from a newer "
+                f"skhet; this one reads up to version {JOURNAL_VERSION}. Upgrade skhet."
+            )
+        elif version == 1:
+            upgrade_version_1(connection, _SCHEMA, self.path)
 
 
 def _decoded(text: str) -> Any:

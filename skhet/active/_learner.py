@@ -1,7 +1,8 @@
 """ProactiveLearner: a log of answers, and a model that is kept in step with it."""
 
-from collections.abc import Callable
-from functools import partial
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,27 +18,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
 from skhet._validation import check_count, check_number
-from skhet.active import _assessment as assessment
-from skhet.active import _results as tables
-from skhet.active._annotate import Dialogue
-from skhet.active._estimators import column_kinds_of, or_default, setting
-from skhet.active._log import Event, Labels, aligned, as_positions
+from skhet.active import _answers, _estimators, _results, _rounds, _strategies
+from skhet.active._estimators import classifier_of, setting
+from skhet.active._identity import RowIndex
+from skhet.active._log import LabelLog, Labels, aligned, as_positions
 from skhet.active._modal import ModALLearner, refuse_options
 from skhet.active._model import Model
-from skhet.active._parameters import check_parameters
-from skhet.active._rounds import Oracle, choose_rows, follow, rounds, simulated_rounds
-from skhet.active._rows import Selection, is_table
-from skhet.active._session import Session, by
-from skhet.active._task import find_task
-from skhet.active.strategies import find_strategy
-from skhet.active.strategies._base import held_candidates, offer
+from skhet.active._query import held_candidates, outside_candidates
+from skhet.active._rows import append_rows, is_table
+from skhet.active._store import LabelStore
 from skhet.data._labels import labelled_accuracy
-from skhet.data._rows import count_rows
+from skhet.data._rows import count_rows, take_rows
 from skhet.data._tags import tag_accuracy
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda learner: hasattr(or_default(learner.estimator), method)
+    return lambda learner: hasattr(classifier_of(learner), method)
 
 
 class ProactiveLearner(
@@ -111,10 +107,8 @@ class ProactiveLearner(
         "corrected" a label, and "n_labels", the number of labelled rows after it.
     X_training, y_training : array-like or None
         The labelled rows and their labels, as in modAL.
-    n_features_in_ : int
-        The number of columns of `X`, unless it held texts.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had any.
+    n_features_in_, feature_names_in_ : int and ndarray
+        The number of columns of `X` and their names, as far as it had any.
 
     Examples
     --------
@@ -172,18 +166,14 @@ class ProactiveLearner(
             and `results` also use each row's own. The journal does not keep them.
         **modal_options : dict
             modAL's `bootstrap` and the like, which are refused with an alternative.
-
-        Returns
-        -------
-        self : object
-            The fitted learner.
         """
         refuse_options(modal_options)
         with restored_on_error(self):
-            given = self._start(X, y, hide=self.simulate, weak_labels=weak_labels)
+            given = self._start(X, y, weak_labels, hide=self.simulate)
             if self.simulate:
-                follow(self, simulated_rounds(self, given), show=bool(self.verbose))
-                self._session.current_model(self, strict=True)
+                rounds = _rounds.simulated_rounds(self, given)
+                _rounds.follow(self, rounds, show=bool(self.verbose))
+                self._current_model(strict=True)
         return self
 
     def query(
@@ -214,63 +204,50 @@ class ProactiveLearner(
 
         Returns
         -------
-        indices : ndarray of shape (n_instances,)
-            Positions in `X_pool` or among the rows held, best first.
-        rows : array-like, sparse matrix, DataFrame or list of str
-            Those rows.
-        metrics : ndarray of shape (n_instances,)
-            Their scores; only with `return_metrics`.
+        indices, rows, metrics : tuple
+            Positions in `X_pool` or among the rows held, best first; those rows, in
+            their container; and, only with `return_metrics`, their scores.
         """
-        check_parameters(self)
-        strategy, preset = find_strategy(self, **query_kwargs)
+        _rounds.check_parameters(self)
+        strategy, preset = _strategies.find_strategy(self, **query_kwargs)
         count: Any = self.batch_size if X_pool is None else preset
         count = count if n_instances is None else n_instances
         if X_pool is None:
-            who = self._session.person(annotator)
-            indices, metrics = choose_rows(self, strategy, count, who)
-            rows = Selection(self.rows_, indices).take()
+            who = self._store.person(annotator)
+            indices, metrics = _rounds.choose_rows(self, strategy, count, who)
+            rows = take_rows(self.rows_, indices)
         else:
-            candidates = offer(self, X_pool)
+            candidates = outside_candidates(self, X_pool)
             indices, metrics = strategy.query(candidates, count)
-            rows = Selection(candidates.pool.rows, indices).take()
+            rows = take_rows(candidates.pool.rows, indices)
         if return_metrics and metrics is None:
             warn("The query strategy returns no scores.")
         return (indices, rows, metrics) if return_metrics else (indices, rows)
 
     def utilities(self, X_pool: Any = None, **query_kwargs: Any) -> np.ndarray:
-        """Return the strategy's score of every pool row; higher is better.
+        """Return the strategy's score of each row, or NaN if it is not on offer.
 
-        Parameters
-        ----------
-        X_pool : array-like, sparse matrix, DataFrame or list of str, default=None
-            The rows to score. None is the rows that the learner holds.
-        **query_kwargs : dict
-            Passed to the strategy.
-
-        Returns
-        -------
-        utilities : ndarray of shape (n_rows,)
-            One for each row, and NaN for a row that is not on offer.
+        Higher is better. The parameters are those of `query`.
         """
-        check_parameters(self)
-        strategy, _ = find_strategy(self, **query_kwargs)
+        _rounds.check_parameters(self)
+        strategy, _ = _strategies.find_strategy(self, **query_kwargs)
         if X_pool is None:
-            self._session.record(self, [])
-        candidates = held_candidates(self) if X_pool is None else offer(self, X_pool)
-        utilities = np.full(count_rows(candidates.pool.rows), np.nan)
-        utilities[candidates.pool.positions] = strategy.score(candidates)
-        return utilities
+            self._store.record([])
+            candidates = held_candidates(self)
+        else:
+            candidates = outside_candidates(self, X_pool)
+        return strategy.score_all(candidates)
 
     def suggestions(self, indices: Any) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, a column for each class.
 
         It never refits, nor waits for a refit. Without a model it has no columns.
         """
-        model, positions = self._session.model, self._session.positions(indices)
+        positions, model = self._positions(indices), self._model
         if not (model.is_informed and positions):
             return pd.DataFrame(index=positions)
-        rows = Selection(model.space.rows, np.array(positions))
-        return pd.DataFrame(model.probabilities(rows), positions, model.classes)
+        chances = model.probabilities(model.space.select(positions))
+        return pd.DataFrame(chances, positions, model.classes)
 
     def label(
         self,
@@ -299,37 +276,30 @@ class ProactiveLearner(
             Whether these answers replace everyone's, which ends a disagreement.
         refit : bool, default=True
             False returns at once, and leaves the refit to the next call that needs it.
-
-        Returns
-        -------
-        self : object
-            The learner.
         """
-        session = self._session
         # For a single position, anything but one label is that row's tags.
         are_tags = isinstance(y, list | tuple | np.ndarray) and len(y) != 1
         y = [y] if np.ndim(indices) == 0 and are_tags else y
-        who = session.person(annotator)
-        session.answer(self, session.positions(indices), y, who, settle=settle)
+        who = self._store.person(annotator)
+        self._store.answer(self._positions(indices), y, who, settle=settle)
         return self._refitted(refit)
 
     def unlabel(
         self, indices: Any, *, annotator: str | None = None, refit: bool = True
     ) -> Self:
         """Take back one's own answers for these rows, and without a name the seeds."""
-        self._session.take_back(self, "unlabel", indices, annotator)
+        self._store.take_back("unlabel", self._positions(indices), annotator)
         return self._refitted(refit)
 
     def skip(self, indices: Any, *, annotator: str | None = None) -> Self:
         """Never offer the rows at these positions again. They can still be labelled."""
-        session = self._session
-        skips = [Event("skip", row) for row in session.positions(indices)]
-        session.record(self, by(session.person(annotator), skips))
+        who = self._store.person(annotator)
+        self._store.record([who.event("skip", row) for row in self._positions(indices)])
         return self
 
     def unskip(self, indices: Any, *, annotator: str | None = None) -> Self:
         """Take back one's own skips of the rows at these positions."""
-        self._session.take_back(self, "unskip", indices, annotator)
+        self._store.take_back("unskip", self._positions(indices), annotator)
         return self
 
     def add_class(
@@ -341,7 +311,7 @@ class ProactiveLearner(
         refit: bool = True,
     ) -> Self:
         """Accept one more class or tag. A `description` serves as its `label_terms`."""
-        self._session.add_class(self, label, description, annotator)
+        self._store.add_class(label, description, annotator)
         return self._refitted(refit)
 
     def remove_class(
@@ -351,41 +321,31 @@ class ProactiveLearner(
 
         Its rows get the class `merge_into`, which may be new, or else are asked again.
         """
-        self._session.remove_class(self, label, merge_into, annotator)
-        return self._refitted(True)
+        self._store.remove_class(label, merge_into, annotator)
+        return self._refitted()
 
     def add_pool(self, X: Any) -> Self:
         """Append unlabelled rows. The rows held keep their positions."""
-        self._session.append(self, X)
-        self._session.record(self, [])
-        return self._refitted(True)
+        self._append(_estimators.read_new_rows(self, self.rows_, X))
+        self._store.record([])
+        return self._refitted()
 
-    def run(self, oracle: Oracle) -> Self:
+    def run(self, oracle: _rounds.Oracle) -> Self:
         """Query, ask and refit until the budget is spent or the pool is empty.
 
-        If the oracle raises or is interrupted, the answers so far are kept, and
-        calling `run` again goes on from there.
-
-        Parameters
-        ----------
-        oracle : callable
-            ``oracle(indices)`` returns the labels of those rows, or yields them one
-            by one. A row left blank stays in the pool, for a later `run`.
-
-        Returns
-        -------
-        self : object
-            The learner.
+        ``oracle(indices)`` returns the labels of those rows, or yields them one by one.
+        A row left blank stays in the pool, for a later `run`. If the oracle raises or
+        is interrupted, the answers so far are kept, and the next `run` goes on.
         """
         check_is_fitted(self)
-        check_parameters(self)
+        _rounds.check_parameters(self)
         if not callable(oracle):
             raise TypeError(
                 "oracle must be a function from positions to labels, such as "
                 f"lambda indices: y[indices]; got {type(oracle).__name__}."
             )
         show = self.verbose is None or bool(self.verbose)
-        follow(self, rounds(self, oracle), show=show)
+        _rounds.follow(self, _rounds.rounds(self, oracle), show=show)
         return self
 
     def annotate(self, *, annotator: str | None = None) -> Self:
@@ -395,70 +355,41 @@ class ProactiveLearner(
         first suggestion, or type another's digit, any unique part of a class's name,
         /skip, /undo, /add NAME, /classes or /quit. Ctrl-C quits, and loses nothing.
         """
-        dialogue = Dialogue(self, annotator)
-        check_parameters(self)
-        dialogue.run()
+        _rounds.check_parameters(self)
+        _rounds.Dialogue(self, annotator).run()
         return self
 
     def serve(self, host: str = "127.0.0.1", port: int = 0) -> Any:
         """Open the labelling page in a browser. It needs the ``app`` extra.
 
-        In a script it returns after Ctrl-C. In a notebook or at the Python prompt it
-        returns at once, and the page is served until `close`.
-
-        Parameters
-        ----------
-        host : str, default="127.0.0.1"
-            The address to listen on. The default admits this machine only.
-        port : int, default=0
-            0 takes a free one.
-
-        Returns
-        -------
-        server : object
-            Its `url` is the link, and `close()` stops it.
+        The default `host` admits this machine only, and `port` 0 takes a free one. In
+        a script it returns after Ctrl-C. In a notebook or at the Python prompt it
+        returns a server at once, whose `url` is the link, and whose `close` stops it.
         """
         from skhet.app._server import serve
 
         return serve(self, host, port)
 
     def audit(self, n: int, *, annotator: str | None = None) -> tuple[np.ndarray, Any]:
-        """Draw pool rows at random, whose answers test the model and never train it.
+        """Draw `n` random pool rows, whose answers test the model and never train it.
 
-        Give the answers through `label` or `annotate`. Rows of an earlier draw that
-        still lack one come first.
-
-        Parameters
-        ----------
-        n : int
-            How many, if there are that many. A hundred give about ± 8 points.
-        annotator : str, default=None
-            For whom they are reserved, as in `query`. None reserves nothing.
-
-        Returns
-        -------
-        indices : ndarray of shape (n,)
-            Positions among the rows held.
-        rows : array-like, sparse matrix, DataFrame or list of str
-            Those rows.
+        It returns their positions and the rows, and reserves them for any `annotator`,
+        as `query` does. Rows of an earlier draw that lack an answer come first. Answer
+        through `label` or `annotate`. A hundred answers give about ± 8 points.
         """
         check_count(n, "n")
-        session = self._session
-        who = session.person(annotator)
-        draw = partial(assessment.draw_audit, self, n, who)
-        session.record(self, [])
-        indices = draw([]) if annotator is None else session.reserve(who, draw)
-        return indices, Selection(self.rows_, indices).take()
+        indices = self._store.audit(n, annotator, self._model.space.seed)
+        return indices, take_rows(self.rows_, indices)
 
     def answers(self) -> pd.DataFrame:
         """Return every standing answer, oldest first: row, annotator, label, audit."""
-        with self._session.synced(self) as log:
-            return tables.answer_table(log, log.answers)
+        with self._store.synced() as log:
+            return _results.answer_table(log, log.answers)
 
     def disagreements(self) -> pd.DataFrame:
         """Return the `answers` for the rows on which people differ, sorted by row."""
-        with self._session.synced(self) as log:
-            table = tables.answer_table(log, log.disputed)
+        with self._store.synced() as log:
+            table = _results.answer_table(log, log.disputed)
         return table.sort_values("row", kind="stable", ignore_index=True)
 
     def results(self, accuracy: float | None = None) -> pd.DataFrame:
@@ -480,44 +411,31 @@ class ProactiveLearner(
             marks disagreements and empty rows. The index is that of pandas rows.
         """
         check_number(accuracy, "accuracy", high=1, optional=True)
-        with self._session.settled(self) as (log, _):
-            return tables.results(log, self._predictor(), accuracy)
+        with self._snapshot() as log:
+            return _results.results(log, self._predictor(), accuracy)
 
     def estimate_accuracy(self, confidence_level: float = 0.95) -> Any:
         """Estimate, from the audit, the accuracy on the pool that it was drawn from.
 
-        With tags, a row is right if all of its tags are.
-
-        Parameters
-        ----------
-        confidence_level : float, default=0.95
-            The least share of audits whose interval holds the true accuracy.
-
-        Returns
-        -------
-        result : named tuple
-            `estimate`, the ends `low` and `high` of Blaker's exact interval, and the
-            number `n` of audited rows.
+        It returns a named tuple of the `estimate`, the ends `low` and `high` of
+        Blaker's exact interval at `confidence_level`, and the number `n` of audited
+        rows. With tags, a row is right if all of its tags are.
         """
         check_number(confidence_level, "confidence_level", high=1)
-        with self._session.settled(self) as (log, _):
-            assessment.check_audit(log, "estimate_accuracy")
-            return assessment.estimate_accuracy(
-                log, self._predictor(), confidence_level
-            )
+        with self._snapshot() as log:
+            _results.check_audit(log, "estimate_accuracy")
+            return _results.estimate_accuracy(log, self._predictor(), confidence_level)
 
     def estimate_shares(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Estimate each class's share of the rows held, from the model and the audit.
 
-        Returns
-        -------
-        shares : DataFrame
-            For each class or tag, its "estimate", and the ends "low" and "high" of an
-            interval that holds the true share in about `confidence_level` of audits.
+        Each class or tag has its "estimate", and the ends "low" and "high" of an
+        interval that holds the true share in about `confidence_level` of audits.
         """
         check_number(confidence_level, "confidence_level", high=1)
-        with self._session.settled(self) as (log, model):
-            return tables.estimate_shares(log, model, confidence_level)
+        with self._snapshot() as log:
+            _results.check_audit(log, "estimate_shares")
+            return _results.estimate_shares(log, self._model, confidence_level)
 
     def should_stop(self) -> bool:
         """Advise whether more labels are unlikely to pay.
@@ -527,30 +445,23 @@ class ProactiveLearner(
         tells whether the later half of the labels hardly changed the predictions for
         the pool, which costs one fit. `run` and `annotate` go on regardless.
         """
-        with self._session.settled(self) as (log, model):
-            return assessment.should_stop(self, log, model)
+        with self._snapshot() as log:
+            if not _strategies.is_searching(self):
+                return not log.pool.size or _results.has_settled(log, self._model)
+            _strategies.check_pos_label(self, self._model.classes)
+            is_read = not log.open_audit.size
+            return is_read and _strategies.has_found_enough(log, self.pos_label)
 
     def suspects(self, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the labels most likely to be wrong, by models that did not see them.
+        """Find the `n` labels most likely to be wrong, by models that did not see them.
 
-        It costs ten fits. The audit's answers are left out, as checking only those
-        that the model disputes would flatter it.
-
-        Parameters
-        ----------
-        n : int
-            How many, if there are that many.
-
-        Returns
-        -------
-        indices : ndarray of shape (n,)
-            Positions among the rows held, the most suspect first.
-        suggested : ndarray of shape (n,)
-            What those models predict: labels, or lists of tags.
+        It returns their positions, the most suspect first, and what those models
+        predict. It costs ten fits. The audit's answers are left out, as checking only
+        those that the model disputes would flatter it.
         """
         check_count(n, "n")
-        with self._session.settled(self) as (_, model):
-            return assessment.suspects(model.checked(), n)
+        with self._snapshot():
+            return _results.suspects(self._model.checked(), n)
 
     def save(self, path: Any) -> Self:
         """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
@@ -577,14 +488,10 @@ class ProactiveLearner(
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label; all tags must be right."""
-        missing_label, predicted = setting(self, "missing_label"), self.predict(X)
+        mark, predicted = setting(self, "missing_label"), self.predict(X)
         if self.multilabel_:
-            return tag_accuracy(
-                y, predicted, self.classes_, missing_label, sample_weight
-            )
-        return labelled_accuracy(
-            y, predicted, missing_label, sample_weight, self.classes_
-        )
+            return tag_accuracy(y, predicted, self.classes_, mark, sample_weight)
+        return labelled_accuracy(y, predicted, mark, sample_weight, self.classes_)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. On a fitted learner they apply from the next refit."""
@@ -592,110 +499,168 @@ class ProactiveLearner(
 
     @property
     def estimator_(self) -> Any:
-        return self._session.model.fitted
+        check_is_fitted(self)
+        return self._model.fitted
 
     @property
     def classes_(self) -> np.ndarray:
-        session = self._session
-        with session.lock:
-            if session.is_current:
-                return session.model.classes
-            return find_task(self, session.log).classes
+        with self._store.lock:
+            if self._model.version == self._store.log.version:
+                return self._model.classes
+            return _answers.find_classes(self, self._store.log)
 
     @property
     def class_descriptions_(self) -> dict[Any, str]:
-        return dict(self._session.log.descriptions)
+        return dict(self._store.log.descriptions)
 
     @property
     def multilabel_(self) -> bool:
-        return self._session.log.has_tags
+        return self._store.log.has_tags
 
     @property
     def rows_(self) -> Any:
-        return self._session.log.rows
+        return self._store.log.rows
 
     @property
     def column_kinds_(self) -> dict[Any, str]:
-        return column_kinds_of(self, self.rows_)
+        return _estimators.column_kinds_of(self, self.rows_)
 
     @property
     def labels_(self) -> np.ndarray:
-        return self._aligned(self._session.labels)
+        mark = setting(self, "missing_label")
+        return aligned(self._labels, len(self._store.log), mark)
 
     @property
     def audit_labels_(self) -> np.ndarray:
-        return self._aligned(dict(self._session.log.audit_answers))
+        log, mark = self._store.log, setting(self, "missing_label")
+        return aligned(dict(log.audit_answers), len(log), mark)
 
     @property
     def pool_indices_(self) -> np.ndarray:
-        with self._session.lock:
-            return self._session.log.pool
+        with self._store.lock:
+            return self._store.log.pool
 
     @property
     def skipped_indices_(self) -> np.ndarray:
-        return as_positions(sorted(self._session.log.skips))
+        return as_positions(sorted(self._store.log.skips))
 
     @property
     def audit_indices_(self) -> np.ndarray:
-        log = self._session.log
+        log = self._store.log
         return log.index.distinct(as_positions(list(log.audit)))
 
     @property
     def queried_indices_(self) -> np.ndarray:
-        return as_positions(list(self._session.log.answered))
+        return as_positions(list(self._store.log.answered))
 
     @property
     def history_(self) -> list[dict[str, Any]]:
-        with self._session.lock:
-            return tables.history(self._session.log)
+        with self._store.lock:
+            return _results.history(self._store.log)
 
     @property
-    def _session(self) -> Session:
+    def _store(self) -> LabelStore:
         check_is_fitted(self)
         return self._live
 
-    def _aligned(self, labels: Labels) -> np.ndarray:
-        return aligned(labels, len(self._session.log), setting(self, "missing_label"))
+    @property
+    def _labels(self) -> Labels:
+        with self._store.lock:
+            return self._store.log.training | self._model.settle_ties(self._store.log)
 
-    def _refitted(self, refit: bool) -> Self:
-        if refit:
-            self._session.current_model(self)
-        return self
+    def _positions(self, indices: Any) -> list[int]:
+        return _answers.read_positions(indices, len(self._store.log))
+
+    def _hold(self, store: LabelStore, model: Model) -> None:
+        # This lock guards the model and its features. Take it before the store's.
+        self._live, self._model, self._fit_lock = store, model, threading.RLock()
 
     def _start(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        hide: bool,
-        strict: bool = True,
-        weak_labels: Any = None,
+        self, X: Any, y: Any, guesses: Any, *, hide: bool, strict: bool = True
     ) -> Labels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
-        check_parameters(self)
-        session, given = Session.start(self, X, y, weak_labels, hide=hide)
+        _rounds.check_parameters(self)
+        space, log = _answers.read_fit_input(self, X, y, guesses)
+        given, log = log.seeds.labels, _answers.hidden(self, log) if hide else log
+        model = Model.unfitted(self, space, log.snapshot())
+        if space.feeds_embedding and log.pool.size:
+            space.check_rows()
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if is_table(session.log.rows):
-            validate_data(self, session.log.rows, skip_check_array=True)
-        self._live = session
-        if y is not None and hasattr(self, "_is_clone"):
-            session.current_model(self, strict=strict)
-        else:
-            session.resume(self, strict=strict)
-        if session.model.failure and not strict:
-            # Invalid rows must raise now, as no later call can remove them.
-            session.model.space.check_rows()
+        if is_table(log.rows):
+            validate_data(self, log.rows, skip_check_array=True)
+        self._hold(LabelStore(self, log, is_simulated=hide), model)
+        if y is None or not hasattr(self, "_is_clone"):
+            log = self._store.resume()
+        try:
+            model = self._current_model(strict=strict and not log.events)
+        except ValueError as error:
+            if not log.events:
+                raise
+            # If `fit` failed for good, nobody could correct the answer at fault.
+            warn(
+                f"The classifier cannot be fitted on the journal's answers: {error} "
+                "Correct them with label or unlabel, or add more."
+            )
+        if model.failure and not strict:
+            model.space.check_rows()  # now, as no later call can remove invalid rows
         return given
 
+    def _append(self, new: Any) -> None:
+        if count_rows(new):
+            with self._fit_lock:
+                held = self._store.log.index
+                rows = append_rows(held.rows, new)
+                index = RowIndex(rows, _estimators.ignored_columns(self, rows), held)
+                model = self._model.with_rows(rows)
+                with self._store.lock:
+                    self._store.log.index, self._model = index, model
+
+    def _current_model(self, *, strict: bool = False) -> Model:
+        """Return the model, refitted if the log has moved on.
+
+        If the classifier may only lack labels, that is a warning and a model that
+        knows nothing, or with `strict` the classifier's error.
+        """
+        store = self._store
+        with self._fit_lock:
+            model = self._model
+            # The parameters may have changed since a fit failed.
+            if model.version != store.log.version or (strict and model.failure):
+                with store.lock:
+                    log = store.log.snapshot()
+                try:
+                    model = self._model = model.refitted(self, log)
+                except Exception as error:
+                    if log.events:
+                        error.add_note("The learner has kept these answers.")
+                    raise
+                if not strict:
+                    model.warn_of_failure()
+            return model.checked() if strict else model
+
+    def _refitted(self, refit: bool = True) -> Self:
+        if refit:
+            self._current_model()
+        return self
+
     def _predictor(self) -> Model:
-        model = self._session.current_model(self, strict=True)
-        if model.fitted is None:
+        if (model := self._current_model(strict=True)).fitted is None:
             raise NotFittedError(
                 "This ProactiveLearner cannot predict yet, as no row has a label. "
                 "Call query, then label or teach."
             )
         return model
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[LabelLog]:
+        """Yield a copy of the log, with the model fitted. Answers can still come in."""
+        store = self._store
+        with self._fit_lock:
+            with store.synced() as log:
+                log = log.snapshot()
+            self._current_model()
+            yield log
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_live" in vars(self)
@@ -710,24 +675,24 @@ class ProactiveLearner(
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if session := state.pop("_live", None):
-            state.update(session.to_state(self))
+        if store := state.pop("_live", None):
+            del state["_model"], state["_fit_lock"]
+            with store.lock:
+                state["label_store"] = store.to_state()
+                state["model"] = self._model.to_state(self, store.log)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "label_store" in vars(self):
-            store, model = map(self.__dict__.pop, ("label_store", "model"))
-            self._live = Session.from_state(self, store, model)
+            store = LabelStore.from_state(self, self.__dict__.pop("label_store"))
+            model = Model.from_state(self, store.log, self.__dict__.pop("model"))
+            self._hold(store, model)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        found = get_tags(or_default(self.estimator))
-        if tags.classifier_tags and found.classifier_tags:
-            tags.classifier_tags.multi_label = found.classifier_tags.multi_label
-        inner = found.input_tags
-        tags.input_tags.sparse = inner.sparse
-        tags.input_tags.allow_nan = inner.allow_nan
-        tags.input_tags.string = inner.string
-        tags.input_tags.positive_only = inner.positive_only
+        tags, inner = super().__sklearn_tags__(), get_tags(classifier_of(self))
+        if tags.classifier_tags and inner.classifier_tags:
+            tags.classifier_tags.multi_label = inner.classifier_tags.multi_label
+        for name in ("sparse", "allow_nan", "string", "positive_only"):
+            setattr(tags.input_tags, name, getattr(inner.input_tags, name))
         return tags

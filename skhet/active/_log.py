@@ -1,16 +1,14 @@
-"""The log: the rows, their first labels, the events since, and what these add up to."""
+"""The label log: the rows, their first labels, the events since, and their sum."""
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import numpy as np
 
 from skhet.active._identity import RowIndex
-from skhet.active._rows import Selection
 
 # Positions to labels. A row's tags are one label: a sorted tuple.
 Labels = dict[int, Any]
@@ -48,57 +46,40 @@ class Seeds(NamedTuple):
 class LabelLog:
     """Events are only appended, each at a cost that does not grow with their number.
 
-    Attributes
-    ----------
-    answers, skips : dict
-        For each row, its owners, and where in `events` their standing step is.
-    training, audit_answers : dict
-        Each row's label: the commonest of its answers, or else its seed.
-    training_counts, audit_counts : Counter
-        The number of rows of each class or tag in those two.
-    disputed : dict
-        For each row whose answers differ, the commonest ones, earliest first.
-    agreement : dict
-        For the same rows, the share of their answers that the commonest has.
-    strays : dict
-        The answers that `accepted`, if it is not None, lacks. They do not count.
-    audit : dict
-        For each row drawn, how many rows were held then.
-    answered : dict
-        Its keys are the rows of `training` that are no seeds, in order.
-    added_classes : dict
-        True for a class that was added, and False for one that was removed.
-    version : int
-        It rises with every change that a model should learn of.
+    Answers outside `accepted`, unless that is None, are `strays`, and do not count.
     """
 
     def __init__(
         self,
         index: RowIndex,
         seeds: Seeds,
-        events: Iterable[Event] = (),
+        events: Sequence[Event] = (),
         accepted: frozenset[Any] | None = None,
     ) -> None:
         self.index, self.seeds, self.accepted = index, seeds, accepted
         self.events: list[Event] = []
+        self.version = 0  # it rises with every change that a model should learn of
+        # For each row, its owners, and where in `events` their standing step is.
         self.answers: dict[int, dict[str, int]] = {}
         self.skips: dict[int, dict[str, int]] = {}
-        self.standing_seeds, self.training = dict(seeds.labels), dict(seeds.labels)
+        self.standing_seeds = dict(seeds.labels)
         self.replaced_seeds: Labels = {}
-        self.audit: dict[int, int] = {}
-        self.audit_answers: Labels = {}
-        self.disputed: dict[int, list[Any]] = {}
-        self.agreement: dict[int, float] = {}
         self.strays: Labels = {}
-        self.answered: dict[int, None] = {}
-        self.added_classes: dict[Any, bool] = {}
-        self.descriptions: dict[Any, str] = {}
-        self.history: list[tuple[str, list[tuple[int, Any, bool, int]]]] = []
+        self.disputed: dict[int, Counter[Any]] = {}  # the votes, where they differ
+        # Each row's label: the commonest of its answers, or else its seed.
+        self.training = dict(seeds.labels)
+        self.audit_answers: Labels = {}
+        self.audit: dict[int, int] = {}  # for each row drawn, how many were held then
+        self.answered: dict[int, None] = {}  # the rows of `training` but the seeds
+        # The number of rows of each class or tag, and of rows that have tags.
         self.training_counts = Counter(all_members(seeds.labels.values()))
         self.audit_counts: Counter[Any] = Counter()
         self.n_tagged = sum(isinstance(y, tuple) for y in seeds.labels.values())
-        self.version = 0
-        self.extend(list(events))
+        self.added_classes: dict[Any, bool] = {}  # False for one that was removed
+        self.descriptions: dict[Any, str] = {}
+        # Each answer, whether it was a correction, and the size of `training` after it.
+        self.history: list[tuple[Event, bool, int]] = []
+        self.extend(events)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -112,11 +93,6 @@ class LabelLog:
         return self.seeds.multilabel or self.n_tagged > 0
 
     @property
-    def labelled(self) -> Selection:
-        """The rows to train on."""
-        return Selection(self.rows, np.sort(as_positions(self.training)))
-
-    @property
     def taken(self) -> np.ndarray:
         """The rows that are labelled, skipped or in the audit."""
         return as_positions([*self.training, *self.audit, *self.skips])
@@ -124,7 +100,7 @@ class LabelLog:
     @property
     def pool(self) -> np.ndarray:
         """The rows on offer: all but the empty, the taken and their copies."""
-        return np.flatnonzero(self.index.unlike(self.index.keys[self.taken]))
+        return self.index.without(np.arange(len(self)), self.index.keys[self.taken])
 
     @property
     def open_audit(self) -> np.ndarray:
@@ -133,18 +109,19 @@ class LabelLog:
         settled = keys[as_positions([*self.audit_answers, *self.skips])]
         return self.index.distinct(drawn[~np.isin(keys[drawn], settled)])
 
+    @property
+    def ties(self) -> dict[int, list[Any]]:
+        """The training rows that have several commonest answers, and those answers."""
+        commonest = {
+            row: [label for label, n in votes.items() if n == max(votes.values())]
+            for row, votes in self.disputed.items()
+            if row in self.training
+        }
+        return {row: labels for row, labels in commonest.items() if len(labels) > 1}
+
     def count(self, label: Any) -> int:
         """Return the number of rows with this class or tag, the audit's included."""
         return self.training_counts[label] + self.audit_counts[label]
-
-    def with_copies(self, labels: Labels) -> Labels:
-        """Return the labels, also for copies that have content and only one label."""
-        keys = self.index.keys
-        by_key = {keys[row]: label for row, label in labels.items()}
-        mixed = {keys[row] for row, y in labels.items() if y != by_key[keys[row]]}
-        is_copy = np.isin(keys, list(by_key.keys() - mixed)) & ~self.index.is_empty
-        rows = np.flatnonzero(is_copy).tolist()
-        return {row: by_key[keys[row]] for row in rows} | labels
 
     def snapshot(self) -> "LabelLog":
         """Return a copy of the present labels, which later events leave as it is."""
@@ -157,12 +134,12 @@ class LabelLog:
     def replayed(self, events: list[Event], accepted: Any) -> "LabelLog":
         """Return the log of other events, whose version is new only if it differs."""
         log = LabelLog(self.index, self.seeds, events, accepted)
-        learnt = ("training", "disputed", "added_classes", "descriptions")
+        learnt = ("training", "ties", "added_classes", "descriptions")
         differs = any(getattr(log, name) != getattr(self, name) for name in learnt)
         log.version = self.version + 1 if differs else self.version
         return log
 
-    def extend(self, events: list[Event]) -> None:
+    def extend(self, events: Sequence[Event]) -> None:
         """Append events."""
         for event in events:
             if event.action == "replace_seed" and event.position is not None:
@@ -172,7 +149,7 @@ class LabelLog:
         for row in relabelled_rows(events):
             if row in self.standing_seeds and row not in self.replaced_seeds:
                 del self.standing_seeds[row]
-                self._refresh(row)
+                self._count_votes(row)
         for event in events:
             self.events.append(event)
             if event.position is None:
@@ -188,7 +165,7 @@ class LabelLog:
         if event.action == "remove_class":
             self.descriptions.pop(event.label, None)
         for row in list(self.strays):
-            self._refresh(row)
+            self._count_votes(row)
         self.version += 1
 
     def _apply_to_row(self, event: Event, row: int) -> None:
@@ -204,37 +181,31 @@ class LabelLog:
             _discard(self.answers, row, event.owner)
             if event.owner == NOBODY:
                 self.standing_seeds.pop(row, None)
-            self._refresh(row)
+            self._count_votes(row)
         elif event.action == "label":
             self.answers.setdefault(row, {})[event.owner] = number
             self.skips.pop(row, None)
-            self._refresh(row)
+            self._count_votes(row)
             if row not in self.audit and row not in self.strays:
-                if not self.history or self.history[-1][0] != event.batch:
-                    self.history.append((event.batch, []))
-                entry = row, event.label, has_label, len(self.training)
-                self.history[-1][1].append(entry)
+                self.history.append((event, has_label, len(self.training)))
 
-    def _refresh(self, row: int) -> None:
-        """Derive a row's label from its answers."""
+    def _count_votes(self, row: int) -> None:
+        """Give a row its commonest answer, the earliest in a tie, or else its seed."""
         self.strays.pop(row, None)
         self.disputed.pop(row, None)
-        self.agreement.pop(row, None)
         votes: Counter[Any] = Counter()
         for number in sorted(self.answers.get(row, {}).values()):
             label = self.events[number].label
-            if all(map(self._accepts, members(label))):
+            if self.accepted is None or all(
+                c in self.accepted or self.added_classes.get(c) for c in members(label)
+            ):
                 votes[label] += 1
             else:
                 self.strays[row] = label
-        commonest = [label for label, n in votes.items() if n == max(votes.values())]
         if len(votes) > 1:
-            self.disputed[row] = commonest
-            self.agreement[row] = max(votes.values()) / votes.total()
-        if row not in self.answers and row in self.standing_seeds:
-            commonest = [self.standing_seeds[row]]
-
-        self._set_label(row, commonest[0] if commonest else None)
+            self.disputed[row] = votes
+        seed = None if row in self.answers else self.standing_seeds.get(row)
+        self._set_label(row, max(votes, key=votes.__getitem__, default=seed))
 
     def _set_label(self, row: int, new: Any) -> None:
         """Replace a row's label, or remove it for None, and keep the counts in step."""
@@ -243,28 +214,17 @@ class LabelLog:
         counts = self.audit_counts if is_audited else self.training_counts
         if (old := labels.get(row)) is not None:
             counts.subtract(members(old))
-            self.n_tagged -= int(isinstance(old, tuple))
+        self.n_tagged += isinstance(new, tuple) - isinstance(old, tuple)
         if new is None:
             labels.pop(row, None)
             self.answered.pop(row, None)
         else:
             labels[row] = new
             counts.update(members(new))
-            self.n_tagged += int(isinstance(new, tuple))
             if old is None and not is_audited:
                 self.answered[row] = None
         if not is_audited:
             self.version += 1
-
-    def _accepts(self, label: Any) -> bool:
-        if self.accepted is None:
-            return True
-        return label in self.accepted or self.added_classes.get(label, False)
-
-
-def present(counts: Counter[Any]) -> list[Any]:
-    """Return the classes or tags that at least one row has."""
-    return [label for label, n_rows in counts.items() if n_rows > 0]
 
 
 def _discard(steps: dict[int, dict[str, int]], row: int, owner: str) -> None:
@@ -273,15 +233,10 @@ def _discard(steps: dict[int, dict[str, int]], row: int, owner: str) -> None:
         steps.pop(row, None)
 
 
-def new_batch() -> str:
-    """Return a name for events that are recorded together."""
-    return uuid4().hex
-
-
-def relabelled_rows(events: Iterable[Event]) -> set[int]:
+def relabelled_rows(events: Iterable[Event]) -> list[int]:
     """Return the rows whose label these events set or take back."""
-    changes = (event for event in events if event.action in ("label", "unlabel"))
-    return {event.position for event in changes if event.position is not None}
+    rows = (event.position for event in events if event.action in ("label", "unlabel"))
+    return [row for row in dict.fromkeys(rows) if row is not None]
 
 
 def members(label: Any) -> tuple[Any, ...]:
@@ -299,6 +254,11 @@ def as_positions(rows: Iterable[Any]) -> np.ndarray:
     return np.fromiter(rows, dtype=int)
 
 
+def in_row_order(labels: Labels) -> list[Any]:
+    """Return the labels, sorted by their rows."""
+    return [labels[row] for row in sorted(labels)]
+
+
 def label_array(labels: Iterable[Any]) -> np.ndarray:
     """Return labels as a typed array, and tags as an object array of lists."""
     labels = list(labels)
@@ -307,23 +267,17 @@ def label_array(labels: Iterable[Any]) -> np.ndarray:
     return np.array(labels)
 
 
-def in_row_order(labels: Labels) -> np.ndarray:
-    """Return the `label_array` of the labelled rows, by position."""
-    return label_array(labels[row] for row in sorted(labels))
-
-
 def indicators(labels: Iterable[Any], classes: Any) -> np.ndarray:
     """Return labels or tags as a matrix of 0 and 1, with a column for each class."""
     names = np.asarray(classes).tolist()
-    owned = (y if isinstance(y, list | tuple) else [y] for y in labels)
-    rows = [[name in own for name in names] for own in map(set, owned)]
+    rows = [[name in own for name in names] for own in map(set, map(members, labels))]
     return np.array(rows, dtype=int).reshape(len(rows), len(names))
 
 
 def as_target(labels: Labels, classes: np.ndarray, has_tags: bool) -> np.ndarray:
     """Return the labelled rows' `y` as scikit-learn takes it, by position."""
     y = in_row_order(labels)
-    return indicators(y, classes) if has_tags else y
+    return indicators(y, classes) if has_tags else np.array(y)
 
 
 def aligned(labels: Labels, n_rows: int, missing_label: Any = None) -> np.ndarray:

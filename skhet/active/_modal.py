@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -11,16 +11,15 @@ import numpy as np
 from modAL import uncertainty
 from modAL.batch import uncertainty_batch_sampling
 from modAL.models import ActiveLearner
-from scipy import sparse
 
 from skhet._persistence import restored_on_error
 from skhet._pipelines import unwrap
 from skhet.active._answers import as_batch, read_answers, read_positions
-from skhet.active._log import Event, as_target
-from skhet.active._rows import Selection, hold_rows
-from skhet.active._session import by
-from skhet.active.strategies._base import Candidates, Picks, Strategy
-from skhet.data._rows import as_matrix, check_rows, count_rows
+from skhet.active._estimators import read_new_rows
+from skhet.active._log import as_positions, as_target
+from skhet.active._query import Candidates, Picks, Strategy
+from skhet.active._rows import hold_rows
+from skhet.data._rows import as_matrix, check_rows, count_rows, take_rows
 
 MODAL_NAMES = {
     "entropy": uncertainty.entropy_sampling,
@@ -33,18 +32,14 @@ _MEASURES = {
     uncertainty.uncertainty_sampling: (uncertainty.classifier_uncertainty, 1),
     uncertainty_batch_sampling: (uncertainty.classifier_uncertainty, 1),
 }
-_ENSEMBLE = (
-    "needs a Committee. For a committee's consensus entropy, give the learner an "
-    "ensemble such as BaggingClassifier, and the strategy 'entropy'."
-)
+_BAGGING = "give the learner an ensemble such as BaggingClassifier as its estimator"
 _UNSUPPORTED = {
-    "modAL.disagreement": _ENSEMBLE,
+    "modAL.disagreement": f"needs a Committee. Instead, {_BAGGING}, and use 'entropy'.",
     "modAL.acquisition": "is for regression. Use modAL's BayesianOptimizer.",
     "modAL.dropout": "is for torch networks. Use modAL's DeepActiveLearner.",
     "SVM_binary_minimum": "reads a fitted `estimator`. Use 'margin', which for tags "
     "offers the rows that are closest to any tag's boundary.",
 }
-_BAGGING = "give the learner an ensemble such as BaggingClassifier as its estimator"
 _ALTERNATIVES = {
     "bootstrap": _BAGGING,
     "only_new": "call fit with the new rows to forget the others",
@@ -75,38 +70,28 @@ class ModALLearner(ActiveLearner):
             Their labels. A row with none joins the pool.
         **modal_options : dict
             modAL's `bootstrap` and the like, which are refused with an alternative.
-
-        Returns
-        -------
-        self : object
-            The learner.
         """
         refuse_options(modal_options)
         if not self.__sklearn_is_fitted__():
             n_rows = count_rows(hold_rows(X))
             y = y if y is None else as_batch(y, n_rows, has_tags=False)
-            if self.journal is not None:
-                # A journal takes answers, but not the labels that `fit` is given.
-                with restored_on_error(self):
-                    return self.fit(X).label(np.arange(n_rows), y)
             with restored_on_error(self):
-                self._start(X, y, hide=False, strict=False)
-            return self
-        session, new = self._session, hold_rows(X)
-        session.check_rows(self, new)
-        who = session.person(None)
-        with session.fit_lock:
-            with session.synced(self) as log:
+                if self.journal is not None:
+                    # A journal takes answers, but not the labels that `fit` is given.
+                    return self.fit(X).label(np.arange(n_rows), y)
+                self._start(X, y, None, hide=False, strict=False)
+                return self
+        store, new = self._store, read_new_rows(self, self.rows_, X)
+        with self._fit_lock:
+            with store.synced() as log:
                 positions, pool = len(log) + np.arange(count_rows(new)), log.pool
                 # Invalid labels must leave no row behind.
                 taught = list(read_answers(self, log, positions, y)[0])
-            session.append(self, new)
-            session.answer(self, positions, y, who)
-            keys = session.log.index.keys
-            copies = session.log.index.distinct(pool[np.isin(keys[pool], keys[taught])])
-            session.record(self, by(who, [Event("skip", r) for r in copies.tolist()]))
-            session.current_model(self)
-        return self
+            self._append(new)
+            store.answer(positions, y, store.person())
+            index = store.log.index
+            copies = pool[np.isin(index.keys[pool], index.keys[taught])]
+            return self.skip(index.distinct(copies))._refitted()
 
     def transform_without_estimating(self, X: Any) -> Any:
         """Return `X` after all steps of a Pipeline but the last, as in modAL."""
@@ -114,13 +99,15 @@ class ModALLearner(ActiveLearner):
 
     @property
     def X_training(self) -> Any:
-        return None if self.y_training is None else self._session.log.labelled.take()
+        if self.y_training is None:
+            return None
+        return take_rows(self.rows_, as_positions(sorted(self._labels)))
 
     @property
     def y_training(self) -> np.ndarray | None:
-        if not (self.__sklearn_is_fitted__() and self._session.log.training):
+        if not (self.__sklearn_is_fitted__() and self._labels):
             return None
-        return as_target(self._session.labels, self.classes_, self.multilabel_)
+        return as_target(self._labels, self.classes_, self.multilabel_)
 
     def _in_a_committee(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError(
@@ -137,15 +124,11 @@ def adapt(function: Callable[..., Any], options: dict[str, Any]) -> Strategy:
         return RankedBatch(function, options)
     if any(function is known for known in _MEASURES):
         return Uncertainty(function, options)
-    if _is_modals(function):
+    if (strategy := Function(function, options)).is_modals:
         name = function.__name__
         if reason := _UNSUPPORTED.get(name, _UNSUPPORTED.get(function.__module__)):
             raise ValueError(f"query_strategy cannot be modAL's {name}: it {reason}")
-    return Function(function, options)
-
-
-def _is_modals(function: Any) -> bool:
-    return (getattr(function, "__module__", None) or "").startswith("modAL.")
+    return strategy
 
 
 @contextmanager
@@ -166,11 +149,19 @@ class Function(Strategy):
     function: Callable[..., Any]
     options: dict[str, Any]
 
+    @property
+    def is_modals(self) -> bool:
+        return str(getattr(self.function, "__module__", "")).startswith("modAL.")
+
+    @property
+    def takes_a_count(self) -> bool:
+        given = inspect.signature(self.function).parameters.values()
+        return any(p.name == "n_instances" or p.kind is p.VAR_KEYWORD for p in given)
+
     def is_ready(self, candidates: Candidates) -> bool:
-        if candidates.model.failure is not None:
-            return False
         # modAL would offer the first rows, which in sorted data are of one class.
-        return candidates.model.is_informed or not _is_modals(self.function)
+        model = candidates.model
+        return model.is_informed if self.is_modals else model.failure is None
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
         picks, scores = self._call(candidates, len(candidates))
@@ -183,34 +174,31 @@ class Function(Strategy):
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
         picks, scores = self._call(candidates, n_instances)
-        is_ranking = scores is not None or _is_modals(self.function)
-        if _takes_a_count(self.function) or not is_ranking:
+        if self.takes_a_count or (scores is None and not self.is_modals):
             return picks, scores
         # It returns a fixed number of rows, as `make_query_strategy` does, so repeat.
         n_each = len(picks)
-        while len(picks) < (n_instances or 0):
+        while (n_lacking := (n_instances or 0) - len(picks)) > 0:
             left = np.delete(np.arange(len(candidates)), picks)
             if not 0 < n_each <= len(left):
                 break
-            rest = replace(
-                candidates, pool=candidates.pool[left], keys=candidates.keys[left]
-            )
-            more, values = self._call(rest, (n_instances or 0) - len(picks))
+            more, values = self._call(candidates[left], n_lacking)
             picks, n_each = np.concatenate([picks, left[more]]), len(more)
             scores = None if values is None or scores is None else np.r_[scores, values]
         return picks, scores
 
     def _call(self, candidates: Candidates, n_instances: int | None) -> Picks:
-        options = dict(self.options)
-        if n_instances is not None and _takes_a_count(self.function):
+        arguments, options = self._arguments(candidates), dict(self.options)
+        if n_instances is not None and self.takes_a_count:
             options["n_instances"] = n_instances
-        arguments = self._arguments(candidates)
-        draws = _is_modals(self.function) or options.get("random_tie_break")
-        seed = [candidates.model.space.seed, len(candidates.labels)]
+        draws = self.is_modals or options.get("random_tie_break")
+        seed = [candidates.model.space.seed, len(candidates.model.labels)]
         with _seeded(seed) if draws else nullcontext():
             result = self.function(*arguments, **options)
-        indices, scores = _indices_and_scores(result)
-        picks = read_positions(indices, len(candidates), "The query strategy's indices")
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        indices, scores = result if is_pair else (result, None)
+        name = "The query strategy's indices"
+        picks = as_positions(read_positions(indices, len(candidates), name))
         kept = np.sort(np.unique(picks, return_index=True)[1])[:n_instances]
         # Strategies written for older modAL return the rows where the scores now are.
         values = np.atleast_1d(np.asarray(scores))
@@ -229,12 +217,12 @@ class Uncertainty(Function):
         return sign * measure(*self._arguments(candidates))
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
-        picks, scores = super().select(candidates, n_instances)
+        picks, scores = self._call(candidates, n_instances)
         order = np.lexsort((picks, -_MEASURES[self.function][1] * scores))
         return picks[order], scores[order]
 
     def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
-        return _classifier_of(candidates), candidates.pool
+        return _stand_in(candidates), candidates.pool
 
 
 class RankedBatch(Function):
@@ -244,54 +232,29 @@ class RankedBatch(Function):
         return True
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        return Uncertainty(self.function, {}).score(candidates)
+        positions = candidates.pool.positions
+        return Uncertainty(self.function, {}).score_all(candidates)[positions]
 
     def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
-        pool = candidates.pool
-        are_numbers = all(
-            _are_numbers(rows)
-            for rows in (pool.rows, candidates.labelled.take())
-            if count_rows(rows)
-        )
-
-        def numbers(selection: Selection) -> Any:
-            if not are_numbers:
-                return candidates.space.features(selection)
-            rows = selection.take()
-            return rows if sparse.issparse(rows) else np.asarray(rows)
-
-        classifier, rows = _classifier_of(candidates), numbers(pool)
-        if candidates.labels:
-            classifier.X_training = numbers(candidates.labelled)
-        else:
-            # modAL's own cold start builds a pool x pool matrix, and may repeat a row.
-            classifier.X_training = rows[[candidates.random_scores().argmax()]]
+        parts = list(filter(len, [candidates.pool, candidates.model.labelled]))
+        try:
+            matrices = [as_matrix(check_rows(part.take())) for part in parts]
+        except (TypeError, ValueError):
+            matrices = [candidates.space.read(part).features() for part in parts]
+        classifier, (rows, *labelled) = _stand_in(candidates), matrices
+        # modAL's own cold start builds a pool x pool matrix, and may repeat a row.
+        first = [candidates.random_scores().argmax()]
+        classifier.X_training = labelled[0] if labelled else rows[first]
         return classifier, rows
 
 
-def _are_numbers(rows: Any) -> bool:
-    try:
-        as_matrix(check_rows(rows))
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _classifier_of(candidates: Candidates) -> SimpleNamespace:
+def _stand_in(candidates: Candidates) -> SimpleNamespace:
     """Return a classifier for modAL that knows the pool without vectorizing it."""
+    chances = np.full((len(candidates), 2), 0.5)
     if candidates.model.is_informed:
-        probabilities = candidates.distributions(candidates.pool)
-    else:
-        probabilities = np.full((len(candidates), 2), 0.5)
-    return SimpleNamespace(predict_proba=lambda X: probabilities, on_transformed=False)
-
-
-def _indices_and_scores(result: Any) -> tuple[Any, Any]:
-    return result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-
-
-def _takes_a_count(function: Any) -> bool:
-    return any(
-        parameter.name == "n_instances" or parameter.kind is parameter.VAR_KEYWORD
-        for parameter in inspect.signature(function).parameters.values()
-    )
+        chances = candidates.probabilities(candidates.pool)
+        if candidates.model.has_tags:
+            # The two classes are to lack and to have the row's least certain tag.
+            has = chances[np.arange(len(chances)), abs(chances - 0.5).argmin(axis=1)]
+            chances = np.column_stack([1 - has, has])
+    return SimpleNamespace(predict_proba=lambda X: chances, on_transformed=False)

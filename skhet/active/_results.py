@@ -1,21 +1,42 @@
-"""The tables that a labelling effort hands over."""
+"""What a labelling effort hands over: labels, estimates, and advice."""
 
 from collections.abc import Iterable
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from skhet._exceptions import warn
-from skhet.active._assessment import as_labels, audited, check_audit
-from skhet.active._log import LabelLog, as_positions, indicators, label_array, present
+from skhet.active import _mathematics as maths
+from skhet.active._answers import as_tag_sets
+from skhet.active._log import (
+    LabelLog,
+    Labels,
+    as_positions,
+    as_target,
+    in_row_order,
+    indicators,
+    label_array,
+)
 from skhet.active._model import Model
 from skhet.active._rows import Selection
-from skhet.active._statistics import (
-    count_certified,
-    more_audit_needed,
-    prediction_powered_shares,
-)
+
+# Predictions have settled if doubling the labels moved them by less than this.
+_MAX_MOVEMENT = 0.06
+# With fewer labels, stable predictions may just mean that nothing has been learnt yet.
+_MIN_LABELS, _MIN_LABELS_A_CLASS = 40, 5
+_MAX_STOP_ROWS = 5_000
+_N_FOLDS = 10
+
+
+class AccuracyEstimate(NamedTuple):
+    """The share of right predictions among `n` audited rows, and its interval."""
+
+    estimate: float
+    low: float
+    high: float
+    n: int
 
 
 def answer_table(log: LabelLog, rows: Iterable[int]) -> pd.DataFrame:
@@ -35,55 +56,77 @@ def answer_table(log: LabelLog, rows: Iterable[int]) -> pd.DataFrame:
 
 def history(log: LabelLog) -> list[dict[str, Any]]:
     """Return the batches of answers."""
-    batches = (zip(*entries, strict=True) for _, entries in log.history)
+    batches = groupby(log.history, key=lambda entry: entry[0].batch)
     return [
         {
-            "indices": np.array(rows),
-            "labels": label_array(labels),
+            "indices": as_positions(event.position for event in events),
+            "labels": label_array(event.label for event in events),
             "corrected": np.array(corrected),
             "n_labels": n_labels[-1],
         }
-        for rows, labels, corrected, n_labels in batches
+        for events, corrected, n_labels in (zip(*b, strict=True) for _, b in batches)
     ]
 
 
-def results(log: LabelLog, model: Model, accuracy: Any) -> pd.DataFrame:
+def _with_copies(log: LabelLog, labels: Labels) -> Labels:
+    """Return the labels, also for copies that have content and only one label."""
+    keys = log.index.keys
+    by_key = {keys[row]: label for row, label in labels.items()}
+    mixed = {keys[row] for row, label in labels.items() if label != by_key[keys[row]]}
+    is_copy = np.isin(keys, list(by_key.keys() - mixed)) & ~log.index.is_empty
+    return {row: by_key[keys[row]] for row in np.flatnonzero(is_copy).tolist()} | labels
+
+
+def _audited(log: LabelLog) -> Labels:
+    """Return the answers of the rows drawn, of which copies were asked once."""
+    answers = _with_copies(log, log.audit_answers)
+    return {row: answers[row] for row in log.audit if row in answers}
+
+
+def check_audit(log: LabelLog, method: str) -> None:
+    """Refuse to estimate without an audit, and warn if it is no fair sample."""
+    if not log.audit_answers:
+        raise ValueError(
+            f"{method} needs answers for rows drawn at random, as those that the "
+            "strategy chose are no fair test. Call indices, rows = learner.audit(100), "
+            "and then learner.label(indices, answers) or learner.annotate()."
+        )
+    if len(log) > 1.05 * (n_held := min(log.audit.values())):
+        warn(
+            f"The audit began when the learner held {n_held} rows. It does not stand "
+            f"for the {len(log) - n_held} that have been added since."
+        )
+    n_skipped, n_open = len(log.audit.keys() & log.skips.keys()), len(log.open_audit)
+    if n_missing := n_skipped + n_open:
+        warn(
+            f"{n_missing} of the audit's {n_missing + len(log.audit_answers)} rows "
+            f"have no answer ({n_skipped} skipped, {n_open} still open). If they are "
+            "the hard ones, the estimate is off. Answer them with label."
+        )
+
+
+def results(log: LabelLog, model: Model, accuracy: float | None) -> pd.DataFrame:
     """Return each row's label; see `ProactiveLearner.results`."""
-    given = log.with_copies(model.task.labels | log.audit_answers)
+    given, keys = _with_copies(log, model.labels | log.audit_answers), log.index.keys
     is_given = np.isin(np.arange(len(log)), list(given))
-    predicted, confidence = _predictions(model, Selection.all_of(log.rows))
-    labels = label_array(given.get(row, y) for row, y in enumerate(predicted))
+    predicted, confidence = model.decisions(Selection.all_of(log.rows))
     agreement = np.ones(len(log))
-    for row, share in log.agreement.items():
-        agreement[log.index.keys == log.index.keys[row]] = share
-    review = np.where(is_given, agreement < 1, log.index.is_empty)
-    attributes = {}
-    if accuracy is not None:
-        accepted, n_more = _certify(log, predicted, confidence, accuracy)
-        is_accepted = np.isin(np.arange(len(log)), accepted)
-        review |= ~(is_given | is_accepted)
-        attributes = {"n_more_audit": n_more}
+    for row, votes in log.disputed.items():
+        agreement[keys == keys[row]] = max(votes.values()) / votes.total()
     table = pd.DataFrame(
         {
-            "label": labels,
+            "label": label_array(given.get(row, y) for row, y in enumerate(predicted)),
             "confidence": np.where(is_given, agreement, confidence),
             "labelled_by": np.where(is_given, "person", "model"),
-            "review": review,
+            "review": np.where(is_given, agreement < 1, log.index.is_empty),
         },
+        log.rows.index if isinstance(log.rows, pd.DataFrame | pd.Series) else None,
     )
-    if isinstance(log.rows, pd.DataFrame | pd.Series):
-        table.index = log.rows.index
-    table.attrs = attributes
+    if accuracy is not None:
+        accepted, n_more = _certify(log, predicted, confidence, accuracy)
+        table["review"] |= ~(is_given | np.isin(np.arange(len(log)), accepted))
+        table.attrs["n_more_audit"] = n_more
     return table
-
-
-def _predictions(model: Model, rows: Selection) -> tuple[list[Any], np.ndarray]:
-    """Return labels as the log holds them, and the probability that each is right."""
-    is_chosen, chances = model.decisions(rows)
-    if model.has_tags:
-        confidence = np.where(is_chosen, chances, 1 - chances).prod(axis=1)
-        return as_labels(is_chosen, model), confidence
-    return as_labels(is_chosen, model), chances[is_chosen]
 
 
 def _certify(
@@ -91,28 +134,22 @@ def _certify(
 ) -> tuple[np.ndarray, int | None]:
     """Return the rows that need no review, and how many more audit answers may help."""
     # The audit is no sample of skipped rows, nor of rows that were added after it.
-    pool = log.pool
-    pool = pool[pool < min(log.audit.values(), default=len(log))]
+    pool = log.pool[log.pool < min(log.audit.values(), default=len(log))]
     if not pool.size:
         return pool, 0
     # A row of the audit that nobody could answer counts as an error.
-    answers = dict.fromkeys(log.audit.keys() & log.skips.keys()) | audited(log)
+    answers = dict.fromkeys(log.audit.keys() & log.skips.keys()) | _audited(log)
     rows = np.concatenate([pool, as_positions(answers)])
     is_wrong = [False] * len(pool) + [y != predicted[r] for r, y in answers.items()]
     # Break ties at random: a forest gives many, and the audit's rows would come last.
     order = np.lexsort((np.random.RandomState(0).rand(len(rows)), -confidence[rows]))
     is_audited, errors = order >= len(pool), np.array(is_wrong, dtype=bool)[order]
-    n_accepted = count_certified(is_audited, errors, accuracy)
-    if n_accepted:
+    if n_accepted := maths.count_certified(is_audited, errors, accuracy):
         return rows[order[~is_audited][:n_accepted]], 0
-    n_more = more_audit_needed(
-        is_audited, errors, 1 - confidence[rows[order]], accuracy
-    )
-    cure = (
-        f"About {n_more} more may do: call audit({n_more}), and answer its rows."
-        if n_more
-        else "No audit of these rows is likely to. Label more rows, or ask for less."
-    )
+    doubts = 1 - confidence[rows[order]]
+    cure = "No audit of these rows is likely to. Label more rows, or ask for less."
+    if n_more := maths.more_audit_needed(is_audited, errors, doubts, accuracy):
+        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
     warn(
         f"The audit's {len(answers)} answers cannot show that any of the model's "
         f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review. "
@@ -121,32 +158,78 @@ def _certify(
     return pool[:0], n_more
 
 
+def estimate_accuracy(log: LabelLog, model: Model, level: float) -> AccuracyEstimate:
+    """Compare the model's predictions with the audit's answers."""
+    answers = _audited(log)
+    predicted, _ = model.decisions(model.space.select(answers))
+    is_right = [a == b for a, b in zip(predicted, answers.values(), strict=True)]
+    k, n = sum(is_right), len(is_right)
+    return AccuracyEstimate(k / n, *maths.blaker_interval(k, n, level), n)
+
+
 def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
-    check_audit(log, "estimate_shares")
-    given = log.with_copies(model.task.labels | log.audit_answers)
-    answers = audited(log)
-    classes = list(dict.fromkeys([*model.classes.tolist(), *present(log.audit_counts)]))
+    given, answers = _with_copies(log, model.labels | log.audit_answers), _audited(log)
+    classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
     classes = classes if model.has_tags else sorted(classes)
     rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), as_positions(given))
     chances = np.zeros((len(answers) + len(rest), len(classes)))
     if model.fitted is not None:
-        rows = Selection(log.rows, np.concatenate([as_positions(answers), rest]))
+        rows = model.space.select([*answers, *rest])
         columns = [classes.index(label) for label in model.classes.tolist()]
         chances[:, columns] = model.probabilities(rows)
-    shares = np.zeros((3, len(classes)))
+    counts = np.tile(indicators(given.values(), classes).sum(axis=0), (3, 1))
     if rest.size:
         truth = indicators(answers.values(), classes)
-        shares = prediction_powered_shares(
-            truth,
-            chances[: len(answers)],
-            chances[len(answers) :],
-            level,
-            model.has_tags,
+        of_audit, of_rest = np.split(chances, [len(answers)])
+        counts = counts + len(rest) * maths.prediction_powered_shares(
+            truth, of_audit, of_rest, level, model.has_tags
         )
-    counts = indicators(given.values(), classes).sum(axis=0) + len(rest) * shares
-    return pd.DataFrame(
-        counts.T / (len(given) + len(rest)),
-        index=pd.Index(classes, name="class"),
-        columns=["estimate", "low", "high"],
+    shares = counts.T / (len(given) + len(rest))
+    index = pd.Index(classes, name="class")
+    return pd.DataFrame(shares, index, ["estimate", "low", "high"])
+
+
+def has_settled(log: LabelLog, model: Model) -> bool:
+    """Tell whether the later half of the labels hardly moved the pool's predictions."""
+    n_least = max(_MIN_LABELS, _MIN_LABELS_A_CLASS * len(model.classes))
+    if len(log.training) < n_least or not model.is_informed:
+        return False
+    random, answered = np.random.RandomState(model.space.seed), list(log.answered)
+    # Seeds came all at once, and may well be sorted by class.
+    seeds = random.permutation(np.setdiff1d(as_positions(log.training), answered))
+    arrivals = [*seeds.tolist(), *answered]
+    if not (earlier := model.without(arrivals[len(arrivals) // 2 :])).is_informed:
+        return False
+    pool = model.space.select(np.sort(random.permutation(log.pool)[:_MAX_STOP_ROWS]))
+    one_hot = np.eye(len(model.classes), dtype=bool)
+    before, after = (
+        chances > 0.5 if model.has_tags else one_hot[chances.argmax(axis=1)]
+        for chances in (earlier.probabilities(pool), model.probabilities(pool))
     )
+    return maths.movement(before, after) < _MAX_MOVEMENT
+
+
+def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `n` labelled rows that are least likely right, and other labels."""
+    codes, distinct = pd.Series(in_row_order(model.labels)).factorize()
+    if len(distinct) < 2:
+        raise ValueError("suspects needs at least two different labels to compare.")
+    # Each row is predicted while it stays in the pool, without its label.
+    shuffled = np.random.RandomState(model.space.seed).permutation(len(codes))
+    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    labelled, chances = model.labelled, np.zeros((len(codes), len(model.classes)))
+    for fold in range(min(_N_FOLDS, len(codes))):
+        held_out = by_class[fold::_N_FOLDS]
+        blind = model.without(labelled.positions[held_out].tolist()).checked()
+        chances[held_out] = blind.probabilities(labelled[held_out])
+    given = as_target(model.labels, model.classes, model.has_tags)
+    if model.has_tags:
+        doubt = abs(chances - given).max(axis=1)
+        suggested = label_array(as_tag_sets(chances > 0.5, model.classes))
+    else:
+        # The given label's probability finds more errors than the margin does.
+        doubt = -chances[given[:, None] == model.classes]
+        suggested = model.classes[chances.argmax(axis=1)]
+    worst = np.argsort(-doubt, kind="stable")[:n]
+    return labelled.positions[worst], suggested[worst]

@@ -1,16 +1,29 @@
-"""Keeping rows in the container they came in: taking, comparing and appending."""
+"""Held rows, in the container they came in: taking, appending, showing and saving."""
 
-import copy
-from collections.abc import Mapping, Sequence
+import io
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, timedelta, timezone
 from typing import Any
 
 import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import gen_batches
 
-from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
+from skhet._legacy.learner import arrow_series
+from skhet.data._rows import (
+    BATCH_ROWS,
+    check_rows,
+    count_rows,
+    is_frame,
+    is_texts,
+    take_rows,
+    wrap_frame,
+)
 
 _MAX_NUMBERS = 30
 _MAX_KEYS = 200
@@ -36,10 +49,10 @@ class Selection:
     def take(self) -> Any:
         return take_rows(self.rows, self.positions)
 
-
-def is_frame(rows: Any) -> bool:
-    """Tell whether the rows are a pandas, polars or Arrow table."""
-    return nw.dependencies.is_into_dataframe(rows)
+    def map(self, function: Callable[["Selection"], np.ndarray]) -> np.ndarray:
+        """Apply a row-wise function in batches, so as not to expand all rows."""
+        batches = gen_batches(len(self), BATCH_ROWS)
+        return np.concatenate([function(self[batch]) for batch in batches])
 
 
 def is_table(rows: Any) -> bool:
@@ -47,16 +60,13 @@ def is_table(rows: Any) -> bool:
     return len(getattr(rows, "shape", ())) > 1
 
 
-def column_names(frame: Any) -> list[Any]:
-    """Return a frame's column names, which in pandas may repeat."""
-    is_pandas = isinstance(frame, pd.DataFrame)
-    return list((frame if is_pandas else nw.from_native(frame)).columns)
+def column_names(rows: Any) -> list[Any]:
+    """Return a frame's column names, which in pandas may repeat. Others have none."""
+    return list(wrap_frame(rows).columns) if is_frame(rows) else []
 
 
 def hold_rows(X: Any, name: str = "X") -> Any:
     """Return `X` in a form that can be indexed by position, and is otherwise alike."""
-    if is_frame(X):
-        return X
     rows = check_rows(X, name)
     if sparse.issparse(rows):
         return rows.tocsr()
@@ -69,13 +79,6 @@ def hold_rows(X: Any, name: str = "X") -> Any:
         return X
     is_list = isinstance(X, list | tuple) and rows.ndim == 1 and rows.dtype == object
     return list(X) if is_list else rows
-
-
-def own_copy(rows: Any) -> Any:
-    """Return rows that their owner cannot reorder or overwrite later."""
-    if isinstance(rows, np.memmap) and rows.mode == "r":
-        return rows
-    return rows.copy() if hasattr(rows, "copy") else copy.copy(rows)
 
 
 def check_alike(held: Any, new: Any, name: str = "X") -> None:
@@ -109,37 +112,24 @@ def append_rows(held: Any, new: Any) -> Any:
         return pd.concat([held, new])
     if not is_frame(held):
         return [*held, *new]
+    columns = [
+        [None if pd.isna(cell) is True else cell for cell in column.tolist()]
+        for column in cell_columns(new)
+    ]
     if isinstance(held, pd.DataFrame):
         index = pd.RangeIndex(len(held), len(held) + len(new))
-        below = pd.DataFrame(dict(enumerate(columns_of(new))), index)
+        below = pd.DataFrame(dict(enumerate(columns)), index)
         return pd.concat([held, below.set_axis(held.columns, axis=1)])
     above = nw.from_native(held)
-    columns = dict(zip(above.columns, columns_of(new), strict=True))
-    below = nw.from_dict(columns, backend=nw.get_native_namespace(above))
-    types = {name: _common_type(above[name], below[name]) for name in above.columns}
-    casts = [nw.col(name).cast(dtype) for name, dtype in types.items() if dtype]
+    by_name = dict(zip(above.columns, columns, strict=True))
+    below = nw.from_dict(by_name, backend=nw.get_native_namespace(above))
+    casts = []
+    for name in above.columns:
+        old, added = above[name].dtype, below[name].dtype
+        widens = old == nw.Unknown or (old.is_integer() and added.is_float())
+        if old != added:
+            casts.append(nw.col(name).cast(added if widens else old))
     return nw.concat([part.with_columns(casts) for part in (above, below)]).to_native()
-
-
-def _common_type(above: Any, below: Any) -> Any:
-    """Return the type that holds both columns, or None if they have the same."""
-    if above.dtype == below.dtype:
-        return None
-    if above.dtype == nw.Unknown or (
-        above.dtype.is_integer() and below.dtype.is_float()
-    ):
-        return below.dtype
-    return above.dtype
-
-
-def columns_of(table: Any) -> list[list[Any]]:
-    """Return the columns of a frame or an array as lists, with None for a gap."""
-    if isinstance(table, pd.DataFrame):
-        columns = [column.astype(object) for _, column in table.items()]
-        return [column.where(column.notna(), None).tolist() for column in columns]
-    if is_frame(table):
-        return [column.to_list() for column in nw.from_native(table).iter_columns()]
-    return np.asarray(table).T.tolist()
 
 
 def in_columns(rows: Any) -> Any:
@@ -174,11 +164,11 @@ def cell_columns(rows: Any) -> list[np.ndarray]:
 
 def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
     """Return a text itself, and a table's row as one "column: value" a line."""
-    row = Selection(rows, np.array([position])).take()
+    row = take_rows(rows, np.array([position]))
     if sparse.issparse(row):
         cells = list(zip(row.indices.tolist(), row.data.tolist(), strict=True))
     elif is_frame(row):
-        values = [column[0] for column in columns_of(row)]
+        values = [column.item() for column in cell_columns(row)]
         cells = list(zip(column_names(row), values, strict=True))
     elif is_table(row):
         cells = list(enumerate(row.ravel().tolist()))
@@ -200,6 +190,125 @@ def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
 def _cell_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.10g}"
-    return "" if value is None else str(value)
+    if pd.isna(value) is True:
+        return ""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def pack_rows(rows: Any) -> dict[str, Any]:
+    """Return frames as plain arrays, which outlive a pandas release and suit skops."""
+    if isinstance(rows, pd.Series):
+        frame = pack_rows(rows.to_frame("values"))
+        return {**frame, "kind": "series", "name": rows.name}
+    if isinstance(rows, pd.DataFrame):
+        return {
+            "kind": "pandas",
+            "values": [_pack_values(column) for _, column in rows.items()],
+            "index": _pack_index(rows.index),
+            "columns": _pack_index(rows.columns),
+        }
+    if hasattr(rows, "write_ipc"):
+        # Unlike polars' own serialisation, the Arrow format is stable.
+        arrow = np.frombuffer(rows.write_ipc(None).getvalue(), dtype=np.uint8)
+        return {"kind": "polars", "values": arrow}
+    if hasattr(rows, "to_batches"):
+        return {"kind": "arrow", "values": _pack_arrow(rows)}
+    return {"kind": "plain", "values": rows}
+
+
+def unpack_rows(state: dict[str, Any]) -> Any:
+    """Undo `pack_rows`."""
+    if state["kind"] == "plain":
+        return state["values"]
+    if state["kind"] == "arrow":
+        return _unpack_arrow(state["values"])
+    if state["kind"] == "polars":
+        import polars
+
+        return polars.read_ipc(io.BytesIO(state["values"].tobytes()))
+    frame = pd.concat(map(_unpack_values, state["values"]), axis=1)
+    frame.index = _unpack_index(state["index"])
+    frame.columns = _unpack_index(state["columns"])
+    return frame["values"].rename(state["name"]) if state["kind"] == "series" else frame
+
+
+def _pack_index(index: pd.Index) -> dict[str, Any]:
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    return {"names": list(index.names), "levels": list(map(_pack_values, levels))}
+
+
+def _unpack_index(state: dict[str, Any]) -> pd.Index:
+    levels, names = list(map(_unpack_values, state["levels"])), state["names"]
+    if len(levels) > 1:
+        return pd.MultiIndex.from_arrays(levels, names=names)
+    return pd.Index(levels[0], dtype=levels[0].dtype).rename(names[0])
+
+
+def _pack_values(values: pd.Series | pd.Index) -> dict[str, Any]:
+    array, dtype = values.array, values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {
+            "codes": np.array(array.codes),
+            "categories": _pack_values(dtype.categories),
+            "ordered": bool(dtype.ordered),
+        }
+    if isinstance(dtype, pd.ArrowDtype):
+        import pyarrow
+
+        return {"arrow": _pack_arrow(pyarrow.table({"values": pyarrow.array(array)}))}
+    if isinstance(dtype, np.dtype):
+        plain = values.to_numpy(copy=True)
+        if plain.dtype == object:
+            plain[[value is pd.NA for value in plain]] = None
+    elif isinstance(dtype, pd.DatetimeTZDtype):
+        return {"utc": array.tz_convert(None).to_numpy(), "dtype": str(dtype)}
+    else:
+        plain = np.array(array.astype(object))
+        plain[pd.isna(array)] = None
+    return {"values": plain, "dtype": str(dtype)}
+
+
+def _unpack_values(state: dict[str, Any]) -> pd.Series:
+    if "codes" in state:
+        categories = _unpack_values(state["categories"])
+        return pd.Series(
+            pd.Categorical.from_codes(state["codes"], categories, state["ordered"])
+        )
+    if "arrow" in state:
+        column = _unpack_arrow(state["arrow"])["values"]
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    values: Any = state.get("values")
+    if "utc" in state:
+        values = pd.Series(state["utc"]).dt.tz_localize("UTC")
+    # pandas cannot read back the name of every type. The values must open even so.
+    with suppress(TypeError, ValueError, NotImplementedError, ImportError):
+        return pd.Series(values, dtype=state["dtype"])
+    if "utc" in state:
+        return values.dt.tz_convert(_time_zone(state["dtype"]))
+    if state["dtype"].endswith("[pyarrow]"):
+        with suppress(TypeError, ValueError, NotImplementedError, ImportError):
+            return arrow_series(values, state["dtype"])
+    return pd.Series(values).infer_objects()
+
+
+def _time_zone(dtype: str) -> Any:
+    """Return the zone that dateutil's name stands for, or else UTC."""
+    if offset := re.search(r"tzoffset\(.*, (-?\d+)\)", dtype):
+        return timezone(timedelta(seconds=int(offset[1])))
+    if file := re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", dtype):
+        return f"dateutil/{file[1]}"
+    return UTC
+
+
+def _pack_arrow(table: Any) -> np.ndarray:
+    import pyarrow.ipc
+
+    with pyarrow.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(file.getvalue(), dtype=np.uint8)
+
+
+def _unpack_arrow(data: np.ndarray) -> Any:
+    import pyarrow.ipc
+
+    return pyarrow.ipc.open_stream(data.tobytes()).read_all()

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhet.active._team import LEASE_SECONDS
+from skhet.active._journal import LEASE_SECONDS
 from skhet.app import INSTALL_HINT, without_python
 
 try:

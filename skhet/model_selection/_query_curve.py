@@ -11,15 +11,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skhet import active
-from skhet.active._answers import read_seeds
+from skhet.active._answers import find_classes, read_seeds
 from skhet.active._estimators import setting
 from skhet.active._identity import RowIndex
 from skhet.active._log import LabelLog, aligned, in_row_order, indicators, label_array
-from skhet.active._parameters import check_parameters
-from skhet.active._rounds import as_answers, simulated_rounds
+from skhet.active._rounds import as_answers, check_parameters, simulated_rounds
 from skhet.active._rows import Selection, hold_rows
-from skhet.active._session import Session
-from skhet.active._task import find_task
+from skhet.active._store import LabelStore
 from skhet.model_selection._split import LabeledKFold
 
 
@@ -101,7 +99,7 @@ def query_curve(
     truth = LabelLog(RowIndex(rows), read_seeds(learner, rows, y))
     if truth.has_tags:
         # Every fold must predict the same columns.
-        learner.set_params(classes=find_task(learner, truth).classes)
+        learner.set_params(classes=find_classes(learner, truth))
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
@@ -109,7 +107,7 @@ def query_curve(
             missing_label=np.nan if missing_label is None else missing_label,
             random_state=learner.random_state,
         )
-    labels: Any = in_row_order(truth.training)
+    labels: Any = label_array(in_row_order(truth.training))
     if len(labels) < len(truth):
         labels = aligned(truth.training, len(truth), missing_label)
     if truth.has_tags:
@@ -156,21 +154,20 @@ def _fold_curves(
     if not test.size:
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
     X_test = Selection(truth.rows, test).take()
-    y_test = label_array(truth.training[row] for row in test)
-    if truth.has_tags:
-        y_test = indicators(y_test, learner.classes)
+    known = [truth.training[row] for row in test]
+    y_test = indicators(known, learner.classes) if truth.has_tags else np.array(known)
     y_train = as_answers(map(truth.training.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
-    hidden = learner._start(X_train, y_train, hide=True)
+    hidden = learner._start(X_train, y_train, None, hide=True)
     zero_shot = {}
     if learner.estimator_ is not None:
         zero_shot[0] = scorer(learner, X_test, y_test)
     # All strategies start from this state, and share the work that needs no label.
-    start, curves = learner._session, {}
+    start, model, curves = learner._store.log, learner._model, {}
     for name, strategy in strategies.items():
         learner.query_strategy = strategy
-        log = LabelLog(start.log.index, start.log.seeds)
-        learner._live = Session(log, start.model, is_simulated=True)
+        log = LabelLog(start.index, start.seeds)
+        learner._hold(LabelStore(learner, log, is_simulated=True), model)
         curves[name] = zero_shot | {
             n_labels: scorer(learner, X_test, y_test)
             for n_labels in simulated_rounds(learner, hidden)

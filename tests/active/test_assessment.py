@@ -8,7 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from skhet import ProactiveLearner
-from skhet.active._statistics import blaker_interval, movement, recall_p_value
+from skhet.active._mathematics import blaker_interval, movement, recall_p_value
 
 
 def test_the_interval_always_covers_and_is_inside_clopper_pearsons():

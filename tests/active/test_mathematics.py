@@ -5,13 +5,14 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.preprocessing import normalize
 
-from skhet.active.strategies._coverage import (
+from skhet.active._mathematics import (
     covered_by,
     greedy_cover,
     kernel_width,
+    log_density,
+    scott_bandwidth,
     similarity,
 )
-from skhet.active.strategies._density_overlap import log_density, scott_bandwidth
 
 
 def test_lazy_greedy_cover_equals_the_exhaustive_one():
@@ -49,9 +50,7 @@ def test_greedy_cover_goes_on_when_nothing_is_left_to_cover():
     ids=["one block", "single precision", "too narrow for single precision"],
 )
 def test_log_density_is_the_mean_kernel(block_entries, bandwidth, error, monkeypatch):
-    monkeypatch.setattr(
-        "skhet.active.strategies._density_overlap._BLOCK_ENTRIES", block_entries
-    )
+    monkeypatch.setattr("skhet.active._mathematics._BLOCK_ENTRIES", block_entries)
     points, sample = np.split(1e6 + np.random.RandomState(0).randn(150, 4), [50])
     log_kernels = norm.logpdf(points[:, None] - sample, scale=bandwidth).sum(axis=2)
     expected = logsumexp(log_kernels, axis=1, b=1 / len(sample))

@@ -1,10 +1,12 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from modAL.batch import uncertainty_batch_sampling
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
@@ -239,3 +241,20 @@ def test_no_empty_text_or_copy_is_offered(strategy, texts, blobs, text_classifie
     learner.fit(rows).run(y.__getitem__)
     asked = [text.strip() for text in rows[learner.queried_indices_]]
     assert sorted(asked) == sorted(texts[::5])
+
+
+@pytest.mark.parametrize("form", [str, ["art", "finance", "sport"].index])
+def test_guesses_beside_integer_codes_are_names_or_codes(form, blobs):
+    X, y = blobs
+    rows, names = [0, 30, 60], ["art", "finance", "sport"]
+    learner = ProactiveLearner(classes=names, random_state=0)
+    given = pd.Series(y[rows], rows).reindex(range(90))
+    expected = learner.fit(X, given, weak_labels=y).results()
+    found = learner.fit(
+        X, given.map(names.index, "ignore"), weak_labels=[*map(form, y)]
+    )
+    for each in found, pickle.loads(pickle.dumps(found)):
+        results = each.results()
+        assert_array_equal(results["label"], expected["label"].map(names.index))
+        assert_allclose(results["confidence"], expected["confidence"], atol=1e-5)
+    assert (expected["label"] == y).mean() > learner.fit(X, given).score(X, y)

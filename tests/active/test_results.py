@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from skhet import ProactiveLearner
-from skhet.active._statistics import (
+from skhet.active._mathematics import (
     count_certified,
     level_of_each_test,
     prediction_powered_shares,

@@ -16,8 +16,8 @@ from sklearn.compose import make_column_transformer
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
 from skhet.active import coverage
-from skhet.active._frames import pack_rows, unpack_rows
 from skhet.active._identity import row_keys
+from skhet.active._rows import pack_rows, unpack_rows
 
 
 def through_pickle(learner):

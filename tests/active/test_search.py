@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active.strategies._search import relevance_weights
+from skhet.active._mathematics import relevance_weights
 
 STOCK = make_pipeline(TfidfVectorizer(), LogisticRegression(class_weight="balanced"))
 

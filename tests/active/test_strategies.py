@@ -14,7 +14,7 @@ from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 
 from skhet import Domain, ProactiveLearner, active
-from skhet.active.strategies._density_overlap import log_density, log_overlap
+from skhet.active._mathematics import log_density, log_overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore:The target has no named column")
 
@@ -174,14 +174,14 @@ def test_coverage_goes_to_the_clusters_that_have_no_label():
 
 def test_coverage_reaches_rows_outside_the_graph(blobs, few, monkeypatch):
     monkeypatch.setattr("skhet._constants.MAX_SAMPLE_ROWS", 40)
-    monkeypatch.setattr("skhet.active.strategies._coverage._MAX_CANDIDATES", 40)
+    monkeypatch.setattr("skhet.active._strategies._MAX_CANDIDATES", 40)
     learner = ProactiveLearner(random_state=0).fit(blobs[0], few)
     assert len(set(learner.query(n_instances=70)[0]) & {*learner.pool_indices_}) == 70
     assert np.isfinite(learner.utilities()).sum() == 84
 
 
 def test_coverage_builds_no_pool_by_pool_matrix(monkeypatch):
-    monkeypatch.setattr("skhet.active.strategies._coverage._MAX_TARGETS", 200)
+    monkeypatch.setattr("skhet.active._strategies._MAX_TARGETS", 200)
     learner = ProactiveLearner().fit(np.random.RandomState(0).randn(4000, 3))
     tracemalloc.start()
     learner.query()

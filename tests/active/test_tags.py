@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active.strategies._coverage import tag_uncertainty
+from skhet.active._mathematics import tag_uncertainty
 from skhet.model_selection import query_curve
 
 TAGS = np.array(["big", "hot", "red"])

@@ -1,11 +1,177 @@
-"""The mathematics of audits and of stopping."""
+"""The mathematics of queries, audits and stopping, as functions of arrays."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import binom, binomtest, hypergeom, norm
+from sklearn.linear_model import Ridge
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
+_ROWS_FOR_WIDTH = 200
+# Near copies would give a width of zero, and texts one that spans several topics.
+_WIDTH_LIMITS = 1e-3, 0.2
+_UNCERTAINTY_FLOOR = 0.05
+# Nearly every row has some doubtful tag, so their plain sums would differ too little.
+_TAG_POWER = 4
+_BLOCK_ROWS, _BLOCK_ENTRIES = 128, 4_000_000
+# Terms this far below the largest add nothing, and underflow is slow.
+_NEGLIGIBLE = -80.0
+# Within this many bandwidths of the centre, float32 gets a logarithm right to 0.001.
+_SINGLE_PRECISION_RADIUS = 50
+# The total ridge weight of the wanted examples and of the others, per example. The
+# others count less, as most were chosen for their likeness to the wanted ones.
+_WANTED_WEIGHT, _OTHERS_WEIGHT = 0.2, 0.06
 _GRID_POINTS = 2001
 # Underconfident probabilities need a weight above 1.
 _MAX_WEIGHT = 3
+
+
+def kernel_width(points: np.ndarray, n_labels: int) -> float:
+    """Return the typical cosine distance within which a label has its share of rows."""
+    distances = 1 - points[:: len(points) // _ROWS_FOR_WIDTH + 1] @ points.T
+    rank = min(max(len(points) // n_labels, 2), len(points) - 1)
+    typical = np.median(np.partition(distances, rank)[:, rank])
+    return float(np.clip(typical, *_WIDTH_LIMITS))
+
+
+def class_uncertainty(proba: np.ndarray) -> np.ndarray:
+    """Return one minus each row's margin between its two likeliest classes."""
+    proba = np.partition(proba, -2, axis=1)
+    return _UNCERTAINTY_FLOOR + 1 - (proba[:, -1] - proba[:, -2])
+
+
+def tag_uncertainty(proba: np.ndarray) -> np.ndarray:
+    """Return a weight that grows with the summed variance of each row's tags."""
+    return (_UNCERTAINTY_FLOOR + (proba * (1 - proba)).sum(axis=1)) ** _TAG_POWER
+
+
+def similarity(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
+    """Return the Gaussian kernel, of shape (n_points, n_targets)."""
+    kernel = points @ targets.T
+    kernel -= 1
+    kernel /= width
+    # Smaller values would be subnormal, which is slow.
+    np.maximum(kernel, -60, out=kernel)
+    return np.exp(kernel, out=kernel)
+
+
+def covered_by(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
+    """Return each target's similarity to the nearest of the points, or 0."""
+    covered = np.zeros(len(targets), dtype=targets.dtype)
+    for start in range(0, len(points), _BLOCK_ROWS):
+        kernel = similarity(points[start : start + _BLOCK_ROWS], targets, width)
+        covered = np.maximum(covered, kernel.max(axis=0))
+    return covered
+
+
+def coverage_gains(
+    kernel: np.ndarray, weights: np.ndarray, covered: np.ndarray
+) -> np.ndarray:
+    """Return the weighted coverage that each row of `kernel` would add."""
+    gains = np.empty(len(kernel))
+    for block in gen_batches(len(kernel), _BLOCK_ROWS):
+        excess = kernel[block] - covered
+        gains[block] = np.maximum(excess, 0, out=excess) @ weights
+    return gains
+
+
+def greedy_cover(
+    kernel: np.ndarray, weights: np.ndarray, covered: np.ndarray, n_picks: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pick, `n_picks` times, the row of `kernel` that adds most coverage.
+
+    A row's gain can only fall as others are picked, so its last gain is a bound, and
+    only the rows with the highest bounds need another look.
+
+    Returns
+    -------
+    picks : ndarray of shape (n_picks,)
+    gains : ndarray of shape (n_picks,)
+        What each added at its turn.
+    """
+    bounds = coverage_gains(kernel, weights, covered)
+    is_exact = np.ones(len(kernel), dtype=bool)
+    picks, gains = np.empty(n_picks, dtype=int), np.empty(n_picks)
+    n_looks = min(_BLOCK_ROWS, len(kernel))
+    for turn in range(n_picks):
+        while not is_exact[best := bounds.argmax()]:
+            outdated = np.where(is_exact, -np.inf, bounds)
+            top = np.argpartition(outdated, -n_looks)[-n_looks:]
+            top = top[np.isfinite(outdated[top])]
+            # Rounding must not lift a gain above its bound.
+            fresh = coverage_gains(kernel[top], weights, covered)
+            bounds[top], is_exact[top] = np.minimum(fresh, bounds[top]), True
+        picks[turn], gains[turn] = best, bounds[best]
+        covered = np.maximum(covered, kernel[best])
+        bounds[best] = -np.inf
+        is_exact = bounds <= 0
+    return picks, gains
+
+
+def log_density(points: np.ndarray, sample: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Return the log of `sample`'s Gaussian kernel density at each of the `points`."""
+    n_sample, n_dimensions = sample.shape
+    centre = sample.mean(axis=0)
+    points, sample = (points - centre) / bandwidth, (sample - centre) / bandwidth
+    # -|p - s|^2 / 2 = p.s - |s|^2 / 2 - |p|^2 / 2, and the last term needs no sum.
+    half_norms = row_norms(sample, squared=True) / 2
+    log_sums = -row_norms(points, squared=True) / 2
+    radius = np.sqrt(2 * max(half_norms.max(), -log_sums.min()))
+    if len(points) * n_sample > _BLOCK_ENTRIES and radius < _SINGLE_PRECISION_RADIUS:
+        points, sample, half_norms = (
+            array.astype(np.float32) for array in (points, sample, half_norms)
+        )
+    for block in gen_batches(len(points), max(1, _BLOCK_ENTRIES // n_sample)):
+        exponents = points[block] @ sample.T
+        exponents -= half_norms
+        largest = exponents.max(axis=1)
+        exponents -= largest[:, None]
+        np.maximum(exponents, _NEGLIGIBLE, out=exponents)
+        log_sums[block] += largest + np.log(np.exp(exponents, out=exponents).sum(1))
+    log_volume = n_dimensions * np.log(np.sqrt(2 * np.pi) * bandwidth)
+    return log_sums - np.log(n_sample) - log_volume
+
+
+def log_overlap(
+    points: np.ndarray, target: np.ndarray, source: np.ndarray, bandwidth: float
+) -> np.ndarray:
+    """Return the log of the smaller of the two densities at each of the `points`."""
+    return np.minimum(
+        log_density(points, target, bandwidth), log_density(points, source, bandwidth)
+    )
+
+
+def scott_bandwidth(sample: np.ndarray) -> float:
+    """Return Scott's rule for the number of dimensions that the sample really fills.
+
+    Projections lie in the span of a few label vectors, whatever their length.
+    """
+    centred = sample - sample.mean(axis=0)
+    covariance = centred.T @ centred / len(sample)
+    variance = np.trace(covariance)
+    if variance == 0:
+        return 1.0
+    n_filled = 1 / np.sum((covariance / variance) ** 2)
+    return float(np.sqrt(variance / n_filled) * len(sample) ** (-1 / (n_filled + 4)))
+
+
+def relevance_weights(
+    examples: Any, wanted: np.ndarray, centre: np.ndarray
+) -> np.ndarray:
+    """Return the ridge weights that score wanted examples 1, others -1, `centre` 0.
+
+    The centre of the pool stands in for negative examples while there are none.
+    """
+    n_wanted, n_others = wanted.sum(), max((~wanted).sum(), 1)
+    weights = np.where(wanted, _WANTED_WEIGHT / n_wanted, _OTHERS_WEIGHT / n_others)
+    ridge = Ridge(solver="sparse_cg").fit(
+        sparse.vstack([sparse.csr_matrix(examples), centre[None]], format="csr"),
+        np.append(np.where(wanted, 1.0, -1.0), 0),
+        sample_weight=np.append(len(wanted) * weights, 1),
+    )
+    return ridge.coef_
 
 
 def blaker_interval(k: int, n: int, confidence_level: float) -> tuple[float, float]:

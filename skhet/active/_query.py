@@ -1,0 +1,191 @@
+"""The contract of a query strategy, and what it may know about the rows on offer."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from skhet._pipelines import last_step
+from skhet._validation import check_count
+from skhet.active._estimators import (
+    PoolFeatures,
+    classifier_of,
+    draw_seed,
+    ends_in_embedding,
+    ignored_columns,
+    read_new_rows,
+)
+from skhet.active._identity import RowIndex, row_keys
+from skhet.active._log import LabelLog, Seeds
+from skhet.active._model import Model
+from skhet.active._rows import Selection, hold_rows, is_table
+from skhet.data._rows import count_rows, take_rows
+
+# Positions among the candidates, best first, and their scores if there are any.
+Picks = tuple[np.ndarray, Any]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The rows on offer, beside the learner and its model."""
+
+    learner: Any
+    model: Model
+    pool: Selection
+    keys: np.ndarray  # of the pool's rows
+    pending: tuple[int, ...] = ()  # held rows that others are about to label
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    def __getitem__(self, subset: Any) -> "Candidates":
+        return replace(self, pool=self.pool[subset], keys=self.keys[subset])
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the rows are the learner's own, and not an outside pool."""
+        return self.pool.rows is self.model.space.rows
+
+    @cached_property
+    def space(self) -> PoolFeatures:
+        """The features of the held rows or of an outside pool, whichever has more."""
+        held = self.model.space
+        if count_rows(held.rows) >= len(self):
+            return held
+        estimator = clone(held.estimator)
+        if ends_in_embedding(estimator) and estimator is not held.estimator:
+            last_step(estimator).set_params(source=None)
+        return PoolFeatures(estimator, self.pool.rows, held.seed)
+
+    @property
+    def in_graph(self) -> np.ndarray:
+        """The mask of the candidates whose diffused features are already known."""
+        if self.pool.rows is not self.space.rows:
+            return np.zeros(len(self), dtype=bool)
+        return self.space.read(self.pool).in_graph
+
+    def random_scores(self) -> np.ndarray:
+        """Draw a number for each candidate, the same until the next answer."""
+        # A held row keeps its number; an outside pool may come back with rows removed.
+        turn = 0 if self.is_held else 1 + len(self.model.labels)
+        random = np.random.RandomState([self.model.space.seed, turn])
+        return random.rand(count_rows(self.pool.rows))[self.pool.positions]
+
+    def probabilities(self, selection: Selection) -> np.ndarray:
+        """Return each row's probability of each learnt class or tag."""
+        return self.model.probabilities(selection)[:, self.model.columns]
+
+
+def held_candidates(
+    learner: Any, claimed: Any = (), passed: Any = (), may_ask: Any = None
+) -> Candidates:
+    """Offer the learner's own pool, or the part of it at the positions `may_ask`.
+
+    Rows whose keys others have `claimed`, or that were `passed` over, are left out.
+    """
+    model, store = learner._current_model(), learner._store
+    with store.lock:
+        index, pool = store.log.index, store.log.pool
+    pending = index.distinct(np.setdiff1d(pool, index.without(pool, claimed)))
+    pool = index.without(pool, [*claimed, *passed])
+    pool = pool if may_ask is None else np.intersect1d(pool, may_ask)
+    selection = Selection(index.rows, pool)
+    return Candidates(learner, model, selection, index.keys[pool], tuple(pending))
+
+
+def outside_candidates(learner: Any, X: Any) -> Candidates:
+    """Offer the rows `X`, which the learner does not hold."""
+    if "_live" in vars(learner):
+        model = learner._current_model()
+        with learner._store.lock:
+            log = learner._store.log.snapshot()
+    else:
+        model = _model_of_modal(learner, hold_rows(X, "X_pool"))
+        log = model.log
+    rows = read_new_rows(learner, log.rows, X, "X_pool")
+    ignored = log.index.ignored if is_table(rows) else ()
+    if ignored:
+        # A column that is constant in the held rows may vary in these.
+        ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))
+    index, every = RowIndex(rows, ignored), np.arange(count_rows(rows))
+    pool = index.without(every, row_keys(take_rows(log.rows, log.taken), ignored))
+    # modAL's loop runs until the caller's pool is empty, and needs a row each time.
+    pool = pool if pool.size else index.without(every, [])
+    return Candidates(learner, model, Selection(rows, pool), index.keys[pool])
+
+
+def _model_of_modal(learner: Any, pool: Any) -> Model:
+    """modAL's own learners fit their estimator in place, or are given a fitted one."""
+    estimator, rows, labels = classifier_of(learner), take_rows(pool, np.arange(0)), {}
+    if learner.X_training is not None:
+        rows = hold_rows(learner.X_training)
+        labels = dict(enumerate(np.ravel(learner.y_training).tolist()))
+    space = PoolFeatures(estimator, rows, draw_seed(learner))
+    model = Model(
+        space, LabelLog(RowIndex(rows), Seeds(labels)), np.empty(0), [], labels
+    )
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return model
+    columns = np.arange(len(estimator.classes_))
+    return replace(model, classes=estimator.classes_, fitted=estimator, columns=columns)
+
+
+class Strategy:
+    """An acquisition function: the U(x) of Eq. 3. Its options are its attributes.
+
+    A subclass gives `utilities`. It overrides `select` if the picks of a batch allow
+    for each other, and `check` if it cannot serve every learner.
+    """
+
+    def check(self, learner: Any) -> None:
+        """Refuse a learner that the strategy cannot serve."""
+
+    def is_ready(self, candidates: Candidates) -> bool:
+        """Tell whether `utilities` can be computed. Until then, rows are drawn."""
+        return candidates.model.is_informed
+
+    def utilities(self, candidates: Candidates) -> np.ndarray:
+        """Return the score of each candidate; higher is better."""
+        raise NotImplementedError
+
+    def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
+        """Return distinct picks: `n_instances`, or for None the strategy's default."""
+        return best_first(self.utilities(candidates), n_instances or 1)
+
+    def score_all(self, candidates: Candidates) -> np.ndarray:
+        """Return `utilities` in any state of the learner, and NaN for other rows."""
+        is_ready = len(candidates) and self.is_ready(candidates)
+        own = self.utilities(candidates) if is_ready else candidates.random_scores()
+        scores = np.full(count_rows(candidates.pool.rows), np.nan)
+        scores[candidates.pool.positions] = own
+        return scores
+
+    def query(self, candidates: Candidates, n_instances: int | None) -> Picks:
+        """Return positions in the pool's container, in any state of the learner."""
+        check_count(n_instances, "n_instances", optional=True)
+        candidates = candidates[~pd.Index(candidates.keys).duplicated()]
+        if len(candidates) and self.is_ready(candidates):
+            count = None if n_instances is None else min(n_instances, len(candidates))
+            picks, scores = self.select(candidates, count)
+        else:
+            # As in the paper, whose untrained network ranks the rows at random.
+            picks, scores = best_first(candidates.random_scores(), n_instances or 1)
+        return candidates.pool.positions[picks], scores
+
+    def __call__(self, learner: Any, X: Any, n_instances: int) -> Picks:
+        """Query as modAL does, for a ProactiveLearner or any other of its learners."""
+        self.check(learner)
+        return self.query(outside_candidates(learner, X), n_instances)
+
+
+def best_first(scores: np.ndarray, n_instances: int) -> Picks:
+    """Return the positions of the highest scores, and those scores."""
+    best = np.argsort(-scores, kind="stable")[:n_instances]
+    return best, scores[best]
