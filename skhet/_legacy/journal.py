@@ -15,10 +15,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from skhet.active._identity import scramble
-from skhet.active._rows import cell_columns, column_names, is_table
+from skhet.active._identity import column_salts, sum_cells
+from skhet.active._rows import column_names
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
@@ -50,35 +49,17 @@ def upgrade_version_1(connection: Any, schema: list[str], path: Any) -> None:
 
 def find_version_1_rows(rows: Any, records: list[Any]) -> list[int | None]:
     """Return the position of each record's copy of a row, or of its last one."""
-    keys = row_keys(rows)
+    salts = column_salts(rows)
+    # A column is known by its name if it has one, so that columns may be reordered.
+    for position, name in enumerate(column_names(rows)):
+        if isinstance(name, str):
+            salts[position] = _hash(name)
+    keys = sum_cells(rows, _codes, salts)
     found = [np.flatnonzero(keys == np.uint64(int(r.key, 16))) for r in records]
     return [
         int(copies[min(record.copy, copies.size - 1)]) if copies.size else None
         for record, copies in zip(records, found, strict=True)
     ]
-
-
-def row_keys(rows: Any) -> np.ndarray:
-    """Return the keys of held rows. Equal rows have equal keys."""
-    salts = _salts(rows)
-    if sparse.issparse(rows):
-        terms = scramble(_codes(rows.data), salts[rows.indices])
-        sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
-        return np.diff(sums[rows.indptr])
-    keys = np.zeros(len(rows), np.uint64)
-    for column, salt in zip(cell_columns(rows), salts, strict=True):
-        keys += scramble(_codes(column), salt)
-    return keys
-
-
-def _salts(rows: Any) -> np.ndarray:
-    """A column is known by its name if it has one, so that columns may be reordered."""
-    width = int(np.prod(rows.shape[1:])) if is_table(rows) else 1
-    salts = np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for position, name in enumerate(column_names(rows)):
-        if isinstance(name, str):
-            salts[position] = _hash(name)
-    return salts
 
 
 def _codes(cells: np.ndarray) -> np.ndarray:

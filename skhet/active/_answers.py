@@ -261,12 +261,12 @@ def _read_tag_sets(
     """Return the labels, the mask of their rows, and a matrix's columns, if any."""
     mark, multilabel = setting(learner, "missing_label"), setting(learner, "multilabel")
     has, tags, given = read_tags(y, classes, mark, extend=extend, multilabel=multilabel)
-    labels = as_tag_sets(has[given], tags)
+    labels = tags_of(has[given], tags)
     is_matrix = is_table(y) or set(tags.tolist()) != set().union(*labels)
     return labels, given, tuple(tags.tolist()) if is_matrix else ()
 
 
-def as_tag_sets(indicators: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:
+def tags_of(indicators: np.ndarray, tags: np.ndarray) -> list[tuple[Any, ...]]:
     """Return rows of boolean indicators as the log holds tags."""
     return [tuple(sorted(tags[row].tolist())) for row in indicators]
 

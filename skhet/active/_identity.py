@@ -61,8 +61,8 @@ class RowIndex:
             self.keys = np.concatenate([earlier.keys, row_keys(added, ignored)])
         else:
             self.keys = row_keys(cells, ignored)
-        salts = np.delete(_salts(cells), self.ignored)
-        self.is_empty = self.keys == scramble(np.full_like(salts, _GAP), salts).sum()
+        salts = np.delete(column_salts(cells), self.ignored)
+        self.is_empty = self.keys == _scramble(np.full_like(salts, _GAP), salts).sum()
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -232,28 +232,34 @@ class _Lookup:
 
 
 def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.ndarray:
-    """Return the keys of rows. Zeros add nothing, so sparse and dense rows agree."""
-    salts = _salts(rows)
+    """Return the keys of rows."""
+    return sum_cells(rows, partial(_codes, loose=loose), column_salts(rows), ignored)
+
+
+def sum_cells(
+    rows: Any, codes: Any, salts: np.ndarray, ignored: Sequence[int] = ()
+) -> np.ndarray:
+    """Sum each row's scrambled `codes`. Zeros add nothing, as in a sparse matrix."""
     if sparse.issparse(rows):
-        terms = scramble(_codes(rows.data, loose), salts[rows.indices])
+        terms = _scramble(codes(rows.data), salts[rows.indices])
         sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
         return np.diff(sums[rows.indptr])
     keys = np.zeros(len(rows), np.uint64)
     if isinstance(rows, np.ndarray) and len(rows) and not ignored:
         cells = rows.reshape(len(rows), len(salts))
         for block in gen_batches(len(rows), 1 + _BLOCK_CELLS // (len(salts) + 1)):
-            keys[block] = scramble(_codes(cells[block], loose), salts).sum(axis=1)
+            keys[block] = _scramble(codes(cells[block]), salts).sum(axis=1)
         return keys
     for position, column in enumerate(cell_columns(rows)):
         if position not in ignored:
-            keys += scramble(_codes(column, loose), salts[position])
+            keys += _scramble(codes(column), salts[position])
     return keys
 
 
 def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndarray]:
     """Return the columns' names, which may be None, and a code for each cell."""
     is_matrix = is_table(rows) and not is_frame(rows) and rows.dtype.kind in "biuf"
-    if is_matrix and len(_salts(rows)) > _MAX_CELLS:
+    if is_matrix and len(column_salts(rows)) > _MAX_CELLS:
         return [None], row_keys(rows, loose=True)[:, None]
     columns = cell_columns(rows.toarray() if sparse.issparse(rows) else rows)
     codes = [
@@ -357,19 +363,19 @@ def _are_numbers(codes: np.ndarray) -> bool:
 
 
 def _hints(codes: np.ndarray) -> np.ndarray:
-    return scramble(codes, np.uint64(1)) >> _HINT_SHIFT
+    return _scramble(codes, np.uint64(1)) >> _HINT_SHIFT
 
 
 def _sum_codes(codes: np.ndarray) -> np.ndarray:
-    return scramble(codes, _salts(codes)).sum(axis=1, dtype=np.uint64)
+    return _scramble(codes, column_salts(codes)).sum(axis=1, dtype=np.uint64)
 
 
-def _salts(rows: Any) -> np.ndarray:
+def column_salts(rows: Any) -> np.ndarray:
     width = int(np.prod(rows.shape[1:])) if is_table(rows) else 1
     return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
+def _scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
     """Apply the finaliser of SplitMix64 to the salted codes that are not zero."""
     mixed = codes ^ salts
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -236,7 +237,7 @@ class ProactiveLearner(
             candidates = held_candidates(self)
         else:
             candidates = outside_candidates(self, X_pool)
-        return strategy.score_all(candidates)
+        return candidates.pool.spread(strategy.score(candidates))
 
     def suggestions(self, indices: Any) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, a column for each class.
@@ -558,10 +559,10 @@ class ProactiveLearner(
         with self._store.lock:
             return _results.history(self._store.log)
 
-    @property
+    @cached_property
     def _store(self) -> LabelStore:
-        check_is_fitted(self)
-        return self._live
+        # `fit` sets an attribute of this name, which takes the property's place.
+        raise NotFittedError("This ProactiveLearner is not fitted yet. Call fit first.")
 
     @property
     def _labels(self) -> Labels:
@@ -573,7 +574,7 @@ class ProactiveLearner(
 
     def _hold(self, store: LabelStore, model: Model) -> None:
         # This lock guards the model and its features. Take it before the store's.
-        self._live, self._model, self._fit_lock = store, model, threading.RLock()
+        self._store, self._model, self._fit_lock = store, model, threading.RLock()
 
     def _start(
         self, X: Any, y: Any, guesses: Any, *, hide: bool, strict: bool = True
@@ -663,7 +664,7 @@ class ProactiveLearner(
             yield log
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_live" in vars(self)
+        return "_store" in vars(self)
 
     def __sklearn_clone__(self) -> Self:
         # Cross-validation fits clones on labels. Such a fit leaves the journal alone,
@@ -675,7 +676,7 @@ class ProactiveLearner(
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if store := state.pop("_live", None):
+        if store := state.pop("_store", None):
             del state["_model"], state["_fit_lock"]
             with store.lock:
                 state["label_store"] = store.to_state()

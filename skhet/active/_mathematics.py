@@ -1,5 +1,6 @@
 """The mathematics of queries, audits and stopping, as functions of arrays."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,6 @@ def similarity(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndar
     # Smaller values would be subnormal, which is slow.
     np.maximum(kernel, -60, out=kernel)
     return np.exp(kernel, out=kernel)
-
-
-def covered_by(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
-    """Return each target's similarity to the nearest of the points, or 0."""
-    covered = np.zeros(len(targets), dtype=targets.dtype)
-    for start in range(0, len(points), _BLOCK_ROWS):
-        kernel = similarity(points[start : start + _BLOCK_ROWS], targets, width)
-        covered = np.maximum(covered, kernel.max(axis=0))
-    return covered
 
 
 def coverage_gains(
@@ -280,6 +272,7 @@ def _passes(
     return (n_others > 0) & (p_values <= level)
 
 
+@cache
 def level_of_each_test(n: int, error_rate: float, level: float = 0.05) -> float:
     """Return a level at which all binomial tests along n trials keep `level` together.
 

@@ -232,8 +232,7 @@ class RankedBatch(Function):
         return True
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        positions = candidates.pool.positions
-        return Uncertainty(self.function, {}).score_all(candidates)[positions]
+        return Uncertainty(self.function, {}).score(candidates)
 
     def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
         parts = list(filter(len, [candidates.pool, candidates.model.labelled]))

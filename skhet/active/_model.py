@@ -23,7 +23,7 @@ from sklearn.semi_supervised import (
 
 from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
 from skhet._pipelines import is_search, last_step, unwrap
-from skhet.active._answers import as_tag_sets, find_classes, listed_classes
+from skhet.active._answers import find_classes, listed_classes, tags_of
 from skhet.active._estimators import (
     PoolFeatures,
     classifier_of,
@@ -111,8 +111,7 @@ class Model:
         return self._trained_on(kept)
 
     def _trained_on(self, labels: Labels, previous: Any = None) -> "Model":
-        model = Model(self.space, self.log, self.classes, self.names, labels)
-        model = replace(model, version=self.version)
+        model = replace(self, labels=labels, fitted=None, failure=None, is_pooled=False)
         try:
             fitted, columns = train(model, previous)
         except ValueError as error:
@@ -124,7 +123,7 @@ class Model:
             if isinstance(error, TypeError) or is_ours or not is_scarce:
                 raise
             error.add_note(f"The classifier was given {len(labels)} labelled rows.")
-            return replace(model, failure=error)
+            return replace(model, columns=self.columns[:0], failure=error)
         is_pooled = ends_in_embedding(fitted) and _trains_on_pool(self.space)
         return replace(model, fitted=fitted, columns=columns, is_pooled=is_pooled)
 
@@ -233,7 +232,7 @@ class Model:
             found = selection.map(lambda part: self.predict(part.take()))
         if self.has_tags:
             confidence = np.where(found, chances, 1 - chances).prod(axis=1)
-            return as_tag_sets(found > 0, self.classes), confidence
+            return tags_of(found > 0, self.classes), confidence
         return found.tolist(), chances[found[:, None] == self.classes]
 
     def projection(self, selection: Selection) -> np.ndarray:

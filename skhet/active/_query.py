@@ -100,7 +100,7 @@ def held_candidates(
 
 def outside_candidates(learner: Any, X: Any) -> Candidates:
     """Offer the rows `X`, which the learner does not hold."""
-    if "_live" in vars(learner):
+    if "_store" in vars(learner):
         model = learner._current_model()
         with learner._store.lock:
             log = learner._store.log.snapshot()
@@ -159,13 +159,11 @@ class Strategy:
         """Return distinct picks: `n_instances`, or for None the strategy's default."""
         return best_first(self.utilities(candidates), n_instances or 1)
 
-    def score_all(self, candidates: Candidates) -> np.ndarray:
-        """Return `utilities` in any state of the learner, and NaN for other rows."""
-        is_ready = len(candidates) and self.is_ready(candidates)
-        own = self.utilities(candidates) if is_ready else candidates.random_scores()
-        scores = np.full(count_rows(candidates.pool.rows), np.nan)
-        scores[candidates.pool.positions] = own
-        return scores
+    def score(self, candidates: Candidates) -> np.ndarray:
+        """Return `utilities`, in any state of the learner."""
+        if len(candidates) and self.is_ready(candidates):
+            return self.utilities(candidates)
+        return candidates.random_scores()
 
     def query(self, candidates: Candidates, n_instances: int | None) -> Picks:
         """Return positions in the pool's container, in any state of the learner."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skhet._exceptions import warn
 from skhet.active import _mathematics as maths
-from skhet.active._answers import as_tag_sets
+from skhet.active._answers import tags_of
 from skhet.active._log import (
     LabelLog,
     Labels,
@@ -226,7 +226,7 @@ def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
     given = as_target(model.labels, model.classes, model.has_tags)
     if model.has_tags:
         doubt = abs(chances - given).max(axis=1)
-        suggested = label_array(as_tag_sets(chances > 0.5, model.classes))
+        suggested = label_array(tags_of(chances > 0.5, model.classes))
     else:
         # The given label's probability finds more errors than the margin does.
         doubt = -chances[given[:, None] == model.classes]

@@ -49,6 +49,12 @@ class Selection:
     def take(self) -> Any:
         return take_rows(self.rows, self.positions)
 
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Return these rows' values among all the rows, with NaN for the others."""
+        spread = np.full(count_rows(self.rows), np.nan)
+        spread[self.positions] = values
+        return spread
+
     def map(self, function: Callable[["Selection"], np.ndarray]) -> np.ndarray:
         """Apply a row-wise function in batches, so as not to expand all rows."""
         batches = gen_batches(len(self), BATCH_ROWS)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,7 +23,7 @@ from skhet.active._estimators import (
     is_frozen,
     setting,
 )
-from skhet.active._log import LabelLog, as_positions, in_row_order, members
+from skhet.active._log import LabelLog, in_row_order, members
 from skhet.active._query import Candidates, Picks, Strategy
 from skhet.active._rows import Selection
 from skhet.data._domain import check_label_terms
@@ -82,64 +82,49 @@ def coverage(
     return Coverage()(learner, X, n_instances)
 
 
-class _Targets(NamedTuple):
-    """A sample of the pool, which stands for it."""
-
-    points: np.ndarray
-    weights: np.ndarray  # they sum to 1
-    covered: np.ndarray  # the similarity to the nearest labelled or claimed row
-    width: float  # of the kernel
-
-
 class Coverage(Strategy):
-    """The weight of the target rows that a pick newly covers."""
+    """The weight of the targets, a sample of the pool, that a pick newly covers."""
 
     def is_ready(self, candidates: Candidates) -> bool:
         return True
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        targets = self._targets(candidates)
+        kernel, weights, covered = self._targets(candidates)
         return candidates.pool.map(
-            lambda rows: maths.coverage_gains(
-                self._kernel(candidates, rows, targets),
-                targets.weights,
-                targets.covered,
-            )
+            lambda rows: maths.coverage_gains(kernel(rows), weights, covered)
         )
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
-        n_picks, targets = n_instances or 1, self._targets(candidates)
+        n_picks = n_instances or 1
+        kernel, weights, covered = self._targets(candidates)
         shortlist = self._sample(candidates, max(_MAX_CANDIDATES, n_picks))
-        kernel = self._kernel(candidates, candidates.pool[shortlist], targets)
-        picks, gains = maths.greedy_cover(
-            kernel, targets.weights, targets.covered, n_picks
-        )
+        similarities = kernel(candidates.pool[shortlist])
+        picks, gains = maths.greedy_cover(similarities, weights, covered, n_picks)
         return shortlist[picks], gains
-
-    def _kernel(self, candidates: Candidates, rows: Selection, to: _Targets) -> Any:
-        points = candidates.space.read(rows).diffused()
-        return maths.similarity(points, to.points, to.width)
 
     def _sample(self, candidates: Candidates, n_rows: int) -> np.ndarray:
         """Draw candidates, first from the random sample that the graph holds."""
         order = np.lexsort((candidates.random_scores(), ~candidates.in_graph))
         return np.sort(order[:n_rows])
 
-    def _targets(self, candidates: Candidates) -> _Targets:
+    def _targets(self, candidates: Candidates) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Return the kernel to the targets, their weights and their coverage."""
         model, space = candidates.model, candidates.space
-        rows = candidates.pool[self._sample(candidates, _MAX_TARGETS)]
-        points, weights = space.read(rows).diffused(), np.ones(len(rows))
+        targets = candidates.pool[self._sample(candidates, _MAX_TARGETS)]
+        points, weights = space.read(targets).diffused(), np.ones(len(targets))
         if model.is_informed:
             doubt = maths.tag_uncertainty if model.has_tags else maths.class_uncertainty
-            weights = doubt(candidates.probabilities(rows))
+            weights = doubt(candidates.probabilities(targets))
         n_next = max(_MIN_NEXT_LABELS, len(model.classes))
         width = maths.kernel_width(points, len(model.labels) + n_next)
-        covered = np.zeros(len(rows), dtype=np.float32)
-        pending = Selection(rows.rows, as_positions(candidates.pending))
-        for taken in filter(len, [model.labelled, pending]):
-            nearness = maths.covered_by(space.read(taken).diffused(), points, width)
-            covered = np.maximum(covered, nearness)
-        return _Targets(points, (weights / weights.sum()).astype("f4"), covered, width)
+
+        def kernel(rows: Selection) -> np.ndarray:
+            return maths.similarity(space.read(rows).diffused(), points, width)
+
+        covered = np.zeros(len(targets), dtype=np.float32)
+        if taken := model.space.select([*sorted(model.labels), *candidates.pending]):
+            covered = taken.map(lambda rows: kernel(rows).max(axis=0)[None]).max(axis=0)
+        return kernel, (weights / weights.sum()).astype(np.float32), covered
 
 
 @public("skhet.active")

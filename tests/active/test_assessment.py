@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from skhet import ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.active._mathematics import blaker_interval, movement, recall_p_value
 
 
@@ -90,7 +90,8 @@ def test_it_stops_once_predictions_have_settled(n_labels, is_noise, expected):
 
 
 @pytest.mark.parametrize(
-    "estimator", [None, KNeighborsClassifier(3, weights="distance")]
+    "estimator",
+    [HeteroEmbeddingClassifier(tol=0.3), KNeighborsClassifier(3, weights="distance")],
 )
 def test_suspects_are_the_flipped_labels(estimator):
     X, y = make_blobs(120, 5, centers=3, random_state=0)

@@ -162,7 +162,7 @@ def test_a_search_gets_the_pool(cv, as_numbers, blobs, few):
     if as_numbers:
         y = np.arange(90) // 30
         few = np.where(np.arange(90) % 15 == 0, y, None)
-    classifier = HeteroEmbeddingClassifier(random_state=0)
+    classifier = HeteroEmbeddingClassifier(tol=0.3, random_state=0)
     search = GridSearchCV(classifier, {"margin": [0.3]}, cv=cv, scoring="f1_macro")
     learner = ProactiveLearner(search).fit(X, few)
     expected = classifier.set_params(margin=0.3).fit(X, few)
@@ -221,7 +221,7 @@ def test_a_round_repeats_no_label_free_work(strategy, calls, texts, blobs, few):
 
 
 def test_a_round_does_not_refit_a_pipelines_label_free_steps(calls, texts, blobs):
-    pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier())
+    pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier(tol=0.3))
     ProactiveLearner(pipeline, simulate=True, budget=30).fit(texts, blobs[1])
     assert calls == {"fit_transform": 1, "neighbor_links": 1}
 
@@ -290,8 +290,9 @@ def test_raw_rows_go_in_and_each_text_is_encoded_once(
     X, y = mixed_table.assign(text=texts) if as_table else texts, blobs[1]
     encoder = CountingEncoder()
     classifier = HeteroEmbeddingClassifier(encoder=encoder, tol=0.3)
-    learner = ProactiveLearner(classifier, budget=20, verbose=0, random_state=0)
-    learner.fit(X[:80]).run(y.__getitem__).add_pool(X[80:]).suspects(1)
+    learner = ProactiveLearner(classifier, budget=23, verbose=0, random_state=0)
+    learner.fit(X[:80]).label([0, 30, 60], y[::30]).add_pool(X[80:]).suspects(1)
+    learner.run(y.__getitem__)
     audited, _ = learner.audit(10)
     assert learner.label(audited, y[audited]).estimate_accuracy().estimate > 0.8
     assert learner.score(X, y) > 0.9

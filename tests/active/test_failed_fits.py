@@ -52,8 +52,8 @@ def test_labelling_goes_on_until_there_are_enough(estimator, learner, answer, bl
     for each in (learner, pickle.loads(pickle.dumps(learner))):
         with pytest.raises(ValueError, match="given 6 labelled rows"):
             each.predict(X)
-    learner.add_class("chess").add_pool(X[:1])
-    assert learner.set_params(budget=36).run(y.__getitem__).score(X, y) > 0.8
+    learner.add_class("chess").add_pool(X[:1]).set_params(budget=36, batch_size=15)
+    assert learner.run(y.__getitem__).score(X, y) > 0.8
 
 
 def test_another_error_is_raised_and_costs_no_answer(learner, answer, blobs):

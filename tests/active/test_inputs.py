@@ -4,12 +4,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import _safe_indexing
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 
 NAMES = list("abcde")
-QUICK = HeteroEmbeddingClassifier(tol=0.3)
+# The evidence sees prepared rows only, so no container reaches it.
+QUICK = HeteroEmbeddingClassifier(tol=0.3, evidence=None)
 
 
 def read_only(X):
@@ -121,7 +123,7 @@ def test_rows_come_back_as_they_were_given(texts, blobs, text_classifier):
     ],
 )
 def test_labels_of_any_kind(kind, blobs, few):
-    learner = ProactiveLearner().fit(blobs[0], kind(few))
+    learner = ProactiveLearner(LogisticRegression()).fit(blobs[0], kind(few))
     learner.label(pd.Series([1, 2]), kind(np.array([None, "économie"])))
     few[2] = "économie"
     assert_array_equal(learner.labels_, few)
@@ -147,7 +149,7 @@ def test_labels_keep_their_type(y, missing_label, answers, kind):
 
 @pytest.mark.parametrize("kind", ["list", "coo", "pandas", "polars", "texts"])
 def test_a_row_taught_from_the_pool_leaves_it(kind, blobs, few, texts, text_classifier):
-    estimator = text_classifier if kind == "texts" else None
+    estimator = text_classifier if kind == "texts" else QUICK
     X = texts if kind == "texts" else TABLES[kind](blobs[0])
     learner = ProactiveLearner(estimator).fit(X, few)
     indices, rows = learner.query(n_instances=3)
@@ -167,7 +169,7 @@ def test_modals_loop_from_nothing(texts, blobs, text_classifier):
 
 def test_inputs_are_not_modified(blobs, few):
     X, labels, indices = read_only(blobs[0]), read_only(few), np.array([1, 2])
-    learner = ProactiveLearner().fit(X, labels).label(indices, ["art", "art"])
+    learner = ProactiveLearner(QUICK).fit(X, labels).label(indices, ["art", "art"])
     indices[:] = 5
     learner.labels_[:] = learner.y_training[:] = "x"
     assert learner.queried_indices_.tolist() == [1, 2]

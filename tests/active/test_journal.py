@@ -16,7 +16,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
-from skhet import ProactiveLearner
+from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.active._identity import row_keys
 from skhet.model_selection import query_curve
 
@@ -148,7 +148,8 @@ def test_other_files_are_refused_and_left_whole(learner, blobs, tmp_path):
 @pytest.mark.parametrize("has_journal", [False, True])
 def test_threads_lose_no_answer(has_journal, learner, blobs, few):
     X, y = blobs
-    learner.set_params(estimator=None, journal=learner.journal if has_journal else None)
+    journal = learner.journal if has_journal else None
+    learner.set_params(estimator=HeteroEmbeddingClassifier(tol=0.3), journal=journal)
     learner.fit(X, few)
     rows = range(1, 81, 5)
     with ThreadPoolExecutor(4) as threads:

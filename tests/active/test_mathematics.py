@@ -6,7 +6,6 @@ from scipy.stats import norm
 from sklearn.preprocessing import normalize
 
 from skhet.active._mathematics import (
-    covered_by,
     greedy_cover,
     kernel_width,
     log_density,
@@ -20,8 +19,7 @@ def test_lazy_greedy_cover_equals_the_exhaustive_one():
     points = normalize(random.randn(700, 6))
     labelled, points, targets = points[:150], points[150:], points[400:]
     kernel, weights = similarity(points, targets, 0.2), random.rand(300)
-    covered = covered_by(labelled, targets, 0.2)
-    assert_allclose(covered, similarity(labelled, targets, 0.2).max(axis=0))
+    covered = similarity(labelled, targets, 0.2).max(axis=0)
 
     picks, gains = greedy_cover(kernel, weights, covered, 25)
     for pick, gain in zip(picks, gains, strict=True):

@@ -40,7 +40,7 @@ def test_from_no_label_to_a_late_class(learner, blobs):
 
 @pytest.mark.parametrize("blank", [None, np.nan, "", "  ", -1])
 def test_a_half_filled_batch_loses_nothing(blank, blobs, few):
-    learner = ProactiveLearner().fit(blobs[0], few)
+    learner = ProactiveLearner(LogisticRegression()).fit(blobs[0], few)
     learner.label([0, 1, 2], [blank, "art", blank]).label([3], [blank])
     assert learner.labels_[:4].tolist() == ["art", "art", None, None]
     assert learner.pool_indices_[:2].tolist() == [2, 3]
@@ -247,7 +247,9 @@ def test_no_empty_text_or_copy_is_offered(strategy, texts, blobs, text_classifie
 def test_guesses_beside_integer_codes_are_names_or_codes(form, blobs):
     X, y = blobs
     rows, names = [0, 30, 60], ["art", "finance", "sport"]
-    learner = ProactiveLearner(classes=names, random_state=0)
+    learner = ProactiveLearner(
+        HeteroEmbeddingClassifier(classes=names, tol=0.3), random_state=0
+    )
     given = pd.Series(y[rows], rows).reindex(range(90))
     expected = learner.fit(X, given, weak_labels=y).results()
     found = learner.fit(

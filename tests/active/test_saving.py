@@ -12,12 +12,15 @@ import skops.io
 from dateutil.tz import tzoffset
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
 from skhet.active import coverage
 from skhet.active._identity import row_keys
 from skhet.active._rows import pack_rows, unpack_rows
+
+QUICK = HeteroEmbeddingClassifier(tol=0.3)
 
 
 def through_pickle(learner):
@@ -36,30 +39,30 @@ def through_skops(learner):
     return skops.io.loads(data, trusted=types)
 
 
-@pytest.mark.parametrize("reload", [through_pickle, through_joblib, through_skops])
 @pytest.mark.parametrize("kind", ["sparse", "pandas", "polars", "texts", "series"])
-def test_a_saved_learner_resumes(
-    kind, reload, blobs, texts, text_classifier, mixed_table
-):
+def test_a_saved_learner_resumes(kind, blobs, texts, text_classifier, mixed_table):
     X, y = blobs
     numbers = make_column_transformer(("passthrough", ["height", "width"]))
     estimator, rows = {
-        "sparse": (None, sparse.csr_matrix(X)),
-        "pandas": (HeteroEmbeddingClassifier(vectorizer=numbers), mixed_table),
-        "polars": (None, pl.DataFrame(X)),
+        "sparse": (QUICK, sparse.csr_matrix(X)),
+        "pandas": (clone(QUICK).set_params(vectorizer=numbers), mixed_table),
+        "polars": (QUICK, pl.DataFrame(X)),
         "texts": (text_classifier, texts),
         "series": (text_classifier, pd.Series(texts, name="body")),
     }[kind]
     learner = ProactiveLearner(estimator, budget=6, batch_size=6, verbose=0)
-    loaded = reload(learner.fit(rows).skip([4]).run(y.__getitem__))
-    assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
-    assert type(loaded.query()[1]) is type(learner.query()[1])
+    learner.fit(rows).skip([4]).run(y.__getitem__)
+    copies = [load(learner) for load in (through_pickle, through_joblib, through_skops)]
+    for loaded in copies:
+        assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
+        assert type(loaded.query()[1]) is type(learner.query()[1])
 
-    for each in (learner, loaded):
-        each.set_params(budget=12).run(y.__getitem__)
-    assert_array_equal(loaded.queried_indices_, learner.queried_indices_)
-    assert_array_equal(loaded.pool_indices_, learner.pool_indices_)
-    assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
+    learner.set_params(budget=12).run(y.__getitem__)
+    for loaded in copies:
+        loaded.set_params(budget=12).run(y.__getitem__)
+        assert_array_equal(loaded.queried_indices_, learner.queried_indices_)
+        assert_array_equal(loaded.pool_indices_, learner.pool_indices_)
+        assert_array_equal(loaded.predict_proba(rows), learner.predict_proba(rows))
 
 
 @pytest.mark.parametrize("is_fitted", [False, True])

@@ -20,7 +20,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:The target has no named column")
 
 @pytest.fixture
 def learner():
-    return ProactiveLearner(budget=8, batch_size=4, simulate=True, random_state=0)
+    quick = HeteroEmbeddingClassifier(tol=0.3)
+    return ProactiveLearner(
+        quick, budget=8, batch_size=4, simulate=True, random_state=0
+    )
 
 
 @pytest.mark.parametrize("strategy", [*active.__all__[1:], "entropy", "margin"])
@@ -56,7 +59,6 @@ def test_a_simulation_needs_labels_and_a_budget(learner, blobs):
 
 
 def test_a_search_compares_strategies_and_margins(learner, blobs):
-    learner.set_params(estimator=HeteroEmbeddingClassifier(tol=0.3))
     grid = {"query_strategy": ["coverage", "random"], "estimator__margin": [0.1, 0.5]}
     search = GridSearchCV(learner, grid, cv=2, error_score="raise").fit(*blobs)
     alone = cross_val_score(learner.set_params(**search.best_params_), *blobs, cv=2)
@@ -77,7 +79,6 @@ def test_recoded_labels_are_named_by_classes(learner, blobs, transfer_classifier
 
 def test_query_curve_equals_separate_simulations(learner, blobs):
     X, y = blobs
-    learner.set_params(estimator=HeteroEmbeddingClassifier(tol=0.3))
     cv = StratifiedKFold(2)
     curve = query_curve(
         learner, X, y, strategies=["coverage", active.random], cv=cv, scoring="f1_macro"
