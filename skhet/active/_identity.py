@@ -121,18 +121,10 @@ class RowFinder:
             names, roles = zip(*json.loads(columns), strict=True)
             lookup = _Lookup(self, roles, self._pair(names, cells))
             self._lookups[columns] = lookup.unless_categories(cells)
-        matches = [self._lookups[r.columns].matches(r) for r in records]
-        pairs = list(zip(records, matches, strict=True))
-        is_in_place = all(record.position in found for record, found in pairs)
-        positions: list[int | None] = []
-        for record, found in pairs:
-            lacks_a_column = self._lookups[record.columns].lacks_a_column
-            if is_in_place:
-                positions.append(record.position)
-            elif not found.size or (lacks_a_column and found.size > record.n_copies):
-                positions.append(None)
-            else:
-                positions.append(int(found[min(record.copy, found.size - 1)]))
+        pairs = [(r, self._lookups[r.columns].matches(r)) for r in records]
+        if all(record.position in found for record, found in pairs):
+            return [record.position for record in records]  # no row has moved
+        positions = [self._lookups[r.columns].own_copy(r, found) for r, found in pairs]
         lost = {i: record for i, (record, found) in enumerate(pairs) if not found.size}
         for columns in {record.columns for record in lost.values()}:
             own = {i: record for i, record in lost.items() if record.columns == columns}
@@ -215,6 +207,12 @@ class _Lookup:
             if not (_is_varied(sums) and _is_varied(self._sums)):
                 self._recorded = self._recorded[:0]
         return self
+
+    def own_copy(self, record: RowRecord, found: np.ndarray) -> int | None:
+        """Choose among the `matches`, unless a dropped column has added to them."""
+        if not found.size or (self.lacks_a_column and found.size > record.n_copies):
+            return None
+        return int(found[min(record.copy, found.size - 1)])
 
     def matches(self, record: RowRecord, all_hints: bool = False) -> np.ndarray:
         """Return, in order, the rows that match a record and best fit its hints."""

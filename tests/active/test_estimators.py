@@ -9,6 +9,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import TruncatedSVD
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
@@ -240,6 +241,23 @@ def test_a_few_added_rows_do_not_refit_the_features(
         *(each.label(88, "sport").predict_proba(texts) for each in (loaded, learner)),
         atol=1e-4,
     )
+
+
+def test_nor_a_pipelines_steps(calls, texts, few, monkeypatch):
+    monkeypatch.setattr("skhet.active._estimators._MIN_ROWS_TO_KEEP", 50)
+    pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier(tol=0.3))
+    learner = ProactiveLearner(pipeline).fit(texts[:85], few[:85]).add_pool(texts[85:])
+    loaded = pickle.loads(pickle.dumps(learner))
+    expected = learner.label(88, "sport").predict_proba(texts)
+    assert calls["fit_transform"] == 1
+    assert_allclose(loaded.label(88, "sport").predict_proba(texts), expected, atol=1e-4)
+
+
+def test_coverage_flattens_images(blobs):
+    X, y = blobs
+    learner = ProactiveLearner(DummyClassifier(), random_state=0)
+    learner.fit(X[:, :4].reshape(90, 2, 2))
+    assert len(set(y[learner.query(n_instances=6)[0]])) == 3
 
 
 def test_a_frozen_classifier_is_asked_from_the_start(blobs):

@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.active._mathematics import tag_uncertainty
@@ -112,3 +113,11 @@ def test_coverage_prefers_a_row_with_several_doubtful_tags():
     proba = np.array([[0.4, 0.6, 0.4], [0.5, 1.0, 0.0], [1.0, 0.0, 0.0]])
     several, one, none = tag_uncertainty(proba)
     assert several > one > none > 0
+
+
+def test_a_tag_that_never_varies_is_as_all_rows_have_it():
+    learner = ProactiveLearner(OneVsRestClassifier(LinearSVC()))
+    y = np.column_stack([INDICATORS, np.ones(150, int), np.zeros(150, int)])
+    assert_array_equal(learner.fit(X, y).predict(X), y)
+    assert_array_equal(learner.decision_function(X) > 0, y)
+    assert_array_equal(learner.fit(X[:99], y[:99]).suggestions(range(99)) > 0.5, y[:99])
