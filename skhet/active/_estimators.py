@@ -14,9 +14,7 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
 
 from skhet._pipelines import last_step
@@ -242,7 +240,7 @@ class PoolFeatures:
             new = self._steps.transform(new)
             space._output = append_rows(self._output, new)
         if is_kept and self._pool is not None:
-            space._pool = self._pool.with_rows(new)
+            space._pool = self._pool.with_rows(self._flat(new))
         return space
 
     @property
@@ -287,11 +285,8 @@ class PoolFeatures:
     def pool(self) -> Pool:
         """The prepared rows. Making them checks the parameters and the rows."""
         if self._pool is None:
-            rows, is_ours = self.output, self.feeds_embedding
+            rows, is_ours = self._flat(self.output), self.feeds_embedding
             reader = self.rest if is_ours else HeteroEmbeddingClassifier()
-            if not is_ours and len(getattr(rows, "shape", ())) > 2:  # images
-                steps = FunctionTransformer(_flattened), SimpleImputer()
-                reader.set_params(vectorizer=make_pipeline(*steps))
             as_arrays = config_context(transform_output="default")
             with nullcontext() if is_ours else as_arrays:
                 pool = Pool.prepare(reader, rows, self._earlier_pool, self.n_fitted)
@@ -311,11 +306,13 @@ class PoolFeatures:
         if selection.rows is self.rows:
             return pool[selection.positions]
         rows = selection.take()
-        return pool.read(rows if self._steps is None else self._steps.transform(rows))
+        rows = rows if self._steps is None else self._steps.transform(rows)
+        return pool.read(self._flat(rows))
 
-
-def _flattened(rows: Any) -> np.ndarray:
-    return np.asarray(rows, dtype=float).reshape(len(rows), -1)
+    def _flat(self, rows: Any) -> Any:
+        """Another classifier may take images, which the strategies need as vectors."""
+        are_images = getattr(rows, "ndim", 2) > 2 and not self.feeds_embedding
+        return rows.reshape(len(rows), -1) if are_images else rows
 
 
 def _label_free_steps(estimator: Any) -> list[Any]:

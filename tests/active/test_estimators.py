@@ -254,10 +254,12 @@ def test_nor_a_pipelines_steps(calls, texts, few, monkeypatch):
 
 
 def test_coverage_flattens_images(blobs):
-    X, y = blobs
+    X = blobs[0]
     learner = ProactiveLearner(DummyClassifier(), random_state=0)
-    learner.fit(X[:, :4].reshape(90, 2, 2))
-    assert len(set(y[learner.query(n_instances=6)[0]])) == 3
+    flat, images = X[:, :4], X[:, :4].reshape(90, 2, 2)
+    held, outside = learner.fit(flat).query()[0], learner.query(flat[:9] + 1, 3)[0]
+    assert_array_equal(learner.fit(images).query()[0], held)
+    assert_array_equal(learner.query(images[:9] + 1, 3)[0], outside)
 
 
 def test_a_frozen_classifier_is_asked_from_the_start(blobs):
