@@ -48,9 +48,7 @@ PENALTIES = {
     "self-trained": 1.0,
     "kernel": 0.05,
     "diffused": 0.3,
-    "source": 1.5,
-    # The columns' correlations carry over less well than their class means.
-    "source columns": 30.0,
+    "source": 7.0,
     "pairs source": 0.5,
     "pairs": 0.15,
 }
@@ -59,11 +57,6 @@ VARIANCE_FLOOR = 0.05
 # Self-training takes the surest share of a class's rows, and counts their mean as
 # this many labels.
 PROTOTYPE_SHARE, PROTOTYPE_WORTH = 0.2, 2.5
-# With no label, a last round of self-training gives this share of the logits. At this
-# many labels a class it gives half as much.
-RELEARNT_SHARE, RELEARNT_WORTH = 0.3, 3.0
-# The factor on the mean scores that a source's classifier gives the target's rows.
-CLASS_SIZE_GAIN = 1.4
 # Most words are about no class, so their small similarities to a name are damped.
 NAME_SIMILARITY_POWER = 1.5
 # With no label of its own, a catch-all class such as "not oil" gets at least this
@@ -81,7 +74,7 @@ TAGS_PER_ROW = 1.5
 # The prior deviation of a task's own log weights and biases from the gate's.
 ADJUSTMENT_SPREAD = 0.35
 # The most that is added to tags' logits, as F1 is best at a threshold below a half.
-TAG_LEAN = 0.5
+TAG_LEAN = 1.4
 
 # The network.
 

@@ -22,8 +22,9 @@ from benchmarks.common.report import print_table, progress
 SETS = ["uci-yelp", "sst2", "amazon-cf", "financial-phrasebank", "sst5", "emotion"]
 COUNTS = [8, 64]
 MODEL = f"sentence-transformers/{MINILM}"
-# SetFit trains on all pairs of labels, which at 64 a class takes 500 steps or more.
-SETFIT_CASES = [(name, 8) for name in SETS]
+# By default SetFit trains on all pairs of labels, which at 64 a class takes hours. It
+# then gets the 20 pairs of each kind for each row that its paper uses.
+SETFIT_ITERATIONS = {8: None, 64: 20}
 
 
 def load(name, count, quick):
@@ -61,7 +62,7 @@ def skhet_scores(name, count, fine_tune, quick):
 
 
 def setfit_scores(name, count, quick):
-    """Every setting that bears on training is SetFit's default."""
+    """Every other setting that bears on training is SetFit's default."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -70,7 +71,12 @@ def setfit_scores(name, count, quick):
     classes, codes = np.unique(data.y[labelled], return_inverse=True)
     rows = Dataset.from_dict({"text": list(data.X[labelled]), "label": codes})
     with tempfile.TemporaryDirectory() as folder:
-        options = TrainingArguments(folder, save_strategy="no", report_to="none")
+        options = TrainingArguments(
+            folder,
+            num_iterations=SETFIT_ITERATIONS[count],
+            save_strategy="no",
+            report_to="none",
+        )
         trainer = Trainer(model=model, args=options, train_dataset=rows)
         start = time.process_time()
         trainer.train()
@@ -85,7 +91,7 @@ def measure(name, count, quick):
     for i, fine_tune in enumerate([False] if quick else [False, True]):
         case = name, count, fine_tune
         found[i] = stored(skhet_scores, *case, version=version, quick=quick)
-    if not quick and (name, count) in SETFIT_CASES:
+    if not quick:
         found[2] = stored(setfit_scores, name, count, version=MODEL, quick=quick)
     return found
 

@@ -14,9 +14,10 @@ from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import progress
 from benchmarks.gate._problems import PROBLEMS
 from skhet._exceptions import NoEvidenceError
-from skhet.embedding._label_space import read_label_space
+from skhet.embedding._guesses import read_labels_and_guesses
 from skhet.embedding._protocol import Pool
-from skhet.evidence._experts import Expert
+from skhet.embedding._teachers import with_teachers
+from skhet.evidence._experts import fixed_expert
 from skhet.evidence._gate import tag_lean
 from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
 from skhet.evidence._opinions import Opinions, ask
@@ -74,24 +75,23 @@ def draw(y, n_per_class, way, seed):
     return np.where(shown[:, None], y, -1) if y.ndim == 2 else np.where(shown, y, None)
 
 
-def prepared(name, quick):
-    classifier, data = PROBLEMS[name](quick)
-    return classifier, data.y, Pool.prepare(classifier, data.X)._data
-
-
 def play(name, quick):
     """Return the problem's episodes."""
     episodes = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", skhet.SkhetWarning)
-        classifier, y, data = prepared(name, quick)
+        classifier, given = PROBLEMS[name](quick)
+        y, data = given.y, Pool.prepare(classifier, given.X)._data
         is_named = classifier.classes is not None
         for seed, (k, way, without) in enumerate(
             DRAWS[:: 4 if quick else 1], start=100
         ):
             if not is_named and (k == 0 or way == "random"):
                 continue
-            labels = read_label_space(classifier, draw(y, k, way, seed), len(y))
+            labels = read_labels_and_guesses(
+                classifier, draw(y, k, way, seed), len(y), weak_labels=given.guesses
+            )
+            labels = with_teachers(classifier, labels, data, [given.X])
             kinds = WhereAvailable(kind for kind in EVIDENCE_KINDS if kind != without)
             task = Task(data, labels, wants_graph="neighbors" in kinds)
             try:
@@ -116,14 +116,7 @@ def stranger(task, y, key):
     smooth = view.rows.dense @ random.normal(size=(len(view.centre), task.n_classes))
     scores = smooth if random.randint(2) else random.normal(size=truth.shape)
     scores = scores + random.choice([0, 0, 0.7, 1.5]) * truth
-    return Expert(
-        ("stranger",),
-        view,
-        lambda _: lambda rows: rows @ scores,
-        "stranger",
-        True,
-        False,
-    )
+    return fixed_expert(("stranger",), scores, view=view, keys={"stranger": 1.0})
 
 
 def _indicators(task, y):

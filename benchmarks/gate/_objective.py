@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import entr
 
-from skhet.evidence._gate import HEADS, log_loss, probabilities
+from skhet.evidence._gate import HEADS
 
 # The penalties on half the squared coefficients, against a loss that is summed over the
 # episodes. Those of one kind are held tighter, so that what all experts share does most
@@ -33,6 +33,7 @@ class Objective:
         self.starts = np.cumsum([0, *sizes])
         self.owners = np.repeat(np.arange(len(sizes)), sizes)
         self.are_tags = np.concatenate([episode.terms["tags"] for episode in episodes])
+        self.scores = [e.opinions.scores.reshape(len(e.kinds), -1) for e in episodes]
         self.worths = [_worth(episode) for episode in episodes]
 
         self.prior = _as_matrix(_PRIOR, self.names)
@@ -65,18 +66,15 @@ class Objective:
             zip(self.episodes, self.worths, strict=True)
         ):
             own, opinions = slice(*self.starts[i : i + 2]), episode.opinions
-            flat = opinions.scores.reshape(len(episode.kinds), -1)
+            flat = self.scores[i]
             centred = opinions.prior - opinions.prior.mean()
             biases = kept[own] @ opinions.means + means[i, 3] * centred
             biases += opinions.prior + means[i, 4]
-            logits = (weights[own].astype("f4") @ flat).reshape(
-                episode.truth.shape
-            ) + biases.astype("f4")
-            total += worth * log_loss(logits, episode.truth, opinions.are_tags).sum(
-                dtype=float
-            )
-            residuals = probabilities(logits, opinions.are_tags) - episode.truth
-            by_bias = worth * residuals.sum(axis=0, dtype=float)
+            logits = (weights[own].astype("f4") @ flat).reshape(episode.truth.shape)
+            logits += biases.astype("f4")
+            loss, residuals = _cross_entropy(logits, episode.truth, opinions.are_tags)
+            total += worth * loss
+            by_bias = worth * (np.ones(len(residuals), dtype="f4") @ residuals)
             by_weight[own] = worth * (flat @ residuals.ravel())
             by_kept[own] = opinions.means @ by_bias
             by_mean[i, 3:] = by_bias @ centred, by_bias.sum()
@@ -94,6 +92,19 @@ class Objective:
         return total + np.vdot(pull, coef - self.prior) / 2, (
             self.terms.T @ gradient + pull
         ) * self.is_free
+
+
+def _cross_entropy(logits, truth, are_tags):
+    """Return the summed `log_loss` and its gradient, from one exponential."""
+    if are_tags:
+        normalisers = np.logaddexp(0, logits)
+        proba = np.exp(logits - normalisers)
+    else:
+        logits -= logits.max()
+        proba = np.exp(logits.clip(min=-80, out=logits))
+        totals = proba @ np.ones((truth.shape[1], 1), dtype="f4")
+        normalisers, proba = np.log(totals), proba / totals
+    return normalisers.sum(dtype=float) - np.vdot(truth, logits), proba - truth
 
 
 def _as_matrix(gate, names):

@@ -1,20 +1,27 @@
 """The problems that the gate is fitted on. Only their training rows are read."""
 
+import codecs
+import zlib
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_circles, make_moons
-from sklearn.preprocessing import MultiLabelBinarizer
-from sklearn.utils import Bunch
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MultiLabelBinarizer, scale
+from sklearn.utils import Bunch, _safe_indexing
 
 from benchmarks.accuracy._tasks import TASKS
 from benchmarks.common import catalog, datasets
 from benchmarks.common.encoder import MINILM, MULTILINGUAL, encoder
-from benchmarks.transfer import _tasks, sources
-from skhet import Domain, HeteroEmbeddingClassifier
+from benchmarks.common.features import table_steps, words_and_characters
+from benchmarks.transfer import _tasks, sources, teachers, weak_labels
+from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 
 _MAX_ROWS = 3000
+_SOURCE_SIZES = [100, 300, 1000]
 _SITES = ["Cleveland", "Hungary", "Switzerland", "VA Long Beach"]
 
 
@@ -25,10 +32,11 @@ def _fewer(X, y):
 
 def shortened(problem, quick):
     classifier, data = problem(quick)
-    X, y = _fewer(data.X, data.y)
-    if (source := classifier.source) is not None and len(source.y) > _MAX_ROWS:
+    (X, y), guesses = _fewer(data.X, data.y), data.get("guesses")
+    source = classifier.source
+    if isinstance(source, Domain) and len(source.y) > _MAX_ROWS:
         classifier.set_params(source=Domain(*_fewer(source.X, np.asarray(source.y))))
-    return classifier.set_params(memory=None), Bunch(X=X, y=y)
+    return classifier.set_params(memory=None), Bunch(X=X, y=y, guesses=guesses)
 
 
 def panel_task(name, quick):
@@ -53,6 +61,69 @@ def with_useless_columns(name, quick):
     table = pd.DataFrame(random.normal(size=(n_rows, 3)), columns=[*"abc"])
     table = table.assign(text=data.X, shop=random.choice([*"uvwxyz"], n_rows))
     return classifier, Bunch(X=table, y=data.y)
+
+
+def halves(name, quick):
+    """Return the classifier, one part of the rows, and a part that differs from it."""
+    problem = catalog.TABLE_PROBLEMS.get(name) or catalog.WORD_PROBLEMS.get(name)
+    classifier, data = (problem or catalog.ENCODED_PROBLEMS[name])(quick)
+    X, y = _fewer(data.X, data.y)
+    random = np.random.RandomState(zlib.crc32(name.encode()))
+    steps = table_steps() if X.ndim == 2 else HashingVectorizer(n_features=256)
+    features = steps.fit_transform(X)
+    sides = scale(features @ random.normal(size=features.shape[1]))
+    sides += 0.5 * random.normal(size=len(y))
+    ours = sides > np.median(sides)
+    theirs = random.permutation(np.flatnonzero(~ours))[: random.choice(_SOURCE_SIZES)]
+    return (
+        classifier.set_params(classes=np.unique(y)),
+        Bunch(X=_safe_indexing(X, ours), y=y[ours]),
+        Bunch(X=_safe_indexing(X, theirs), y=y[theirs]),
+    )
+
+
+def with_other_half(name, quick):
+    classifier, data, other = halves(name, quick)
+    return classifier.set_params(source=Domain(other.X, other.y)), data
+
+
+def stock_model(data):
+    steps = table_steps() if data.X.ndim == 2 else words_and_characters()
+    model = LogisticRegression(C=1 if data.X.ndim == 2 else 10, max_iter=1000)
+    return make_pipeline(steps, model).fit(data.X, data.y)
+
+
+def taught_by_other_half(name, quick):
+    classifier, data, other = halves(name, quick)
+    return classifier.set_params(source=Teacher(stock_model(other))), data
+
+
+def guessed_by_other_half(name, quick):
+    classifier, data, other = halves(name, quick)
+    return classifier, Bunch(**data, guesses=stock_model(other).predict(data.X))
+
+
+def taught(is_random, name, quick):
+    classifier, data = teachers.load(name, quick)
+    teacher = teachers.random_teacher(len(classifier.classes))
+    if not is_random:
+        teachers.nli_logits(data.X, classifier.classes, quick)
+        teacher = teachers.nli_teacher()
+    return classifier.set_params(source=teacher), data
+
+
+def guessed(guess, name, quick):
+    classifier, data = teachers.load(name, quick)
+    random = np.random.default_rng(100)
+    data.guesses = guess(name, data, np.asarray(classifier.classes), random, quick)
+    return classifier, data
+
+
+def enciphered(name, quick):
+    """Texts in a language that the encoder lacks, with classes named in English."""
+    classifier, data = catalog.texts(f"texts/{name}", MINILM, quick)
+    texts = [codecs.encode(text[:200], "rot13") for text in data.X[:500]]
+    return classifier, Bunch(X=np.array(texts, dtype=object), y=data.y[:500])
 
 
 def hospitals(source, target, quick):
@@ -122,6 +193,29 @@ _PANEL = [
     "rare-digit",
     "across-clusters",
 ]
+# Sets whose other half is a source, or trains a teacher or a guesser.
+_HALVED = [
+    "adult",
+    "dry-bean",
+    "glass",
+    "atis",
+    "ade+encoder",
+    "german-credit",
+    "blood",
+    "ecoli",
+    "subj",
+    "emotion+encoder",
+    "card-default",
+    "pima",
+    "steel-plates",
+    "complaints",
+    "uci-imdb+encoder",
+    "lending-club",
+    "yeast",
+    "penguins",
+    "unfair-tos",
+    "financial-phrasebank+encoder",
+]
 _PROBLEMS = {
     **catalog.TABLE_PROBLEMS,
     **catalog.ENCODED_PROBLEMS,
@@ -134,6 +228,10 @@ _PROBLEMS = {
     # Encoders that do not know the language.
     "masakhanews-som+encoder": partial(catalog.texts, "masakhanews-som", MULTILINGUAL),
     "sib200-arb+English": partial(catalog.texts, "sib200-arb", MINILM),
+    **{
+        f"{n}+encoder enciphered": partial(enciphered, n)
+        for n in ["ag-news", "complaints", "product-titles", "uci-yelp"]
+    },
     "sib200-spa+English": partial(catalog.texts, "sib200-spa", MINILM),
     **{
         f"{n} with a useless text": partial(with_useless_text, n)
@@ -148,10 +246,29 @@ _PROBLEMS = {
         for n in catalog.PAIRS
     },
     "uci-imdb from uci-yelp": partial(catalog.text_pair, "uci-yelp", "uci-imdb", None),
+    "uci-amazon+encoder from uci-imdb": partial(
+        catalog.text_pair, "uci-imdb", "uci-amazon", MINILM
+    ),
+    "sst5 from sst2": partial(catalog.text_pair, "sst2", "sst5", None),
     "sst2+encoder from sst5": partial(catalog.text_pair, "sst5", "sst2", MINILM),
     **{
         f"heart-disease in {target} from {source}": partial(hospitals, source, target)
         for source, target in zip(_SITES, np.roll(_SITES, 1), strict=True)
+    },
+    **{f"{n} from its other half": partial(with_other_half, n) for n in _HALVED},
+    **{
+        f"{n} taught by a model": partial(taught_by_other_half, n) for n in _HALVED[::2]
+    },
+    **{f"{n} taught by NLI": partial(taught, False, n) for n in teachers.SETS},
+    **{f"{n} taught by chance": partial(taught, True, n) for n in teachers.SETS[1:]},
+    **{
+        f"{n} guessed by a model": partial(guessed_by_other_half, n)
+        for n in _HALVED[1::2]
+    },
+    **{
+        f"{n} guessed by {kind}": partial(guessed, guess, n)
+        for kind, (guess, names) in weak_labels.CASES.items()
+        for n in names
     },
     "two-sites from other units": partial(sources.other_units, 0),
     "webcam from a shop": partial(sources.webcam, 0),

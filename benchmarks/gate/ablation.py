@@ -29,6 +29,11 @@ FEW = 5
 def group_of(episode):
     if episode.opinions.are_tags:
         return "Tags"
+    for word, group in [(" taught ", "With a teacher"), (" guessed ", "With guesses")]:
+        if word in episode.problem:
+            return group
+    if episode.problem in ("rings", "moons"):
+        return "Curves"
     if " from " in episode.problem:
         return "With a source"
     if episode.terms["embedding"].any():

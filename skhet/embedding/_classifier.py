@@ -335,8 +335,9 @@ class HeteroEmbeddingClassifier(
             names = getattr(self, "feature_names_in_", None)
             settings = read_settings(self, vectorizer)
             data = prepare(rows, names, settings, self.memory, self.verbose)
+            labels = with_teachers(self, labels, data, [X])
             labels, self._tuning = with_tuning(self, labels, data, [rows], [])
-            self._fit(data, with_teachers(self, labels, data, [X]))
+            self._fit(data, labels)
         return labels
 
     # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
@@ -353,7 +354,7 @@ class HeteroEmbeddingClassifier(
         else:
             reason = "Class names and sources need evidence='auto'. "
             check_unlabelled_classes(labels.target, reason, may_guess=False)
-            features = data.target.features.beside(labels.teacher_columns)
+            features = labels.beside(data.target.features)
             rows = replace(data.target, features=features)
             target = labelled_set(
                 rows, labels.target, labels.target_vectors, class_weight
@@ -369,7 +370,7 @@ class HeteroEmbeddingClassifier(
         self.source_label_vectors_ = labels.source_vectors
         self._row_summary = data.once("row summary", lambda: RowSummary.of(data))
         self._reference_rows = data.reference_rows
-        self._teachers = [teacher for teacher, _ in labels.teachers]
+        self._teachers = list(labels.teachers.values())
 
     def _train(
         self, target: TrainingSet, sources: list[TrainingSet], labels: LabelSpace

@@ -33,7 +33,7 @@ def with_teachers(
         _check_told_apart(list(teachers.values()))
     names, vectorizer = labels.target.names, data.target.featurizer.vectorizer
     phrases = dict(zip(names, labels.target_phrases, strict=True))
-    found = []
+    found, scores = {}, {}
     for key, teacher in teachers.items():
         fitted = FittedTeacher.of(teacher, key, parts[0], vectorizer, phrases)
         asked = [fitted.ask(rows, memory, classifier.verbose) for rows in parts]
@@ -44,8 +44,8 @@ def with_teachers(
                 f"{teacher!r} gives every row the same answer. It reads what the "
                 "classifier is given, so pass any earlier Pipeline step as vectorizer=."
             )
-        found.append((fitted, fitted.columns(answers)))
-    return replace(labels, teachers=found)
+        found[key], scores[key] = fitted, fitted.columns(answers)
+    return replace(labels, teachers=found, model_scores=scores)
 
 
 def _is_constant(answers: list[Answer], are_tags: bool) -> bool:

@@ -148,7 +148,7 @@ def pseudo_labelled_set(
     shifts = _class_shifts(pseudo, weights, class_weight)
     logits = pseudo.logits + shifts.astype(np.float32)
 
-    scales = _column_scales(task, pseudo.view_shares)
+    scales = _column_scales(task, pseudo.shares)
     penalty = ANCHOR_PENALTY * alpha
     coef, intercept = _linear_model(
         pseudo, logits[:n_real], weights[:n_real], scales, penalty
@@ -202,18 +202,18 @@ def _class_shifts(
     return shifts - shifts.mean()
 
 
-def _column_scales(task: Task, view_shares: dict[str, float]) -> np.ndarray:
+def _column_scales(task: Task, shares: dict[str, float]) -> np.ndarray:
     """Return the factors under which each view counts as much as its experts do."""
     scales = np.zeros(task.features.n_columns, dtype=np.float32)
     for view in task.views:
         is_dense = view.columns >= task.features.n_sparse
         # A view that no expert reads may still tell the pseudo-labels apart.
-        share = 0.9 * view_shares.get(view.name, 0) + 0.1 / len(task.views)
+        share = 0.9 * shares.get(view.name, 0) + 0.1 / len(task.views)
         scales[view.columns] = np.sqrt(share) * np.where(
             is_dense, view.scales[1], view.scales[0]
         )
-    for key, columns in (task.teacher_columns | task.tuned_columns).items():
-        scales[columns] = np.sqrt(0.9 * view_shares.get(key, 0) + 0.1)
+    for key, columns in task.model_columns.items():
+        scales[columns] = np.sqrt(0.9 * shares.get(key, 0) + 0.1)
     return scales
 
 

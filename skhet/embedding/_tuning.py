@@ -19,7 +19,7 @@ from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._rows import check_rows
 from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
 from skhet.evidence._kinds import uses_evidence
-from skhet.evidence._task import LabelSpace
+from skhet.evidence._task import FINE_TUNE, LabelSpace
 from skhet.preparation._cells import read_texts
 from skhet.preparation._featurizer import Featurizer
 from skhet.preparation._prepare import PreparedData
@@ -114,7 +114,9 @@ def with_tuning(
         tuning = Tuning(encoder, setup, given, by_key)
     kept[:] = [*(other for other in kept if other is not tuning), tuning][-_N_KEPT:]
     scores = tuning.scores(texts, range(len(texts)), classifier.verbose)
-    return replace(labels, tuned_scores=scores), tuning
+    return replace(
+        labels, model_scores={**labels.model_scores, FINE_TUNE: scores}
+    ), tuning
 
 
 def class_vectors(

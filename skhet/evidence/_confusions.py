@@ -6,7 +6,7 @@ shape (n_guessers, n_classes, n_classes + 1), and holds log P(guess | class).
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 
 _N_STEPS, _N_SCALINGS = 20, 5
 # Guessers err on the same rows, so the unlabelled ones together count as at most this
@@ -29,15 +29,9 @@ def guess_logits(confusions: np.ndarray, guesses: np.ndarray) -> np.ndarray:
 
 
 def fit_confusions(
-    guesses: np.ndarray,
-    logits: np.ndarray,
-    shares: np.ndarray,
-    labelled: np.ndarray,
-    truth: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the confusions, given what else is known of each row, and the votes.
-
-    A vote is the factor on a guesser's confusions: 1, or less if others echo it.
+    guesses: np.ndarray, shares: np.ndarray, labelled: np.ndarray, truth: np.ndarray
+) -> np.ndarray:
+    """Return the confusions, each scaled down as far as other guessers echo it.
 
     The classes' `shares` stay fixed. EM would give a class all the rows on which
     every rule abstains.
@@ -45,7 +39,6 @@ def fit_confusions(
     Parameters
     ----------
     guesses : ndarray of shape (n_rows, n_guessers)
-    logits : ndarray of shape (n_rows, n_classes)
     shares : ndarray of shape (n_classes,)
     labelled : ndarray of shape (n_labelled,)
     truth : ndarray of shape (n_labelled, n_classes)
@@ -66,7 +59,9 @@ def fit_confusions(
     joint = _with_margins(joint, shares, totals)
     for _ in range(_N_STEPS):
         confusions = np.log(joint / joint.sum(axis=2, keepdims=True))
-        proba = softmax(logits + guess_logits(votes * confusions, guesses), axis=1)
+        proba = softmax(
+            np.log(shares) + guess_logits(votes * confusions, guesses), axis=1
+        )
         proba[labelled] = truth
         counts = (tally @ proba).reshape(n_guessers, -1, n_classes).transpose(0, 2, 1)
         excess = (np.trace(counts, axis1=1, axis2=2) - n_made * chance) / (1 - chance)
@@ -74,7 +69,7 @@ def fit_confusions(
         prior = _even_errors(totals, shares, skills.clip(0, 0.95))
         joint = counts + _EVEN_ERRORS_WORTH * n_classes * prior
         joint = _with_margins(joint, shares, totals)
-    return np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32), votes
+    return votes * np.log(joint / joint.sum(axis=2, keepdims=True), dtype=np.float32)
 
 
 def _votes(
@@ -132,6 +127,6 @@ def _even_errors(
 
 def information(confusions: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Return the mutual information of the class and each guesser's guess."""
-    joint = np.exp(confusions) * shares[:, None]
-    marginals = np.log(joint.sum(axis=1, keepdims=True))
-    return np.maximum((joint * (confusions - marginals)).sum(axis=(1, 2)), 0)
+    joint = softmax(confusions, axis=2) * shares[:, None]
+    marginals = joint.sum(axis=1, keepdims=True) * shares[:, None]
+    return rel_entr(joint, marginals).sum(axis=(1, 2)).clip(min=0)

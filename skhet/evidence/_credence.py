@@ -1,31 +1,114 @@
-"""A test of another model that needs no label: can the features predict what it says?
+"""Tests that tell real evidence from chance, before the gate weighs it.
 
-They cannot predict chance, and they can predict a model that sees the classes.
+A source is tested on its own labels, and on the target's. A teacher and guesses are
+tested with no label: the features can predict a model that sees the classes, and they
+cannot predict chance.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from skhet.evidence._experts import Expert
-from skhet.evidence._source_tests import correlation
+from skhet._constants import N_FOLDS
+from skhet.data._labels import deal_folds
+from skhet.evidence._experts import Expert, spread
 from skhet.evidence._task import Labels, Task
-from skhet.evidence._votes import spread
 
-N_FOLDS = 3
+# One-sided, at 5%.
+_CRITICAL_VALUE = 1.645
+# For a source with one row a class, such as a description of each.
+_UNTESTED_SKILL = 0.2
+# The least correlation that counts. A huge source would otherwise pass on a trace of
+# one, and a tiny source that gets everything right must still pass.
+_MIN_DOUBT, _MAX_DOUBT = 0.05, 0.75
+# That a source is sound, before any label is seen.
+_PRIOR_ODDS = 4.0
+# The same, against a swap of just two of its classes.
+_PRIOR_ODDS_OF_ONE_SWAP = 10.0
+_CROSS_FOLDS = 3
 # Before it is seen, a real correlation is as likely anywhere from 0 to this.
 _MAX_CORRELATION = 0.8
 _LEAST = 0.002
+
+
+def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Return the correlation of two matrices, and its standard error under chance.
+
+    Each column is centred, so class sizes do not count.
+    """
+    scores, truth = scores - scores.mean(axis=0), truth - truth.mean(axis=0)
+    lengths = np.linalg.norm(scores) * np.linalg.norm(truth)
+    if lengths < 1e-9:
+        return 0.0, 1.0
+    variance = np.vdot(scores.T @ scores, truth.T @ truth) / (len(truth) - 1)
+    return float(np.vdot(scores, truth) / lengths), float(np.sqrt(variance) / lengths)
+
+
+def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
+    """Return the correlation of cross-validated scores, or 0 if chance explains it."""
+    found, error = correlation(held_out, truth)
+    # Each row both trains and tests, which doubles the variance.
+    doubt = np.clip(_CRITICAL_VALUE * np.sqrt(2) * error, _MIN_DOUBT, _MAX_DOUBT)
+    return found if found > doubt else 0.0
+
+
+def self_test(
+    codes: np.ndarray,
+    n_classes: int,
+    predict: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> float:
+    """Return the `skill` of `predict(train, test)` on a source's own labels.
+
+    Shuffled labels and noise seldom pass, and no label of the target is needed.
+    """
+    if np.bincount(codes).max() == 1:
+        return _UNTESTED_SKILL
+    # A class's only row is tested too: nothing shows that its class can be found.
+    folds = deal_folds(codes, N_FOLDS, restart=True).clip(min=0)
+    scores = np.zeros((len(codes), n_classes))
+    for fold in np.unique(folds):
+        scores[folds == fold] = predict(folds != fold, folds == fold)
+    return skill(scores, np.eye(n_classes)[codes])
+
+
+def is_contradicted(scores: np.ndarray, truth: np.ndarray, expected: float) -> bool:
+    """Tell whether the labels make swapped classes likelier than sound ones."""
+    seen = truth.any(axis=0)
+    if seen.sum() < 2 or expected == 0:
+        return False
+    among_seen = scores[:, seen] - scores[:, seen].mean(axis=1, keepdims=True)
+    found, error = correlation(among_seen, 1.0 * truth[:, seen])
+    # Labels that are nearly all of one class correlate less with anything.
+    evenness = truth[:, seen].var(axis=0).sum() / (1 - 1 / seen.sum())
+    if_sound = expected * np.sqrt(min(evenness, 1.0))
+    if_swapped = -if_sound / (scores.shape[1] - 1)
+    misfit = (found - if_sound) ** 2 - (found - if_swapped) ** 2
+    return bool(misfit > 2 * error**2 * (1 - if_sound**2) * np.log(_PRIOR_ODDS))
+
+
+def has_swapped_pair(logits: np.ndarray, truth: np.ndarray) -> bool:
+    """Tell whether the labels are far likelier if some two classes trade names.
+
+    The other classes are then sound, and hide the fault from `is_contradicted`.
+    """
+    totals = truth.T @ logits
+    gains = totals - totals.diagonal()[:, None]
+    # Each side must bear it out: a class that only leaks into another is no swap.
+    both_sides = np.where((gains > 0) & (gains.T > 0), gains + gains.T, 0)
+    n_pairs = len(totals) * (len(totals) - 1) / 2
+    return bool(both_sides.max() > np.log(_PRIOR_ODDS_OF_ONE_SWAP * max(n_pairs, 1)))
 
 
 def cross_fitted(
     task: Task, expert: Expert, rows: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
     """Fit on the `targets` of some rows, and score each row without its own."""
-    folds = np.random.RandomState(0).permutation(len(rows)) % N_FOLDS
+    folds = np.random.RandomState(0).permutation(len(rows)) % _CROSS_FOLDS
     labels = Labels(task.rows[rows], targets, np.ones(len(rows), dtype=np.float32))
     parts = np.array(
-        [expert.fit(labels.take(folds != i))(task.rows) for i in range(N_FOLDS)]
+        [expert.fit(labels.take(folds != i))(task.rows) for i in range(_CROSS_FOLDS)]
     )
     parts -= parts.mean(axis=1, keepdims=True)
     scores = parts.mean(axis=0)

@@ -1,8 +1,9 @@
 """The interface of every kind of evidence, and the experts that learn from labels."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -28,7 +29,7 @@ Scorer = Callable[[sparse.csr_matrix], np.ndarray]
 
 NEIGHBORS = "neighbors"
 # The mean squared distance between two rows of a view.
-_TYPICAL_DISTANCE = 2.0
+TYPICAL_DISTANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Expert:
         The space whose graph tells whether its scores are smooth.
     fit : function
         Learns from some of the labels, and returns the scorer.
-    key : str
-        Its entry in `evidence_weights_`, or "" if it is not reported.
+    keys : mapping
+        The entries of `evidence_weights_` that share its weight, and their shares.
     is_zero_shot : bool
         Whether it can find a class that has no label.
     learns : bool
@@ -57,25 +58,49 @@ class Expert:
     linear : LinearMap or None
         Its scores as a function of the Features, if they are one. The network then
         gets them right on rows unlike those of `fit`.
-    keeps_means : bool
-        Whether its mean scores are known to show the classes' sizes. Otherwise they may
-        be a mere bias, and the gate decides how much of them to keep.
+    model : str or None
+        The key of the model whose scores it reads, if it does not read its view.
     """
 
     kinds: tuple[str, ...]
     view: View
     fit: Callable[[Labels], Scorer]
-    key: str = ""
+    keys: Mapping[str, float] = field(default_factory=dict)
     is_zero_shot: bool = False
     learns: bool = True
     trust: float = 1.0
     support: float | None = None
     linear: LinearMap | None = None
-    keeps_means: bool = False
+    model: str | None = None
+
+
+def fixed_expert(kinds: tuple[str, ...], scores: np.ndarray, **fields: Any) -> Expert:
+    """Return the expert that gives the task's rows these scores, and learns nothing."""
+
+    def fit(labels: Labels) -> Scorer:
+        return lambda mixing: mixing @ scores
+
+    fields.setdefault("is_zero_shot", True)
+    return Expert(kinds, fit=fit, learns=False, **fields)
+
+
+def spread(scores: np.ndarray, are_tags: bool) -> float:
+    """Return the root mean square score. Classes compete, so only differences count."""
+    if not are_tags:
+        scores = scores - scores.mean(axis=1, keepdims=True)
+    size = float(np.sqrt(np.mean(scores**2))) if scores.size else 0.0
+    return size if size > 1e-6 else 0.0
+
+
+def smoothness(view: View, scores: np.ndarray, rows: np.ndarray) -> float:
+    """Return how much of these rows' centred scores their neighbours share."""
+    own = scores[rows]
+    return float(np.vdot(view.steps[rows] @ scores, own) / (np.vdot(own, own) + 1e-9))
 
 
 def learners(task: Task) -> Iterator[Expert]:
     """Yield the experts that learn from the labelled rows of each view."""
+    by_graph = {NEIGHBORS: 1.0}
     for view in task.views:
         dense, near = view.rows.dense, laplace_kernel(view.nearness)
         # The kernel reads the LSA of words, so the linear model reads them alone.
@@ -85,9 +110,9 @@ def learners(task: Task) -> Iterator[Expert]:
             else Features(view.rows.sparse, dense[:, :0])
         )
         yield Expert(("linear",), view, partial(fit_linear, rows, PENALTIES["linear"]))
-        yield Expert(("kernel",), view, partial(_kernel, dense, near))
+        yield Expert(("kernel",), view, partial(fit_kernel, dense, near))
         if task.uses_graph:
-            yield Expert(("diffused",), view, partial(fit_diffused, view), NEIGHBORS)
+            yield Expert(("diffused",), view, partial(fit_diffused, view), by_graph)
         if view.name != COLUMNS:
             continue
         # These two weigh the columns by the labels, so no column starts out ahead.
@@ -98,7 +123,7 @@ def learners(task: Task) -> Iterator[Expert]:
         if not task.are_tags:
             yield Expert(("discriminant",), view, partial(_discriminant, even))
         if task.uses_graph and not task.are_tags:
-            yield Expert(("propagation",), view, partial(_propagation, view), NEIGHBORS)
+            yield Expert(("propagation",), view, partial(_propagation, view), by_graph)
 
 
 def regression_targets(labels: Labels) -> np.ndarray:
@@ -143,7 +168,8 @@ def _at_most(labels: Labels, n_rows: int) -> Labels:
     return labels.take(np.sort(np.argsort(ranks, kind="stable")[:n_rows]))
 
 
-def _kernel(points: np.ndarray, kernel: Kernel, labels: Labels) -> Scorer:
+def fit_kernel(points: np.ndarray, kernel: Kernel, labels: Labels) -> Scorer:
+    """Kernel ridge regression on the points."""
     labels = _at_most(labels, _constants.MAX_KERNEL_ROWS)
     targets, penalty = regression_targets(labels), PENALTIES["kernel"]
     predict = fit_kernel_ridge(
@@ -156,7 +182,7 @@ def fit_diffused(view: View, labels: Labels) -> Scorer:
     """Ridge with a Gaussian kernel, on features that are averaged over the graph."""
     labels, points = _at_most(labels, _constants.MAX_KERNEL_ROWS), view.diffused
     predict = fit_kernel_ridge(
-        gaussian_kernel(_TYPICAL_DISTANCE),
+        gaussian_kernel(TYPICAL_DISTANCE),
         normalize(labels.rows @ points),
         regression_targets(labels),
         labels.weights,
@@ -179,7 +205,7 @@ def _relevance(points: np.ndarray, labels: Labels) -> Scorer:
     scales = column_relevance(labels.rows @ points, labels.indicators, labels.weights)
     points = points * np.sqrt(scales, dtype=np.float32)
     points /= np.sqrt(points.var(axis=0).sum()) or 1
-    return _kernel(points, laplace_kernel(_TYPICAL_DISTANCE), labels)
+    return fit_kernel(points, laplace_kernel(TYPICAL_DISTANCE), labels)
 
 
 def column_relevance(

@@ -87,9 +87,12 @@ def tag_lean(logits: np.ndarray) -> float:
 
     That threshold maximises F1 (Lipton et al., 2014).
     """
-    proba, is_chosen = expit(logits), logits > -TAG_LEAN
-    half = proba[is_chosen].sum() / (proba.sum() + is_chosen.sum() + 1e-9)
-    return float(min(-logit(max(half, 1e-3)), TAG_LEAN))
+    proba, threshold = expit(logits), expit(-TAG_LEAN)
+    for _ in range(3):
+        is_chosen = proba > threshold
+        half = proba[is_chosen].sum() / (proba.sum() + is_chosen.sum() + 1e-9)
+        threshold = max(half, expit(-TAG_LEAN))
+    return float(-logit(threshold))
 
 
 def log_loss(logits: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.ndarray:

@@ -11,8 +11,8 @@ from skhet.evidence._guesses import guess_experts
 from skhet.evidence._names import NAMES, name_experts
 from skhet.evidence._sources import SOURCE, source_experts
 from skhet.evidence._task import Task
-from skhet.evidence._teachers import teacher_experts
-from skhet.evidence._tuned import tuned_experts
+from skhet.evidence._teachers import teacher_experts, tuned_experts
+from skhet.evidence._votes import self_trainers
 
 # What each kind needs, as it completes a message.
 _REQUIREMENTS = {
@@ -62,15 +62,17 @@ def gather_experts(
     task: Task, kinds: tuple[str, ...]
 ) -> tuple[list[Expert], list[str]]:
     """Return the experts of these kinds, and the keys that `evidence_weights_` has."""
+    labels = task.labels
     experts = list(learners(task)) if task.counts.any() else []
-    experts += tuned_experts(task)
     names = name_experts(task) if NAMES in kinds else []
-    sources, is_linked, is_related = (
-        source_experts(task) if SOURCE in kinds else ([], False, False)
-    )
-    if SOURCE in kinds and task.labels.teachers:
-        sources, is_linked = [*sources, *teacher_experts(task)], True
-    sources = [*sources, *guess_experts(task)]
+    votes: list[Expert] = []
+    is_linked = is_related = False
+    if SOURCE in kinds:
+        votes, is_linked, is_related = source_experts(task)
+        is_linked |= bool(labels.teachers)
+        experts += teacher_experts(task)
+    experts += [*names, *votes, *self_trainers(task, [*names, *votes])]
+    experts += [*tuned_experts(task), *guess_experts(task)]
     is_available = {NEIGHBORS: task.uses_graph, NAMES: bool(names), SOURCE: is_linked}
     for kind in kinds:
         if not (is_available[kind] or isinstance(kinds, WhereAvailable)):
@@ -78,18 +80,17 @@ def gather_experts(
                 f"evidence names {kind!r}, which needs {_REQUIREMENTS[kind]}. "
                 "Supply that, or use evidence='auto'."
             )
-    if not any(expert.is_zero_shot for expert in (*names, *sources)):
+    if not any(expert.is_zero_shot for expert in experts):
         reason = "The source cannot predict its own labels, or they are unrelated. "
-        if task.labels.teachers:
+        if labels.teachers:
             reason = "A Teacher's label_terms can say which class each answer means. "
-        check_unlabelled_classes(
-            task.labels.target, reason if is_linked else "", may_guess=is_related
-        )
+        reason = reason if is_linked else ""
+        check_unlabelled_classes(labels.target, reason, may_guess=is_related)
     keys = [kind for kind in (NEIGHBORS, NAMES) if is_available[kind]]
-    keys += [*task.tuned_columns, *task.labels.guessers]
-    if SOURCE in kinds and (task.labels.source_keys or task.labels.teachers):
-        keys += [SOURCE, *task.labels.source_keys, *task.teacher_columns]
-    return [*experts, *names, *sources], keys
+    keys += [*labels.guessers, *(labels.model_scores.keys() - labels.teachers.keys())]
+    if SOURCE in kinds and (labels.source_keys or labels.teachers):
+        keys += [SOURCE, *labels.source_keys, *labels.teachers]
+    return experts, keys
 
 
 def check_unlabelled_classes(target: Targets, reason: str, *, may_guess: bool) -> None:

@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from skhet._constants import PENALTIES
 from skhet.data._labels import Targets
 from skhet.data._rows import pooling_matrix, shared_names
+from skhet.evidence._credence import self_test, skill
 from skhet.evidence._ridge import fit_ridge
-from skhet.evidence._source_tests import self_test, skill
 from skhet.preparation._features import Features, LinearMap, as_dense
 from skhet.preparation._prepare import PreparedData, PreparedDomain
 
@@ -155,7 +155,7 @@ def _by_columns(data: PreparedData, index: int, targets: Targets) -> Link | None
     # A column that is constant on either side gets no say.
     scales[(deviations <= 1e-6 * scales).any(axis=0)] = np.inf
     coef, intercept, found = _classifier(
-        theirs / scales, codes, len(targets.classes), "source columns"
+        theirs / scales, codes, len(targets.classes), "source"
     )
     return Link(LinearMap(columns, coef / scales[:, None], intercept), found)
 

@@ -46,7 +46,7 @@ def name_experts(task: Task) -> list[Expert]:
     return [
         expert
         for votes, trust in found
-        for expert in voters(task, votes, key=NAMES, trust=trust)
+        for expert in voters(task, votes, (NAMES, "resemblance"), NAMES, trust)
     ]
 
 

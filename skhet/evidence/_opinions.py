@@ -62,8 +62,6 @@ def ask(task: Task, experts: Sequence[Expert], rows: sparse.csr_matrix) -> Opini
             unseen = np.vstack([unseen, scores[i, task.labelled]])
         known = (task.counts > 0) | expert.is_zero_shot
         centre, units[i] = _standardisation(unseen, known, task.are_tags)
-        if expert.keeps_means:
-            centre[:] = 0
         for values in (scores[i], held_out[i]):
             values -= centre
             values /= units[i]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skhet.evidence._credence import has_swapped_pair, is_contradicted
 from skhet.evidence._experts import Expert
 from skhet.evidence._links import Link, find_links
-from skhet.evidence._source_tests import has_swapped_pair, is_contradicted
 from skhet.evidence._task import Task
 from skhet.evidence._votes import voters
 from skhet.preparation._prepare import centre_vectors
@@ -73,7 +73,6 @@ def _link_experts(
     if are_logits := link.is_classifier and is_same.any(axis=0).all():
         votes = link.scores @ (is_same / is_same.sum(axis=0)).astype(np.float32)
         trust = expected / _TYPICAL_SKILL
-        experts = list(voters(task, votes, key=key, trust=trust, is_classifier=True))
     else:
         similarity = label_similarity(theirs, ours)
         mapping = similar_classes(link.scores(task.features), similarity)
@@ -83,11 +82,12 @@ def _link_experts(
         trust = min(1.0, link.skill / _TYPICAL_SKILL) * relatedness
         trust *= min(1.0, relatedness / _SYNONYMS)
         votes = link.scores @ mapping.astype(np.float32)
-        experts = list(voters(task, votes, key=key, trust=trust))
+    kind = "classifier" if are_logits else "resemblance"
+    experts = voters(task, votes, ("source", kind), key, trust)
     if not experts or trust < 1e-6:
         return []
     # A classifier is tested as it is, and votes once they are smoothed.
-    tested = experts[0] if are_logits else [e for e in experts if not e.learns][-1]
+    tested = experts[0 if are_logits else -1]
     scores, truth = tested.fit(task.given)(task.given.rows), task.given.indicators
     if is_contradicted(scores, truth, expected):
         return None

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, logit
 
-from skhet.evidence._experts import Expert
+from skhet.evidence._experts import Expert, smoothness
 from skhet.evidence._gate import log_loss
 from skhet.evidence._opinions import Opinions, reliability
 from skhet.evidence._task import Task
-from skhet.evidence._votes import smoothness
 from skhet.preparation._features import EMBEDDING, WORDS, sample_rows
 
 # The factors on an expert's scores among which its best held-out likelihood is found.
@@ -31,6 +30,13 @@ def describe_task(task: Task, experts: Sequence[Expert]) -> dict[str, np.ndarray
         "graph": float(task.uses_graph),
         "words": [view.name == WORDS for view in views],
         "embedding": [view.name == EMBEDDING for view in views],
+        "pool a class": np.log(np.clip(len(task.pool) / task.n_classes, 5, 200)) - 4,
+        # An encoder that does not know the language tells the texts less apart.
+        "embedding's share": [
+            logit(np.clip(view.share, 0.1, 0.9)) - 1 if view.name == EMBEDDING else 0
+            for view in views
+        ],
+        "support": [0 if e.support is None else 3 * e.support - 1.5 for e in experts],
         "other views": float(len(task.views) > 1),
         "dimensions": [np.log(min(view.n_dimensions, 200)) / 1.5 - 2 for view in views],
         "nearness": [np.log(np.clip(view.nearness, 0.1, 2)) + 0.5 for view in views],
@@ -63,7 +69,9 @@ def describe_experts(
     flat = unseen.reshape(len(experts), -1)
     flat = flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1e-9)
     likeness = flat @ flat.T
-    origin = np.array([f"{e.view.name} {e.key * e.is_zero_shot}" for e in experts])
+    origin = np.array(
+        [str([e.view.name, *(e.keys if e.is_zero_shot else [])]) for e in experts]
+    )
     is_other = origin[:, None] != origin
     peaks = unseen.max(axis=2).mean(axis=1) / np.sqrt(2 * np.log(task.n_classes + 1))
     is_learner = np.array([not expert.is_zero_shot for expert in experts])
@@ -74,10 +82,8 @@ def describe_experts(
         * np.sqrt(task.n_classes)
     )
     outside = (likeness * is_other).sum(axis=1) / np.maximum(is_other.sum(axis=1), 1)
-    supports = [0.5 if e.support is None else e.support for e in experts]
     on_unseen_rows = {
         "smoothness": 3 * smooth,
-        "support": 3 * np.array(supports) - 1.5,
         "agreement": 3 * (likeness.sum(axis=1) - 1) / max(len(experts) - 1, 1) - 2,
         "outside agreement": 3 * outside,
         "peakedness": 3 * (peaks - 0.8) if unseen.size else np.zeros(len(experts)),

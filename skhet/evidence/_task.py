@@ -1,9 +1,9 @@
 """What every expert may read: the rows in play, and their labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,12 @@ from skhet.preparation._features import Features, View
 from skhet.preparation._prepare import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
 
+FINE_TUNE = "fine_tune"
+
 
 @dataclass(frozen=True)
 class LabelSpace:
-    """The labels of the target and of each source, and their vectors."""
+    """The labels of every domain, their vectors, and what other models say of X."""
 
     target: Targets
     target_vectors: np.ndarray
@@ -25,17 +27,17 @@ class LabelSpace:
     sources: list[Targets]
     source_vectors: list[np.ndarray]
     source_keys: list[str]  # what `evidence_weights_` calls each source
-    teachers: Sequence[tuple[FittedTeacher, np.ndarray]] = ()  # each with its columns
     guessers: Sequence[str] = ()
     guesses: np.ndarray | None = None  # as `guess_codes` returns them
-    tuned_scores: np.ndarray | None = None  # for every row of X
+    teachers: Mapping[str, FittedTeacher] = field(default_factory=dict)
+    # By key, the columns that each teacher and a tuned encoder give the rows of X.
+    model_scores: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    @property
-    def teacher_columns(self) -> np.ndarray:
-        """The columns of all teachers and then the tuned scores, for every row of X."""
-        empty = np.empty((len(self.target.codes), 0), dtype=np.float32)
-        tuned = empty if self.tuned_scores is None else self.tuned_scores
-        return np.hstack([*(columns for _, columns in self.teachers), tuned])
+    def beside(self, features: Features, rows: Any = slice(None)) -> Features:
+        """Return the Features of these rows of X, and then the models' scores."""
+        for scores in self.model_scores.values():
+            features = features.beside(scores[rows])
+        return features
 
 
 class Labels(NamedTuple):
@@ -47,7 +49,7 @@ class Labels(NamedTuple):
 
     def take(self, positions: np.ndarray) -> "Labels":
         """Return some of them."""
-        return Labels(*(field[positions] for field in self))
+        return Labels(*(values[positions] for values in self))
 
     def extended(self, other: Self) -> "Labels":
         """Return these, followed by the others."""
@@ -103,27 +105,20 @@ class Task:
 
     @cached_property
     def features(self) -> Features:
-        """The Features of the rows, and then the teachers' columns."""
+        """The Features of the rows, and then the models' scores."""
         features = self.data.sample_features
         if self._outside.size:
             features = self.data.target.features[self.positions]
-        return features.beside(self.labels.teacher_columns[self.positions])
+        return self.labels.beside(features, self.positions)
 
     @cached_property
-    def teacher_columns(self) -> dict[str, np.ndarray]:
-        """Where each teacher stands in `features`, by its key."""
+    def model_columns(self) -> dict[str, np.ndarray]:
+        """Where each model's scores stand in `features`, by its key."""
         found, start = {}, self.data.target.features.n_columns
-        for teacher, columns in self.labels.teachers:
-            found[teacher.key] = start + np.arange(columns.shape[1])
-            start += columns.shape[1]
+        for key, scores in self.labels.model_scores.items():
+            found[key] = start + np.arange(scores.shape[1])
+            start += scores.shape[1]
         return found
-
-    @property
-    def tuned_columns(self) -> dict[str, np.ndarray]:
-        """The same for the scores of a tuned encoder, if there is one."""
-        if self.labels.tuned_scores is None:
-            return {}
-        return {"fine_tune": np.arange(self.features.n_columns)[-self.n_classes :]}
 
     @cached_property
     def views(self) -> list[View]:

@@ -1,7 +1,8 @@
-"""Evidence from teachers: their scores as they are, and as the labels read them."""
+"""Evidence from other models' scores: as they are, and as the labels read them."""
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -12,45 +13,48 @@ from skhet._exceptions import warn
 from skhet.data._encoders import encode
 from skhet.data._spelling import class_phrases, respell_keys, spelling
 from skhet.data._teacher import UNNAMED, entailment_output
-from skhet.evidence._credence import N_FOLDS, credence, cross_fitted, log_odds_of_real
+from skhet.evidence._credence import credence, cross_fitted, log_odds_of_real
 from skhet.evidence._experts import (
-    _TYPICAL_DISTANCE,
+    TYPICAL_DISTANCE,
     Expert,
-    _kernel,
+    fit_kernel,
     fit_linear,
+    fixed_expert,
     learners,
+    spread,
 )
 from skhet.evidence._ridge import gaussian_kernel
 from skhet.evidence._sources import label_similarity
-from skhet.evidence._task import Task
-from skhet.evidence._votes import _constant, spread
+from skhet.evidence._task import FINE_TUNE, Task
 from skhet.preparation._features import Features, LinearMap, sample_rows
 from skhet.preparation._teachers import FittedTeacher
 
-# The gate was fitted on sources that each bring several experts. A teacher's scores are
-# one, so they claim more, and far more until there are labels to check them.
+# A teacher's scores are one expert against about ten, so they claim more, and far more
+# until there are labels to check them.
 _TRUST, _UNCHECKED_TRUST = 2.0, 20.0
 # Of the experts that learn from its scores. The least lets labels overrule the test.
 _LEARNER_TRUST, _LEAST_CREDENCE = 3.0, 0.05
-_MAX_TESTED_ROWS = 1000
+_TUNED_TRUST = 4.0
+_MIN_TESTED_ROWS, _MAX_TESTED_ROWS = 6, 1000
 
 
 def teacher_experts(task: Task) -> Iterator[Expert]:
     """Yield the experts of every teacher."""
     # In its own columns, even a teacher of random scores would look smooth.
     view = task.main_view
-    for teacher, _ in task.labels.teachers:
-        columns = task.teacher_columns[teacher.key]
+    for key, teacher in task.labels.teachers.items():
+        columns = task.model_columns[key]
         points = task.features.select(columns)
         if not np.ptp(points, axis=0).any():
             continue
-        expert, odds = partial(Expert, view=view, key=teacher.key), _odds(task, points)
+        fields: Any = {"view": view, "keys": {key: 1.0}, "model": key}
+        odds = _odds(task, points)
         if task.counts.any():
             trust = _LEARNER_TRUST * max(credence(odds), _LEAST_CREDENCE)
             fit = partial(fit_linear, Features.of_dense(points), PENALTIES["linear"])
-            yield expert(("linear",), fit=fit, trust=trust)
-            fit = partial(_kernel, points, gaussian_kernel(_TYPICAL_DISTANCE))
-            yield expert(("kernel",), fit=fit, trust=trust)
+            yield Expert(("taught", "linear"), fit=fit, trust=trust, **fields)
+            fit = partial(fit_kernel, points, gaussian_kernel(TYPICAL_DISTANCE))
+            yield Expert(("taught", "kernel"), fit=fit, trust=trust, **fields)
         mapping, is_exact = class_mapping(task, teacher)
         if not mapping.any() and UNNAMED.format(0) not in teacher.outputs:
             warn(
@@ -64,20 +68,30 @@ def teacher_experts(task: Task) -> Iterator[Expert]:
         votes = LinearMap(columns, mapping / unit, offsets / unit)
         scores, truth = votes(task.features), task.given.indicators
         odds += log_odds_of_real(scores[task.labelled], truth, are_fitted=False)
-        yield expert(
-            ("classifier" if is_exact else "resemblance", "vote"),
-            fit=_constant(scores),
-            is_zero_shot=True,
-            learns=False,
-            trust=credence(odds) * (_TRUST + _UNCHECKED_TRUST / (1 + len(truth))),
-            linear=votes,
-            keeps_means=is_exact,
-        )
+        kinds = "teacher", "classifier" if is_exact else "resemblance"
+        trust = credence(odds) * (_TRUST + _UNCHECKED_TRUST / (1 + len(truth)))
+        yield fixed_expert(kinds, scores, trust=trust, linear=votes, **fields)
+
+
+def tuned_experts(task: Task) -> Iterator[Expert]:
+    """Yield the experts of a tuned encoder. Its scores of the labels are held out."""
+    if (columns := task.model_columns.get(FINE_TUNE)) is None:
+        return
+    featurizer, n_classes = task.data.target.featurizer, task.n_classes
+    view = task.view_of(featurizer.columns[featurizer.encoded_blocks[0].positions])
+    fields: Any = {"view": view, "keys": {FINE_TUNE: 1.0}, "model": FINE_TUNE}
+    # Their means say nothing of the class sizes, which tuning leaves out.
+    same = LinearMap(columns, np.eye(n_classes, dtype="f4"), np.zeros(n_classes))
+    linear = same.centred(task.features)
+    scores, fields["trust"] = linear(task.features), _TUNED_TRUST
+    yield fixed_expert(("tuned",), scores, is_zero_shot=False, linear=linear, **fields)
+    fit = partial(fit_linear, Features.of_dense(scores), PENALTIES["linear"])
+    yield Expert(("taught", "linear"), fit=fit, **fields)
 
 
 def _odds(task: Task, points: np.ndarray) -> float:
     """Return the log odds that a teacher's columns follow the other features."""
-    if len(points) < 2 * N_FOLDS:
+    if len(points) < _MIN_TESTED_ROWS:
         return 0.0
     rows = sample_rows(len(points), _MAX_TESTED_ROWS)
     # The learners expect targets from 0 to 1 that compete, as classes do.

@@ -1,136 +1,98 @@
 """Experts from scores that need no label: as they are, smoothed, and self-trained."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skhet._constants import (
-    CLASS_SIZE_GAIN,
     PENALTIES,
     PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
-    RELEARNT_SHARE,
-    RELEARNT_WORTH,
     SCORE_DIFFUSION,
     TAGS_PER_ROW,
 )
 from skhet.data._labels import rank_within_class
-from skhet.evidence._experts import Expert, Scorer, fit_diffused, fit_linear
+from skhet.evidence._experts import (
+    Expert,
+    Scorer,
+    fit_diffused,
+    fit_linear,
+    fixed_expert,
+    smoothness,
+    spread,
+)
 from skhet.evidence._task import Labels, Task
-from skhet.preparation._features import Features, LinearMap, View, diffuse, sample_rows
+from skhet.preparation._features import Features, LinearMap, diffuse
 
-_ROWS_FOR_LEVELS = 500
+SMOOTHED = "smoothed vote"
 
 
 def voters(
-    task: Task,
-    votes: LinearMap,
-    *,
-    key: str,
-    trust: float,
-    is_classifier: bool = False,
-) -> Iterator[Expert]:
-    """Yield the experts that a linear map of the rows gives.
-
-    Only a classifier's mean scores say anything of the classes' sizes.
-    """
-    view, own = task.view_of(votes.columns), votes(task.features)
-    means = own.mean(axis=0)
-    if not (unit := spread(own - means, task.are_tags)):
-        return
-    kind = "classifier" if is_classifier else "resemblance"
-    # A classifier that errs understates how unequal the classes are.
-    levels = CLASS_SIZE_GAIN * means / unit if is_classifier else 0
-    support = smoothness(view, own - means, task.pool) if task.uses_graph else None
+    task: Task, votes: LinearMap, kinds: tuple[str, ...], key: str, trust: float
+) -> list[Expert]:
+    """Return a linear map of the rows as an expert, and then its smoothed form."""
+    view, scores = task.view_of(votes.columns), votes(task.features)
+    means = scores.mean(axis=0)
+    if not (unit := spread(scores - means, task.are_tags)):
+        return []
+    support = smoothness(view, scores - means, task.pool) if task.uses_graph else None
     expert = partial(
-        Expert,
-        view=view,
-        key=key,
-        is_zero_shot=True,
-        trust=trust,
-        support=support,
-        keeps_means=is_classifier,
+        fixed_expert, view=view, keys={key: 1.0}, trust=trust, support=support
     )
-    linear = LinearMap(
-        votes.columns, votes.coef / unit, (votes.intercept - means) / unit + levels
-    )
-    scores = (own - means) / unit + levels
-    yield expert((kind, "vote"), fit=_constant(scores), learns=False, linear=linear)
+    linear = LinearMap(votes.columns, votes.coef / unit, votes.intercept / unit)
+    experts = [expert((*kinds, "vote"), scores / unit, linear=linear)]
     # Neighbours share their topic, but seldom all their tags.
-    is_diffused = task.uses_graph and not task.are_tags
-    if is_diffused:
-        smoothed = diffuse(view.steps, own - means, *SCORE_DIFFUSION)
-        scores = smoothed / (spread(smoothed, False) or 1) + levels
-        yield expert((kind, "smoothed vote"), fit=_constant(scores), learns=False)
-    if not task.pool.size:
-        return
-    found = (tag_prototypes if task.are_tags else prototypes)(task, scores[task.pool])
-    if not found.weights.size:
-        return
-    dense = Features.of_dense(view.rows.dense)
-    fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
-    if is_diffused:
-        fits["self-trained diffused"] = partial(fit_diffused, view)
-    for name, fit in fits.items():
-        fit = partial(_self_trained, fit, found)
-        if is_classifier:
-            fit = partial(_with_levels, fit, task, levels)
-        yield expert((kind, name), fit=fit)
+    if task.uses_graph and not task.are_tags:
+        smoothed = diffuse(view.steps, scores - means, *SCORE_DIFFUSION)
+        smoothed /= spread(smoothed, are_tags=False) or 1
+        experts.append(expert((*kinds, SMOOTHED), smoothed + means / unit))
+    return experts
 
 
-def spread(scores: np.ndarray, are_tags: bool) -> float:
-    """Return the root mean square score. Classes compete, so only differences count."""
-    if not are_tags:
-        scores = scores - scores.mean(axis=1, keepdims=True)
-    size = float(np.sqrt(np.mean(scores**2))) if scores.size else 0.0
-    return size if size > 1e-6 else 0.0
+def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
+    """Yield learners for which the rows that the votes are surest of count as labels.
 
-
-def smoothness(view: View, scores: np.ndarray, rows: np.ndarray) -> float:
-    """Return how much of these rows' centred scores their neighbours share."""
-    own = scores[rows]
-    return float(np.vdot(view.steps[rows] @ scores, own) / (np.vdot(own, own) + 1e-9))
-
-
-def _constant(scores: np.ndarray) -> Callable[[Labels], Scorer]:
-    return lambda labels: lambda mixing: mixing @ scores
-
-
-def _self_trained(
-    fit: Callable[[Labels], Scorer], prototypes: Labels, labels: Labels
-) -> Scorer:
-    return fit(labels.extended(prototypes))
-
-
-def relearnt(task: Task, logits: np.ndarray, rows: sparse.csr_matrix) -> np.ndarray:
-    """Return the change from self-training once more, on what all experts agree on.
-
-    It cannot be held out, so the gate cannot judge it. It fades as labels are added.
+    The votes of all views are summed, so what one view finds teaches the others too.
     """
-    n_own = len(task.positions)
-    found = prototypes(task, logits[task.pool])
+    votes = [vote for vote in votes if SMOOTHED in vote.kinds] or votes
+    if not (votes and task.pool.size):
+        return
+    trusts = np.array([vote.trust for vote in votes])
+    scores = np.array([vote.fit(task.given)(task.rows[task.pool]) for vote in votes])
+    scores = np.tensordot(trusts, scores - scores.mean(axis=1, keepdims=True), axes=1)
+    found = (tag_prototypes if task.are_tags else prototypes)(task, scores)
     if not found.weights.size:
-        return np.zeros_like(logits)
-    view = task.main_view
-    scores = fit_diffused(view, task.given.extended(found))(rows)
-    old, new = (own - own[:n_own].mean(axis=0) for own in (logits, scores))
-    factor = spread(old[:n_own], False) / (spread(new[:n_own], False) or np.inf)
-    share = RELEARNT_SHARE * RELEARNT_WORTH / (RELEARNT_WORTH + task.counts.mean())
-    return (share * (factor * new - old)).astype(np.float32)
+        return
+    keys: Counter[str] = Counter()
+    for vote, share in zip(votes, trusts / trusts.sum(), strict=True):
+        keys.update(dict.fromkeys(vote.keys, share))
+    for view in dict.fromkeys(vote.view for vote in votes):
+        dense = Features.of_dense(view.rows.dense)
+        fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
+        if task.uses_graph and not task.are_tags:
+            fits["self-trained diffused"] = partial(fit_diffused, view)
+        centred = np.zeros((len(task.positions), task.n_classes))
+        centred[task.pool] = scores
+        support = smoothness(view, centred, task.pool) if task.uses_graph else None
+        for kind, fit in fits.items():
+            yield Expert(
+                (kind,),
+                view,
+                partial(_with_prototypes, fit, found),
+                keys,
+                is_zero_shot=True,
+                trust=trusts.max(),
+                support=support,
+            )
 
 
-def _with_levels(
-    fit: Callable[[Labels], Scorer], task: Task, levels: Any, labels: Labels
+def _with_prototypes(
+    fit: Callable[[Labels], Scorer], found: Labels, labels: Labels
 ) -> Scorer:
-    """Give the scores a vote's means, as prototypes do not show the classes' sizes."""
-    score = fit(labels)
-    sample = score(task.rows[sample_rows(len(task.positions), _ROWS_FOR_LEVELS)])
-    means = sample.mean(axis=0)
-    unit = spread(sample - means, task.are_tags) or 1
-    return lambda mixing: (score(mixing) - means) / unit + levels
+    return fit(labels.extended(found))
 
 
 def prototypes(task: Task, scores: np.ndarray) -> Labels:

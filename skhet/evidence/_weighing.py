@@ -10,14 +10,13 @@ from skhet._constants import INTERPOLATED_PER_ROW, MAX_NETWORK_ROWS
 from skhet.evidence import _gate
 from skhet.evidence._experts import NEIGHBORS, Expert
 from skhet.evidence._gate import Weights, adjust, gate_outputs, gate_terms, gate_weights
-from skhet.evidence._guesses import GUESSES, weigh_guesses
+from skhet.evidence._guesses import OWN_GUESSES, confusions_of
 from skhet.evidence._kinds import gather_experts
 from skhet.evidence._names import NAMES, catch_all_shifts
 from skhet.evidence._opinions import Opinions, ask
 from skhet.evidence._sources import SOURCE
 from skhet.evidence._statistics import describe_experts, describe_task
 from skhet.evidence._task import LabelSpace, Task
-from skhet.evidence._votes import relearnt
 from skhet.preparation._features import LinearMap
 from skhet.preparation._prepare import PreparedData
 
@@ -34,7 +33,7 @@ class PseudoLabels:
     interpolation: sparse.csr_matrix  # new rows, as weighted means of the task's
     logits: np.ndarray  # of the task's rows, and then of the new ones
     linear: list[LinearMap]  # the part of the logits that is known to be linear
-    view_shares: dict[str, float]  # of the experts' weight; a teacher counts as one
+    shares: dict[str, float]  # of the experts' weight, for each view and each model
     weights: dict[str, float]  # `evidence_weights_`
     confusions: np.ndarray | None = None  # of the guessers
 
@@ -58,41 +57,38 @@ def weigh_evidence(
     weights = weigh(expert_terms(task, experts, opinions), opinions, _gate.load_gate())
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
-    if any(is_vote := [e.key == NAMES and not e.learns for e in experts]):
-        # Self-training reads only the features, and would dilute a model's scores.
-        has_models = task.teacher_columns or task.tuned_columns or labels.guessers
-        if task.uses_graph and not (task.are_tags or has_models):
-            logits += relearnt(task, logits, rows)
+    if any(is_vote := [NAMES in expert.kinds for expert in experts]):
         votes = opinions.scores[is_vote, : len(task.positions)].sum(axis=0)
         logits += catch_all_shifts(task, logits[: len(votes)], votes)
     if not any(expert.is_zero_shot for expert in experts):
         logits[:, task.counts == 0] = _IMPOSSIBLE
 
     by_key: Counter[str] = Counter()
-    by_view: Counter[str] = Counter()
-    linear = []
+    by_input: Counter[str] = Counter()
+    linear, confusions = [], None
     for expert, weight, units in zip(
         experts, weights.experts, opinions.units, strict=True
     ):
-        by_key[expert.key] += weight
-        is_taught = expert.key in task.teacher_columns | task.tuned_columns
-        view = expert.key if is_taught else expert.view.name
-        by_view[view] += weight / weights.experts.sum()
+        by_key.update({key: weight * share for key, share in expert.keys.items()})
+        by_input[expert.model or expert.view.name] += weight / weights.experts.sum()
+        factors = (weight / units).astype(np.float32)
         if expert.linear is not None:
-            linear.append(expert.linear @ np.diag(weight / units).astype(np.float32))
-    by_key[SOURCE] = sum(
-        by_key[k] for k in (*labels.source_keys, *task.teacher_columns)
-    )
-    confusions = None
-    if labels.guesses is not None:
-        added, confusions, parts = weigh_guesses(
-            task, experts, logits[: len(task.positions)]
-        )
-        logits += rows @ added
-        by_key.update({name: by_key[GUESSES] * part for name, part in parts.items()})
+            linear.append(expert.linear @ np.diag(factors))
+        if OWN_GUESSES in expert.kinds:
+            confusions = confusions_of(task, task.given)
+            confusions *= factors[: len(confusions), None, None, None]
+            import os
+
+            if os.environ.get("NOOWN"):
+                from skhet.evidence._guesses import own_logits
+
+                logits -= rows @ own_logits(
+                    confusions, labels.guesses[:, task.positions], task.are_tags
+                )
+    by_key[SOURCE] = sum(by_key[key] for key in (*labels.source_keys, *labels.teachers))
     reported = {key: float(by_key[key]) for key in keys}
     return PseudoLabels(
-        task, interpolation, logits, linear, dict(by_view), reported, confusions
+        task, interpolation, logits, linear, dict(by_input), reported, confusions
     )
 
 

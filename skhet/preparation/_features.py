@@ -4,6 +4,7 @@ The words, the embedding and the table columns are each a view, with its own dis
 and neighbours. One may suit a task that another misses, and the labels decide.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -242,6 +243,7 @@ class View:
     memory: Any
     share: float = 1.0  # of the variance of all views
     sample: "View | None" = None  # the view that this one extends
+    words: "View | None" = None  # of an embedding's texts; its graph reads them too
 
     @classmethod
     def fit(cls, name: str, columns: np.ndarray, rows: Features, **graph: Any) -> Self:
@@ -266,7 +268,8 @@ class View:
     def with_rows(self, features: Features) -> Self:
         """Return the view of the sample followed by these rows."""
         rows = Features.stack([self.rows, self.place(features)])
-        return replace(self, rows=rows, sample=self)
+        words = self.words and self.words.with_rows(features)
+        return replace(self, rows=rows, sample=self, words=words)
 
     @cached_property
     def _probe(self) -> np.ndarray:
@@ -288,18 +291,23 @@ class View:
         # The floor is for rows with many copies.
         return float(np.median(np.partition(distances, rank)[:, rank])) + 0.01
 
-    def _on_sphere(self, dense: np.ndarray) -> np.ndarray:
+    def _on_sphere(self, rows_of: Callable[["View"], Features]) -> np.ndarray:
         """Scale rows to unit length, for the cosines of the graph.
 
         An extra coordinate keeps the distance from the centre, which matters in few
         dimensions: without it, one column would collapse to two points.
         """
-        lift = np.full((len(dense), 1), self.n_dimensions**-0.5, dtype=np.float32)
-        return normalize(np.hstack([dense, lift]))
+        parts = [
+            rows_of(view).dense * (view.share / self.share) ** 0.5
+            for view in (self, self.words)
+            if view is not None
+        ]
+        lift = np.full((len(parts[0]), 1), self.n_dimensions**-0.5, dtype=np.float32)
+        return normalize(np.hstack([*parts, lift]))
 
     @cached_property
     def _nodes(self) -> np.ndarray:
-        return self._on_sphere(self.rows.dense)
+        return self._on_sphere(lambda view: view.rows)
 
     @cached_property
     def _links(self) -> sparse.csr_matrix:
@@ -328,8 +336,9 @@ class View:
 
     def diffuse_others(self, features: Features) -> np.ndarray:
         """Return the same for other rows, from their nearest rows of the sample."""
-        own, alpha = self._on_sphere(self.place(features).dense), FEATURE_DIFFUSION[0]
+        own = self._on_sphere(lambda view: view.place(features))
         steps = normalize(neighbor_links(self._nodes, self.n_neighbors, own), norm="l1")
+        alpha = FEATURE_DIFFUSION[0]
         averaged = alpha * (steps @ self._averaged) + (1 - alpha) * own
         return normalize(averaged - self._averaged.mean(axis=0))
 

@@ -148,7 +148,10 @@ class PreparedData:
             for name in dict.fromkeys(names[sample.n_sparse :][varies])
         ]
         total = sum(view.scales[1] ** -2 for view in views)
-        return [replace(view, share=view.scales[1] ** -2 / total) for view in views]
+        named = {v.name: replace(v, share=v.scales[1] ** -2 / total) for v in views}
+        if EMBEDDING in named:
+            named[EMBEDDING] = replace(named[EMBEDDING], words=named.get(WORDS))
+        return list(named.values())
 
     def with_rows(self, features: Features) -> Self:
         """Return a copy with these rows appended, outside the sample."""
