@@ -98,9 +98,12 @@ def taught_by_other_half(name, quick):
     return classifier.set_params(source=Teacher(stock_model(other))), data
 
 
-def guessed_by_other_half(name, quick):
+def guessed_by_other_half(mended_share, name, quick):
+    """Some of the model's errors are mended, as a stronger model would make fewer."""
     classifier, data, other = halves(name, quick)
-    return classifier, Bunch(**data, guesses=stock_model(other).predict(data.X))
+    is_mended = np.random.RandomState(0).uniform(size=len(data.y)) < mended_share
+    guesses = np.where(is_mended, data.y, stock_model(other).predict(data.X))
+    return classifier, Bunch(**data, guesses=guesses)
 
 
 def taught(is_random, name, quick):
@@ -262,8 +265,9 @@ _PROBLEMS = {
     **{f"{n} taught by NLI": partial(taught, False, n) for n in teachers.SETS},
     **{f"{n} taught by chance": partial(taught, True, n) for n in teachers.SETS[1:]},
     **{
-        f"{n} guessed by a model": partial(guessed_by_other_half, n)
-        for n in _HALVED[1::2]
+        f"{n} guessed by {kind}": partial(guessed_by_other_half, share, n)
+        for kind, share, first in [("a model", 0, 1), ("a strong model", 0.5, 0)]
+        for n in _HALVED[first::2]
     },
     **{
         f"{n} guessed by {kind}": partial(guessed, guess, n)

@@ -241,7 +241,10 @@ def _linear_model(
     words = features.sparse.copy()
     words.data *= first[words.indices]
     scaled = Features(words, (features.dense - centre) * second)
-    coef, intercept = fit_ridge(scaled, residuals - level, weights, penalty)
+    # The logits are smooth already, so a few steps come close enough.
+    coef, intercept = fit_ridge(
+        scaled, residuals - level, weights, penalty, max_steps=4
+    )
     coef *= scales[:, None]
     return known + coef, level + intercept - centre @ coef[features.n_sparse :]
 

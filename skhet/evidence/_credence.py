@@ -30,7 +30,7 @@ _PRIOR_ODDS_OF_ONE_SWAP = 10.0
 _CROSS_FOLDS = 3
 # Before it is seen, a real correlation is as likely anywhere from 0 to this.
 _MAX_CORRELATION = 0.8
-_LEAST = 0.002
+_LEAST_CREDENCE = 0.001
 
 
 def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -131,4 +131,4 @@ def log_odds_of_real(
 
 def credence(log_odds: float) -> float:
     """Return a factor on trust. It is low, as a useless model must cost nothing."""
-    return max(float(expit(log_odds)) ** 2, _LEAST)
+    return max(float(expit(log_odds)) ** 3, _LEAST_CREDENCE)

@@ -30,6 +30,7 @@ Scorer = Callable[[sparse.csr_matrix], np.ndarray]
 NEIGHBORS = "neighbors"
 # The mean squared distance between two rows of a view.
 TYPICAL_DISTANCE = 2.0
+_MAX_STEPS, _MAX_STEP_CODES = 10, 600
 
 
 @dataclass(frozen=True)
@@ -102,24 +103,25 @@ def learners(task: Task) -> Iterator[Expert]:
     """Yield the experts that learn from the labelled rows of each view."""
     by_graph = {NEIGHBORS: 1.0}
     for view in task.views:
-        dense, near = view.rows.dense, laplace_kernel(view.nearness)
-        # The kernel reads the LSA of words, so the linear model reads them alone.
-        rows = (
-            view.rows
-            if view.name == COLUMNS or not view.rows.n_sparse
-            else Features(view.rows.sparse, dense[:, :0])
+        dense, linear = view.rows.dense, view.rows
+        if view.name != COLUMNS and linear.n_sparse:
+            # The kernel reads the LSA of words, so the linear model reads them alone.
+            linear = Features(linear.sparse, dense[:, :0])
+        yield Expert(
+            ("linear",), view, partial(fit_linear, linear, PENALTIES["linear"])
         )
-        yield Expert(("linear",), view, partial(fit_linear, rows, PENALTIES["linear"]))
-        yield Expert(("kernel",), view, partial(fit_kernel, dense, near))
         if task.uses_graph:
             yield Expert(("diffused",), view, partial(fit_diffused, view), by_graph)
         if view.name != COLUMNS:
+            near = laplace_kernel(view.nearness)
+            yield Expert(("kernel",), view, partial(fit_kernel, dense, near))
             continue
-        # These two weigh the columns by the labels, so no column starts out ahead.
+        # These weigh the columns by the labels, so no column starts out ahead.
         variances = dense.var(axis=0)
         even = dense / np.sqrt(variances + VARIANCE_FLOOR * variances.mean() + 1e-12)
         even /= np.sqrt(even.var(axis=0).sum()) or 1
         yield Expert(("relevance",), view, partial(_relevance, even))
+        yield Expert(("thresholds",), view, partial(_relevance, step_codes(even)))
         if not task.are_tags:
             yield Expert(("discriminant",), view, partial(_discriminant, even))
         if task.uses_graph and not task.are_tags:
@@ -206,6 +208,22 @@ def _relevance(points: np.ndarray, labels: Labels) -> Scorer:
     points = points * np.sqrt(scales, dtype=np.float32)
     points /= np.sqrt(points.var(axis=0).sum()) or 1
     return fit_kernel(points, laplace_kernel(TYPICAL_DISTANCE), labels)
+
+
+def step_codes(points: np.ndarray) -> np.ndarray:
+    """Return whether each value lies above each of some quantiles of its column.
+
+    Squared distances are then sums of differences in rank, as a random forest sees them.
+    """
+    n_steps = np.clip(_MAX_STEP_CODES // points.shape[1], 1, _MAX_STEPS)
+    quantiles = np.quantile(points, (np.arange(n_steps) + 0.5) / n_steps, axis=0)
+    codes = []
+    for column, cuts in zip(points.T, quantiles.T, strict=True):
+        values = np.unique(column)
+        ranks = np.searchsorted(values, cuts, "right").clip(max=len(values) - 1) - 1
+        ranks, repeats = np.unique(ranks, return_counts=True)
+        codes.append((column[:, None] > values[ranks]) * np.sqrt(repeats, dtype="f4"))
+    return np.hstack(codes)
 
 
 def column_relevance(

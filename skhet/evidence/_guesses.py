@@ -55,7 +55,7 @@ def guess_experts(task: Task) -> list[Expert]:
     keys = dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
     view, votes = task.main_view, (logits + weights.biases).astype(np.float32)
     # Log likelihoods have a natural scale, so their spread is what they claim.
-    claim = max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief**0.5
+    claim = max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief ** (1 / 3)
     return [
         fixed_expert(("guesses",), votes, view=view, keys=keys, trust=_TRUST * belief),
         Expert((OWN_GUESSES,), view, fit_own, keys, is_zero_shot=True, trust=claim),

@@ -13,12 +13,16 @@ Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
 
 # Beyond this many rows, conjugate gradients are faster than a sparse Gram matrix.
 _MAX_DIRECT_ROWS = 500
-_MAX_STEPS, _TOLERANCE = 15, 0.02
+_TOLERANCE = 0.02
 _BATCH_ROWS = 256
 
 
 def fit_ridge(
-    rows: Features, targets: np.ndarray, weights: np.ndarray, penalty: float
+    rows: Features,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+    max_steps: int = 15,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise ``sum(weights * (rows @ W + b - targets)**2) + penalty * |W, b|**2``."""
     roots = np.sqrt(weights, dtype=np.float32)[:, None]
@@ -32,7 +36,8 @@ def fit_ridge(
         gram = dense @ dense.T + (design.sparse @ design.sparse.T).toarray()
         coef = design.transposed_product(_solver(gram, penalty)(targets))
     else:
-        coef = design.transposed_product(_conjugate_gradients(design, targets, penalty))
+        dual_coef = _conjugate_gradients(design, targets, penalty, max_steps)
+        coef = design.transposed_product(dual_coef)
     return coef[:-1], coef[-1]
 
 
@@ -45,7 +50,7 @@ def _solver(gram: np.ndarray, penalty: np.ndarray | float) -> Kernel:
 
 
 def _conjugate_gradients(
-    design: Features, targets: np.ndarray, penalty: float
+    design: Features, targets: np.ndarray, penalty: float, max_steps: int
 ) -> np.ndarray:
     """Solve ``(design @ design.T + penalty) x = targets``, all columns together.
 
@@ -63,7 +68,7 @@ def _conjugate_gradients(
     solution, residual = np.zeros_like(targets), targets.copy()
     direction = precondition(residual)
     size = first_size = (residual * direction).sum(axis=0)
-    for _ in range(_MAX_STEPS):
+    for _ in range(max_steps):
         image = design @ design.transposed_product(direction) + penalty * direction
         step = size / ((direction * image).sum(axis=0) + 1e-30)
         solution += step * direction

@@ -96,7 +96,7 @@ def _odds(task: Task, points: np.ndarray) -> float:
     rows = sample_rows(len(points), _MAX_TESTED_ROWS)
     # The learners expect targets from 0 to 1 that compete, as classes do.
     targets = expit(np.hstack([points[rows], -points[rows]]) / points.std())
-    kernels = [expert for expert in learners(task) if expert.kinds == ("kernel",)]
+    kernels = [e for e in learners(task) if e.kinds in {("kernel",), ("relevance",)}]
     scores = np.sum([cross_fitted(task, own, rows, targets) for own in kernels], axis=0)
     return log_odds_of_real(scores[rows], targets, are_fitted=True)
 

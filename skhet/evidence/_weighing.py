@@ -77,14 +77,6 @@ def weigh_evidence(
         if OWN_GUESSES in expert.kinds:
             confusions = confusions_of(task, task.given)
             confusions *= factors[: len(confusions), None, None, None]
-            import os
-
-            if os.environ.get("NOOWN"):
-                from skhet.evidence._guesses import own_logits
-
-                logits -= rows @ own_logits(
-                    confusions, labels.guesses[:, task.positions], task.are_tags
-                )
     by_key[SOURCE] = sum(by_key[key] for key in (*labels.source_keys, *labels.teachers))
     reported = {key: float(by_key[key]) for key in keys}
     return PseudoLabels(
