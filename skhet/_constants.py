@@ -16,6 +16,8 @@ ENOUGH_HELD_OUT = 600
 # The network's rows: interpolated ones fill up to this many, at most so many a row.
 MAX_NETWORK_ROWS = 8_000
 INTERPOLATED_PER_ROW = 4
+# Training on pseudo-labels judges its progress after at most this many rows.
+MAX_EPOCH_ROWS = 4_000
 
 # Features.
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet.data import _tuned_encoder
 from skhet.data._encoders import load_encoder
-from skhet.embedding import _tuning
+from skhet.embedding import _models
 
 pytest.importorskip("sentence_transformers")
 torch = pytest.importorskip("torch")
@@ -57,13 +57,13 @@ def fitted(classifier):
 def trained_on(monkeypatch):
     """The texts of each copy of the encoder that is trained, for just two steps."""
     monkeypatch.setattr(_tuned_encoder, "_MAX_STEPS", 2)
-    calls, train_copy = [], _tuning.train_copy
+    calls, train_copy = [], _models.train_copy
 
     def record(base, examples, *rest):
         calls.append(set(examples.texts))
         return train_copy(base, examples, *rest)
 
-    monkeypatch.setattr(_tuning, "train_copy", record)
+    monkeypatch.setattr(_models, "train_copy", record)
     return calls
 
 

@@ -14,9 +14,9 @@ from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import progress
 from benchmarks.gate._problems import PROBLEMS
 from skhet._exceptions import NoEvidenceError
-from skhet.embedding._guesses import read_labels_and_guesses
+from skhet.embedding._label_space import read_label_space
+from skhet.embedding._models import with_teachers
 from skhet.embedding._protocol import Pool
-from skhet.embedding._teachers import with_teachers
 from skhet.evidence._experts import fixed_expert
 from skhet.evidence._gate import tag_lean
 from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
@@ -88,7 +88,7 @@ def play(name, quick):
         ):
             if not is_named and (k == 0 or way == "random"):
                 continue
-            labels = read_labels_and_guesses(
+            labels = read_label_space(
                 classifier, draw(y, k, way, seed), len(y), weak_labels=given.guesses
             )
             labels = with_teachers(classifier, labels, data, [given.X])

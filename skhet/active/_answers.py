@@ -35,7 +35,7 @@ from skhet.data._labels import (
 from skhet.data._rows import count_rows, take_rows
 from skhet.data._spelling import respell
 from skhet.data._tags import is_tags, read_tags
-from skhet.embedding._guesses import read_weak_labels
+from skhet.embedding._label_space import read_weak_labels
 
 
 def find_classes(learner: Any, log: LabelLog, new: Iterable[Any] = ()) -> np.ndarray:

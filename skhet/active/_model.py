@@ -47,7 +47,7 @@ from skhet.data._guesses import guess_codes, guesses_for
 from skhet.data._labels import read_classes
 from skhet.data._rows import count_rows
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._guesses import with_own_guesses
+from skhet.embedding._label_space import with_own_guesses
 
 # With this many labels a class, an error is no longer put down to a lack of labels.
 _ENOUGH_LABELS = 20

@@ -29,19 +29,18 @@ from skhet.data._rows import BATCH_ROWS
 from skhet.data._tags import tag_accuracy
 from skhet.data._teacher import Teacher
 from skhet.embedding._calibration import match_held_out, match_pseudo_labels
-from skhet.embedding._guesses import read_labels_and_guesses, with_own_guesses
 from skhet.embedding._inputs import (
     check_column_vectors,
     check_parameters,
     read_architecture,
     read_settings,
 )
-from skhet.embedding._network import Network
+from skhet.embedding._label_space import read_label_space, with_own_guesses
+from skhet.embedding._models import Tuning, model_scores, with_teachers, with_tuning
+from skhet.embedding._network import Network, fitted_source, read_source_rows
 from skhet.embedding._novelty import RowSummary
 from skhet.embedding._solver import Settings
-from skhet.embedding._sources import fitted_source, read_source_rows
 from skhet.embedding._state import from_state, to_state
-from skhet.embedding._teachers import with_teachers
 from skhet.embedding._training import train_network
 from skhet.embedding._training_set import (
     TrainingSet,
@@ -49,7 +48,6 @@ from skhet.embedding._training_set import (
     pseudo_labelled_set,
     source_sets,
 )
-from skhet.embedding._tuning import Tuning, row_texts, with_tuning
 from skhet.evidence._gate import probabilities
 from skhet.evidence._kinds import (
     check_unlabelled_classes,
@@ -61,7 +59,7 @@ from skhet.evidence._weighing import weigh_evidence
 from skhet.preparation._features import Features
 from skhet.preparation._input import column_kinds, read_fit_input, read_input
 from skhet.preparation._prepare import PreparedData, prepare
-from skhet.preparation._teachers import FittedTeacher, teacher_columns
+from skhet.preparation._teachers import FittedTeacher
 
 
 class HeteroEmbeddingClassifier(
@@ -329,22 +327,24 @@ class HeteroEmbeddingClassifier(
         with restored_on_error(self):
             check_parameters(self)
             rows, vectorizer = read_fit_input(self, X)
-            labels = read_labels_and_guesses(
+            labels = read_label_space(
                 self, y, rows.shape[0], sample_weight, weak_labels
             )
             names = getattr(self, "feature_names_in_", None)
             settings = read_settings(self, vectorizer)
             data = prepare(rows, names, settings, self.memory, self.verbose)
-            labels = with_teachers(self, labels, data, [X])
-            labels, self._tuning = with_tuning(self, labels, data, [rows], [])
-            self._fit(data, labels)
+            self._fit(data, labels, [X], [])
         return labels
 
     # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
     @config_context(skip_parameter_validation=True)
-    def _fit(self, data: PreparedData, labels: LabelSpace) -> None:
-        """Do all the work that depends on the labels."""
+    def _fit(
+        self, data: PreparedData, labels: LabelSpace, parts: Any, tunings: list[Tuning]
+    ) -> None:
+        """Do all the work that depends on the labels. `parts` hold X as given."""
         check_column_vectors(data, labels)
+        labels = with_teachers(self, labels, data, parts)
+        labels, self._tuning = with_tuning(self, labels, data, parts, tunings)
         class_weight = read_class_weight(self.class_weight, labels.target)
         if uses_evidence(self.evidence):
             pseudo_labels = weigh_evidence(data, labels, evidence_kinds(self.evidence))
@@ -471,13 +471,7 @@ class HeteroEmbeddingClassifier(
         featurizer = self._network.target.featurizer
         rows = read_input(self, X, featurizer.vectorizer)
         parts = featurizer.vectorize(rows, self.memory, self.verbose)
-        taught = np.empty((parts[0].shape[0], 0))
-        if self._teachers:
-            taught = teacher_columns(self._teachers, X, self.memory, self.verbose)
-        if self._tuning is not None:
-            texts = row_texts(featurizer, [rows])
-            scores = self._tuning.encoder.scores(texts, self.verbose)
-            taught = np.hstack([taught, scores])
+        taught = model_scores(self, [X], np.arange(parts[0].shape[0]), is_pool=False)
         batches = gen_batches(len(taught), BATCH_ROWS)
         pairs = zip(featurizer.batches(parts), batches, strict=True)
         return np.concatenate([function(own.beside(taught[i])) for own, i in pairs])

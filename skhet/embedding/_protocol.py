@@ -22,16 +22,14 @@ from skhet._persistence import restored_on_error
 from skhet.data._domain import Domain, check_has_rows
 from skhet.data._rows import Matrix, check_rows, count_rows, take_rows
 from skhet.embedding._classifier import HeteroEmbeddingClassifier
-from skhet.embedding._guesses import read_labels_and_guesses
 from skhet.embedding._inputs import check_parameters, read_settings
-from skhet.embedding._sources import fitted_source, read_source_rows
-from skhet.embedding._teachers import with_teachers
-from skhet.embedding._tuning import Tuning, row_texts, with_tuning
+from skhet.embedding._label_space import read_label_space
+from skhet.embedding._models import Tuning, model_scores
+from skhet.embedding._network import fitted_source, read_source_rows
 from skhet.preparation._features import COLUMNS, Features
 from skhet.preparation._input import fill_gaps, read_fit_input
 from skhet.preparation._prepare import PreparedData, Settings, prepare
 from skhet.preparation._table import as_table, infer_kinds
-from skhet.preparation._teachers import teacher_columns
 
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 # The settings on which the prepared sources depend.
@@ -204,12 +202,8 @@ class Pool:
             for name in _INPUT_ATTRIBUTES:
                 classifier.__dict__.pop(name, None)
             classifier.__dict__.update(self._attributes)
-            labels = read_labels_and_guesses(classifier, y, len(self), **fit_params)
-            labels = with_teachers(classifier, labels, self._data, self._given)
-            labels, classifier._tuning = with_tuning(
-                classifier, labels, self._data, self._given, self._tunings
-            )
-            classifier._fit(self._data, labels)
+            labels = read_label_space(classifier, y, len(self), **fit_params)
+            classifier._fit(self._data, labels, self._given, self._tunings)
         return classifier
 
     def call(self, fitted: HeteroEmbeddingClassifier, method_name: str) -> np.ndarray:
@@ -218,14 +212,8 @@ class Pool:
         `fitted` comes from `fit` of this pool, or of the pool that this one was made
         from by indexing, `read` or `with_rows`.
         """
-        rows = self._rows
-        if teachers := fitted._teachers:
-            columns = [teacher_columns(teachers, X, fitted.memory) for X in self._given]
-            rows = rows.beside(np.vstack(columns)[self._positions])
-        if fitted._tuning is not None:
-            texts = row_texts(self._data.target.featurizer, self._given)
-            rows = rows.beside(fitted._tuning.scores(texts, self._positions))
-        return getattr(fitted, method_name)(rows)
+        taught = model_scores(fitted, self._given, self._positions, is_pool=True)
+        return getattr(fitted, method_name)(self._rows.beside(taught))
 
 
 def _digests(settings: Settings) -> dict[str, str]:

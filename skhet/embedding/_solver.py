@@ -37,7 +37,8 @@ class Settings(NamedTuple):
 class Parameter(NamedTuple):
     """One matrix to train."""
 
-    anchor: np.ndarray  # where it starts, and what the penalty pulls it toward
+    anchor: np.ndarray  # what the penalty pulls it toward
+    deviation: np.ndarray  # how far from the anchor it starts
     penalty: float  # on half the squared distance from the anchor
     step: float  # the length of a column's step, at a learning rate of 1
 
@@ -53,7 +54,6 @@ def minimise(
     domains: Sequence[Batch],
     parameters: Sequence[Parameter],
     settings: Settings,
-    warm: Sequence[np.ndarray] | None,
     random_state: np.random.RandomState,
     epoch_rows: int | None = None,
     n_warm_up: int = 1,
@@ -61,15 +61,10 @@ def minimise(
     """Minimise the mean loss of each domain's rows, plus the parameters' penalties.
 
     The steps shrink whenever the objective stalls for a few epochs, and training stops
-    once they have shrunk a few times. `warm` holds earlier distances from the anchors.
-    An epoch is `epoch_rows` rows, or a pass over the largest domain. The steps grow to
-    their full length over the first `n_warm_up`.
+    once they have shrunk a few times. An epoch is `epoch_rows` rows, or a pass over the
+    largest domain. The steps grow to their full length over the first `n_warm_up`.
     """
-    if warm is None:
-        warm = [np.zeros(p.anchor.shape) for p in parameters]
-    optimisers = [
-        _Adam(*pair, n_warm_up) for pair in zip(parameters, warm, strict=True)
-    ]
+    optimisers = [_Adam(parameter, n_warm_up) for parameter in parameters]
     matrices = [adam.matrix for adam in optimisers]
     streams = [_batches(rows, settings.batch_size, random_state) for rows in domains]
     epoch_rows = epoch_rows or max(len(rows.weights) for rows in domains)
@@ -122,11 +117,9 @@ def _batches(
 class _Adam:
     """Adam with one step size a matrix, so that no basis of the features is special."""
 
-    def __init__(
-        self, parameter: Parameter, deviation: np.ndarray, n_warm_up: int
-    ) -> None:
+    def __init__(self, parameter: Parameter, n_warm_up: int) -> None:
         self.parameter, self.anchor = parameter, parameter.anchor.astype(np.float32)
-        self.matrix = self.anchor + deviation.astype(np.float32)
+        self.matrix = self.anchor + parameter.deviation.astype(np.float32)
         self.momentum = np.zeros_like(self.matrix)
         self.mean_square, self.n_steps, self.n_warm_up = 0.0, 0, n_warm_up
 

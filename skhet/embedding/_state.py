@@ -10,9 +10,9 @@ from skhet.data._domain import without_rows
 from skhet.data._encoders import saved_encoder
 from skhet.data._teacher import source_domains
 from skhet.data._tuned_encoder import TunedEncoder
+from skhet.embedding._models import Tuning
 from skhet.embedding._network import Branch, Network
 from skhet.embedding._novelty import RowSummary
-from skhet.embedding._tuning import Tuning
 from skhet.preparation._teachers import FittedTeacher
 
 State = dict[str, Any]

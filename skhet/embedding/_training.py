@@ -5,10 +5,9 @@ span, and expanded after. The inputs are scaled to unit length meanwhile, so tha
 `alpha` suits any features.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
 from skhet._constants import (
+    MAX_EPOCH_ROWS,
     MAX_LINEAR_SHARE,
     SHARED_STEP_FACTOR,
     SMOOTHED_PENALTY,
@@ -96,12 +96,13 @@ class _Problem:
         # Telling nearly equal label vectors apart would take enormous weights.
         return scores @ np.linalg.pinv(shared @ self.rows.label_vectors.T, 1e-3)
 
-    def expand(self, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return weights and intercept for the original inputs and label vectors."""
-        solved = solved.astype(float) / self.label_length
+    def solved(self, projection: np.ndarray) -> Branch:
+        """Return the branch, with weights for the original inputs and label vectors."""
+        solved = projection.astype(float) / self.label_length
         weights = solved[: len(self.centre)] * self.scales[:, None]
         bias = _BIAS_INPUT * solved[-1] if self.fit_intercept else 0
-        return weights, bias - self.centre @ weights
+        intercept = bias - self.centre @ weights
+        return replace(self.training.branch, weights=weights, intercept=intercept)
 
 
 def train_network(
@@ -123,53 +124,36 @@ def train_network(
     )
     problems = [_Problem(training, basis, fit_intercept) for training in training_sets]
     anchors = _initial_weights(problems, n_linear, n_relu, random_state)
-    if warm is not None and [m.shape for m in warm] != [m.shape for m in anchors]:
-        warm = None
-    if warm is not None:
+    start = [np.zeros(anchor.shape, dtype=np.float32) for anchor in anchors]
+    if warm is not None and [m.shape for m in warm] == [m.shape for m in anchors]:
+        start = [matrix.copy() for matrix in warm]
         # The ReLU units are drawn at random, so the last ones replace the new draw.
-        warm = [matrix.copy() for matrix in warm]
-        for anchor, last in zip(anchors[:-1], warm, strict=False):
+        for anchor, last in zip(anchors[:-1], start, strict=False):
             anchor[:, n_linear:], last[:, n_linear:] = last[:, n_linear:], 0
-    parameters = _parameters(problems, anchors, n_linear, architecture, settings)
+    parameters = _parameters(problems, anchors, start, n_linear, architecture, settings)
     loss = smoothed_rank_loss if is_smoothed else hinge_rank_loss
     objective = partial(
         joint_loss, loss=loss, margin=settings.margin, n_linear=n_linear
     )
+    solve = partial(minimise, objective, settings=settings, random_state=random_state)
     domains = [problem.rows for problem in problems]
-    if n_units is not None:
+    if n_units is None:
+        solution = _solve_apart(solve, domains, parameters)
+    elif is_smoothed:
         # The pseudo-labels hold what the sources teach, so the target sets the pace.
-        pace = (len(domains[0].weights), WARM_UP_STEPS) if is_smoothed else ()
-        solution = minimise(
-            objective, domains, parameters, settings, warm, random_state, *pace
+        n_rows = min(len(domains[0].weights), MAX_EPOCH_ROWS)
+        solution = solve(
+            domains, parameters, epoch_rows=n_rows, n_warm_up=WARM_UP_STEPS
         )
     else:
-        *own, fixed = parameters
-        starts = [[last, warm[-1]] for last in warm[:-1]] if warm else []
-        solutions = [
-            minimise(objective, [rows], [matrix, fixed], settings, start, random_state)
-            for rows, matrix, start in zip(
-                domains, own, chain(starts, repeat(None)), strict=False
-            )
-        ]
-        matrices = [*(one.matrices[0] for one in solutions), anchors[-1]]
-        converged = all(one.converged for one in solutions)
-        solution = Solution(matrices, solutions[0].loss_curve, converged)
+        solution = solve(domains, parameters)
 
     *projections, shared = solution.matrices
-    shared, branches = shared.astype(float), []
-    for problem, solved in zip(problems, projections, strict=True):
-        weights, intercept = problem.expand(solved)
-        if n_constant:
-            # ReLU units stand for the linear ones, and one more takes off their shift.
-            weights = np.hstack([weights, np.zeros((len(weights), 1))])
-            intercept = np.append(intercept, _LINEAR_SHIFT)
-            intercept[:n_linear] += _LINEAR_SHIFT
-        branches.append(
-            replace(problem.training.branch, weights=weights, intercept=intercept)
-        )
+    branches = [p.solved(own) for p, own in zip(problems, projections, strict=True)]
+    shared, to_units = shared.astype(float) @ basis, None
     if n_constant:
+        branches = [_with_linear_units_raised(own, n_linear) for own in branches]
         shared = np.vstack([shared, -shared[:n_linear].sum(axis=0)])
-    to_units = None
     if n_units is not None and activation == "identity":
         # Which of the M_C directions are used makes no difference.
         noise = random_state.standard_normal((n_units, n_linear))
@@ -180,20 +164,37 @@ def train_network(
         (solved - anchor).astype(np.float32)
         for solved, anchor in zip(solution.matrices, anchors, strict=True)
     ]
+    (target, *sources), has_layer = branches, n_units is not None
     network = Network(
-        branches[0],
-        branches[1:],
-        shared @ basis,
-        to_units,
-        n_units is not None,
-        activation,
-        deviations,
+        target, sources, shared, to_units, has_layer, activation, deviations
     )
     if head == "softmax":
         pairs = zip(branches, training_sets, strict=True)
         target, *sources = (_with_softmax_layer(network, *pair) for pair in pairs)
         network = replace(network, target=target, sources=sources)
     return network, solution
+
+
+def _solve_apart(
+    solve: Callable[..., Solution], domains: list[Batch], parameters: list[Parameter]
+) -> Solution:
+    """Solve Eq. 7 for each domain alone. W_f stays a fixed basis of label space."""
+    *projections, basis = parameters
+    solutions = [
+        solve([rows], [projection, basis._replace(step=0.0)])
+        for rows, projection in zip(domains, projections, strict=True)
+    ]
+    matrices = [*(own.matrices[0] for own in solutions), basis.anchor]
+    converged = all(own.converged for own in solutions)
+    return Solution(matrices, solutions[0].loss_curve, converged)
+
+
+def _with_linear_units_raised(branch: Branch, n_linear: int) -> Branch:
+    """Let ReLU units stand for the linear ones, and add one to take off their shift."""
+    weights = np.hstack([branch.weights, np.zeros((len(branch.weights), 1))])
+    intercept = np.append(branch.intercept, _LINEAR_SHIFT)
+    intercept[:n_linear] += _LINEAR_SHIFT
+    return replace(branch, weights=weights, intercept=intercept)
 
 
 def _label_basis(contrasts: Sequence[np.ndarray], *, whiten: bool) -> np.ndarray:
@@ -270,6 +271,7 @@ def _relu_units(
 def _parameters(
     problems: Sequence[_Problem],
     anchors: Sequence[np.ndarray],
+    start: Sequence[np.ndarray],
     n_linear: int,
     architecture: Architecture,
     settings: Settings,
@@ -281,21 +283,16 @@ def _parameters(
         penalty, step = SMOOTHED_PENALTY * settings.alpha, SMOOTHED_STEP
         bent = np.maximum(problems[0].rows.inputs @ anchors[0][:, n_linear:], 0)
         freedom = SHARED_STEP_FACTOR / max(1.0, _typical_length(bent))
-        shared = Parameter(anchors[-1], penalty / counts[0], step * freedom)
+        shared = penalty / counts[0], step * freedom
+        counts[1:] = [count / SOURCE_PULL for count in counts[1:]]
     else:
         hidden = problems[0].rows.inputs @ anchors[0]
         freedom = min(1.0, margin / _typical_length(hidden)) if hidden.any() else 1.0
         penalty, step = settings.alpha, margin
-        shared = Parameter(anchors[-1], 0.3 * margin / freedom, 0.03 * freedom)
-    if architecture.n_components is None:
-        shared = shared._replace(step=0.0)
-    if architecture.is_smoothed:
-        counts[1:] = [count / SOURCE_PULL for count in counts[1:]]
-    pairs = zip(anchors, counts, strict=False)
-    return [
-        *(Parameter(anchor, penalty / count, step) for anchor, count in pairs),
-        shared,
-    ]
+        shared = 0.3 * margin / freedom, 0.03 * freedom
+    paces = [*((penalty / count, step) for count in counts), shared]
+    parts = zip(anchors, start, paces, strict=True)
+    return [Parameter(anchor, deviation, *pace) for anchor, deviation, pace in parts]
 
 
 def _with_softmax_layer(

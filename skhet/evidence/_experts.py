@@ -213,7 +213,7 @@ def _relevance(points: np.ndarray, labels: Labels) -> Scorer:
 def step_codes(points: np.ndarray) -> np.ndarray:
     """Return whether each value lies above each of some quantiles of its column.
 
-    Squared distances are then sums of differences in rank, as a random forest sees them.
+    Squared distances are then sums of differences in rank, as a forest sees them.
     """
     n_steps = np.clip(_MAX_STEP_CODES // points.shape[1], 1, _MAX_STEPS)
     quantiles = np.quantile(points, (np.arange(n_steps) + 0.5) / n_steps, axis=0)

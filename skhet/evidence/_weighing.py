@@ -13,9 +13,8 @@ from skhet.evidence._gate import Weights, adjust, gate_outputs, gate_terms, gate
 from skhet.evidence._guesses import OWN_GUESSES, confusions_of
 from skhet.evidence._kinds import gather_experts
 from skhet.evidence._names import NAMES, catch_all_shifts
-from skhet.evidence._opinions import Opinions, ask
+from skhet.evidence._opinions import Opinions, ask, describe_experts, describe_task
 from skhet.evidence._sources import SOURCE
-from skhet.evidence._statistics import describe_experts, describe_task
 from skhet.evidence._task import LabelSpace, Task
 from skhet.preparation._features import LinearMap
 from skhet.preparation._prepare import PreparedData

@@ -28,9 +28,8 @@ from skhet.data._labels import UNLABELLED
 from skhet.data._rows import check_rows, count_rows, is_texts, take_rows
 from skhet.data._teacher import as_sources, source_domains
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._guesses import read_weak_labels
 from skhet.embedding._inputs import check_parameters
-from skhet.embedding._label_space import source_keys
+from skhet.embedding._label_space import read_weak_labels, source_keys
 from skhet.evidence._kinds import WhereAvailable, evidence_kinds
 from skhet.model_selection._split import (
     Answers,

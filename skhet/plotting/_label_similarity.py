@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
-from skhet.embedding._sources import fitted_source
+from skhet.embedding._network import fitted_source
 from skhet.plotting._base import AS_TYPED, Display, class_names, unwrap_fitted
 
 _MAX_CLASSES_WITH_VALUES = 30

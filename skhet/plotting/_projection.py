@@ -14,8 +14,8 @@ from skhet._validation import check_count
 from skhet.data._labels import read_labels
 from skhet.data._rows import check_rows, take_rows
 from skhet.data._teacher import source_domains
+from skhet.embedding._network import fitted_source
 from skhet.embedding._protocol import source_projection
-from skhet.embedding._sources import fitted_source
 from skhet.plotting._base import (
     AS_TYPED,
     Display,

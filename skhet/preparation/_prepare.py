@@ -32,6 +32,7 @@ from skhet.data._rows import (
 )
 from skhet.preparation._features import (
     COLUMNS,
+    EMBEDDING,
     WORDS,
     Features,
     LinearMap,

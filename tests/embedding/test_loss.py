@@ -88,12 +88,12 @@ def test_weights_equal_repeated_rows(loss, container):
 def test_solver_finds_a_known_minimum():
     # Two rows at +1 and -1 lose max(0, 1 - w) each, plus 4 * w**2 / 2.
     signs = np.array([[1.0], [-1.0]])
+    zero = np.zeros((1, 1))
     solution = minimise(
         lambda matrices, batches: joint_loss(matrices, batches, hinge_rank_loss, 1, 1),
         [Batch(signs, np.eye(2), np.ones(2), signs / 2, False)],
-        [Parameter(np.zeros((1, 1)), 4.0, 1.0), Parameter(np.ones((1, 1)), 0.0, 0.0)],
+        [Parameter(zero, zero, 4.0, 1.0), Parameter(zero + 1, zero, 0.0, 0.0)],
         Settings(1.0, 8.0, 0.5, 256, 200, 1e-3, 0),
-        None,
         np.random.RandomState(0),
     )
     assert solution.converged

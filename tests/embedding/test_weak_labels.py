@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -115,9 +116,8 @@ def test_agreement_reveals_who_is_right():
     codes = np.searchsorted(CLASSES, np.column_stack(columns))
     nothing = np.empty(0, dtype=int), np.empty((0, 3))
     shares = np.full(3, 1 / 3)
-    confusions, _ = fit_confusions(codes, np.zeros((300, 3)), shares, *nothing)
-    assert_allclose(np.exp(confusions).sum(axis=2), 1, atol=1e-5)
-    best, *middling, worst = np.trace(np.exp(confusions), axis1=1, axis2=2)
+    confusions = softmax(fit_confusions(codes, shares, *nothing), axis=2)
+    best, *middling, worst = np.trace(confusions, axis1=1, axis2=2)
     assert best > max(middling) >= min(middling) > worst
 
 

@@ -12,10 +12,10 @@ from sklearn.model_selection import cross_val_score
 
 from benchmarks.transfer.sources import misnamed, shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.evidence._credence import correlation, is_contradicted, skill
+from skhet.evidence._experts import spread
 from skhet.evidence._links import in_other_units
-from skhet.evidence._source_tests import correlation, is_contradicted, skill
 from skhet.evidence._sources import gaussian_slope
-from skhet.evidence._votes import spread
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
 
 CODES = np.arange(240) % 3

@@ -1,12 +1,15 @@
-"""`fine_tune=True`: the class scores of a tuned encoder, as more columns of the rows.
+"""The scores of teachers and of a tuned encoder, as more columns of the rows.
 
-A copy of the encoder is trained for each fold of the labels, and scores the rows of
-that fold, which it has not seen. The mean of the copies' weights scores all other
-rows. So neither the gate nor the network meets a score that the row's own label shaped.
+With `fine_tune=True`, a copy of the encoder is trained for each fold of the labels, and
+scores the rows of that fold, which it has not seen. The mean of the copies' weights
+scores all other rows. So neither the gate nor the network meets a score that the row's
+own label shaped.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,25 +17,102 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
+from skhet._exceptions import warn
 from skhet.data._cache import SECONDS_BEFORE_PROGRESS
 from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._rows import check_rows
+from skhet.data._teacher import Answer, Teacher, as_sources
 from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
+from skhet.embedding._label_space import source_keys
 from skhet.evidence._kinds import uses_evidence
 from skhet.evidence._task import FINE_TUNE, LabelSpace
 from skhet.preparation._cells import read_texts
 from skhet.preparation._featurizer import Featurizer
 from skhet.preparation._prepare import PreparedData
 from skhet.preparation._table import as_table
+from skhet.preparation._teachers import FittedTeacher, teacher_columns
 
 if TYPE_CHECKING:
     from skhet.embedding._classifier import HeteroEmbeddingClassifier
 
+# Fewer rows may well be of one class.
+_MIN_ROWS_TO_VARY = 30
 _N_FOLDS, _MIN_LABELS = 3, 6
 # A tuning serves until more than this share of its labels have come, or have gone.
 _MAX_CHANGE = 0.25
 # A learner also fits on a part of its labels, to tell when to stop.
 _N_KEPT = 3
+
+
+def model_scores(
+    fitted: "HeteroEmbeddingClassifier", parts: Any, rows: np.ndarray, *, is_pool: bool
+) -> np.ndarray:
+    """Return what a fitted classifier's models say of these rows of the `parts`.
+
+    In the pool of its own fit, the rows that tuned the encoder get held-out scores.
+    """
+    found = [np.empty((len(rows), 0), dtype=np.float32)]
+    if teachers := fitted._teachers:
+        ask = partial(teacher_columns, teachers, memory=fitted.memory)
+        found.append(np.vstack([ask(X, verbose=fitted.verbose) for X in parts])[rows])
+    if (tuning := fitted._tuning) is not None:
+        texts = row_texts(fitted._network.target.featurizer, parts)
+        tuning = tuning if is_pool else Tuning(tuning.encoder)
+        found.append(tuning.scores(texts, rows, fitted.verbose))
+    return np.hstack(found)
+
+
+def with_teachers(
+    classifier: "HeteroEmbeddingClassifier",
+    labels: LabelSpace,
+    data: PreparedData,
+    parts: Sequence[Any],
+) -> LabelSpace:
+    """Add each teacher's columns for the rows, which come in one or more `parts`."""
+    sources, memory = as_sources(classifier.source), classifier.memory
+    pairs = zip(source_keys(sources), sources, strict=True)
+    teachers = {key: own for key, own in pairs if isinstance(own, Teacher)}
+    if memory is not None:
+        _check_told_apart(list(teachers.values()))
+    names, vectorizer = labels.target.names, data.target.featurizer.vectorizer
+    phrases = dict(zip(names, labels.target_phrases, strict=True))
+    found, scores = {}, {}
+    for key, teacher in teachers.items():
+        fitted = FittedTeacher.of(teacher, key, parts[0], vectorizer, phrases)
+        asked = [fitted.ask(rows, memory, classifier.verbose) for rows in parts]
+        answers = [list(chain(*own)) for own in zip(*asked, strict=True)]
+        fitted = fitted.scaled_on(answers, names)
+        if len(answers) == 1 and _is_constant(answers[0], labels.target.are_tags):
+            warn(
+                f"{teacher!r} gives every row the same answer. It reads what the "
+                "classifier is given, so pass any earlier Pipeline step as vectorizer=."
+            )
+        found[key], scores[key] = fitted, fitted.columns(answers)
+    return replace(labels, teachers=found, model_scores=scores)
+
+
+def _is_constant(answers: list[Answer], are_tags: bool) -> bool:
+    """Tell whether all the rows have the same likeliest class, or else scores."""
+    verdicts = {
+        (names, *scores) if are_tags or len(names) < 2 else names[scores.argmax()]
+        for names, scores in answers
+    }
+    return len(verdicts) == 1 and len(answers) >= _MIN_ROWS_TO_VARY
+
+
+def _check_told_apart(teachers: list[Teacher]) -> None:
+    functions: dict[str | None, Any] = {}
+    for teacher in teachers:
+        identity, model = teacher._identity, teacher.model
+        if (
+            identity
+            and callable(model)
+            and functions.setdefault(identity, model) != model
+        ):
+            raise ValueError(
+                f"Two teachers have the code of {teacher!r}, so their stored "
+                "scores would be confused. Give each a name."
+            )
 
 
 @dataclass(frozen=True, eq=False)
