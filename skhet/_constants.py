@@ -74,7 +74,7 @@ PSEUDO_COUNT = 2.0
 # Before any label is seen, a row is expected to have this many tags.
 TAGS_PER_ROW = 1.5
 # The prior deviation of a task's own log weights and biases from the gate's.
-ADJUSTMENT_SPREAD = 0.35
+ADJUSTMENT_SPREAD = 0.45
 # The most that is added to tags' logits, as F1 is best at a threshold below a half.
 TAG_LEAN = 1.4
 

@@ -51,6 +51,8 @@ DRAWS = [
 _MAX_LABELLED_SHARE = 0.7
 _MAX_SCORED_CELLS, _MAX_SCORED_ROWS = 6000, 300
 _QUICK_PROBLEMS = ["iris", "wine", "uci-yelp"]
+_GROUP_WORDS = {"from": "A source", "taught": "A teacher", "guessed": "Guesses"}
+GROUPS = ["Tables", "Curves", "Texts", "Encoded texts", "Tags", *_GROUP_WORDS.values()]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,19 @@ class Episode:
     terms: dict
     opinions: Opinions  # whose scores are those of the hidden rows
     truth: np.ndarray
+
+
+def group_of(episode):
+    if episode.opinions.are_tags:
+        return "Tags"
+    if episode.problem in ("rings", "moons"):
+        return "Curves"
+    for word, group in _GROUP_WORDS.items():
+        if word in episode.problem.split():
+            return group
+    if episode.terms["embedding"].any():
+        return "Encoded texts"
+    return "Texts" if episode.terms["words"].all() else "Tables"
 
 
 def draw(y, n_per_class, way, seed):

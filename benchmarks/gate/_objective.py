@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import entr
 
+from benchmarks.gate._episodes import group_of
 from skhet.evidence._gate import HEADS
 
 # The penalties on half the squared coefficients, against a loss that is summed over the
@@ -13,6 +14,9 @@ from skhet.evidence._gate import HEADS
 SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 2.0, 3.0, 1.0
 # Where the penalty pulls: an expert counts in proportion to the trust that it claims.
 _PRIOR = {"trust": [1.0, 0.5]}
+# A set of texts is played with and without an encoder, and a table once. Teachers and
+# guessers come with sets that are played without them too.
+_GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5, "Guesses": 0.5}
 
 
 class Objective:
@@ -118,10 +122,12 @@ def _worth(episode):
     """Return the factor under which each episode's loss counts about alike."""
     shares = episode.truth.mean(axis=0)
     entropy = entr(shares).sum() + episode.opinions.are_tags * entr(1 - shares).sum()
+    group = group_of(episode)
     # A problem has one episode with no label, and many with some.
-    return (3 if episode.n_per_class == 0 else 1) / (
-        len(episode.truth) * max(entropy, 0.5)
-    )
+    worth = _GROUP_WORTHS.get(group, 1) * (1 if episode.n_per_class else 3)
+    # Few problems have as many classes as users' intents do.
+    worth *= 2 if len(shares) >= 20 and "texts" in group.lower() else 1
+    return worth / (len(episode.truth) * max(entropy, 0.5))
 
 
 def fit_gate(episodes, start=None, n_steps=100):

@@ -8,37 +8,26 @@ import pandas as pd
 
 from benchmarks.common.folds import fold_of, gate_for
 from benchmarks.common.report import print_table, progress
-from benchmarks.gate._episodes import all_episodes, episode_score
+from benchmarks.gate._episodes import GROUPS, all_episodes, episode_score, group_of
 
 EXPERTS = [
     "linear",
     "kernel",
     "diffused",
     "relevance",
+    "thresholds",
     "discriminant",
     "propagation",
     "vote",
     "smoothed vote",
     "self-trained",
     "self-trained diffused",
+    "teacher",
+    "taught",
+    "guesses",
+    "own guesses",
 ]
-GROUPS = ["Tables", "Texts", "Encoded texts", "With a source", "Tags"]
 FEW = 5
-
-
-def group_of(episode):
-    if episode.opinions.are_tags:
-        return "Tags"
-    for word, group in [(" taught ", "With a teacher"), (" guessed ", "With guesses")]:
-        if word in episode.problem:
-            return group
-    if episode.problem in ("rings", "moons"):
-        return "Curves"
-    if " from " in episode.problem:
-        return "With a source"
-    if episode.terms["embedding"].any():
-        return "Encoded texts"
-    return "Texts" if episode.terms["words"].all() else "Tables"
 
 
 def without_expert(kind, episode, gate):

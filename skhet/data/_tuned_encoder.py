@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
-from skhet.data._encoders import MAX_KEPT_TEXTS, FittedEncoder, is_sentence_transformer
+from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
 
 _BATCH_ROWS, _EPOCHS = 16, 4
@@ -59,20 +59,14 @@ class TunedEncoder:
             )
         return tuned
 
-    @cached_property
-    def _known(self) -> dict[str, np.ndarray]:
-        return {}
-
     def scores(self, texts: Any, verbose: int = 0) -> np.ndarray:
         """Return each text's score for each class, and zeros for a blank one."""
-        if len(known := self._known) > MAX_KEPT_TEXTS:
-            known.clear()
-        if new := sorted(text for text in set(texts) - known.keys() if text.strip()):
-            vectors = normalize(self._model.read(new, self.base.prefix, True, verbose))
-            found = (vectors - self.centre) @ self.class_vectors.T
-            known.update(zip(new, found, strict=True))
-        zeros = np.zeros(len(self.class_vectors))
-        return np.array([known.get(text, zeros) for text in texts], dtype=np.float32)
+        scores = np.zeros((len(texts), len(self.class_vectors)), dtype=np.float32)
+        if rows := [i for i, text in enumerate(texts) if text.strip()]:
+            filled = [texts[i] for i in rows]
+            vectors = self._model.read(filled, self.base.prefix, True, verbose)
+            scores[rows] = (normalize(vectors) - self.centre) @ self.class_vectors.T
+        return scores
 
     def to_state(self) -> dict[str, Any]:
         """Return plain containers."""
