@@ -25,6 +25,8 @@ MODEL = f"sentence-transformers/{MINILM}"
 # By default SetFit trains on all pairs of labels, which at 64 a class takes hours. It
 # then gets the 20 pairs of each kind for each row that its paper uses.
 SETFIT_ITERATIONS = {8: None, 64: 20}
+# The other sets would still take it a quarter of an hour each.
+SETFIT_CASES = [*((name, 8) for name in SETS), ("uci-yelp", 64), ("sst2", 64)]
 
 
 def load(name, count, quick):
@@ -91,7 +93,7 @@ def measure(name, count, quick):
     for i, fine_tune in enumerate([False] if quick else [False, True]):
         case = name, count, fine_tune
         found[i] = stored(skhet_scores, *case, version=version, quick=quick)
-    if not quick:
+    if not quick and (name, count) in SETFIT_CASES:
         found[2] = stored(setfit_scores, name, count, version=MODEL, quick=quick)
     return found
 

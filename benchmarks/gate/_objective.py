@@ -14,9 +14,9 @@ from skhet.evidence._gate import HEADS
 SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 2.0, 3.0, 1.0
 # Where the penalty pulls: an expert counts in proportion to the trust that it claims.
 _PRIOR = {"trust": [1.0, 0.5]}
-# A set of texts is played with and without an encoder, and a table once. Teachers and
-# guessers come with sets that are played without them too.
-_GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5, "Guesses": 0.5}
+# A set of texts is played with and without an encoder, and a table once. Teachers
+# come with sets that are played without them too.
+_GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5}
 
 
 class Objective:

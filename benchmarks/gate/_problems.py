@@ -25,8 +25,8 @@ _SOURCE_SIZES = [100, 300, 1000]
 _SITES = ["Cleveland", "Hungary", "Switzerland", "VA Long Beach"]
 
 
-def _fewer(X, y):
-    rows = np.sort(np.random.RandomState(0).permutation(len(y))[:_MAX_ROWS])
+def _fewer(X, y, n_rows=_MAX_ROWS):
+    rows = np.sort(np.random.RandomState(0).permutation(len(y))[:n_rows])
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows]
 
 
@@ -104,6 +104,20 @@ def guessed_by_other_half(mended_share, name, quick):
     is_mended = np.random.RandomState(0).uniform(size=len(data.y)) < mended_share
     guesses = np.where(is_mended, data.y, stock_model(other).predict(data.X))
     return classifier, Bunch(**data, guesses=guesses)
+
+
+def guessed_with_noise(problem, accuracy, quick):
+    """Each error is independent of the row, as a careless person's would be."""
+    classifier, data = problem(quick)
+    (X, y), random = _fewer(data.X, data.y, 600), np.random.RandomState(0)
+    is_right = random.uniform(size=y.shape) < accuracy
+    if y.ndim == 2:
+        guesses = np.where(is_right, y, y[random.permutation(len(y))])
+    else:
+        classes, codes = np.unique(y, return_inverse=True)
+        guesses = np.where(is_right, y, np.roll(classes, 1)[codes])
+        classifier.set_params(classes=classes)
+    return classifier, Bunch(X=X, y=y, guesses=guesses)
 
 
 def taught(is_random, name, quick):
@@ -298,5 +312,20 @@ _PROBLEMS = {
     "emotion+encoder as tags": partial(
         classes_as_tags, catalog.ENCODED_PROBLEMS["emotion+encoder"]
     ),
+}
+_NOISY = {
+    0.7: "glass phoneme steel-plates yeast ade",
+    0.8: "adult blood sonar mushroom tweet-irony",
+    0.9: "iris ecoli splice lending-club uci-amazon",
+}
+_PROBLEMS |= {
+    f"{name} guessed with noise": partial(guessed_with_noise, _PROBLEMS[name], accuracy)
+    for accuracy, names in _NOISY.items()
+    for name in names.split()
+}
+_PROBLEMS |= {
+    f"{name} guessed with noise": partial(guessed_with_noise, _PROBLEMS[name], 0.7)
+    for name in _PROBLEMS
+    if name.endswith(("tags", "ag-news joined", "titles joined"))
 }
 PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}

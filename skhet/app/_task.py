@@ -1,9 +1,10 @@
 """A labelling task: a learner, and the sheet that its rows come from and go back to."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,7 @@ from skhet.app._sheet import Sheet, as_text, folded, render, tidy, unguarded
 from skhet.data._labels import read_labels
 from skhet.data._rows import frame_as_pandas, is_frame
 
-# The last shows, when a result is read again, which labels people have corrected.
-_ADDED_COLUMNS = ("confidence", "labelled_by", "review", "model_label")
+_ADDED_COLUMNS = ("confidence", "labelled_by", "review")
 
 
 @dataclass
@@ -53,13 +53,12 @@ class Task:
             results = self.learner.results(accuracy=accuracy).set_axis(self.lines)
         except NotFittedError:
             raise ValueError(too_few) from None
-        results["confidence"] = results["confidence"].round(4)
         values = results.astype(object).where(results.notna(), None).to_dict()
-        labels, makers = self._label_cells(values["label"]), values["labelled_by"]
-        values["model_label"] = {
-            line: labels.get(line) if makers[line] == "model" else None
-            for line in makers
-        }
+        labels = self._label_cells(values["label"])
+        for line in results.index[results["labelled_by"] == "model"]:
+            confidence = min(round(values["confidence"][line], 4), 0.9999)
+            digits = check_digits(labels.get(line), self.learner.multilabel_)
+            values["confidence"][line] = round(confidence + digits / 1e8, 8)
         added = zip(added_names(self.sheet, self.column), _ADDED_COLUMNS, strict=True)
         changes = {self.column: labels} | {name: values[key] for name, key in added}
         data, n_guarded = render(self.sheet, changes, suffix)
@@ -123,7 +122,7 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         names = [prefix + name for name in _ADDED_COLUMNS]
         if set(names).isdisjoint([*taken, column]):
             return names
-        if {*names[:3], column} <= set(taken):
+        if {*names, column} <= set(taken):
             # An export puts them after the labels, and before those of a later one.
             start, own = taken.index(names[0]), taken.index(column)
             makers = set(map(tidy, sheet.table()[names[1]])) - {""}
@@ -132,25 +131,38 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         prefix = f"{column}_{prefix}"
 
 
+def check_digits(cell: Any, tags: bool) -> int:
+    """Return four digits that end a model's confidence, and change with its label.
+
+    They show which labels people have corrected when a result is read again. The last
+    is never 0, so that rounding is not taken for a correction.
+    """
+    names = sorted(set(map(folded, _names_in(cell, tags))))
+    first, last = divmod(zlib.crc32("\n".join(names).encode()) % 9000, 9)
+    return 10 * first + last + 1
+
+
 def labels_of_people(
     table: pd.DataFrame, column: str, added: list[str], classes: list[str], tags: bool
 ) -> dict[int, Any]:
     """Return the labels in `column`, less those that are still as a model gave them."""
     cells = table.get(column, pd.Series(name=column, dtype=object))
-    _, labelled_by, _, model_label = added
+    confidence, labelled_by, _ = added
     if labelled_by in table:
         is_predicted = table[labelled_by].map(folded) == "model"
-        if model_label in table:
-            spellings = table[[column, model_label]].map(
-                lambda cell: set(map(folded, _names_in(cell, tags)))
-            )
-            is_predicted &= spellings[column] == spellings[model_label]
-        else:
+        # A sheet's decimal sign may be a comma.
+        numbers = table[confidence].map(lambda cell: as_text(cell).replace(",", "."))
+        digits = (pd.to_numeric(numbers, errors="coerce") * 1e8).round() % 10_000
+        is_checked = digits % 10 > 0
+        if (is_predicted & ~is_checked).any():
             warn(
-                f"Without the column {model_label!r}, a corrected label counts only "
-                f"where {labelled_by!r} says 'person'."
+                f"Column {confidence!r} was rounded or cleared, so a corrected label "
+                f"counts only where {labelled_by!r} says 'person'."
             )
-        cells = cells[~is_predicted]
+        is_corrected = is_checked & (
+            digits != cells.map(partial(check_digits, tags=tags))
+        )
+        cells = cells[is_corrected | ~is_predicted]
     return read_label_cells(cells, classes, tags)
 
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
 
-_BATCH_ROWS, _EPOCHS = 16, 4
+_BATCH_ROWS, _EPOCHS = 16, 6
 _MIN_STEPS, _MAX_STEPS = 12, 500
 _LEARNING_RATE, _WARM_UP_SHARE = 1e-4, 0.1
 # Logits are this many times the cosines to the class vectors.

@@ -59,6 +59,8 @@ class Expert:
     linear : LinearMap or None
         Its scores as a function of the Features, if they are one. The network then
         gets them right on rows unlike those of `fit`.
+    confusions : ndarray or None
+        If it reads a row's own guesses: what they add to the fitted network's logits.
     model : str or None
         The key of the model whose scores it reads, if it does not read its view.
     """
@@ -72,6 +74,7 @@ class Expert:
     trust: float = 1.0
     support: float | None = None
     linear: LinearMap | None = None
+    confusions: np.ndarray | None = None
     model: str | None = None
 
 

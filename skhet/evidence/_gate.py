@@ -85,13 +85,16 @@ def probabilities(logits: np.ndarray, are_tags: bool) -> np.ndarray:
 def tag_lean(logits: np.ndarray) -> float:
     """Return what moves the threshold of tags to half the F1 score that they expect.
 
-    That threshold maximises F1 (Lipton et al., 2014).
+    That threshold maximises F1 (Lipton et al., 2014). Where little is known it would
+    give every row every tag, so no more are given than the rows are expected to have.
     """
-    proba, threshold = expit(logits), expit(-TAG_LEAN)
+    proba = expit(logits)
+    least = np.quantile(proba, 1 - proba.mean()).clip(expit(-TAG_LEAN), 0.5)
+    threshold = least
     for _ in range(3):
         is_chosen = proba > threshold
         half = proba[is_chosen].sum() / (proba.sum() + is_chosen.sum() + 1e-9)
-        threshold = max(half, expit(-TAG_LEAN))
+        threshold = max(half, least)
     return float(-logit(threshold))
 
 
@@ -143,6 +146,6 @@ def adjust(
         args=(start, scores.astype(float), truth, row_weights, are_tags),
         jac=True,
         method="L-BFGS-B",
-        options={"ftol": 1e-6, "maxiter": 30},
+        options={"ftol": 1e-9, "maxiter": 40},
     )
     return _adjusted(result.x, start)

@@ -13,9 +13,10 @@ from skhet.evidence._experts import Expert, Scorer, fixed_expert, learners, spre
 from skhet.evidence._gate import Weights, adjust, probabilities
 from skhet.evidence._task import Labels, Task
 
-OWN_GUESSES = "own guesses"
 # One expert stands for all the learners, so it claims more than any of them.
 _TRUST = 2.5
+# The network has learnt the rest of what a row's own guesses say.
+_UNLEARNT_SHARE = 0.7
 # A row teaches if its guesses say this share of what the most telling ones do.
 _LEAST_NEWS = 0.1
 # How many labels a class the guesses may be worth, in showing the classes' sizes.
@@ -28,7 +29,7 @@ def guess_experts(task: Task) -> list[Expert]:
         return []
     codes, are_tags = task.labels.guesses[:, task.positions], task.are_tags
     shares = class_shares(codes, _by_problem(task.given.indicators, are_tags), are_tags)
-    confusions = confusions_of(task, task.given)
+    confusions = _confusions(task, task.given)
     prior, own = (
         _as_logits(np.log(shares), are_tags),
         own_logits(confusions, codes, are_tags),
@@ -48,21 +49,29 @@ def guess_experts(task: Task) -> list[Expert]:
     belief = credence(log_odds_of_real(logits[rows], proba[rows], are_fitted=True))
 
     def fit_own(labels: Labels) -> Scorer:
-        scores = own_logits(confusions_of(task, labels), codes, are_tags)
+        scores = own_logits(_confusions(task, labels), codes, are_tags)
         return lambda mixing: mixing @ scores
 
     worths = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
     keys = dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
     view, votes = task.main_view, (logits + weights.biases).astype(np.float32)
     # Log likelihoods have a natural scale, so their spread is what they claim.
-    claim = max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief ** (1 / 3)
+    claim = max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief**0.5
     return [
         fixed_expert(("guesses",), votes, view=view, keys=keys, trust=_TRUST * belief),
-        Expert((OWN_GUESSES,), view, fit_own, keys, is_zero_shot=True, trust=claim),
+        Expert(
+            ("own guesses",),
+            view,
+            fit_own,
+            keys,
+            is_zero_shot=True,
+            trust=claim,
+            confusions=_UNLEARNT_SHARE * belief**0.5 * confusions,
+        ),
     ]
 
 
-def confusions_of(task: Task, labels: Labels) -> np.ndarray:
+def _confusions(task: Task, labels: Labels) -> np.ndarray:
     """Return each problem's confusions, by these labels and the guessers' agreement."""
     assert task.labels.guesses is not None
     codes = task.labels.guesses[:, task.positions]

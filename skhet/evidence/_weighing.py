@@ -10,7 +10,6 @@ from skhet._constants import INTERPOLATED_PER_ROW, MAX_NETWORK_ROWS
 from skhet.evidence import _gate
 from skhet.evidence._experts import NEIGHBORS, Expert
 from skhet.evidence._gate import Weights, adjust, gate_outputs, gate_terms, gate_weights
-from skhet.evidence._guesses import OWN_GUESSES, confusions_of
 from skhet.evidence._kinds import gather_experts
 from skhet.evidence._names import NAMES, catch_all_shifts
 from skhet.evidence._opinions import Opinions, ask, describe_experts, describe_task
@@ -64,20 +63,17 @@ def weigh_evidence(
 
     by_key: Counter[str] = Counter()
     by_input: Counter[str] = Counter()
-    linear, confusions = [], None
+    linear = []
     for expert, weight, units in zip(
         experts, weights.experts, opinions.units, strict=True
     ):
         by_key.update({key: weight * share for key, share in expert.keys.items()})
         by_input[expert.model or expert.view.name] += weight / weights.experts.sum()
-        factors = (weight / units).astype(np.float32)
         if expert.linear is not None:
-            linear.append(expert.linear @ np.diag(factors))
-        if OWN_GUESSES in expert.kinds:
-            confusions = confusions_of(task, task.given)
-            confusions *= factors[: len(confusions), None, None, None]
+            linear.append(expert.linear @ np.diag(weight / units).astype(np.float32))
     by_key[SOURCE] = sum(by_key[key] for key in (*labels.source_keys, *labels.teachers))
     reported = {key: float(by_key[key]) for key in keys}
+    confusions = next((e.confusions for e in experts if e.confusions is not None), None)
     return PseudoLabels(
         task, interpolation, logits, linear, dict(by_input), reported, confusions
     )

@@ -41,7 +41,7 @@ def test_export_works_from_the_labels_in_the_sheet(few, tickets, tmp_path, capsy
 def test_an_exported_sheet_does_not_pass_the_model_off_as_a_person(few):
     few.rename(columns={"message": "review"}).to_csv("in.csv", index=False)
     first = export()
-    added = ["confidence", "labelled_by", "review", "model_label"]
+    added = ["confidence", "labelled_by", "review"]
     assert list(first)[3:] == [f"Topic_{name}" for name in added]
     assert export(file="out.csv", out="again.csv").equals(first)
 
@@ -72,14 +72,15 @@ def test_a_label_corrected_in_the_result_is_a_persons(
     for file, out in [(edited, "second.csv"), ("second.csv", "third.csv")]:
         result = export(*options, file=file, out=out)
         assert list(result["Topic"][rows]) == [corrected, "billing", "billing"]
-        assert list(result["model_label"][rows]) == ["", "billing", "billing"]
         assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
 
 
-def test_a_result_without_the_models_labels_says_what_is_lost(few, capsys):
-    export().drop(columns="model_label").to_csv("in.csv", index=False)
+@pytest.mark.parametrize("n_decimals", [2, 6])
+def test_rounded_confidences_are_not_taken_for_corrections(few, capsys, n_decimals):
+    export()
+    pd.read_csv("out.csv").round(n_decimals).to_csv("in.csv", index=False)
     assert list(export()["labelled_by"]) == ["person"] * 12 + ["model"] * 78
-    assert "Without the column 'model_label'" in capsys.readouterr().err
+    assert "'confidence' was rounded" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("options", [[], ["--tags"]])
