@@ -1,9 +1,11 @@
-"""The gate's log loss on the hidden labels of many episodes, and its minimum."""
+"""The gate's loss on the hidden labels of many episodes, and its minimum."""
+
+import math
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import entr
+from scipy.special import entr, expit
 
 from benchmarks.gate._episodes import group_of
 from skhet.evidence._gate import HEADS
@@ -11,7 +13,7 @@ from skhet.evidence._gate import HEADS
 # The penalties on half the squared coefficients, against a loss that is summed over the
 # episodes. Those of one kind are held tighter, so that what all experts share does most
 # of the work, and a kind that the gate has never seen is judged well.
-SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 2.0, 3.0, 1.0
+SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 5.0, 10.0, 1.5
 # Where the penalty pulls: an expert counts in proportion to the trust that it claims.
 _PRIOR = {"trust": [1.0, 0.5]}
 # A set of texts is played with and without an encoder, and a table once. Teachers
@@ -50,7 +52,7 @@ class Objective:
         self.penalties = np.where(is_constant, KIND_CONSTANT_PENALTY, penalties)[
             :, None
         ]
-        self.penalties[self.prior.any(axis=1)] = 30.0
+        self.penalties[self.prior.any(axis=1)] = 300.0
 
     def __call__(self, coef):
         """Return the penalised loss, and its gradient."""
@@ -76,7 +78,7 @@ class Objective:
             biases += opinions.prior + means[i, 4]
             logits = (weights[own].astype("f4") @ flat).reshape(episode.truth.shape)
             logits += biases.astype("f4")
-            loss, residuals = _cross_entropy(logits, episode.truth, opinions.are_tags)
+            loss, residuals = episode_loss(logits, episode.truth, opinions.are_tags)
             total += worth * loss
             by_bias = worth * (np.ones(len(residuals), dtype="f4") @ residuals)
             by_weight[own] = worth * (flat @ residuals.ravel())
@@ -98,17 +100,23 @@ class Objective:
         ) * self.is_free
 
 
-def _cross_entropy(logits, truth, are_tags):
-    """Return the summed `log_loss` and its gradient, from one exponential."""
+def episode_loss(logits, truth, are_tags):
+    """Return the summed log loss, less a smooth count of right answers; and its slope.
+
+    Among many classes, log loss alone gives up accuracy to fit the unlikely ones.
+    """
     if are_tags:
-        normalisers = np.logaddexp(0, logits)
-        proba = np.exp(logits - normalisers)
-    else:
-        logits -= logits.max()
-        proba = np.exp(logits.clip(min=-80, out=logits))
-        totals = proba @ np.ones((truth.shape[1], 1), dtype="f4")
-        normalisers, proba = np.log(totals), proba / totals
-    return normalisers.sum(dtype=float) - np.vdot(truth, logits), proba - truth
+        losses = np.logaddexp(0, logits)
+        return losses.sum(dtype=float) - np.vdot(truth, logits), expit(logits) - truth
+    # Products with this sum short rows several times faster than `sum` does.
+    ones = np.ones((truth.shape[1], 1), dtype="f4")
+    logits = (logits - logits.max()).clip(min=-80)
+    totals = (proba := np.exp(logits)) @ ones
+    proba /= totals
+    sharpened = proba**2 / (proba**2 @ ones)
+    rights = max(1, math.log(len(ones))) * (sharpened * truth) @ ones
+    loss = (np.log(totals) - rights).sum(dtype=float) - np.vdot(truth, logits)
+    return loss, proba - truth + 2 * rights * (sharpened - truth)
 
 
 def _as_matrix(gate, names):

@@ -32,7 +32,7 @@ def held_out_gates(episodes, n_steps):
 
 
 def run(quick):
-    episodes, n_steps = all_episodes(quick), 3 if quick else 120
+    episodes, n_steps = all_episodes(quick), 3 if quick else 80
     gate, gates = fit_gate(episodes, n_steps=n_steps), held_out_gates(episodes, n_steps)
     scores = pd.DataFrame(
         (

@@ -11,6 +11,8 @@ from skhet._constants import (
     PENALTIES,
     PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
+    RELEARNT_SHARE,
+    RELEARNT_WORTH,
     SCORE_DIFFUSION,
     TAGS_PER_ROW,
 )
@@ -93,6 +95,21 @@ def _with_prototypes(
     fit: Callable[[Labels], Scorer], found: Labels, labels: Labels
 ) -> Scorer:
     return fit(labels.extended(found))
+
+
+def relearnt(task: Task, logits: np.ndarray, rows: sparse.csr_matrix) -> np.ndarray:
+    """Return the change from self-training once more, on the gate's own result.
+
+    It cannot be held out, so the gate cannot judge it. It fades as labels are added.
+    """
+    n_own, found = len(task.positions), prototypes(task, logits[task.pool])
+    if not found.weights.size:
+        return np.zeros_like(logits)
+    scores = fit_diffused(task.main_view, task.given.extended(found))(rows)
+    old, new = (own - own[:n_own].mean(axis=0) for own in (logits, scores))
+    factor = spread(old[:n_own], False) / (spread(new[:n_own], False) or np.inf)
+    share = RELEARNT_SHARE * RELEARNT_WORTH / (RELEARNT_WORTH + task.counts.mean())
+    return (share * (factor * new - old)).astype(np.float32)
 
 
 def prototypes(task: Task, scores: np.ndarray) -> Labels:

@@ -15,6 +15,7 @@ from skhet.evidence._names import NAMES, catch_all_shifts
 from skhet.evidence._opinions import Opinions, ask, describe_experts, describe_task
 from skhet.evidence._sources import SOURCE
 from skhet.evidence._task import LabelSpace, Task
+from skhet.evidence._votes import relearnt
 from skhet.preparation._features import LinearMap
 from skhet.preparation._prepare import PreparedData
 
@@ -56,6 +57,10 @@ def weigh_evidence(
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
     if any(is_vote := [NAMES in expert.kinds for expert in experts]):
+        # It reads only the features, and would dilute what a source or a model knows.
+        has_others = labels.sources or labels.model_scores or labels.guessers
+        if task.uses_graph and not (task.are_tags or has_others):
+            logits += relearnt(task, logits, rows)
         votes = opinions.scores[is_vote, : len(task.positions)].sum(axis=0)
         logits += catch_all_shifts(task, logits[: len(votes)], votes)
     if not any(expert.is_zero_shot for expert in experts):

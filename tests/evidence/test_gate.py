@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine, make_classification
 
 from benchmarks.gate._episodes import Episode
-from benchmarks.gate._objective import Objective
+from benchmarks.gate._objective import Objective, episode_loss
 from skhet import HeteroEmbeddingClassifier
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import Pool
 from skhet.evidence._experts import Expert
-from skhet.evidence._gate import gate_outputs, gate_weights, load_gate, log_loss
+from skhet.evidence._gate import gate_outputs, gate_weights, load_gate
 from skhet.evidence._kinds import evidence_kinds, gather_experts
 from skhet.evidence._opinions import ask
 from skhet.evidence._task import Task
@@ -98,7 +98,7 @@ def test_the_gate_is_fitted_on_the_formula_that_it_is_used_in(blobs):
             gate_outputs(episode.terms, gate), opinions.means, opinions.prior
         )
         logits = np.tensordot(weights.experts, opinions.scores, 1) + weights.biases
-        expected += worth * log_loss(logits, truth, episode.opinions.are_tags).sum()
+        expected += worth * episode_loss(logits, truth, episode.opinions.are_tags)[0]
     total, gradient = objective(coef)
     assert total == pytest.approx(expected, rel=1e-5)
     slope = (objective(coef + step / 50)[0] - objective(coef - step / 50)[0]) * 25
