@@ -16,8 +16,8 @@ ENOUGH_HELD_OUT = 600
 # The network's rows: interpolated ones fill up to this many, at most so many a row.
 MAX_NETWORK_ROWS = 8_000
 INTERPOLATED_PER_ROW = 4
-# Training on pseudo-labels judges its progress after at most this many rows.
-MAX_EPOCH_ROWS = 4_000
+# Training on pseudo-labels judges its progress after at most this many input values.
+MAX_EPOCH_VALUES = 2_500_000
 
 # Features.
 
@@ -91,9 +91,11 @@ MAX_AUTO_WEIGHTS = 400_000
 SMOOTHING = 0.2
 # At most this share of the ReLU layer carries the linear model.
 MAX_LINEAR_SHARE = 0.75
-# Times alpha: the ridge penalty of the linear model that training starts from, and the
-# pull back toward that start. Pseudo-labels are smooth already, so the pull is weak.
-ANCHOR_PENALTY, SMOOTHED_PENALTY = 0.01, 1e-3
+# Times alpha: the ridge penalty of the linear model that training starts from, with
+# every row labelled and with none.
+ANCHOR_PENALTIES = 0.01, 0.1
+# Times alpha: the pull back toward that start. It is weak, as pseudo-labels are smooth.
+SMOOTHED_PENALTY = 1e-3
 # A source has hard labels, which need a pull this many times stronger.
 SOURCE_PULL = 300.0
 # The length of a unit's steps on the smoothed loss, at a learning rate of 1.

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import row_norms
 
 from skhet._constants import (
-    MAX_EPOCH_ROWS,
+    MAX_EPOCH_VALUES,
     MAX_LINEAR_SHARE,
     SHARED_STEP_FACTOR,
     SMOOTHED_PENALTY,
@@ -141,7 +141,8 @@ def train_network(
         solution = _solve_apart(solve, domains, parameters)
     elif is_smoothed:
         # The pseudo-labels hold what the sources teach, so the target sets the pace.
-        n_rows = min(len(domains[0].weights), MAX_EPOCH_ROWS)
+        inputs = domains[0].inputs
+        n_rows = int(inputs.shape[0] * min(1, MAX_EPOCH_VALUES / max(inputs.size, 1)))
         solution = solve(
             domains, parameters, epoch_rows=n_rows, n_warm_up=WARM_UP_STEPS
         )

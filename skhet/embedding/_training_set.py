@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from skhet import _constants
 from skhet._constants import (
-    ANCHOR_PENALTY,
+    ANCHOR_PENALTIES,
     EXPERTS_SHARE_OF_LABEL,
     SMOOTHING,
     WORD_SCORES_LENGTH,
@@ -149,7 +149,7 @@ def pseudo_labelled_set(
     logits = pseudo.logits + shifts.astype(np.float32)
 
     scales = _column_scales(task, pseudo.shares)
-    penalty = ANCHOR_PENALTY * alpha
+    penalty = alpha * float(np.interp(len(task.pool), [0, n_real], ANCHOR_PENALTIES))
     coef, intercept = _linear_model(
         pseudo, logits[:n_real], weights[:n_real], scales, penalty
     )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr, softmax
 
-_N_STEPS, _N_SCALINGS = 20, 5
+_N_STEPS, _N_SCALINGS = 12, 4
 # Guessers err on the same rows, so the unlabelled ones together count as at most this
 # many labels a class.
 _AGREEMENT_WORTH = 30

@@ -44,7 +44,7 @@ def gate_terms(
     """Return each term's value for each expert.
 
     All experts share the coefficients of the task's and their own statistics. A kind
-    has coefficients of its own for the task's, and for the trust that it claims.
+    has coefficients of its own for the task's.
     """
     # The outputs are exponents, so they must not be extrapolated far.
     statistics = {k: own.clip(-_BOUND, _BOUND) for k, own in statistics.items()}
@@ -53,7 +53,7 @@ def gate_terms(
         terms[f"{name} x labels a class"] = values * task["labels a class"]
     for kind in dict.fromkeys(kind for own in kinds for kind in own):
         is_kind = np.array([kind in own for own in kinds])
-        terms |= {f"{kind}: {name}": is_kind * terms[name] for name in [*task, "trust"]}
+        terms |= {f"{kind}: {name}": is_kind * values for name, values in task.items()}
     return terms
 
 

@@ -4,6 +4,8 @@ The functions of `_confusions` get one problem of all the classes, or for each t
 problem of two: a row lacks it or has it.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import gammaln, softmax
 
@@ -15,6 +17,8 @@ from skhet.evidence._task import Labels, Task
 
 # One expert stands for all the learners, so it claims more than any of them.
 _TRUST = 2.5
+# Below this the learners have found nothing but noise.
+_LEAST_BELIEF = 0.01
 # The network has learnt the rest of what a row's own guesses say.
 _UNLEARNT_SHARE = 0.7
 # A row teaches if its guesses say this share of what the most telling ones do.
@@ -24,7 +28,7 @@ _VOTES_WORTHS = (0, 10, 30, 100)
 
 
 def guess_experts(task: Task) -> list[Expert]:
-    """Return the learners' joint opinion of each row, and the row's own guesses."""
+    """Return a row's own guesses, and the joint opinion of learners that lack them."""
     if task.labels.guesses is None:
         return []
     codes, are_tags = task.labels.guesses[:, task.positions], task.are_tags
@@ -55,20 +59,18 @@ def guess_experts(task: Task) -> list[Expert]:
     worths = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
     keys = dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
     view, votes = task.main_view, (logits + weights.biases).astype(np.float32)
-    # Log likelihoods have a natural scale, so their spread is what they claim.
-    claim = max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief**0.5
-    return [
-        fixed_expert(("guesses",), votes, view=view, keys=keys, trust=_TRUST * belief),
-        Expert(
-            ("own guesses",),
-            view,
-            fit_own,
-            keys,
-            is_zero_shot=True,
-            trust=claim,
-            confusions=_UNLEARNT_SHARE * belief**0.5 * confusions,
-        ),
+    # Log likelihoods have a natural scale, so a wider spread claims more.
+    claim = (max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief) ** 0.5
+    fields: Any = {"view": view, "keys": keys, "is_zero_shot": True}
+    added = _UNLEARNT_SHARE * belief**0.5 * confusions
+    experts = [
+        Expert(("own guesses",), fit=fit_own, trust=claim, confusions=added, **fields)
     ]
+    if belief > _LEAST_BELIEF:
+        experts.append(
+            fixed_expert(("guesses",), votes, trust=_TRUST * belief, **fields)
+        )
+    return experts
 
 
 def _confusions(task: Task, labels: Labels) -> np.ndarray:
