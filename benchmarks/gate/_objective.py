@@ -136,7 +136,7 @@ def _worth(episode):
     # Few problems have as many classes as users' intents do.
     worth *= 2 if len(shares) >= 20 and "texts" in group.lower() else 1
     # Only these show the gate an expert that it must judge by its statistics alone.
-    worth *= 2 if ("stranger",) in episode.kinds else 1
+    worth *= 3 if ("stranger",) in episode.kinds else 1
     return worth / (len(episode.truth) * max(entropy, 0.5))
 
 

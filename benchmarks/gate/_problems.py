@@ -87,6 +87,18 @@ def with_other_half(name, quick):
     return classifier.set_params(source=Domain(other.X, other.y)), data
 
 
+def with_other_class_sizes(name, quick):
+    """The source's classes have their natural sizes, and the target's do not."""
+    classifier, data = catalog.table(name, quick)
+    (X, y), random = _fewer(data.X, data.y), np.random.RandomState(len(name))
+    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    rates = random.permutation(np.geomspace(1, 6, len(classes))) / sizes.clip(min=30)
+    theirs = random.uniform(size=len(y)) < 0.4
+    ours = ~theirs & (random.uniform(size=len(y)) < (rates / rates.max())[codes])
+    classifier.set_params(source=Domain(X[theirs], y[theirs]), classes=classes)
+    return classifier, Bunch(X=X[ours], y=y[ours])
+
+
 def stock_model(data):
     steps = table_steps() if data.X.ndim == 2 else words_and_characters()
     model = LogisticRegression(C=1 if data.X.ndim == 2 else 10, max_iter=1000)
@@ -233,6 +245,8 @@ _HALVED = [
     "unfair-tos",
     "financial-phrasebank+encoder",
 ]
+_RESAMPLED = ["adult", "dry-bean", "car", "credit-scoring", "german-credit", "ecoli"]
+_RESAMPLED += ["card-default", "attrition", "pima", "mushroom", "penguins", "yeast"]
 _PROBLEMS = {
     **catalog.TABLE_PROBLEMS,
     **catalog.ENCODED_PROBLEMS,
@@ -287,6 +301,10 @@ _PROBLEMS = {
         f"{n} guessed by {kind}": partial(guessed, guess, n)
         for kind, (guess, names) in weak_labels.CASES.items()
         for n in names
+    },
+    **{
+        f"{n} from other class sizes": partial(with_other_class_sizes, n)
+        for n in _RESAMPLED
     },
     "two-sites from other units": partial(sources.other_units, 0),
     "webcam from a shop": partial(sources.webcam, 0),

@@ -60,7 +60,7 @@ class Expert:
         Its scores as a function of the Features, if they are one. The network then
         gets them right on rows unlike those of `fit`.
     confusions : ndarray or None
-        If it reads a row's own guesses: what they add to the fitted network's logits.
+        The guessers', if it reads a row's own guesses. `fit_predict` needs them.
     model : str or None
         The key of the model whose scores it reads, if it does not read its view.
     """

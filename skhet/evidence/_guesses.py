@@ -19,8 +19,6 @@ from skhet.evidence._task import Labels, Task
 _TRUST = 2.5
 # Below this the learners have found nothing but noise.
 _LEAST_BELIEF = 0.01
-# The network has learnt the rest of what a row's own guesses say.
-_UNLEARNT_SHARE = 0.7
 # A row teaches if its guesses say this share of what the most telling ones do.
 _LEAST_NEWS = 0.1
 # How many labels a class the guesses may be worth, in showing the classes' sizes.
@@ -62,9 +60,10 @@ def guess_experts(task: Task) -> list[Expert]:
     # Log likelihoods have a natural scale, so a wider spread claims more.
     claim = (max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief) ** 0.5
     fields: Any = {"view": view, "keys": keys, "is_zero_shot": True}
-    added = _UNLEARNT_SHARE * belief**0.5 * confusions
     experts = [
-        Expert(("own guesses",), fit=fit_own, trust=claim, confusions=added, **fields)
+        Expert(
+            ("own guesses",), fit=fit_own, trust=claim, confusions=confusions, **fields
+        )
     ]
     if belief > _LEAST_BELIEF:
         experts.append(

@@ -78,9 +78,11 @@ def weigh_evidence(
             linear.append(expert.linear @ np.diag(weight / units).astype(np.float32))
     by_key[SOURCE] = sum(by_key[key] for key in (*labels.source_keys, *labels.teachers))
     reported = {key: float(by_key[key]) for key in keys}
-    confusions = next((e.confusions for e in experts if e.confusions is not None), None)
+    # In `fit_predict` a row's own guesses count as far as the gate trusts the guessers.
+    trusted = sum(by_key[key] for key in labels.guessers) / weights.experts.sum()
+    found = (trusted * e.confusions for e in experts if e.confusions is not None)
     return PseudoLabels(
-        task, interpolation, logits, linear, dict(by_input), reported, confusions
+        task, interpolation, logits, linear, dict(by_input), reported, next(found, None)
     )
 
 
