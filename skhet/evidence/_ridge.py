@@ -15,6 +15,7 @@ Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
 _MAX_DIRECT_ROWS = 500
 _TOLERANCE = 0.02
 _BATCH_ROWS = 256
+_ROUNDING = 1e-5
 
 
 def fit_ridge(
@@ -96,7 +97,9 @@ def fit_kernel_ridge(
     def similarities(rows: np.ndarray) -> np.ndarray:
         lengths = row_norms(rows, squared=True)[:, None]
         distances = np.hstack([rows, lengths, np.ones_like(lengths)]) @ centres
-        return kernel(np.abs(distances, out=distances))
+        # A root would magnify the rounding error of a row's distance to its copy.
+        distances -= _ROUNDING
+        return kernel(np.maximum(distances, 0, out=distances))
 
     gram = np.empty((len(points), len(points)), dtype=np.float32)
     for batch in gen_batches(len(points), _BATCH_ROWS):

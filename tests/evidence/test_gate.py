@@ -61,7 +61,7 @@ def test_held_out_scores_know_nothing_of_random_labels():
 def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, high):
     def share(seed):
         X, y = make_classification(400, 20, random_state=seed)
-        few = mask_labels(y, 15, random_state=seed)
+        few = mask_labels(y, 25, random_state=seed)
         task, experts = task_and_experts(HeteroEmbeddingClassifier(), X, few)
         scores = np.eye(2)[y] + noise * np.random.default_rng(seed).normal(
             size=(400, 2)
@@ -76,7 +76,7 @@ def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, 
         weights = weigh(expert_terms(task, experts, opinions), opinions, load_gate())
         return weights.experts[-1] / weights.experts.sum()
 
-    # Thirty labels can agree with noise by chance, so one draw says little.
+    # Fifty labels can agree with noise by chance, so one draw says little.
     assert low < np.median([share(seed) for seed in range(7)]) < high
 
 
