@@ -243,7 +243,7 @@ def column_relevance(
     explained = between / (weights @ centred**2 + 1e-9)
     chance = max(int(np.count_nonzero(sizes)) - 1, 1) / max(len(rows) - 1, 1)
     excess = np.maximum(explained - chance, 0)
-    return excess + 0.1 * excess.mean() + 1e-6
+    return excess + 0.1 * excess.mean() + 1e-4
 
 
 def _discriminant(points: np.ndarray, labels: Labels) -> Scorer:
