@@ -22,7 +22,7 @@ from skhet.active._estimators import (
 )
 from skhet.active._identity import RowIndex
 from skhet.active._log import LabelLog, Labels, Seeds, all_members
-from skhet.active._rows import hold_rows, is_table
+from skhet.active._rows import has_columns, hold_rows
 from skhet.data._guesses import check_guesses
 from skhet.data._labels import (
     COLLECTIONS,
@@ -262,7 +262,7 @@ def _read_tag_sets(
     mark, multilabel = setting(learner, "missing_label"), setting(learner, "multilabel")
     has, tags, given = read_tags(y, classes, mark, extend=extend, multilabel=multilabel)
     labels = tags_of(has[given], tags)
-    is_matrix = is_table(y) or set(tags.tolist()) != set().union(*labels)
+    is_matrix = has_columns(y) or set(tags.tolist()) != set().union(*labels)
     return labels, given, tuple(tags.tolist()) if is_matrix else ()
 
 

@@ -24,9 +24,9 @@ from skhet.active._rows import (
     cell_columns,
     check_alike,
     column_names,
+    has_columns,
     hold_rows,
     in_columns,
-    is_table,
 )
 from skhet.data._domain import check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
@@ -133,7 +133,7 @@ def column_kinds_of(learner: Any, rows: Any) -> dict[Any, str]:
     if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "OU":
         rows = pd.DataFrame(rows).infer_objects()
     if not is_frame(rows):
-        has_texts = not is_table(rows) and any(isinstance(row, str) for row in rows)
+        has_texts = not has_columns(rows) and any(isinstance(row, str) for row in rows)
         return {"text": "text"} if has_texts else {}
     estimator, names = classifier_of(learner), column_names(rows)
     if len(set(map(str, names))) < len(names):

@@ -23,7 +23,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skhet.active._rows import cell_columns, column_names, in_columns, is_table
+from skhet.active._rows import cell_columns, column_names, has_columns, in_columns
 from skhet.data._rows import count_rows, is_frame, take_rows
 
 _GAP = 0x7FF8000000000000
@@ -256,7 +256,7 @@ def sum_cells(
 
 def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndarray]:
     """Return the columns' names, which may be None, and a code for each cell."""
-    is_matrix = is_table(rows) and not is_frame(rows) and rows.dtype.kind in "biuf"
+    is_matrix = has_columns(rows) and not is_frame(rows) and rows.dtype.kind in "biuf"
     if is_matrix and len(column_salts(rows)) > _MAX_CELLS:
         return [None], row_keys(rows, loose=True)[:, None]
     columns = cell_columns(rows.toarray() if sparse.issparse(rows) else rows)
@@ -369,7 +369,7 @@ def _sum_codes(codes: np.ndarray) -> np.ndarray:
 
 
 def column_salts(rows: Any) -> np.ndarray:
-    width = int(np.prod(rows.shape[1:])) if is_table(rows) else 1
+    width = int(np.prod(rows.shape[1:])) if has_columns(rows) else 1
     return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 

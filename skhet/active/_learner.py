@@ -26,7 +26,7 @@ from skhet.active._log import LabelLog, Labels, aligned, as_positions
 from skhet.active._modal import ModALLearner, refuse_options
 from skhet.active._model import Model
 from skhet.active._query import held_candidates, outside_candidates
-from skhet.active._rows import append_rows, is_table
+from skhet.active._rows import append_rows, has_columns
 from skhet.active._store import LabelStore
 from skhet.data._labels import labelled_accuracy
 from skhet.data._rows import count_rows, take_rows
@@ -588,7 +588,7 @@ class ProactiveLearner(
             space.check_rows()
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if is_table(log.rows):
+        if has_columns(log.rows):
             validate_data(self, log.rows, skip_check_array=True)
         self._hold(LabelStore(self, log, is_simulated=hide), model)
         if y is None or not hasattr(self, "_is_clone"):

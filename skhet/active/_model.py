@@ -115,8 +115,9 @@ class Model:
         try:
             fitted, columns = train(model, previous)
         except ValueError as error:
-            # scikit-learn has no error for too few labels. That for an invalid
-            # parameter is a TypeError too, and our classifier takes any number.
+            # scikit-learn has no error type for too few labels. It cannot be that if a
+            # parameter is invalid (also a TypeError), if the classifier is skhet's,
+            # which accepts any number of labels, or if labels are plentiful.
             counts = Counter(all_members(labels.values())).values()
             is_scarce = min(counts, default=_ENOUGH_LABELS) < _ENOUGH_LABELS
             is_ours = self.space.feeds_embedding
@@ -368,7 +369,7 @@ def _train_embedding(model: Model, known: np.ndarray, previous: Any) -> Any:
     if log.descriptions:
         final.set_params(label_terms={**(final.label_terms or {}), **log.descriptions})
     if log.events and len(labels) == n_rows and final.evidence not in (None, "auto"):
-        # This kind of evidence would raise once the last row has its label.
+        # The "neighbors" evidence needs unlabelled rows, and none is left.
         kinds = [final.evidence] if isinstance(final.evidence, str) else final.evidence
         final.set_params(evidence=[k for k in kinds if k != "neighbors"] or None)
     search = next(filter(is_search, parts.wrappers), None)

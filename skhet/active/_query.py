@@ -23,7 +23,7 @@ from skhet.active._estimators import (
 from skhet.active._identity import RowIndex, row_keys
 from skhet.active._log import LabelLog, Seeds
 from skhet.active._model import Model
-from skhet.active._rows import Selection, hold_rows, is_table
+from skhet.active._rows import Selection, has_columns, hold_rows
 from skhet.data._rows import count_rows, take_rows
 
 # Positions among the candidates, best first, and their scores if there are any.
@@ -108,7 +108,7 @@ def outside_candidates(learner: Any, X: Any) -> Candidates:
         model = _model_of_modal(learner, hold_rows(X, "X_pool"))
         log = model.log
     rows = read_new_rows(learner, log.rows, X, "X_pool")
-    ignored = log.index.ignored if is_table(rows) else ()
+    ignored = log.index.ignored if has_columns(rows) else ()
     if ignored:
         # A column that is constant in the held rows may vary in these.
         ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))

@@ -36,7 +36,7 @@ _N_SUGGESTIONS = 5
 _STOP_GROWTH = 1.2
 _COMMANDS = "/skip, /undo, /add NAME, /classes or /quit"
 _WIDTH = 86
-# They reverse the text that follows, beyond the row's own end.
+# Unicode direction controls, which could reverse the text printed after a row.
 _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 

@@ -61,7 +61,7 @@ class Selection:
         return np.concatenate([function(self[batch]) for batch in batches])
 
 
-def is_table(rows: Any) -> bool:
+def has_columns(rows: Any) -> bool:
     """Tell whether held rows have columns."""
     return len(getattr(rows, "shape", ())) > 1
 
@@ -102,7 +102,7 @@ def check_alike(held: Any, new: Any, name: str = "X") -> None:
 
 
 def _describe(rows: Any) -> str:
-    if is_table(rows):
+    if has_columns(rows):
         return " x ".join(map(str, rows.shape[1:])) + " features"
     return "texts" if is_texts(check_rows(rows)) else "one dimension"
 
@@ -155,7 +155,7 @@ def cell_columns(rows: Any) -> list[np.ndarray]:
             column.to_numpy() if column.dtype.is_float() else column.to_list()
             for column in nw.from_native(rows).iter_columns()
         ]
-    elif is_table(rows):
+    elif has_columns(rows):
         columns = list(rows.reshape(len(rows), int(np.prod(rows.shape[1:]))).T)
     else:
         columns = [rows]
@@ -176,7 +176,7 @@ def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
     elif is_frame(row):
         values = [column.item() for column in cell_columns(row)]
         cells = list(zip(column_names(row), values, strict=True))
-    elif is_table(row):
+    elif has_columns(row):
         cells = list(enumerate(row.ravel().tolist()))
     elif isinstance(only := next(iter(row)), Mapping):
         cells = list(only.items())

@@ -18,6 +18,7 @@ from skhet.data._labels import read_labels
 from skhet.data._rows import frame_as_pandas, is_frame
 
 _ADDED_COLUMNS = ("confidence", "labelled_by", "review")
+_MIN_RENAMED_ROWS = 3
 
 
 @dataclass
@@ -122,11 +123,17 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         names = [prefix + name for name in _ADDED_COLUMNS]
         if set(names).isdisjoint([*taken, column]):
             return names
-        if {*names, column} <= set(taken):
-            # An export puts them after the labels, and before those of a later one.
-            start, own = taken.index(names[0]), taken.index(column)
-            makers = set(map(tidy, sheet.table()[names[1]])) - {""}
-            if own < start and makers and makers <= {"person", "model"}:
+        if {names[1], column} <= set(taken):
+            table = sheet.table()
+            makers = set(map(folded, table[names[1]])) - {""}
+            # They may be those of another column's export, which stand before this one.
+            is_own = taken.index(column) < taken.index(names[1]) or any(
+                (_digits(table, names[0]) == table[column].map(check)).any()
+                for check in (
+                    partial(check_digits, tags=tags) for tags in (False, True)
+                )
+            )
+            if is_own and ("model" in makers or makers == {"person"}):
                 return names
         prefix = f"{column}_{prefix}"
 
@@ -142,6 +149,15 @@ def check_digits(cell: Any, tags: bool) -> int:
     return 10 * first + last + 1
 
 
+def _digits(table: pd.DataFrame, column: str) -> pd.Series:
+    """Return the check digits in a column of confidences, or NaN where it has none."""
+    cells = table.get(column, pd.Series(None, table.index, object))
+    # A sheet's decimal sign may be a comma.
+    numbers = cells.map(lambda cell: as_text(cell).replace(",", "."))
+    digits = (pd.to_numeric(numbers, errors="coerce") * 1e8).round() % 10_000
+    return digits.where(digits % 10 > 0)
+
+
 def labels_of_people(
     table: pd.DataFrame, column: str, added: list[str], classes: list[str], tags: bool
 ) -> dict[int, Any]:
@@ -150,19 +166,21 @@ def labels_of_people(
     confidence, labelled_by, _ = added
     if labelled_by in table:
         is_predicted = table[labelled_by].map(folded) == "model"
-        # A sheet's decimal sign may be a comma.
-        numbers = table[confidence].map(lambda cell: as_text(cell).replace(",", "."))
-        digits = (pd.to_numeric(numbers, errors="coerce") * 1e8).round() % 10_000
-        is_checked = digits % 10 > 0
-        if (is_predicted & ~is_checked).any():
-            warn(
-                f"Column {confidence!r} was rounded or cleared, so a corrected label "
-                f"counts only where {labelled_by!r} says 'person'."
-            )
-        is_corrected = is_checked & (
-            digits != cells.map(partial(check_digits, tags=tags))
+        given = _digits(table, confidence).where(is_predicted)
+        found = cells.map(partial(check_digits, tags=tags))
+        # Where all the rows of a class changed alike, it was respelt or renamed.
+        groups = found.groupby(given)
+        is_renamed = (groups.transform("nunique") == 1) & (
+            groups.transform("size") >= _MIN_RENAMED_ROWS
         )
-        cells = cells[is_corrected | ~is_predicted]
+        is_changed = given.notna() & (given != found)
+        if (is_predicted & given.isna()).any() or (is_changed & is_renamed).any():
+            warn(
+                f"Column {confidence!r} was rounded or cleared, or a whole class was "
+                f"changed. In those rows a corrected label counts only where "
+                f"{labelled_by!r} says 'person'."
+            )
+        cells = cells[(is_changed & ~is_renamed) | ~is_predicted]
     return read_label_cells(cells, classes, tags)
 
 

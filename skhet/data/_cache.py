@@ -11,7 +11,7 @@ from functools import cache, partial
 from hashlib import blake2s
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import sklearn
@@ -21,6 +21,13 @@ from tqdm import tqdm
 SECONDS_BEFORE_PROGRESS = 5
 _LIBRARIES = {"skhet", "sklearn", "numpy", "scipy", "pandas", "pyarrow", "polars"}
 _LIBRARIES |= sys.stdlib_module_names
+
+
+class Codec(NamedTuple):
+    """How a row's result is stored. It is no pickle, so any folder is safe to read."""
+
+    dump: Callable[[Any], str | bytes]
+    load: Callable[[Any], Any]
 
 
 def read_memory(memory: Any) -> Any:
@@ -81,6 +88,7 @@ def compute_once(
     compute: Callable[[list[int]], Any],
     kept: dict[Any, Any],
     *,
+    codec: Codec,
     batch_size: int,
     memory: Any,
     identity: Callable[[], str | None],
@@ -103,7 +111,7 @@ def compute_once(
             # `Memory.clear` empties this folder.
             path = Path(folder, "joblib", "rows", f"{name}.sqlite")
             path.parent.mkdir(parents=True, exist_ok=True)
-    kept.update(_exchange(path, wanted=new))
+    kept.update(_exchange(path, codec, wanted=new))
     todo = [i for key, i in new.items() if key not in kept]
     delay = 0 if verbose and todo else SECONDS_BEFORE_PROGRESS
     with tqdm(desc=activity, total=len(todo), unit=" rows", delay=delay) as bar:
@@ -111,12 +119,14 @@ def compute_once(
             batch = todo[start : start + batch_size]
             found = dict(zip((keys[i] for i in batch), compute(batch), strict=True))
             kept.update(found)
-            _exchange(path, given=found.items())
+            _exchange(path, codec, given=found.items())
             bar.update(len(batch))
     return [kept[key] for key in keys]
 
 
-def _exchange(path: Path | None, given: Any = (), wanted: Any = ()) -> dict[Any, Any]:
+def _exchange(
+    path: Path | None, codec: Codec, given: Any = (), wanted: Any = ()
+) -> dict[Any, Any]:
     """Store the `given` pairs of key and result, and return the `wanted` results."""
     found: dict[Any, Any] = {}
     if path is None:
@@ -125,12 +135,12 @@ def _exchange(path: Path | None, given: Any = (), wanted: Any = ()) -> dict[Any,
         with closing(sqlite3.connect(path, timeout=60)) as file, file:
             file.execute("CREATE TABLE IF NOT EXISTS rows (key PRIMARY KEY, result)")
             for key, result in given:
-                record = _digest(key), pickle.dumps(result)
+                record = _digest(key), codec.dump(result)
                 file.execute("REPLACE INTO rows VALUES (?, ?)", record)
             for key in wanted:
                 query = "SELECT result FROM rows WHERE key=?", [_digest(key)]
                 if record := file.execute(*query).fetchone():
-                    found[key] = pickle.loads(record[0])
+                    found[key] = codec.load(record[0])
     except sqlite3.OperationalError:  # it may be read-only
         pass
     except sqlite3.DatabaseError:  # it is damaged, so the next batch starts it again

@@ -13,13 +13,17 @@ from typing import Any, Self
 import joblib
 import numpy as np
 
-from skhet.data._cache import compute_once
+from skhet.data._cache import Codec, compute_once
 from skhet.data._spelling import whole_characters
 
 MAX_CHARACTERS = 1_000_000
 # For each of the two encoders last used.
 MAX_KEPT_TEXTS = 250_000
 _BATCH_TEXTS = 256
+_VECTOR_CODEC = Codec(
+    lambda vector: vector.astype("<f4").tobytes(),
+    lambda data: np.frombuffer(data, "<f4"),
+)
 # Saved models hold the vectors of these, so they may never change.
 _PROBES = [
     "The quick brown fox jumps over the lazy dog.",
@@ -207,6 +211,7 @@ class _Model:
             ordered,
             compute,
             kept,
+            codec=_VECTOR_CODEC,
             batch_size=_BATCH_TEXTS,
             memory=memory,
             identity=identity,

@@ -99,9 +99,13 @@ def _columns(weak_labels: Any, tags: Sequence[Any] | None) -> dict[str, Any]:
                 f"but there are {len(tags)} tags. Name the tags in classes=."
             )
         names = np.array(given.columns if is_named else tags, dtype=object)
-        rows = zip(
-            given.isin([1]).to_numpy(), given.isin([0, 1]).any(axis=1), strict=True
-        )
+        is_known = given.isin([0, 1]).to_numpy()
+        if (is_known.any(axis=1) != is_known.all(axis=1)).any():
+            raise ValueError(
+                "A row of the indicator matrix weak_labels has gaps for only some "
+                "tags. Give each tag a column of its own that holds [tag], [] or None."
+            )
+        rows = zip(given.isin([1]).to_numpy(), is_known.all(axis=1), strict=True)
         return {WEAK_LABELS: [names[has] if is_made else None for has, is_made in rows]}
     if given.columns.has_duplicates:
         raise ValueError("Each column of weak_labels needs a name of its own.")
@@ -145,7 +149,8 @@ def _counts(guesses: Guesses, known: Sequence[Any], missing_label: Any) -> Count
         label
         for cells in guesses.values()
         for cell in cells
-        for label in (cell if isinstance(cell, tuple) else [cell] * (cell is not None))
+        if cell is not None
+        for label in (cell if isinstance(cell, tuple) else [cell])
     )
     marks = {"-1", spelling(missing_label)}
     for label, spelt in zip(list(counts), respell_guesses(counts, known), strict=True):
@@ -233,7 +238,12 @@ def guess_codes(guesses: Guesses, names: list[Any], are_tags: bool) -> np.ndarra
                 set(respell_guesses(c, names)) if type(c) is tuple else None
                 for c in distinct
             ]
-            table = [[2 if s is None else n in s for n in names] for s in [*sets, None]]
+            # A guesser abstains on the tags that it never gives.
+            given = set().union(*filter(None, sets))
+            table = [
+                [2 if s is None or n not in given else n in s for n in names]
+                for s in [*sets, None]
+            ]
         else:
             table = [
                 [index.get(c, len(names))]

@@ -126,7 +126,7 @@ class HeteroEmbeddingClassifier(
         "identity" if `X` holds embeddings, or give shape (n_columns, n_dimensions).
     evidence : "auto", str, collection of str or None, default="auto"
         Name any of "neighbors", "names" and "source" to leave out the others. None
-        learns from the labelled rows alone.
+        learns from the labelled rows alone. A Teacher's scores stay among the inputs.
     n_neighbors : int, default=15
         Neighbours of each row in the graph. Lower it if classes have only a few rows.
     alpha : float, default=30.0
@@ -359,7 +359,7 @@ class HeteroEmbeddingClassifier(
             target = labelled_set(
                 rows, labels.target, labels.target_vectors, class_weight
             )
-            self.evidence_weights_ = {}
+            self.evidence_weights_, self._confusions = {}, None
         sources = source_sets(data, labels, self.margin, self.fit_intercept)
         self._train(target, sources, labels)
         self.classes_, self.label_vectors_ = (

@@ -166,7 +166,7 @@ def pseudo_labelled_set(
         scale = WORD_SCORES_LENGTH / np.sqrt(total_variance(inputs[:, len(columns) :]))
         scales = np.append(scales, np.full(task.n_classes, scale))
 
-    # Guesses from a part of the labels must not outvote a model of them all.
+    # Pseudo-labels from a part of the labels must not outvote a model of them all.
     limit = _constants.MAX_KERNEL_ROWS
     known = limit / max(len(task.labelled), limit)
     weights[np.r_[task.pool, n_real : len(weights)]] *= known**2

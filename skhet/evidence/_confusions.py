@@ -14,7 +14,7 @@ _N_STEPS, _N_SCALINGS = 12, 4
 _AGREEMENT_WORTH = 30
 # The prior: how often a guess is more than chance, and how many guesses that is worth.
 _SKILL, _SKILL_WORTH = 0.6, 12
-# The same prior's worth in telling skill from an echo, where only labels can speak.
+# The same prior's worth when skill is estimated from the true labels alone.
 _ECHO_SKILL_WORTH = 4
 # How many labels a class it takes to show that a guesser's errors are systematic.
 _EVEN_ERRORS_WORTH = 6
@@ -29,7 +29,11 @@ def guess_logits(confusions: np.ndarray, guesses: np.ndarray) -> np.ndarray:
 
 
 def fit_confusions(
-    guesses: np.ndarray, shares: np.ndarray, labelled: np.ndarray, truth: np.ndarray
+    guesses: np.ndarray,
+    shares: np.ndarray,
+    labelled: np.ndarray,
+    truth: np.ndarray,
+    soundness: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """Return the confusions, each scaled down as far as other guessers echo it.
 
@@ -42,6 +46,8 @@ def fit_confusions(
     shares : ndarray of shape (n_classes,)
     labelled : ndarray of shape (n_labelled,)
     truth : ndarray of shape (n_labelled, n_classes)
+    soundness : ndarray of shape (n_guessers,)
+        A further factor on each, from 0 for chance to 1.
     """
     (n_rows, n_guessers), n_classes = guesses.shape, len(shares)
     weights = np.full(n_rows, min(1.0, _AGREEMENT_WORTH * n_classes / n_rows))
@@ -54,7 +60,7 @@ def fit_confusions(
     totals = (tally @ np.ones(n_rows)).reshape(n_guessers, -1)
     n_made = totals[:, :-1].sum(axis=1)
     chance = totals[:, :-1] @ shares / (n_made + 1e-9)
-    votes = _votes(guesses, shares, labelled, truth)[:, None, None]
+    votes = (soundness * _votes(guesses, shares, labelled, truth))[:, None, None]
     joint = _even_errors(totals, shares, np.full(n_guessers, _SKILL))
     joint = _with_margins(joint, shares, totals)
     for _ in range(_N_STEPS):
@@ -94,7 +100,7 @@ def _votes(
     covariances = np.array(agreed) / n_rows - explained @ explained.T
     deviations = np.sqrt(np.diag(covariances).clip(1e-9))
     correlations = covariances / np.outer(deviations, deviations)
-    # Or the sampling errors of many independent rules would add up.
+    # Small correlations count as 0, as those of many independent rules would add up.
     echoes = np.where(correlations > 3 / np.sqrt(n_rows), correlations.clip(0, 1), 0)
     np.fill_diagonal(echoes, 1)
     return 1 / echoes.sum(axis=1, dtype=np.float32)

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from skhet._constants import N_FOLDS
 from skhet.data._labels import deal_folds
-from skhet.evidence._experts import Expert, spread
+from skhet.evidence._experts import Expert, learners, spread
 from skhet.evidence._task import Labels, Task
 
 # One-sided, at 5%.
@@ -30,7 +30,9 @@ _PRIOR_ODDS_OF_ONE_SWAP = 10.0
 _CROSS_FOLDS = 3
 # Before it is seen, a real correlation is as likely anywhere from 0 to this.
 _MAX_CORRELATION = 0.8
-_LEAST_CREDENCE = 0.001
+# The probability is cubed and the floor is low, as a useless model must cost nothing.
+_CREDENCE_POWER, _LEAST_CREDENCE = 3, 0.001
+MIN_TESTED_ROWS, MAX_TESTED_ROWS = 6, 1000
 
 
 def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -116,6 +118,12 @@ def cross_fitted(
     return scores / (spread(scores, task.are_tags) or np.inf)
 
 
+def cross_predicted(task: Task, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return `cross_fitted` scores of a kernel in each view, averaged."""
+    kernels = [e for e in learners(task) if e.kinds in {("kernel",), ("relevance",)}]
+    return np.mean([cross_fitted(task, own, rows, targets) for own in kernels], axis=0)
+
+
 def log_odds_of_real(
     scores: np.ndarray, targets: np.ndarray, *, are_fitted: bool
 ) -> float:
@@ -130,5 +138,5 @@ def log_odds_of_real(
 
 
 def credence(log_odds: float) -> float:
-    """Return a factor on trust. It is low, as a useless model must cost nothing."""
-    return max(float(expit(log_odds)) ** 3, _LEAST_CREDENCE)
+    """Return the factor on the trust of evidence that has these odds of being real."""
+    return max(float(expit(log_odds)) ** _CREDENCE_POWER, _LEAST_CREDENCE)

@@ -10,10 +10,18 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from skhet.evidence._confusions import fit_confusions, guess_logits, information
-from skhet.evidence._credence import credence, cross_fitted, log_odds_of_real
+from skhet.evidence._credence import (
+    MAX_TESTED_ROWS,
+    MIN_TESTED_ROWS,
+    credence,
+    cross_fitted,
+    cross_predicted,
+    log_odds_of_real,
+)
 from skhet.evidence._experts import Expert, Scorer, fixed_expert, learners, spread
 from skhet.evidence._gate import Weights, adjust, probabilities
 from skhet.evidence._task import Labels, Task
+from skhet.preparation._features import sample_rows
 
 # One expert stands for all the learners, so it claims more than any of them.
 _TRUST = 2.5
@@ -30,8 +38,17 @@ def guess_experts(task: Task) -> list[Expert]:
     if task.labels.guesses is None:
         return []
     codes, are_tags = task.labels.guesses[:, task.positions], task.are_tags
-    shares = class_shares(codes, _by_problem(task.given.indicators, are_tags), are_tags)
-    confusions = _confusions(task, task.given)
+    soundness = _soundness(task, codes)
+
+    def fit(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+        """Return each problem's class shares and confusions."""
+        truth, rows = _by_problem(labels.indicators, are_tags), labels.rows.indices
+        shares = class_shares(codes[..., soundness > 0.5], truth, are_tags)
+        problems = zip(codes, shares, truth, strict=True)
+        found = [fit_confusions(g, p, rows, y, soundness) for g, p, y in problems]
+        return shares, np.array(found, dtype=np.float32)
+
+    shares, confusions = fit(task.given)
     prior, own = (
         _as_logits(np.log(shares), are_tags),
         own_logits(confusions, codes, are_tags),
@@ -42,6 +59,8 @@ def guess_experts(task: Task) -> list[Expert]:
     rows = np.flatnonzero(news > max(_LEAST_NEWS * news.max(), 1e-3))
     if len(rows) < 3:
         return []
+    # The labels shape these targets only through the confusions, so they are not held
+    # out again when the gate judges the result.
     scores = np.array(
         [cross_fitted(task, e, rows, proba[rows]) for e in learners(task)]
     )
@@ -51,7 +70,7 @@ def guess_experts(task: Task) -> list[Expert]:
     belief = credence(log_odds_of_real(logits[rows], proba[rows], are_fitted=True))
 
     def fit_own(labels: Labels) -> Scorer:
-        scores = own_logits(_confusions(task, labels), codes, are_tags)
+        scores = own_logits(fit(labels)[1], codes, are_tags)
         return lambda mixing: mixing @ scores
 
     worths = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
@@ -72,14 +91,32 @@ def guess_experts(task: Task) -> list[Expert]:
     return experts
 
 
-def _confusions(task: Task, labels: Labels) -> np.ndarray:
-    """Return each problem's confusions, by these labels and the guessers' agreement."""
-    assert task.labels.guesses is not None
-    codes = task.labels.guesses[:, task.positions]
-    truth = _by_problem(labels.indicators, task.are_tags)
-    problems = zip(codes, class_shares(codes, truth, task.are_tags), truth, strict=True)
-    rows = labels.rows.indices
-    return np.array([fit_confusions(g, shares, rows, y) for g, shares, y in problems])
+def _soundness(task: Task, codes: np.ndarray) -> np.ndarray:
+    """Return about 1 for each guesser, or about 0 for one that only adds noise.
+
+    EM would take such a guesser to be as skilled as the best. It shows itself in that
+    neither the features, nor the other guessers, nor the labels predict its guesses.
+    """
+    if codes.shape[2] == 1 or codes.shape[1] < MIN_TESTED_ROWS:
+        return np.ones(codes.shape[2])
+    n_options = 2 if task.are_tags else task.n_classes
+    speaks = codes.min(axis=0).T < n_options
+    # Each guesser's guesses as indicators, of shape (n_rows, n_classes).
+    said = np.equal(codes.T, 1 if task.are_tags else range(n_options)).astype("f4")
+    rows = sample_rows(codes.shape[1], MAX_TESTED_ROWS)
+    learnt = cross_predicted(task, rows, np.hstack(said[:, rows]))
+    total, odds = said.sum(axis=0), []
+    for own, found, made in zip(
+        said, np.hsplit(learnt, len(said)), speaks, strict=True
+    ):
+        tested, known = rows[made[rows]], made[task.labelled]
+        truth = task.given.indicators[known]
+        odds.append(
+            log_odds_of_real(found[tested], own[tested], are_fitted=True)
+            + log_odds_of_real((total - own)[made], own[made], are_fitted=False)
+            + log_odds_of_real(truth, own[task.labelled[known]], are_fitted=False)
+        )
+    return np.exp(np.minimum(odds, 0) - min(max(odds), 0))
 
 
 def own_logits(confusions: np.ndarray, codes: np.ndarray, are_tags: bool) -> np.ndarray:
@@ -100,9 +137,11 @@ def class_shares(codes: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.nda
     n_classes = truth.shape[2]
     votes = np.stack([(codes == c).sum(axis=2) for c in range(n_classes)], axis=2)
     rates = (votes / np.maximum(votes.sum(axis=2, keepdims=True), 1)).mean(axis=1)
-    if n_classes == 2 and not are_tags and np.count_nonzero(rates) == 1:
-        rates[rates == 0] = 1 - rates.sum()  # rules that find one of two classes
-    # Rules that cover few rows show more of themselves than of the classes' sizes.
+    if n_classes == 2:
+        # A rule that finds one of two classes leaves the other rows to the other.
+        is_rule = np.count_nonzero(rates, axis=1, keepdims=True) == 1
+        rates += is_rule * (rates == 0) * (1 - rates.sum(axis=1, keepdims=True))
+    # Guesses that cover few rows are a poor guide to the classes' sizes.
     rates *= n_classes * rates.sum(axis=1, keepdims=True)
     counts, least = truth.sum(axis=1), [1, 1 / len(codes)] if are_tags else 1
     priors = np.multiply.outer(_VOTES_WORTHS, rates) + least

@@ -1,7 +1,5 @@
 """Evidence from the sources: their classes become the target's, and are tested."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skhet.evidence._credence import has_swapped_pair, is_contradicted
@@ -28,16 +26,11 @@ _CONTRADICTED = (
 )
 
 
-class SourceEvidence(NamedTuple):
-    """The experts of all sources, and whether any had a link, trusted or not."""
+def source_experts(task: Task) -> tuple[list[Expert], bool, bool]:
+    """Return the experts of every link that passes its tests.
 
-    experts: list[Expert]
-    is_linked: bool
-    is_related: bool  # whether any linked source has labels like the target's
-
-
-def source_experts(task: Task) -> SourceEvidence:
-    """Return the experts of every link that passes its tests."""
+    Also tell whether any source has a link, and whether such a one has related labels.
+    """
     data, labels = task.data, task.labels
     experts: list[Expert] = []
     is_linked = is_related = False
@@ -60,7 +53,7 @@ def source_experts(task: Task) -> SourceEvidence:
         if None in found and not sound:
             task.warn_once(_CONTRADICTED.format(describe_source(key)))
         experts += sound
-    return SourceEvidence(experts, is_linked, is_related)
+    return experts, is_linked, is_related
 
 
 def _link_experts(

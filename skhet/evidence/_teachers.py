@@ -13,14 +13,19 @@ from skhet._exceptions import warn
 from skhet.data._encoders import encode
 from skhet.data._spelling import class_phrases, respell_keys, spelling
 from skhet.data._teacher import UNNAMED, entailment_output
-from skhet.evidence._credence import credence, cross_fitted, log_odds_of_real
+from skhet.evidence._credence import (
+    MAX_TESTED_ROWS,
+    MIN_TESTED_ROWS,
+    credence,
+    cross_predicted,
+    log_odds_of_real,
+)
 from skhet.evidence._experts import (
     TYPICAL_DISTANCE,
     Expert,
     fit_kernel,
     fit_linear,
     fixed_expert,
-    learners,
     spread,
 )
 from skhet.evidence._ridge import gaussian_kernel
@@ -32,10 +37,10 @@ from skhet.preparation._teachers import FittedTeacher
 # A teacher's scores are one expert against about ten, so they claim more, and far more
 # until there are labels to check them.
 _TRUST, _UNCHECKED_TRUST = 2.0, 20.0
-# Of the experts that learn from its scores. The least lets labels overrule the test.
-_LEARNER_TRUST, _LEAST_CREDENCE = 3.0, 0.05
+# Of the experts that learn from its scores. The floor on their credence lets labels
+# find a use for scores that the features cannot predict.
+_LEARNER_TRUST, _LEAST_LEARNER_CREDENCE = 3.0, 0.05
 _TUNED_TRUST = 4.0
-_MIN_TESTED_ROWS, _MAX_TESTED_ROWS = 6, 1000
 
 
 def teacher_experts(task: Task) -> Iterator[Expert]:
@@ -48,9 +53,10 @@ def teacher_experts(task: Task) -> Iterator[Expert]:
         if not np.ptp(points, axis=0).any():
             continue
         fields: Any = {"view": view, "keys": {key: 1.0}, "model": key}
-        odds = _odds(task, points)
+        abstains = ~points.any(axis=1)
+        learnt, odds = _learnt(task, np.flatnonzero(~abstains), points)
         if task.counts.any():
-            trust = _LEARNER_TRUST * max(credence(odds), _LEAST_CREDENCE)
+            trust = _LEARNER_TRUST * max(credence(odds), _LEAST_LEARNER_CREDENCE)
             fit = partial(fit_linear, Features.of_dense(points), PENALTIES["linear"])
             yield Expert(("taught", "linear"), fit=fit, trust=trust, **fields)
             fit = partial(fit_kernel, points, gaussian_kernel(TYPICAL_DISTANCE))
@@ -67,6 +73,9 @@ def teacher_experts(task: Task) -> Iterator[Expert]:
         offsets = is_exact * teacher.statistics[1] / teacher.unit @ mapping
         votes = LinearMap(columns, mapping / unit, offsets / unit)
         scores, truth = votes(task.features), task.given.indicators
+        # Where it abstains, its answers for rows like that one stand in.
+        learnt = learnt @ mapping
+        scores[abstains] += learnt[abstains] / (spread(learnt, task.are_tags) or 1)
         odds += log_odds_of_real(scores[task.labelled], truth, are_fitted=False)
         kinds = "teacher", "classifier" if is_exact else "resemblance"
         trust = credence(odds) * (_TRUST + _UNCHECKED_TRUST / (1 + len(truth)))
@@ -89,16 +98,23 @@ def tuned_experts(task: Task) -> Iterator[Expert]:
     yield Expert(("taught", "linear"), fit=fit, **fields)
 
 
-def _odds(task: Task, points: np.ndarray) -> float:
-    """Return the log odds that a teacher's columns follow the other features."""
-    if len(points) < _MIN_TESTED_ROWS:
-        return 0.0
-    rows = sample_rows(len(points), _MAX_TESTED_ROWS)
+def _learnt(
+    task: Task, rows: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Learn these rows' scores from the features, and return those of all the rows.
+
+    Also return the log odds that the features do predict them.
+    """
+    if len(rows) < MIN_TESTED_ROWS:
+        return np.zeros_like(scores), 0.0
+    rows = rows[sample_rows(len(rows), MAX_TESTED_ROWS)]
     # The learners expect targets from 0 to 1 that compete, as classes do.
-    targets = expit(np.hstack([points[rows], -points[rows]]) / points.std())
-    kernels = [e for e in learners(task) if e.kinds in {("kernel",), ("relevance",)}]
-    scores = np.sum([cross_fitted(task, own, rows, targets) for own in kernels], axis=0)
-    return log_odds_of_real(scores[rows], targets, are_fitted=True)
+    targets = expit(
+        np.hstack([scores[rows], -scores[rows]]) / (scores[rows].std() or 1)
+    )
+    found = cross_predicted(task, rows, targets)
+    odds = log_odds_of_real(found[rows], targets, are_fitted=True)
+    return np.subtract(*np.split(found, 2, axis=1)), odds
 
 
 def class_mapping(task: Task, teacher: FittedTeacher) -> tuple[np.ndarray, bool]:

@@ -71,13 +71,13 @@ def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
     keys: Counter[str] = Counter()
     for vote, share in zip(votes, trusts / trusts.sum(), strict=True):
         keys.update(dict.fromkeys(vote.keys, share))
+    centred = np.zeros((len(task.positions), task.n_classes))
+    centred[task.pool] = scores
     for view in dict.fromkeys(vote.view for vote in votes):
         dense = Features.of_dense(view.rows.dense)
         fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
         if task.uses_graph and not task.are_tags:
             fits["self-trained diffused"] = partial(fit_diffused, view)
-        centred = np.zeros((len(task.positions), task.n_classes))
-        centred[task.pool] = scores
         support = smoothness(view, centred, task.pool) if task.uses_graph else None
         for kind, fit in fits.items():
             yield Expert(

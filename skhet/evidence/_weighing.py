@@ -57,7 +57,7 @@ def weigh_evidence(
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
     if any(is_vote := [NAMES in expert.kinds for expert in experts]):
-        # It reads only the features, and would dilute what a source or a model knows.
+        # Self-training reads only the features, so it would dilute other evidence.
         has_others = labels.sources or labels.model_scores or labels.guessers
         if task.uses_graph and not (task.are_tags or has_others):
             logits += relearnt(task, logits, rows)

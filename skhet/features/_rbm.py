@@ -70,7 +70,8 @@ class StackedRBM(
         The units in each layer, from the bottom up. Use fewer for speed, and more for
         large, varied data.
     visible : {"auto", "bernoulli", "counts", "gaussian"}, default="auto"
-        The units of the first layer; those above are Bernoulli.
+        The units of the first layer; those above are Bernoulli. Set it if "auto"
+        misjudges your data.
 
         - "bernoulli" takes values from 0 to 1.
         - "counts" (Replicated Softmax) takes counts, or weights such as tf-idf.
@@ -82,7 +83,7 @@ class StackedRBM(
         The RBM sees only this many columns, those with the most non-zeros. Lower it for
         speed. None means all.
     cd_steps : int, default=1
-        Gibbs steps in each update. More are slower and less biased.
+        Gibbs steps in each update. Raise it for less bias, at a cost in time.
     learning_rate : float, default=0.003
         The typical change of a weight in one update. Lower it if features saturate.
     alpha : float, default=0.5

@@ -138,7 +138,7 @@ def mask_labels(
         numeric labels numeric, as scikit-learn's named scorers need. An indicator
         matrix always stays numeric, with NaN in place of None.
     random_state : int, RandomState or None, default=None
-        Seeds the choice.
+        Set it to keep the same labels at every call.
 
     Returns
     -------
@@ -329,7 +329,10 @@ def labeled_cross_val_predict(
         )
     answers = read_answers(y, classifier)
     X, y, groups = indexable(check_rows(X), answers.y, groups)
-    params = dict(params or {})
+    params = {
+        name: pd.DataFrame(value) if isinstance(value, Mapping) else value
+        for name, value in (params or {}).items()
+    }
     check_consistent_length(y, *params.values())
     seed = check_random_state(random_state).randint(2**31 - 1)
     folds = labelled_folds(cv, X, answers, groups, seed, n_repeats=1)

@@ -116,11 +116,11 @@ class ProjectionDisplay(Display):
         show_terms : bool, default=False
             Write each class's `label_terms` in place of its label.
         max_samples : int or None, default=1000
-            Most rows to draw of each domain: labelled ones first, at random.
+            Most rows to draw of each domain, labelled ones first. Lower it for speed.
         tsne_kw : dict, default=None
             Passed to :class:`~sklearn.manifold.TSNE`.
         random_state : int, RandomState or None, default=0
-            Seeds the choice of rows and t-SNE.
+            Seeds the choice of rows and t-SNE. Change it to see if a pattern is stable.
         ax : matplotlib Axes, default=None
             Where to draw; by default on a new figure.
         """

@@ -318,7 +318,7 @@ def fit_featurizer(
         ]
     blocks = [_fit_block(block, sample, n_components, scale) for block in blocks]
     if len(blocks) == 1:
-        # Alone, it keeps its units, and W_T multiplies what the user gave.
+        # A single block is not reweighted, so its features keep their units.
         blocks = [replace(blocks[0], weight=1.0)]
     return Featurizer(vectorizer, blocks, lsa_components is None), matrix
 
@@ -450,7 +450,7 @@ def _mixed_units(table: np.ndarray) -> float:
     ranges = np.ptp(table, axis=0)
     if not ranges.any():
         return 0.0
-    # A low quantile, not the minimum: border pixels and dead units are not units.
+    # A low quantile, so that a few nearly constant columns do not look like a unit.
     ratio = ranges.max() / np.quantile(ranges[ranges > 0], 0.2, method="inverted_cdf")
     if 0.1 < row_norms(table).max() <= 1.001:
         ratio /= _constants.UNIT_BALL_ALLOWANCE

@@ -4,6 +4,7 @@ They are found in each `fit`, as what an NLI model is asked depends on the class
 """
 
 import hashlib
+import json
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from skhet.data._cache import compute_once
+from skhet.data._cache import Codec, compute_once
 from skhet.data._guesses import respell_guesses
 from skhet.data._rows import (
     check_rows,
@@ -31,6 +32,7 @@ from skhet.data._rows import (
 from skhet.data._spelling import respell_keys
 from skhet.data._teacher import (
     METHODS,
+    UNNAMED,
     Answer,
     Teacher,
     TextClassifier,
@@ -114,6 +116,8 @@ class FittedTeacher:
         shape = len(answers[0]), len(answers), len(self.outputs)
         table = np.full(shape, np.nan, dtype=np.float32)
         index = {output: i for i, output in enumerate(self.outputs)}
+        # A rule that knows one class says no wherever it abstains.
+        is_rule = len(index) == 1 and UNNAMED.format(0) not in index
         for question, own in enumerate(answers):
             # A class that `fit` never saw has no column.
             places = {
@@ -123,7 +127,7 @@ class FittedTeacher:
                 for names in {names for names, _ in own}
             }
             for row, (names, scores) in zip(table[:, question], own, strict=True):
-                if self.are_probabilities and names:
+                if self.are_probabilities and (names or is_rule):
                     row[:] = 0
                 row[places[names][places[names] >= 0]] = scores[places[names] >= 0]
         if self.are_probabilities:
@@ -155,6 +159,7 @@ class FittedTeacher:
             [keys[i] + hypothesis.encode() for i, hypothesis in pairs],
             call,
             kept,
+            codec=Codec(_answer_to_json, _answer_from_json),
             batch_size=_ESTIMATOR_BATCH_ROWS if is_estimator else _BATCH_ROWS,
             memory=memory,
             identity=lambda: identity,
@@ -219,6 +224,8 @@ def _call(model: Any, rows: Any, hypotheses: Sequence[str]) -> list[Answer]:
     method = next((name for name in METHODS if hasattr(model, name)), "__call__")
     output = getattr(model, method)(rows)
     classes = getattr(model, "classes_", None)
+    if getattr(model, "multilabel_", False):  # its classes are only positions
+        classes = None
     if method == "decision_function" and np.ndim(output) == 1:
         output = np.column_stack([-output, output]) / 2
     if method == "predict_proba" and np.ndim(output[0]) == 2:  # a table for each tag
@@ -231,3 +238,12 @@ def teacher_columns(
 ) -> np.ndarray:
     """Return the columns of all the teachers, side by side."""
     return np.hstack([own.columns(own.ask(X, memory, verbose)) for own in teachers])
+
+
+def _answer_to_json(answer: Answer) -> str:
+    return json.dumps([answer[0], answer[1].tolist()], default=str)
+
+
+def _answer_from_json(text: str) -> Answer:
+    names, scores = json.loads(text)
+    return tuple(names), np.array(scores)

@@ -123,7 +123,7 @@ def fit_vocabularies(texts: Sequence[str]) -> tuple[list[Vocabulary], list[Matri
     is_long = n_texts > 0 and np.median(lengths[lengths > 0]) > SHORT_TEXT_WORDS
     sample = "".join(text[:200] for text in texts[:: len(texts) // 500 + 1])
     ngram_ranges: list[NgramRange] = [None]
-    # A tenth is much, as these scripts take a third of the characters to say a thing.
+    # A tenth is enough, as scripts without spaces use a third as many characters.
     if 10 * len(UNSPACED_LETTER.findall(sample)) > len(sample):
         ngram_ranges.append((1, 3))
     elif not is_long:

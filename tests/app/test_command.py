@@ -75,6 +75,24 @@ def test_a_label_corrected_in_the_result_is_a_persons(
         assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
 
 
+@pytest.mark.parametrize(
+    ("edit", "n_people"),
+    [
+        (
+            lambda s: s.assign(labelled_by=["Ana", *s["labelled_by"][1:-1], "Person"]),
+            13,
+        ),
+        (lambda s: s.drop(columns="review"), 12),
+        (lambda s: s.drop(columns="confidence"), 12),
+        (lambda s: s[[*s.columns.drop("Topic"), "Topic"]], 12),
+        (lambda s: s.replace({"Topic": {"billing": "invoices"}}), 12),
+    ],
+)
+def test_other_edits_of_a_result_leave_the_models_labels_its_own(few, edit, n_people):
+    edit(export()).to_csv("in.csv", index=False)
+    assert (export()["labelled_by"] == "person").sum() == n_people
+
+
 @pytest.mark.parametrize("n_decimals", [2, 6])
 def test_rounded_confidences_are_not_taken_for_corrections(few, capsys, n_decimals):
     export()

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -257,3 +258,31 @@ def test_bad_teachers(model, error, message):
 def test_a_bare_model_is_no_source():
     with pytest.raises(TypeError, match=r"source=Teacher\(model\)"):
         classifier(OLD).fit(ROWS, FEW)
+
+
+@pytest.mark.parametrize("answers", [("low", "high"), (None, "high")])
+def test_with_no_label_a_teacher_that_abstains_still_sorts_every_row(answers):
+    rows = np.random.RandomState(0).normal(size=(300, 4))
+
+    def rule(X):
+        speaks = (X[:, 1] > 0) | (answers[0] is None)
+        return np.where(speaks, np.where(X[:, 0] > 0, answers[1], answers[0]), None)
+
+    model = classifier(Teacher(rule), classes=["high", "low"]).fit(rows)
+    right = model.predict(rows) == np.where(rows[:, 0] > 0, "high", "low")
+    assert right[rows[:, 1] < 0].mean() > 0.8
+
+
+def test_one_against_the_rest_teaches_tags():
+    rows = np.random.RandomState(0).normal(size=(200, 3))
+    teacher = Teacher(OneVsRestClassifier(LogisticRegression()).fit(rows, rows > 0))
+    model = classifier(teacher, classes=[*"abc"], multilabel=True).fit(rows)
+    assert np.mean(model.predict(rows) == (rows > 0)) > 0.85
+
+
+def test_stored_scores_are_no_pickles(tmp_path, monkeypatch):
+    counting = Counting()
+    classifier(counting.teacher(), memory=tmp_path).fit(ROWS, FEW)
+    monkeypatch.delattr("pickle.loads")
+    classifier(counting.teacher(), memory=tmp_path).fit(ROWS, FEW)
+    assert counting.n_rows == len(ROWS)

@@ -267,3 +267,23 @@ def test_estimators_that_cannot_use_guesses():
         fitted(GUESSES, evidence=None)
     with pytest.raises(TypeError, match="need a HeteroEmbeddingClassifier"):
         ProactiveLearner(LogisticRegression()).fit(ROWS, weak_labels=GUESSES)
+
+
+def test_with_no_label_random_guessers_do_not_drown_a_good_one():
+    dice = np.random.RandomState(0).choice(CLASSES, (300, 5))
+    good = guesser(0.9)
+    labels = classifier().fit_predict(ROWS, weak_labels=np.column_stack([good, dice]))
+    assert np.mean(labels == TRUTH) > np.mean(good == TRUTH) - 0.02
+
+
+def test_a_rule_for_one_tag_says_nothing_of_the_others():
+    tags = ROWS[:, :3] > 0.5
+    rules = {n: np.where(has, n, None) for n, has in zip("abc", tags.T, strict=True)}
+    labels = classifier(multilabel=True).fit_predict(ROWS, weak_labels=rules)
+    assert np.mean(labels == tags, axis=0).min() > 0.9
+
+
+def test_gaps_in_a_part_of_an_indicator_row_are_refused():
+    matrix = np.where(ROWS[:, :3] > 0, 1, [0, 0, -1])
+    with pytest.raises(ValueError, match="gaps for only some tags"):
+        fitted(matrix, None, classes=[*"abc"], multilabel=True)

@@ -78,3 +78,11 @@ def test_tags_come_as_indicators(blobs):
 def test_another_classifier_is_refused(blobs):
     with pytest.raises(TypeError, match=r"got LogisticRegression.*cross_val_predict"):
         labeled_cross_val_predict(LogisticRegression(), blobs.X, blobs.few)
+
+
+def test_a_dict_of_guessers_is_sliced():
+    y, guesses = [*"aaa", None, None, *"bbb"], {"rule": [*"aaaabbbb"]}
+    truth, predicted = labeled_cross_val_predict(
+        HeteroEmbeddingClassifier(), X, y, cv=3, params={"weak_labels": guesses}
+    )
+    assert_array_equal(predicted, truth)
