@@ -100,7 +100,7 @@ def _soundness(task: Task, codes: np.ndarray) -> np.ndarray:
     if codes.shape[2] == 1 or codes.shape[1] < MIN_TESTED_ROWS:
         return np.ones(codes.shape[2])
     n_options = 2 if task.are_tags else task.n_classes
-    speaks = codes.min(axis=0).T < n_options
+    speaks = n_options > codes.min(axis=0).T
     # Each guesser's guesses as indicators, of shape (n_rows, n_classes).
     said = np.equal(codes.T, 1 if task.are_tags else range(n_options)).astype("f4")
     rows = sample_rows(codes.shape[1], MAX_TESTED_ROWS)

@@ -57,9 +57,9 @@ def weigh_evidence(
     logits = np.tensordot(weights.experts.astype(np.float32), opinions.scores, axes=1)
     logits += weights.biases
     if any(is_vote := [NAMES in expert.kinds for expert in experts]):
-        # Self-training reads only the features, so it would dilute other evidence.
-        has_others = labels.sources or labels.model_scores or labels.guessers
-        if task.uses_graph and not (task.are_tags or has_others):
+        # Self-training reads only the features, so it would dilute a model's scores.
+        has_models = labels.model_scores or labels.guessers
+        if task.uses_graph and not (task.are_tags or has_models):
             logits += relearnt(task, logits, rows)
         votes = opinions.scores[is_vote, : len(task.positions)].sum(axis=0)
         logits += catch_all_shifts(task, logits[: len(votes)], votes)
