@@ -75,6 +75,9 @@ def _link_experts(
         trust = min(1.0, link.skill / _TYPICAL_SKILL) * relatedness
         trust *= min(1.0, relatedness / _SYNONYMS)
         votes = link.scores @ mapping.astype(np.float32)
+    if not is_same.any(axis=0).all():
+        # The mean likeness to other classes says nothing of the sizes of these.
+        votes = votes.centred(task.features)
     kind = "classifier" if are_logits else "resemblance"
     experts = voters(task, votes, ("source", kind), key, trust)
     if not experts or trust < 1e-6:
