@@ -126,12 +126,11 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         if {names[1], column} <= set(taken):
             table = sheet.table()
             makers = set(map(folded, table[names[1]])) - {""}
-            # They may be those of another column's export, which stand before this one.
+            # Another column's export stands before this column, and has other digits.
+            digits, cells = _digits(table, names[0]), table[column]
             is_own = taken.index(column) < taken.index(names[1]) or any(
-                (_digits(table, names[0]) == table[column].map(check)).any()
-                for check in (
-                    partial(check_digits, tags=tags) for tags in (False, True)
-                )
+                (digits == cells.map(partial(check_digits, tags=tags))).any()
+                for tags in (False, True)
             )
             if is_own and ("model" in makers or makers == {"person"}):
                 return names

@@ -34,7 +34,7 @@ _VOTES_WORTHS = (0, 10, 30, 100)
 
 
 def guess_experts(task: Task) -> list[Expert]:
-    """Return a row's own guesses, and the joint opinion of learners that lack them."""
+    """Return two experts: a row's own guesses, and a model of other rows' guesses."""
     if task.labels.guesses is None:
         return []
     codes, are_tags = task.labels.guesses[:, task.positions], task.are_tags
@@ -76,7 +76,7 @@ def guess_experts(task: Task) -> list[Expert]:
     worths = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
     keys = dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
     view, votes = task.main_view, (logits + weights.biases).astype(np.float32)
-    # Log likelihoods have a natural scale, so a wider spread claims more.
+    # Guesses whose log likelihoods vary more tell more, so they get more trust.
     claim = (max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief) ** 0.5
     fields: Any = {"view": view, "keys": keys, "is_zero_shot": True}
     experts = [

@@ -73,7 +73,7 @@ def teacher_experts(task: Task) -> Iterator[Expert]:
         offsets = is_exact * teacher.statistics[1] / teacher.unit @ mapping
         votes = LinearMap(columns, mapping / unit, offsets / unit)
         scores, truth = votes(task.features), task.given.indicators
-        # Where it abstains, its answers for rows like that one stand in.
+        # Where the teacher abstains, use what the features predict that it would say.
         learnt = learnt @ mapping
         scores[abstains] += learnt[abstains] / (spread(learnt, task.are_tags) or 1)
         odds += log_odds_of_real(scores[task.labelled], truth, are_fitted=False)
@@ -89,10 +89,11 @@ def tuned_experts(task: Task) -> Iterator[Expert]:
     featurizer, n_classes = task.data.target.featurizer, task.n_classes
     view = task.view_of(featurizer.columns[featurizer.encoded_blocks[0].positions])
     fields: Any = {"view": view, "keys": {FINE_TUNE: 1.0}, "model": FINE_TUNE}
+    fields["trust"] = _TUNED_TRUST
     # Their means say nothing of the class sizes, which tuning leaves out.
     same = LinearMap(columns, np.eye(n_classes, dtype="f4"), np.zeros(n_classes))
     linear = same.centred(task.features)
-    scores, fields["trust"] = linear(task.features), _TUNED_TRUST
+    scores = linear(task.features)
     yield fixed_expert(("tuned",), scores, is_zero_shot=False, linear=linear, **fields)
     fit = partial(fit_linear, Features.of_dense(scores), PENALTIES["linear"])
     yield Expert(("taught", "linear"), fit=fit, **fields)
