@@ -1,0 +1,1 @@
+"""What is to be predicted: `y`, read once. Nothing here is public."""
