@@ -8,11 +8,37 @@ import warnings
 _LIBRARIES = {"skhet", "sklearn", "joblib", "modAL", "contextlib", "functools"}
 
 
-class NoEvidenceError(ValueError):
+class Explained(Exception):
+    """An error or a warning that keeps apart the advice that only a programmer can use.
+
+    Its text is `message` followed by `in_python`. The command and the labelling page
+    show `message` alone, with any cure of their own.
+    """
+
+    def __init__(self, message: str = "", *, in_python: str = "") -> None:
+        super().__init__(f"{message} {in_python}".rstrip())
+        self.message = message
+
+
+class InputError(Explained, ValueError):
+    """Rows or labels are invalid, and the cure may name a parameter or a method."""
+
+
+class AmbiguousLabelError(InputError):
+    """The label `value`, such as -1 or "none", could be a class or mean "no label"."""
+
+    def __init__(
+        self, message: str = "", *, in_python: str = "", value: object = None
+    ) -> None:
+        super().__init__(message, in_python=in_python)
+        self.value = value
+
+
+class NoEvidenceError(InputError):
     """No row has a label, and nothing else tells the classes apart."""
 
 
-class SkhetWarning(UserWarning):
+class SkhetWarning(Explained, UserWarning):
     """The base class of skhet's own warnings, by which they can be filtered.
 
     Examples
@@ -28,11 +54,20 @@ class UnlabelledClassWarning(SkhetWarning):
     """Some classes have no labelled row, and nothing else can find their rows."""
 
 
-def warn(message: str, category: type[Warning] = SkhetWarning) -> None:
-    """Warn at the line of the user's code that led here."""
+def warn(
+    message: str, category: type[Warning] = SkhetWarning, *, in_python: str = ""
+) -> None:
+    """Warn at the line of the user's code that led here.
+
+    `in_python` is the advice that names a parameter or a method; see `Explained`.
+    """
     level = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
             break
         level += 1
-    warnings.warn(message, category, stacklevel=level)
+    if issubclass(category, Explained):
+        warning: Warning = category(message, in_python=in_python)
+    else:
+        warning = category(f"{message} {in_python}".rstrip())
+    warnings.warn(warning, stacklevel=level)
