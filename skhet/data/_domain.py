@@ -20,6 +20,7 @@ from skhet.data._rows import (
     is_frame,
     plain_frame,
 )
+from skhet.data._table import Table
 from skhet.data._tags import as_tag_sets, is_tags
 
 SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
@@ -116,6 +117,25 @@ class Domain(SharedByClones):
         )
         if self.pairs is not None:
             vars(self)["pairs"] = _read_pairs(self.pairs, self)
+
+    @property
+    def table(self) -> Table:
+        """The rows, with their column names and dtypes.
+
+        :meta private:
+        """
+        table = Table.of(domain_rows(self), "The Domain's X")
+        if self.feature_names is None or table.feature_names is not None:
+            return table
+        return table.named(self.feature_names.tolist())
+
+    @property
+    def has_rows(self) -> bool:
+        """False if it comes from a model that was saved without its rows.
+
+        :meta private:
+        """
+        return self._has_rows
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f"name={self.name!r}, "

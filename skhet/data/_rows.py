@@ -15,6 +15,8 @@ from sklearn.utils import _safe_indexing, check_array
 
 # A 2-d ndarray, or a CSR matrix.
 Matrix: TypeAlias = Any
+# An array, a sparse matrix, or a frame of any library. They have no type in common.
+Rows: TypeAlias = Any
 Names: TypeAlias = Sequence[Any] | np.ndarray | None
 
 # Rows to process at a time, which bounds the size of temporary arrays.
