@@ -1,8 +1,8 @@
 """Estimator state that survives saving, later releases and errors.
 
-A saved file names public classes only. Fitted helpers go in as dicts of arrays, so
-private code can move without breaking anyone's files. If a public class moves, list its
-old module in `_legacy.format1`.
+A saved file names public classes only. Fitted helpers go in as the dicts that
+`skhet._records` makes of them, so private code can move without breaking anyone's
+files. A public class is named by its module, which must therefore stay importable.
 """
 
 import copy
@@ -10,16 +10,17 @@ import inspect
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 from uuid import uuid4
 
 from skhet import _legacy
+from skhet._records import pack, unpack
 
 # Raise this whenever saved state changes, and add a migration to `_legacy`.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _VERSION_KEY = "_skhet_format_version"
 
 _Public = TypeVar("_Public")
@@ -71,18 +72,33 @@ def _default_parameters(cls: type) -> dict[str, Any]:
 
 
 class VersionedStateMixin:
-    """Stamp, check and migrate saved state. List it before `BaseEstimator`.
+    """Write and read an estimator's saved state. List it before `BaseEstimator`.
 
-    A class with fitted helpers turns them into plain containers in its own
-    `__getstate__`. Its `__setstate__` calls this one first, and then rebuilds them
-    from its attributes, which by then are in the current format.
+    Attributes are saved under their own names, apart from those in `_saved_helpers`.
+    That maps a key of the saved state, which must never change, to the attribute that
+    holds fitted helpers. These are saved as records.
     """
 
+    _saved_helpers: ClassVar[Mapping[str, str]] = {}
+
+    def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Override this to leave something out of a file, such as training rows."""
+        return attributes
+
     def __getstate__(self) -> dict[str, Any]:
-        return stamp_state(super().__getstate__())  # type: ignore[arg-type]
+        attributes = dict(super().__getstate__())  # type: ignore[call-overload]
+        state = self._attributes_to_save(attributes)
+        for key, attribute in self._saved_helpers.items():
+            if attribute in state:
+                state[key] = pack(state.pop(attribute))
+        return stamp_state(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(read_state(state, self))  # type: ignore[misc]
+        attributes = read_state(state, self)
+        for key, attribute in self._saved_helpers.items():
+            if key in attributes:
+                attributes[attribute] = unpack(attributes.pop(key))
+        super().__setstate__(attributes)  # type: ignore[misc]
 
 
 class WholeCopyMixin:
