@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from typing import Any, Self
 import joblib
 import numpy as np
 
+from skhet._records import saved_as
 from skhet.data._cache import Codec, compute_once
 from skhet.data._spelling import whole_characters
 
@@ -47,6 +48,7 @@ def check_encoder(value: Any) -> None:
         raise ValueError("encoder is an empty string. Name a model, or pass None.")
 
 
+@saved_as("encoder", "encoder", "probe", "revision", "prefix", "splits_texts")
 @dataclass(frozen=True, eq=False)
 class FittedEncoder:
     """The parameter's value, and what tells later whether it is still that model."""
@@ -55,7 +57,7 @@ class FittedEncoder:
     probe: np.ndarray | None = None  # its vectors for `_PROBES`
     revision: str | None = None  # of a model from Hugging Face
     prefix: str = ""
-    splits_texts: bool = False  # older files cut a text at the model's limit
+    splits_texts: bool = True  # or else a long text is cut at the model's limit
 
     @classmethod
     def of(cls, encoder: Any) -> Self:
@@ -65,7 +67,11 @@ class FittedEncoder:
         model = _open(encoder)
         card = getattr(model.model, "model_card_data", None)
         revision = getattr(card, "base_model_revision", None)
-        return cls(encoder, model.probe, revision, model.prefix, True)
+        return cls(encoder, model.probe, revision, model.prefix)
+
+    def for_saving(self) -> Self:
+        """Return it with the encoder's name, if that gives the same model."""
+        return replace(self, encoder=saved_encoder(self.encoder))
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"encoder": saved_encoder(self.encoder)}
@@ -75,7 +81,7 @@ class FittedEncoder:
         """Undo `to_state`. Older files hold the parameter's value alone."""
         if state is None:
             return None
-        return cls(**state) if type(state) is dict else cls(state)
+        return cls(**state) if type(state) is dict else cls(state, splits_texts=False)
 
     def open(self) -> "_Model":
         """Return the model of `fit`, or refuse another in its place."""

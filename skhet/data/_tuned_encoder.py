@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
+from skhet._records import saved_as
 from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
 
@@ -35,6 +36,7 @@ class Examples(NamedTuple):
         return Examples(*(field[rows] for field in self))
 
 
+@saved_as("tuned encoder", "base", "changes", "centre", "class_vectors", "probe")
 @dataclass(frozen=True, eq=False)
 class TunedEncoder:
     """Scores a text by its unit vector: ``(vector - centre) @ class_vectors.T``."""
@@ -67,6 +69,12 @@ class TunedEncoder:
             vectors = self._model.read(filled, self.base.prefix, True, verbose)
             scores[rows] = (normalize(vectors) - self.centre) @ self.class_vectors.T
         return scores
+
+    def for_saving(self) -> Self:
+        """Return it with the `probe` that tells, once loaded, if it is the same."""
+        if self.probe is not None:
+            return self
+        return replace(self, probe=self._model.probe)
 
     def to_state(self) -> dict[str, Any]:
         """Return plain containers."""

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
+from skhet._records import saved_as
 from skhet.data._cache import Codec, compute_once
 from skhet.data._guesses import respell_guesses
 from skhet.data._rows import (
@@ -50,6 +51,20 @@ _MAX_OUTPUTS, _MAX_KEPT_ANSWERS = 2000, 1_000_000
 _FLOOR = 1e-3
 
 
+@saved_as(
+    "teacher",
+    "teacher",
+    "key",
+    "hypotheses",
+    "probe",
+    "revision",
+    "outputs",
+    "are_probabilities",
+    "statistics",
+    "unit",
+    column_names="names",
+    text_columns="texts",
+)
 @dataclass(frozen=True, eq=False)
 class FittedTeacher:
     """How a teacher is asked, and how its answers become standardised columns."""
