@@ -49,3 +49,8 @@ def arrow_series(values: np.ndarray, dtype: str) -> pd.Series:
     if dtype.startswith("dictionary"):
         column = column.dictionary_encode()
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def migrate3(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a learner's state in format 4."""
+    return state
