@@ -22,6 +22,7 @@ from skhet.evidence._experts import Expert, Scorer, fixed_expert, learners, spre
 from skhet.evidence._gate import Weights, adjust, probabilities
 from skhet.evidence._task import Labels, Task
 from skhet.preparation._features import sample_rows
+from skhet.target._family import Family
 
 # One expert stands for all the learners, so it claims more than any of them.
 _TRUST = 2.5
@@ -153,3 +154,10 @@ def class_shares(codes: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.nda
 
 def _log_beta(sizes: np.ndarray) -> np.ndarray:
     return gammaln(sizes).sum(axis=-1) - gammaln(sizes.sum(axis=-1))
+
+
+def logits_of_guesses(
+    confusions: np.ndarray, codes: np.ndarray, family: Family
+) -> np.ndarray:
+    """Return what the rows' own guesses add to their logits."""
+    return own_logits(confusions, codes, not family.is_exclusive)

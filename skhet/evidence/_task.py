@@ -13,6 +13,7 @@ from skhet.data._labels import Targets
 from skhet.preparation._features import Features, View
 from skhet.preparation._prepare import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
+from skhet.target._family import ONE_CLASS, TAGS
 
 FINE_TUNE = "fine_tune"
 
@@ -83,6 +84,7 @@ class Task:
         self.data, self.labels = data, labels
         targets = labels.target
         self.are_tags, self.n_classes = targets.are_tags, len(targets.classes)
+        self.family = TAGS if self.are_tags else ONE_CLASS
         labelled = targets.labelled[~is_empty(data.target)[targets.labelled]]
         self._outside = np.setdiff1d(labelled, data.sample)
         self.positions = np.concatenate([data.sample, self._outside])

@@ -16,8 +16,9 @@ from skhet.evidence._opinions import Opinions, ask, describe_experts, describe_t
 from skhet.evidence._sources import SOURCE
 from skhet.evidence._task import LabelSpace, Task
 from skhet.evidence._votes import relearnt
-from skhet.preparation._features import LinearMap
+from skhet.preparation._features import Features, LinearMap
 from skhet.preparation._prepare import PreparedData
+from skhet.target._family import Family
 
 # The logit of a class that nothing can find, below the others' mean.
 _IMPOSSIBLE = -15.0
@@ -35,6 +36,57 @@ class PseudoLabels:
     shares: dict[str, float]  # of the experts' weight, for each view and each model
     weights: dict[str, float]  # `evidence_weights_`
     confusions: np.ndarray | None = None  # of the guessers
+
+    @property
+    def family(self) -> Family:
+        return self.task.family
+
+    @property
+    def features(self) -> Features:
+        return self.task.features
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.task.labelled
+
+    @property
+    def pool(self) -> np.ndarray:
+        return self.task.pool
+
+    @property
+    def indicators(self) -> np.ndarray:
+        return self.task.given.indicators
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        return self.task.class_weights
+
+    @property
+    def evidence_weights(self) -> dict[str, float]:
+        return self.weights
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        task = self.task
+        weights = np.ones(len(self.logits))
+        weights[: len(task.positions)] = task.labels.target.weights[task.positions]
+        weights[task.pool] /= weights[task.pool].mean() if task.pool.size else 1
+        weights[task.labelled] = task.given.weights
+        return weights
+
+    @property
+    def column_scales(self) -> np.ndarray:
+        task = self.task
+        scales = np.zeros(task.features.n_columns, dtype=np.float32)
+        for view in task.views:
+            is_dense = view.columns >= task.features.n_sparse
+            share = 0.9 * self.shares.get(view.name, 0) + 0.1 / len(task.views)
+            scales[view.columns] = np.sqrt(share) * np.where(
+                is_dense, view.scales[1], view.scales[0]
+            )
+        for key, columns in task.model_columns.items():
+            scales[columns] = np.sqrt(0.9 * self.shares.get(key, 0) + 0.1)
+        return scales
 
 
 def weigh_evidence(
