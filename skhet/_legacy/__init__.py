@@ -6,9 +6,9 @@ a file of the current format.
 
 from typing import Any
 
-from skhet._legacy import format1, format2
+from skhet._legacy import format1, format2, format3
 
-_MIGRATIONS = {1: format1.MIGRATIONS, 2: format2.MIGRATIONS}
+_MIGRATIONS = {1: format1.MIGRATIONS, 2: format2.MIGRATIONS, 3: format3.MIGRATIONS}
 
 
 def migrate(state: dict[str, Any], cls: type, version: int) -> dict[str, Any]:
