@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from skhet import HeteroEmbeddingClassifier, Teacher
 from skhet.app.__main__ import main
-from skhet.data._teacher import TextClassifier, open_classifier
+from skhet.data._text_classifier import TextClassifier, open_classifier
 
 pytest.importorskip("sentence_transformers")
 

@@ -5,18 +5,25 @@ import os
 import pickle
 import sqlite3
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import blake2s
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import joblib
 import sklearn
 from sklearn.utils.validation import check_memory
 from tqdm import tqdm
+
+# The parameter's value.
+MemoryLike: TypeAlias = joblib.Memory | str | os.PathLike[str] | None
+
+_Key = TypeVar("_Key", str, bytes)
+_Result = TypeVar("_Result")
 
 SECONDS_BEFORE_PROGRESS = 5
 _LIBRARIES = {"skhet", "sklearn", "numpy", "scipy", "pandas", "pyarrow", "polars"}
@@ -30,15 +37,19 @@ class Codec(NamedTuple):
     load: Callable[[Any], Any]
 
 
-def read_memory(memory: Any) -> Any:
+def read_memory(memory: object) -> joblib.Memory:
     """Return the `joblib.Memory` for a `memory` parameter, which may be a path."""
-    is_path = isinstance(memory, os.PathLike)
-    return check_memory(os.fspath(memory) if is_path else memory)
+    if isinstance(memory, os.PathLike):
+        memory = os.fspath(memory)
+    return check_memory(memory)
 
 
 def cached_call(
-    memory: Any, function: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
+    memory: joblib.Memory,
+    function: Callable[..., _Result],
+    *args: object,
+    **kwargs: object,
+) -> _Result:
     """Call `function` through a `joblib.Memory`. `verbose` is not part of the key.
 
     joblib knows code only by its name, so a call that is given any of the user's own,
@@ -57,13 +68,16 @@ def cached_call(
         return stored(key, compute)
 
 
-def _stored(key: str, compute: Callable[[], Any]) -> Any:
+def _stored(key: str, compute: Callable[[], _Result]) -> _Result:
+    """The function that joblib caches, by `key` alone."""
     return compute()
 
 
-def _holds_user_code(value: Any) -> bool:
+def _holds_user_code(value: object) -> bool:
+    """Tell whether a pickle of `value` would name code outside the known libraries."""
+
     class LibraryPickler(pickle.Pickler):
-        def reducer_override(self, part: Any) -> Any:
+        def reducer_override(self, part: object) -> Any:
             is_code = isinstance(part, FunctionType | type)
             if is_code and str(part.__module__).partition(".")[0] not in _LIBRARIES:
                 raise pickle.PicklingError
@@ -84,70 +98,108 @@ def _code_version() -> str:
 
 
 def compute_once(
-    keys: Sequence[str | bytes],
-    compute: Callable[[list[int]], Any],
-    kept: dict[Any, Any],
+    keys: Sequence[_Key],
+    compute: Callable[[list[int]], Iterable[_Result]],
+    kept: dict[_Key, _Result],
     *,
     codec: Codec,
     batch_size: int,
-    memory: Any,
+    memory: MemoryLike,
     identity: Callable[[], str | None],
     activity: str,
     verbose: int,
-) -> list[Any]:
+) -> list[_Result]:
     """Return each row's result: `kept`, or on disk in `memory`, or from `compute`.
 
     joblib keeps whole calls, but the folds of a search share only rows. `compute` takes
     a batch of positions, and each is stored at once, so that a failure loses none.
     `identity` names the model in any process, or gives None.
     """
-    if not (new := {key: i for i, key in enumerate(keys) if key not in kept}):
+    new_positions = {key: i for i, key in enumerate(keys) if key not in kept}
+    if not new_positions:
         return [kept[key] for key in keys]
-    path = None
-    # A model must predict on a machine where the folder cannot be written.
-    with suppress(OSError):
-        folder = memory and getattr(read_memory(memory), "location", None)
-        if folder and (name := identity()):
-            # `Memory.clear` empties this folder.
-            path = Path(folder, "joblib", "rows", f"{name}.sqlite")
-            path.parent.mkdir(parents=True, exist_ok=True)
-    kept.update(_exchange(path, codec, wanted=new))
-    todo = [i for key, i in new.items() if key not in kept]
+    store: _ResultFile[_Key] = _ResultFile(_results_path(memory, identity), codec)
+    kept.update(store.read(new_positions))
+    todo = [i for key, i in new_positions.items() if key not in kept]
     delay = 0 if verbose and todo else SECONDS_BEFORE_PROGRESS
     with tqdm(desc=activity, total=len(todo), unit=" rows", delay=delay) as bar:
         for start in range(0, len(todo), batch_size):
             batch = todo[start : start + batch_size]
-            found = dict(zip((keys[i] for i in batch), compute(batch), strict=True))
-            kept.update(found)
-            _exchange(path, codec, given=found.items())
+            results = dict(zip((keys[i] for i in batch), compute(batch), strict=True))
+            kept.update(results)
+            store.write(results)
             bar.update(len(batch))
     return [kept[key] for key in keys]
 
 
-def _exchange(
-    path: Path | None, codec: Codec, given: Any = (), wanted: Any = ()
-) -> dict[Any, Any]:
-    """Store the `given` pairs of key and result, and return the `wanted` results."""
-    found: dict[Any, Any] = {}
-    if path is None:
-        return found
+def _results_path(
+    memory: MemoryLike, identity: Callable[[], str | None]
+) -> Path | None:
+    """Return the file for one model's results, or None if they cannot be stored."""
+    # A model must predict on a machine where the folder cannot be written.
+    with suppress(OSError):
+        folder = memory and getattr(read_memory(memory), "location", None)
+        name = folder and identity()
+        if folder and name:
+            # `Memory.clear` empties this folder.
+            path = Path(folder, "joblib", "rows", f"{name}.sqlite")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return path
+    return None
+
+
+@dataclass(frozen=True)
+class _ResultFile(Generic[_Key]):
+    """An SQLite file of one model's results, by the digest of each row.
+
+    It is only a cache, so a file that is absent, read-only or damaged raises no error.
+    """
+
+    path: Path | None
+    codec: Codec
+
+    def read(self, keys: Iterable[_Key]) -> dict[_Key, Any]:
+        """Return the results that are stored for any of these rows."""
+        results: dict[_Key, Any] = {}
+        if self.path is None:
+            return results
+        query = "SELECT result FROM rows WHERE key=?"
+        with _despite_faults(self.path), _rows_table(self.path) as database:
+            for key in keys:
+                record = database.execute(query, [_key_digest(key)]).fetchone()
+                if record:
+                    results[key] = self.codec.load(record[0])
+        return results
+
+    def write(self, results: Mapping[_Key, object]) -> None:
+        """Store these rows' results."""
+        if self.path is None:
+            return
+        with _despite_faults(self.path), _rows_table(self.path) as database:
+            for key, result in results.items():
+                record = _key_digest(key), self.codec.dump(result)
+                database.execute("REPLACE INTO rows VALUES (?, ?)", record)
+
+
+@contextmanager
+def _rows_table(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open the file for one transaction."""
+    with closing(sqlite3.connect(path, timeout=60)) as database, database:
+        database.execute("CREATE TABLE IF NOT EXISTS rows (key PRIMARY KEY, result)")
+        yield database
+
+
+@contextmanager
+def _despite_faults(path: Path) -> Iterator[None]:
+    """Leave a block in which SQLite fails, and delete its file if that is damaged."""
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as file, file:
-            file.execute("CREATE TABLE IF NOT EXISTS rows (key PRIMARY KEY, result)")
-            for key, result in given:
-                record = _digest(key), codec.dump(result)
-                file.execute("REPLACE INTO rows VALUES (?, ?)", record)
-            for key in wanted:
-                query = "SELECT result FROM rows WHERE key=?", [_digest(key)]
-                if record := file.execute(*query).fetchone():
-                    found[key] = codec.load(record[0])
+        yield
     except sqlite3.OperationalError:  # it may be read-only
         pass
     except sqlite3.DatabaseError:  # it is damaged, so the next batch starts it again
         with suppress(OSError):
             path.unlink()
-    return found
 
 
-def _digest(key: str | bytes) -> bytes:
+def _key_digest(key: str | bytes) -> bytes:
     return blake2s(ascii(key).encode()).digest()
