@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from skhet import active
 from skhet._exceptions import SkhetWarning
 from skhet._legacy import format1
+from skhet._legacy import helpers as _helpers  # noqa: F401 (it registers its records)
 from skhet.data import Domain, Teacher
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import (
@@ -13,6 +14,7 @@ from skhet.features import (
     StackedRBM,
     kernel_alignment,
 )
+from skhet.reading._featurizer import Featurizer
 
 if TYPE_CHECKING:
     from skhet.active import ProactiveLearner
@@ -23,6 +25,7 @@ __version__ = "0.3.0"
 
 __all__ = [
     "Domain",
+    "Featurizer",
     "HeteroEmbeddingClassifier",
     "KernelAlignmentSelector",
     "ProactiveLearner",

@@ -33,7 +33,7 @@ def saved_as(name: str, /, *keys: str, **renamed: str) -> Callable[[_Helper], _H
 
     Each of `keys` saves the field of that name. After renaming a field, write
     ``old_key="new_field"`` in its place. A field with no key is not saved, and needs a
-    default.
+    default. A helper with a method `for_saving` is saved as the copy that it returns.
     """
     field_of_key = {key: key for key in keys} | renamed
 
@@ -54,6 +54,8 @@ def pack(value: object) -> Any:
     record_format = _FORMATS_BY_CLASS.get(type(value))
     if record_format is None:
         return _map_items(pack, value)
+    if hasattr(value, "for_saving"):
+        value = value.for_saving()
     record = {RECORD_KEY: record_format.name}
     for key, field in record_format.field_of_key.items():
         record[key] = pack(getattr(value, field))

@@ -8,6 +8,7 @@ import sklearn
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skhet import (
+    Featurizer,
     HeteroEmbeddingClassifier,
     KernelAlignmentSelector,
     ProactiveLearner,
@@ -19,6 +20,7 @@ ESTIMATORS = [
     HeteroEmbeddingClassifier(),
     HeteroEmbeddingClassifier(head="softmax", n_components=None),
     ProactiveLearner(),
+    Featurizer(),
     KernelAlignmentSelector(),
     StackedRBM(hidden_layer_sizes=(8,), max_iter=3),
     RBMFeatureAugmenter(hidden_layer_sizes=(8,), max_iter=3),

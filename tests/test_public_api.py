@@ -19,7 +19,8 @@ def public_objects():
             if inspect.isclass(value) and is_defined_here:
                 for method, function in inspect.getmembers(value, inspect.isroutine):
                     module_name = getattr(function, "__module__", None) or ""
-                    if method[0] != "_" and module_name.startswith("skhet"):
+                    is_public = ":meta private:" not in (function.__doc__ or "")
+                    if is_public and method[0] != "_" and module_name[:5] == "skhet":
                         yield f"{name}.{member}.{method}", function
 
 

@@ -15,7 +15,7 @@ from skhet.data._rows import Rows, frame_of_cells
 
 
 def frame_like(cells: np.ndarray, original: Rows) -> Rows:
-    """Return a 2-d array as a frame like `original`, as far as that keeps its values."""
+    """Return a 2-d array as a frame like `original`, with no value changed."""
     if not isinstance(original, pd.DataFrame):
         return _other_frame_like(cells, original)
     frame = frame_of_cells(cells)

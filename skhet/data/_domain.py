@@ -1,7 +1,7 @@
 """Another data set, held as a constructor parameter."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Self
 
@@ -13,17 +13,17 @@ from skhet._persistence import read_state, stamp_state
 from skhet._validation import check_transformer
 from skhet.data._labels import as_label_array
 from skhet.data._rows import (
-    check_rows,
+    Rows,
     frame_as_pandas,
     frame_columns,
     frame_of_cells,
     is_frame,
-    plain_frame,
 )
-from skhet.data._table import Table
+from skhet.data._table import Form, Table
 from skhet.data._tags import as_tag_sets, is_tags
 
-SOURCE_SIDE, TARGET_SIDE = "The source side of pairs", "The target side of pairs"
+SOURCE_SIDE = "The source side of pairs"
+TARGET_SIDE = "The target side of pairs"
 
 
 class SharedByClones:
@@ -73,7 +73,7 @@ class Domain(SharedByClones):
     Domain(name='news', shape=(2,))
     """
 
-    X: Any
+    X: Rows
     y: Any = None
     _: KW_ONLY
     name: str | None = None
@@ -88,35 +88,22 @@ class Domain(SharedByClones):
         if not isinstance(self.name, str | None):
             raise TypeError(f"A Domain's name must be a string; got {self.name!r}.")
         check_transformer(self.vectorizer, "A Domain's vectorizer")
-        X = check_rows(self.X, "The Domain's X")
-        is_ours_to_read = self.vectorizer is None and self.feature_names is None
-        X = plain_frame(X) if is_ours_to_read else frame_as_pandas(X)
-        y = self.y
-        if y is not None:
-            y = as_tag_sets(y) if is_tags(y) else as_label_array(y)
-        if y is not None and len(y) != X.shape[0]:
-            raise ValueError(
-                f"The Domain's X has {X.shape[0]} rows, but its y has {len(y)} labels. "
-                "They must have the same length."
-            )
-        names = frame_columns(X)
-        if self.feature_names is not None:
-            names = np.array([str(name) for name in self.feature_names], dtype=object)
-            if X.shape[1:] != names.shape:
-                raise ValueError(
-                    f"The Domain has {len(names)} feature_names, but its X has shape "
-                    f"{X.shape}. Give one name for each column."
-                )
+        table = Table.of(self.X, "The Domain's X")
+        y = None if self.y is None else _stored_labels(self.y, table)
+        rows = table.given
+        if table.form is Form.FRAME:
+            is_ours_to_read = self.vectorizer is None and self.feature_names is None
+            rows = table.cells if is_ours_to_read else frame_as_pandas(rows)
         # The instance is frozen, so assignments go through its dictionary.
         vars(self).update(
-            X=_without_frame(X),
+            X=_without_frame(rows),
             y=y,
             label_terms=check_label_terms(self.label_terms),
-            feature_names=names,
-            _dtypes=list(map(_dtype_name, X.dtypes)) if is_frame(X) else None,
+            feature_names=_column_names(rows, self.feature_names),
+            _dtypes=list(map(_dtype_name, rows.dtypes)) if is_frame(rows) else None,
         )
         if self.pairs is not None:
-            vars(self)["pairs"] = _read_pairs(self.pairs, self)
+            vars(self)["pairs"] = _stored_pairs(self.pairs, self.table)
 
     @property
     def table(self) -> Table:
@@ -124,10 +111,15 @@ class Domain(SharedByClones):
 
         :meta private:
         """
-        table = Table.of(domain_rows(self), "The Domain's X")
-        if self.feature_names is None or table.feature_names is not None:
-            return table
-        return table.named(self.feature_names.tolist())
+        names = self.feature_names
+        has_categories = "category" in (self._dtypes or [])
+        if sparse.issparse(self.X) or (names is None and not has_categories):
+            table = Table.of(self.X, "The Domain's X")
+            return table if names is None else table.named(names.tolist())
+        frame = _with_dtypes(frame_of_cells(self.X), self._dtypes or [])
+        if names is not None:
+            frame = frame.set_axis(names, axis=1)
+        return Table.of(frame, "The Domain's X")
 
     @property
     def has_rows(self) -> bool:
@@ -153,53 +145,84 @@ class Domain(SharedByClones):
         vars(self).update(state)
 
 
-def _read_pairs(pairs: Any, source: Domain) -> tuple[Domain, Domain]:
+def _stored_labels(y: object, table: Table) -> np.ndarray:
+    labels = as_tag_sets(y) if is_tags(y) else as_label_array(y)
+    if len(labels) != len(table):
+        raise ValueError(
+            f"The Domain's X has {len(table)} rows, but its y has {len(labels)} "
+            "labels. They must have the same length."
+        )
+    return labels
+
+
+def _column_names(
+    rows: Rows, feature_names: Iterable[object] | None
+) -> np.ndarray | None:
+    if feature_names is None:
+        return frame_columns(rows)
+    names = np.array([str(name) for name in feature_names], dtype=object)
+    if rows.shape[1:] != names.shape:
+        raise ValueError(
+            f"The Domain has {len(names)} feature_names, but its X has shape "
+            f"{rows.shape}. Give one name for each column."
+        )
+    return names
+
+
+def _stored_pairs(pairs: object, source: Table) -> tuple[Domain, Domain]:
     if not isinstance(pairs, list | tuple) or len(pairs) != 2:
-        got = f"{len(pairs)} items" if isinstance(pairs, list | tuple) else None
+        got = type(pairs).__name__
+        if isinstance(pairs, list | tuple):
+            got = f"{len(pairs)} items"
         raise TypeError(
             "pairs must be a tuple of two sets of rows, (as the source has them, as "
-            f"the target has them); got {got or type(pairs).__name__}."
+            f"the target has them); got {got}."
         )
-    theirs, ours = (
-        rows if isinstance(rows, Domain) else Domain(check_rows(rows, side))
-        for rows, side in zip(pairs, (SOURCE_SIDE, TARGET_SIDE), strict=True)
-    )
-    n_theirs, n_ours = theirs.X.shape[0], ours.X.shape[0]
-    if n_theirs != n_ours or n_ours < 2:
+    source_side = _as_side(pairs[0], SOURCE_SIDE)
+    target_side = _as_side(pairs[1], TARGET_SIDE)
+    n_source = source_side.X.shape[0]
+    n_target = target_side.X.shape[0]
+    if n_source != n_target or n_target < 2:
         raise ValueError(
-            f"The source side of pairs has {n_theirs} rows, and the target side has "
-            f"{n_ours}. Both must hold the same things, row by row, and at least two."
+            f"The source side of pairs has {n_source} rows, and the target side has "
+            f"{n_target}. Both must hold the same things, row by row, and at least two."
         )
-    check_same_form(theirs, SOURCE_SIDE, source.X, source.feature_names, "Domain's X")
-    return theirs, ours
+    check_same_form(source_side.table, SOURCE_SIDE, source, "Domain's X")
+    return source_side, target_side
 
 
-def check_same_form(
-    side: Domain, side_name: str, rows: Any, names: np.ndarray | None, name: str
-) -> None:
-    """Refuse a side of the pairs unless it has the columns of `rows`."""
-    own = side.feature_names
-    if own is not None and names is not None and list(own) != list(names):
-        lacks, extra = sorted(set(names) - set(own)), sorted(set(own) - set(names))
-        faults = [f"lacks {lacks[:5]}"] if lacks else []
+def _as_side(rows: Rows, name: str) -> Domain:
+    return rows if isinstance(rows, Domain) else Domain(Table.of(rows, name))
+
+
+def check_same_form(side: Table, side_name: str, table: Table, name: str) -> None:
+    """Refuse a side of the pairs unless it has the columns of `table`."""
+    are_named = side.feature_names is not None and table.feature_names is not None
+    if are_named and side.columns != table.columns:
+        lacking = sorted(set(table.columns) - set(side.columns))
+        extra = sorted(set(side.columns) - set(table.columns))
+        faults = []
+        if lacking:
+            faults.append(f"lacks {lacking[:5]}")
         if extra:
             faults.append(f"has {extra[:5]} besides")
         raise ValueError(
             f"{side_name} must have the columns of the {name}, but it "
             f"{' and '.join(faults) or 'has them in another order'}."
         )
-    if side.X.shape[1:] != rows.shape[1:]:
-        found, wanted = (
-            f"has {X.shape[1]} columns" if len(X.shape) == 2 else "holds texts"
-            for X in (side.X, rows)
-        )
+    if _describe_width(side) != _describe_width(table):
         raise ValueError(
-            f"{side_name} {found}, but the {name} {wanted}. Write pairs=(as the "
-            "source has them, as the target has them)."
+            f"{side_name} {_describe_width(side)}, but the {name} "
+            f"{_describe_width(table)}. Write pairs=(as the source has them, as the "
+            "target has them)."
         )
 
 
-def _dtype_name(dtype: Any) -> str:
+def _describe_width(table: Table) -> str:
+    return f"has {table.n_columns} columns" if table.has_columns else "holds texts"
+
+
+def _dtype_name(dtype: object) -> str:
     """Return a name that pandas can read back."""
     try:
         pd.api.types.pandas_dtype(dtype if isinstance(dtype, np.dtype) else str(dtype))
@@ -208,7 +231,7 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype)
 
 
-def _without_times(X: Any) -> dict[str, Any]:
+def _without_times(X: Rows) -> dict[str, Any]:
     """Return `X` with its dates and durations set aside as text, for skops."""
     times = [
         (position, isinstance(cell, datetime), str(cell))
@@ -221,7 +244,7 @@ def _without_times(X: Any) -> dict[str, Any]:
     return {"X": X, "times": times}
 
 
-def _without_frame(X: Any) -> Any:
+def _without_frame(X: Rows) -> Rows:
     if sparse.issparse(X):
         return X.tocsr()
     array = X.to_numpy() if is_frame(X) else X
@@ -230,24 +253,22 @@ def _without_frame(X: Any) -> Any:
     return array
 
 
-def domain_rows(domain: Domain, names: np.ndarray | None = None) -> Any:
-    """Return the rows as a vectorizer expects them: a DataFrame if they have names.
-
-    `names` serve if the domain has none of its own.
-    """
-    names = names if domain.feature_names is None else domain.feature_names
-    has_categories = "category" in (domain._dtypes or [])
-    if sparse.issparse(domain.X) or (names is None and not has_categories):
-        return domain.X
-    frame = frame_of_cells(domain.X)
-    dtypes = dict(enumerate(domain._dtypes or []))
+def _with_dtypes(frame: pd.DataFrame, dtypes: list[str]) -> pd.DataFrame:
     # Only those that differ, as there may be tens of thousands.
-    found = list(map(str, frame.dtypes))
-    frame = frame.astype({i: name for i, name in dtypes.items() if name != found[i]})
-    return frame if names is None else frame.set_axis(names, axis=1)
+    present = [str(dtype) for dtype in frame.dtypes]
+    return frame.astype(
+        {i: name for i, name in enumerate(dtypes) if name != present[i]}
+    )
 
 
-def as_domains(value: Any, name: str) -> list[Domain]:
+def domain_rows(domain: Domain, names: np.ndarray | None = None) -> Rows:
+    """Going: use `Domain.table`."""
+    if names is not None and domain.feature_names is None and domain.X.ndim == 2:
+        return replace(domain, y=None, pairs=None, feature_names=names).table.given
+    return domain.table.given
+
+
+def as_domains(value: object, name: str) -> list[Domain]:
     """Return the parameter `name`, which takes None, a Domain or a list, as a list."""
     if value is None:
         return []
@@ -275,12 +296,12 @@ def without_rows(value: Any) -> Any:
 def restore_rows(emptied: list[Domain], whole: list[Domain]) -> None:
     """Undo `without_rows` in place, so that the models that hold them get the rows."""
     for domain, original in zip(emptied, whole, strict=True):
-        vars(domain).update(vars(original), _has_rows=original._has_rows)
+        vars(domain).update(vars(original), _has_rows=original.has_rows)
 
 
 def check_has_rows(domains: list[Domain], name: str) -> None:
     """Refuse to fit on what `without_rows` left of the parameter `name`."""
-    if not all(domain._has_rows for domain in domains):
+    if not all(domain.has_rows for domain in domains):
         raise ValueError(
             f"This model was saved without the rows of its {name} data. To fit it, "
             f"give them again with set_params({name}=Domain(...)), or do without "

@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_object_dtype
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -65,7 +65,7 @@ class Table:
         What messages call the rows.
     index : pandas.Index or None
         That of `X`, against which the index of `y` is checked.
-    kept : collection
+    kept : tuple
         The columns that stay whole even if they hold structs or a stored index.
     renamed : sequence or None
         The columns' names, in place of their own.
@@ -75,7 +75,7 @@ class Table:
     form: Form
     name: str = "X"
     index: pd.Index | None = None
-    kept: Collection[ColumnName] = frozenset()
+    kept: tuple[ColumnName, ...] = ()
     renamed: Sequence[ColumnName] | None = None
 
     @classmethod
@@ -92,6 +92,10 @@ class Table:
             raise TypeError(f"{self.name} must hold rows; got {self.given.item()!r}.")
         return self.given.shape[0]
 
+    def __getstate__(self) -> dict[str, object]:
+        # Without the cached frames, so that `memory` knows a Table by its rows alone.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def has_columns(self) -> bool:
         """Whether the rows came with columns, and not as one cell each."""
@@ -106,7 +110,8 @@ class Table:
         """
         if self.renamed is not None:
             return self._unflattened.set_axis(list(self.renamed), axis=1)
-        return _flattened(self._unflattened, self.kept, _stored_index(self.given))
+        index = _stored_index(self.given)
+        return _flattened(self._unflattened, set(self.kept), index)
 
     @cached_property
     def _unflattened(self) -> pd.DataFrame:
@@ -127,8 +132,17 @@ class Table:
         return self.cells.columns.tolist()
 
     @property
+    def n_columns(self) -> int:
+        """The number of `columns`."""
+        if self.form in (Form.ARRAY, Form.SPARSE) and self.has_columns:
+            return self.given.shape[1]
+        return len(self.columns)
+
+    @property
     def feature_names(self) -> np.ndarray | None:
         """The columns' names, or None if they have only positions."""
+        if self.renamed is None and self.form not in (Form.FRAME, Form.RECORDS):
+            return None
         if self.has_columns and self.columns and isinstance(self.columns[0], str):
             return np.array(self.columns, dtype=object)
         return None
@@ -199,9 +213,9 @@ class Table:
 
     def keeping(self, columns: Collection[ColumnName]) -> Self:
         """Return the table in which these columns stay whole."""
-        if self.form not in (Form.FRAME, Form.RECORDS) or self.kept == set(columns):
+        if self.form not in (Form.FRAME, Form.RECORDS) or self.kept == tuple(columns):
             return self
-        return replace(self, kept=frozenset(columns))
+        return replace(self, kept=tuple(columns))
 
     def unflattened(self) -> Self:
         """Return the table whose columns are exactly those of `given`."""
@@ -219,11 +233,11 @@ class Table:
     def select(self, columns: Sequence[ColumnName]) -> Self:
         """Return these columns of `given`, in its own library."""
         given = select_columns(self.given, columns)
-        return replace(self, given=given, kept=frozenset(columns), renamed=None)
+        return replace(self, given=given, kept=tuple(columns), renamed=None)
 
     def holding(self, cells: pd.DataFrame) -> Self:
         """Return a table of the same name, whose cells are exactly these."""
-        kept = frozenset(cells.columns.tolist())
+        kept = tuple(cells.columns.tolist())
         return type(self)(cells, Form.FRAME, self.name, self.index, kept)
 
     def with_cells(self, cells: np.ndarray) -> Rows:
@@ -299,9 +313,10 @@ def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the frame with strings as its column names, or else with positions."""
     given = frame.columns.tolist()
     if not any(isinstance(name, str | tuple) for name in given):
-        names: list[ColumnName] = list(range(len(given)))
-    else:
-        names = [str(name) for name in given]
+        if given == list(range(len(given))):
+            return frame
+        return frame.set_axis(range(len(given)), axis=1)
+    names = [str(name) for name in given]
     if len(set(names)) < len(names):
         [(repeated, _)] = Counter(names).most_common(1)
         raise ValueError(f"Several columns are named {repeated!r}. Rename them.")
@@ -311,7 +326,7 @@ def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
 def _check_nesting(frame: pd.DataFrame) -> None:
     """Refuse cells so deep that printing or flattening them would overflow."""
     for name, dtype in frame.dtypes.items():
-        if dtype != object:
+        if not is_object_dtype(dtype):
             continue
         level = [cell for cell in frame[name].to_numpy() if isinstance(cell, _NESTED)]
         for _ in range(MAX_NESTING):

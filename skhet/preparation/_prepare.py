@@ -30,6 +30,7 @@ from skhet.data._rows import (
     output_names,
     reads_texts,
 )
+from skhet.data._table import Table
 from skhet.preparation._features import (
     COLUMNS,
     EMBEDDING,
@@ -194,7 +195,9 @@ def prepare(
 
     # Every source is checked before the long work on any domain starts.
     for pair in filter(None, (domain.pairs for domain in settings.sources)):
-        check_same_form(pair[1], TARGET_SIDE, rows, column_names, "target's X")
+        own = Table.of(rows)
+        own = own if column_names is None else own.named(list(column_names))
+        check_same_form(pair[1].table, TARGET_SIDE, own, "target's X")
     pending = [_source_input(settings, domain) for domain in settings.sources]
     target = prepare_domain(rows, settings.target_vectorizer, column_names, True)
     sources = sources or [prepare_domain(*own) for own in pending]

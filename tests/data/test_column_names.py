@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import Normalizer
 
-from skhet.data._rows import name_positions, plain_names, pooling_matrix, shared_names
+from skhet.data._names import name_positions, plain_names, pooling_matrix, shared_names
 
 TWO_TEXTS = make_column_transformer(
     (CountVectorizer(), "title"), (CountVectorizer(), "body")

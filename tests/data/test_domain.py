@@ -14,9 +14,7 @@ import skops.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skhet import Domain
-from skhet.data._domain import domain_rows
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet import Domain, Featurizer
 
 DATES = pd.to_datetime(["2020-01-01 10:00", None, "2021-06-01 12:00"])
 COLUMNS = {
@@ -57,13 +55,14 @@ def through_skops(domain):
     "reload", [lambda d: d, lambda d: pickle.loads(pickle.dumps(d)), through_skops]
 )
 def test_a_table_reads_as_it_did_before_it_was_stored(name, reload):
-    table, expected = TABLES[name], DefaultVectorizer()
+    table = TABLES[name]
+    expected = Featurizer()
     matrix = expected.fit_transform(table)
     original = Domain(table, pairs=(table, table))
     for domain in (loaded := reload(original), *loaded.pairs, original):
-        vectorizer = DefaultVectorizer()
-        found = vectorizer.fit_transform(domain_rows(domain))
-        assert vectorizer.column_kinds_ == expected.column_kinds_
+        featurizer = Featurizer()
+        found = featurizer.fit_transform(domain.table)
+        assert featurizer.column_kinds_ == expected.column_kinds_
         assert (found != matrix).sum() == 0
 
 
@@ -71,7 +70,7 @@ def test_pairs_may_be_of_different_kinds_and_survive_replace():
     domain = replace(Domain(TEXTS, pairs=[TEXTS[:2], TABLE[:2]]), name="news")
     theirs, ours = domain.pairs
     assert theirs.X.tolist() == TEXTS[:2]
-    assert_array_equal(domain_rows(ours), TABLE[:2])
+    assert_array_equal(ours.X, TABLE[:2])
     assert ours.feature_names.tolist() == ["age", "job"]
 
 

@@ -6,17 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.data._rows import as_matrix, check_rows
 
 
 @pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
 def test_a_gap_among_texts_is_an_empty_text(container):
-    assert check_rows(container(["a", None, "b"])).tolist() == ["a", "", "b"]
+    assert Domain(container(["a", None, "b"])).X.tolist() == ["a", "", "b"]
 
 
 def test_a_message_starts_with_whose_rows_they_are():
-    with pytest.raises(ValueError, match=r"^The source's X contains NaN\."):
-        as_matrix(np.array([[np.nan]]), "The source's X")
+    source = Domain(np.array([[np.inf], [0]]), [0, 1])
+    with pytest.raises(ValueError, match=r"^The source's X contains infinity\."):
+        fit(np.eye(2), [0, 1], source=source)
 
 
 @pytest.fixture(scope="module")

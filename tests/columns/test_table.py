@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 
-from skhet.preparation._table import needs_vectorizer
-from skhet.preparation._vectorizer import DefaultVectorizer
+from skhet import Featurizer, HeteroEmbeddingClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,20 +50,21 @@ def dense(matrix):
 
 
 def read(rows, fitted_on=None):
-    vectorizer = DefaultVectorizer().fit(rows if fitted_on is None else fitted_on)
+    vectorizer = Featurizer().fit(rows if fitted_on is None else fitted_on).vectorizer_
     names = vectorizer.get_feature_names_out()
     return pd.DataFrame(dense(vectorizer.transform(rows)), columns=names)
 
 
 def test_kinds_blocks_and_values(table):
-    vectorizer = DefaultVectorizer()
     with config_context(transform_output="pandas"):
-        matrix = vectorizer.fit_transform(table)
+        vectorizer = Featurizer().fit(table).vectorizer_
+        matrix = vectorizer.transform(table)
     assert matrix.format == "csr"
     assert vectorizer.column_kinds_ == KINDS
-    kinds = [kind for _, kind, _ in vectorizer.blocks_]
-    assert kinds == ["numbers", "missing", "words", "category", "category", "date"]
-    assert vectorizer.blocks_[-1][2].stop == matrix.shape[1]
+    names = vectorizer.get_feature_names_out().tolist()
+    firsts = ["price", "price:missing", "card", "city=New York", "urgent=False"]
+    assert sorted(firsts, key=names.index) == firsts
+    assert names[-1].startswith("sent:") and len(names) == matrix.shape[1]
     found = read(table)
     assert_allclose(found, matrix.toarray())
     assert_array_equal(found["price"][:3], [1000.5, 1500.5, 2000.5])
@@ -72,7 +72,8 @@ def test_kinds_blocks_and_values(table):
     assert_array_equal(found[["city=Paris", "city=New York"]][:3], np.eye(3, 2))
     assert_array_equal(found[["urgent=True", "urgent=False"]][:3], np.eye(3, 2))
     assert "sent:week_sin" in found and "sent:year_sin" not in found
-    assert isinstance(DefaultVectorizer().fit_transform(table[["city"]]), np.ndarray)
+    cities = Featurizer().fit(table[["city"]]).vectorizer_.transform(table)
+    assert isinstance(cities, np.ndarray)
 
 
 def prices(form):
@@ -177,7 +178,7 @@ def test_new_rows_with_other_dtypes_and_values(table):
 )
 def test_inferred_kind(values, kind):
     table = pd.DataFrame({"column": values, "other": np.arange(len(values)) % 2})
-    assert DefaultVectorizer().fit(table).column_kinds_["column"] == kind
+    assert Featurizer().fit(table).column_kinds_["column"] == kind
 
 
 @pytest.mark.parametrize(
@@ -194,14 +195,16 @@ def test_written_numbers(cells, numbers):
     assert_allclose(read(pd.DataFrame({"c": cells}))["c"], numbers)
 
 
+def through_skops(featurizer):
+    saved = skops.io.dumps(featurizer)
+    return skops.io.loads(saved, trusted=["skhet.reading._featurizer.Featurizer"])
+
+
 def test_a_unit_is_saved_and_another_is_not_taken_for_it():
-    fitted = DefaultVectorizer().fit(pd.DataFrame({"c": ["1kg", "3kg"]}))
-    state = skops.io.loads(skops.io.dumps(fitted.to_state()))
+    loaded = through_skops(Featurizer().fit(pd.DataFrame({"c": ["1kg", "3kg"]})))
     new = pd.DataFrame({"c": ["5 kg", "7", "9cm"]})
     with pytest.warns(UserWarning, match=r"\['9cm'\] count as gaps"):
-        assert_allclose(
-            DefaultVectorizer.from_state(state).transform(new).T, [[5, 7, 2]]
-        )
+        assert_allclose(loaded.vectorizer_.transform(new).T, [[5, 7, 2]])
 
 
 @pytest.mark.parametrize(
@@ -215,9 +218,9 @@ def test_a_unit_is_saved_and_another_is_not_taken_for_it():
 def test_a_lost_column_is_named_unless_its_name_explains_it(values, kind, message):
     table = pd.DataFrame({"column": values, "other": np.arange(20) % 2})
     with pytest.warns(UserWarning, match=f"Column 'column' is .*{message}"):
-        assert DefaultVectorizer().fit(table).column_kinds_["column"] == kind
+        assert Featurizer().fit(table).column_kinds_["column"] == kind
     for name in ("column_id", "Email", "order number"):
-        DefaultVectorizer().fit(table.rename(columns={"column": name}))
+        Featurizer().fit(table.rename(columns={"column": name}))
 
 
 def test_doubtful_cells_are_named():
@@ -227,7 +230,7 @@ def test_doubtful_cells_are_named():
 
 
 def test_errors(table):
-    vectorizer = DefaultVectorizer().fit(table)
+    vectorizer = Featurizer().fit(table)
     for rows, message in [
         (table.drop(columns="city"), r"lacks columns that fit saw: \['city'\]"),
         (["a text"], "holds texts, but fit saw 9 column"),
@@ -242,44 +245,46 @@ def test_errors(table):
         vectorizer.fit(table[["id", "site", "notes"]])
 
 
-def test_phrases(table):
-    vectorizer = DefaultVectorizer().fit(table)
-    matrix = vectorizer.from_texts(["lost_card", "zzz"])
-    names = vectorizer.get_feature_names_out()[matrix[0].indices]
-    assert {name for name in names if "chars:" not in name} == {"card", "lost"}
-    assert matrix[1].nnz == 0
+def test_a_class_name_is_read_as_a_text_of_the_table(table):
+    table["body"] = ["my new card is lost", "the old refund is late"] * 6
+    model = HeteroEmbeddingClassifier(classes=["late_refund", "lost_card"]).fit(table)
+    assert model.predict(table).tolist() == ["lost_card", "late_refund"] * 6
 
 
-def test_state_is_plain(table):
-    vectorizer = DefaultVectorizer().fit(table)
-    state = vectorizer.to_state()
-    assert b"skhet" not in pickle.dumps(state)
-    loaded = DefaultVectorizer.from_state(skops.io.loads(skops.io.dumps(state)))
-    assert (loaded.blocks_, loaded.column_kinds_) == (vectorizer.blocks_, KINDS)
-    assert (loaded.transform(table) != vectorizer.transform(table)).nnz == 0
+def test_saved_state_names_no_private_class(table):
+    featurizer = Featurizer().fit(table)
+    assert pickle.dumps(featurizer).count(b"skhet.") == 1
+    loaded = through_skops(featurizer)
+    assert loaded.column_kinds_ == KINDS
+    assert_array_equal(loaded.transform(table), featurizer.transform(table))
 
 
 @pytest.mark.parametrize(
-    ("rows", "expected"),
+    ("rows", "are_plain_numbers"),
     [
-        (np.eye(2), False),
-        (np.eye(2).astype(object), False),
-        ([[1, 2.5]], False),
-        ([1.0, np.nan], False),
-        (sparse.eye(2), False),
-        (pd.DataFrame({"a": [1], "b": [True]}).convert_dtypes(), False),
-        (pl.DataFrame({"a": [1], "b": [True]}), False),
-        ([[1, np.nan]], True),
-        ([[1, None]], True),
-        ([[1, "a"]], True),
-        (["a", None], True),
-        ([None], True),
-        (pd.DataFrame({"a": pd.Categorical([1])}), True),
-        (pa.table({"a": [1, None]}), True),
-        (pl.DataFrame({"id": [1, 2, 3]}), True),
-        (pd.DataFrame({"key": [1, 2, 1]}), False),
-        (pd.DataFrame({"id": [0.5, 2, 3]}), False),
+        (np.eye(2), True),
+        (np.eye(2).astype(object), True),
+        ([[1, 2.5]], True),
+        (sparse.eye(2), True),
+        (pd.DataFrame({"a": [1], "b": [True]}).convert_dtypes(), True),
+        (pl.DataFrame({"a": [1], "b": [True]}), True),
+        (pd.DataFrame({"key": [1, 2, 1]}), True),
+        (pd.DataFrame({"id": [0.5, 2, 3]}), True),
+        ([[1, np.nan], [2, 3]], False),
+        ([[1, None], [2, 3]], False),
+        ([[1, "a"], [2, "a"]], False),
+        (["a", None, "a b"], False),
+        (pd.DataFrame({"a": pd.Categorical([1, 1, 2, 2])}), False),
+        (pa.table({"a": [1, None, 2]}), False),
+        (pl.DataFrame({"id": [1, 2, 3], "a": [1, 1, 2]}), False),
     ],
 )
-def test_needs_vectorizer(rows, expected):
-    assert needs_vectorizer(rows) is expected
+def test_plain_numbers_need_no_vectorizer(rows, are_plain_numbers):
+    assert (Featurizer().fit(rows).vectorizer_ is None) is are_plain_numbers
+
+
+def test_one_dimension_holds_texts_and_not_numbers():
+    with pytest.raises(ValueError, match="Reshape your data"):
+        Featurizer().fit([1.0, np.nan])
+    with pytest.raises(ValueError, match="every text is empty"):
+        Featurizer().fit([None])

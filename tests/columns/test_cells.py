@@ -11,9 +11,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skhet import Domain, HeteroEmbeddingClassifier, RBMFeatureAugmenter
+from skhet import Domain, Featurizer, HeteroEmbeddingClassifier, RBMFeatureAugmenter
 from skhet.inspection import explain
-from skhet.preparation._vectorizer import DefaultVectorizer
 
 pytestmark = pytest.mark.filterwarnings("error::skhet.SkhetWarning")
 
@@ -24,8 +23,9 @@ DAYS = pd.date_range("2024-01-01 03:00", periods=40, freq="127h")
 
 def read(cells, fitted_on=None):
     seen = pd.DataFrame({"c": cells if fitted_on is None else fitted_on})
-    state = DefaultVectorizer().fit(seen).to_state()
-    return DefaultVectorizer.from_state(state).transform(pd.DataFrame({"c": cells}))
+    # The empty column is ignored, and has plain numbers read by their kind too.
+    saved = pickle.dumps(Featurizer().fit(seen.assign(empty=None)))
+    return pickle.loads(saved).vectorizer_.transform(pd.DataFrame({"c": cells}))
 
 
 def fit(X, **parameters):
@@ -66,6 +66,36 @@ def test_spellings_of_a_category(seen, later):
 )
 def test_written_numbers(cells, numbers):
     assert_allclose(read(cells).ravel(), numbers)
+
+
+@pytest.mark.parametrize("chapter", ["4", "12"])
+def test_codes_that_differ_in_a_trailing_zero(chapter):
+    codes = [f"{chapter}.{section}" for section in (1, 10, 2)]
+    assert_array_equal(read(codes, codes * 3), np.eye(3))
+
+
+def test_untidy_prices_stay_numbers():
+    assert_allclose(read(["4.1", "4.10", "7.25", "3"]).ravel(), [4.1, 4.1, 7.25, 3])
+
+
+def nested(wrap, depth=5000):
+    cell = "x"
+    for _ in range(depth):
+        cell = wrap(cell)
+    return cell
+
+
+@pytest.mark.parametrize("wrap", [lambda c: {"a": c}, lambda c: [c], lambda c: (c, 1)])
+def test_a_deeply_nested_cell_is_refused_by_name(wrap):
+    def table(cell):
+        return pd.DataFrame({"a": NOISE[:, 0], "extra": pd.Series([cell] * 40)})
+
+    model = fit(table(nested(wrap, 3)).assign(b="x"))
+    deep = table(nested(wrap))
+    for call in (fit, Domain, model.predict):
+        for X in (deep, deep.to_dict("records")):
+            with pytest.raises(ValueError, match=r"'extra' has a cell .* nested"):
+                call(X) if call is not Domain else fit(NOISE, source=Domain(X, Y))
 
 
 def test_numbers_that_fit_saw_as_floats():

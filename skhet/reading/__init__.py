@@ -1,0 +1,1 @@
+"""From a Table to scaled Features. Start at `_featurizer.Featurizer`."""
