@@ -20,6 +20,7 @@ _GAP_WORDS |= {"notapplicable", "notavailable", "undefined"}
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufe0f\ufeff]")
 # "1 12" and "11 2" stay apart.
 _SPACING = re.compile(r"(?<=\d)([\s_])+(?=\d)|[\s_]+")
+_DOTTED_CODE = re.compile(r"\d+\.0*[1-9]\d*")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
@@ -96,6 +97,21 @@ def told_apart_by_case(counts: Mapping[Any, int]) -> list[str]:
         and n / 5 <= counts.get(value.lower(), 0) <= 5 * n
     ]
     return [value for pair in pairs for value in pair] if len(pairs) > 1 else []
+
+
+def told_apart_by_zeros(values: Iterable[object], known: Iterable[object]) -> list[str]:
+    """Return codes such as "250.0" and "250.00", where "250.1" is a code too.
+
+    Elsewhere the zeros are what a spreadsheet or pandas adds to a whole number.
+
+    >>> told_apart_by_zeros(["4", "4.0", "4.1"], []), told_apart_by_zeros(["4.0"], [])
+    (['4', '4.0'], [])
+    """
+    texts = [value for value in values if isinstance(value, str)]
+    others = [value for value in known if isinstance(value, str)]
+    if not any(map(_DOTTED_CODE.fullmatch, [*texts, *others])):
+        return []
+    return [text for text in texts if re.fullmatch(r"\d+(\.0+)?", text)]
 
 
 def _tidy(value: Any) -> str:
