@@ -11,7 +11,6 @@ from scipy import sparse
 
 from skhet._persistence import read_state, stamp_state
 from skhet._validation import check_transformer
-from skhet.data._labels import as_label_array
 from skhet.data._rows import (
     Rows,
     frame_as_pandas,
@@ -20,7 +19,8 @@ from skhet.data._rows import (
     is_frame,
 )
 from skhet.data._table import Form, Table
-from skhet.data._tags import as_tag_sets, is_tags
+from skhet.target._index import check_row_order
+from skhet.target._reading import as_labels_or_tag_sets
 
 SOURCE_SIDE = "The source side of pairs"
 TARGET_SIDE = "The target side of pairs"
@@ -146,7 +146,8 @@ class Domain(SharedByClones):
 
 
 def _stored_labels(y: object, table: Table) -> np.ndarray:
-    labels = as_tag_sets(y) if is_tags(y) else as_label_array(y)
+    check_row_order(table.index, y=y)
+    labels = as_labels_or_tag_sets(y)
     if len(labels) != len(table):
         raise ValueError(
             f"The Domain's X has {len(table)} rows, but its y has {len(labels)} "

@@ -17,7 +17,6 @@ from skhet.columns._kinds import KindNames, check_column_kinds
 from skhet.columns._terms import NGRAM_PREFIX
 from skhet.data._cache import read_memory
 from skhet.data._domain import SOURCE_SIDE, TARGET_SIDE, Domain, check_same_form
-from skhet.data._labels import Targets as Target
 from skhet.data._rows import sample_rows
 from skhet.data._table import Form, Table
 from skhet.preparation._column_vectors import (
@@ -31,6 +30,7 @@ from skhet.reading._features import Features
 from skhet.reading._featurizer import Featurizer, Reading, is_matrix
 from skhet.reading._readers import check_vectorizer_input
 from skhet.reading._steps import Transformer, reads_texts
+from skhet.target._target import Target
 
 _Result = TypeVar("_Result")
 # Most words of a source with fewer rows, such as one for each class, stand in one row.

@@ -26,8 +26,6 @@ from skhet.columns._kinds import (
 from skhet.columns._text import Text
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._encoders import check_encoder, saved_encoder
-from skhet.data._labels import Targets as Target
-from skhet.data._labels import read_targets
 from skhet.data._rows import Matrix, Rows, sample_rows
 from skhet.data._table import TEXT_COLUMN, ColumnName, Form, Table, feature_name
 from skhet.reading._blocks import (
@@ -49,6 +47,8 @@ from skhet.reading._readers import (
     nothing_to_learn,
 )
 from skhet.reading._steps import StepLabels, Transformer, reads_labels
+from skhet.target._reading import read_target
+from skhet.target._target import Target
 
 _DEFAULT_LSA_COMPONENTS = 200
 
@@ -154,7 +154,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         table = Table.of(X)
         target = None
         if y is not None and reads_labels(self.vectorizer):
-            target = read_targets(y, len(table))
+            target = read_target(y, len(table), index=table.index)
         fitted, rows = self._fit_blocks(self.as_read(table), target)
         self.fitted_ = fitted
         record_columns(self, fitted.reader)
@@ -310,7 +310,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
                 f"{table.name} has one. Label some rows, or leave those steps out."
             )
         indicators = target.indicators(target.labelled)
-        if not target.are_tags:
+        if target.family.is_exclusive:
             return StepLabels(target.labelled, indicators.argmax(axis=1))
         return StepLabels(target.labelled, indicators.astype(int))
 
