@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from skhet import active
 from skhet._exceptions import SkhetWarning
-from skhet._legacy import format1
 from skhet._legacy import helpers as _helpers  # noqa: F401 (it registers its records)
 from skhet.data import Domain, Teacher
 from skhet.embedding import HeteroEmbeddingClassifier
@@ -18,8 +17,6 @@ from skhet.reading._featurizer import Featurizer
 
 if TYPE_CHECKING:
     from skhet.active import ProactiveLearner
-
-format1.register_moved_modules()
 
 __version__ = "0.3.0"
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet.data import _tuned_encoder
 from skhet.data._encoders import load_encoder
-from skhet.embedding import _models
+from skhet.embedding import _tuning
 
 pytest.importorskip("sentence_transformers")
 torch = pytest.importorskip("torch")
@@ -57,18 +57,18 @@ def fitted(classifier):
 def trained_on(monkeypatch):
     """The texts of each copy of the encoder that is trained, for just two steps."""
     monkeypatch.setattr(_tuned_encoder, "_MAX_STEPS", 2)
-    calls, train_copy = [], _models.train_copy
+    calls, train_copy = [], _tuning.train_copy
 
     def record(base, examples, *rest):
         calls.append(set(examples.texts))
         return train_copy(base, examples, *rest)
 
-    monkeypatch.setattr(_models, "train_copy", record)
+    monkeypatch.setattr(_tuning, "train_copy", record)
     return calls
 
 
 def test_tuning_learns_what_the_frozen_encoder_misses(fitted):
-    tuned = fitted._tuning.encoder
+    tuned = fitted.model_.tuning.encoder
     untrained = replace(tuned, changes=0 * tuned.changes)
     before, after = (
         np.mean(own.scores(X[60:]).argmax(axis=1) == Y[60:])
@@ -81,8 +81,8 @@ def test_tuning_learns_what_the_frozen_encoder_misses(fitted):
 def test_labels_that_it_can_only_memorise_earn_it_no_weight(classifier, fitted):
     noise = np.random.RandomState(0).permutation(Y)
     model = clone(classifier).fit(X, first(60, noise))
-    held_out = model._tuning.scores(X, range(60))
-    seen = model._tuning.encoder.scores(X[:60])
+    held_out = model.model_.tuning.scores(X, range(60))
+    seen = model.model_.tuning.encoder.scores(X[:60])
     right = [np.mean(own.argmax(axis=1) == noise[:60]) for own in (held_out, seen)]
     assert right[0] < 0.62 < right[1]
     weights = [own.evidence_weights_["fine_tune"] for own in (model, fitted)]
@@ -107,7 +107,7 @@ def test_a_seed_repeats_it_and_nothing_else_changes(classifier, encoder, capsys)
         for seed in (0, 0, 1)
     )
     assert_array_equal(one.predict_proba(X), same.predict_proba(X))
-    assert (one._tuning.encoder.changes != other._tuning.encoder.changes).any()
+    assert (one.model_.tuning.encoder.changes != other.model_.tuning.encoder.changes).any()
     assert "Tuning: 100%" in capsys.readouterr().err
     assert all(weights[name].equal(own) for name, own in encoder.state_dict().items())
     assert all(own.grad is None and own.requires_grad for own in encoder.parameters())
@@ -127,7 +127,7 @@ def test_the_changes_are_saved_and_the_texts_are_not(encoder, tmp_path):
     loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
     assert_allclose(loaded.predict_proba(X), expected, atol=1e-5)
     # As if another version of transformers listed the weights in another order.
-    tuned = loaded._tuning.encoder
+    tuned = loaded.model_.tuning.encoder
     with pytest.raises(ValueError, match="tuned encoder no longer gives"):
         replace(tuned, changes=tuned.changes[::-1].copy()).scores(X)
 
@@ -136,7 +136,7 @@ def test_tags(classifier):
     tags = np.column_stack([Y, np.isin(WORDS, NOUNS[:2]).any(axis=1)])
     model = clone(classifier).fit(X[:60], tags[:60])
     assert model.evidence_weights_["fine_tune"] > 0.1
-    scores = model._tuning.encoder.scores(X[60:])
+    scores = model.model_.tuning.encoder.scores(X[60:])
     assert roc_auc_score(tags[60:], scores, average=None).min() > 0.8
     proba = model.predict_proba(X[60:])
     assert roc_auc_score(tags[60:], proba, average=None).min() > 0.8

@@ -4,38 +4,13 @@ Format 1 names classes and functions by their private modules, and its state fol
 the private attributes of that release.
 """
 
-import importlib
-import sys
 from collections.abc import Callable
 from hashlib import sha256
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 State = dict[str, Any]
-
-# Modules that format 1 names and that are gone, and where their members are now.
-_MOVED_MODULES: dict[str, str] = {
-    "skhet.features._selector": "skhet.features",
-}
-
-
-def register_moved_modules() -> None:
-    """Let pickle and skops import the old paths; the new ones load only on use."""
-    for old, new in _MOVED_MODULES.items():
-        sys.modules.setdefault(old, _alias(old, new))
-
-
-def _alias(old: str, new: str) -> ModuleType:
-    def member(name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(importlib.import_module(new), name)
-
-    module = ModuleType(old)
-    vars(module)["__getattr__"] = member
-    return module
 
 
 def _classifier(state: State) -> State:

@@ -1,12 +1,13 @@
 """HeteroEmbeddingClassifier: the scikit-learn face of the two stages."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import config_context
+from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -14,7 +15,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._exceptions import warn
@@ -23,43 +24,25 @@ from skhet._persistence import (
     WholeCopyMixin,
     restored_on_error,
 )
-from skhet.data._domain import Domain
-from skhet.data._labels import UNLABELLED, labelled_accuracy, read_class_weight
-from skhet.data._rows import BATCH_ROWS
-from skhet.data._tags import tag_accuracy
-from skhet.data._teacher import Teacher
-from skhet.embedding._calibration import match_held_out, match_pseudo_labels
-from skhet.embedding._inputs import (
-    check_column_vectors,
-    check_parameters,
-    read_architecture,
-    read_settings,
-)
-from skhet.embedding._label_space import read_label_space, with_own_guesses
-from skhet.embedding._models import Tuning, model_scores, with_teachers, with_tuning
-from skhet.embedding._network import Network, fitted_source, read_source_rows
-from skhet.embedding._novelty import RowSummary
-from skhet.embedding._solver import Settings
-from skhet.embedding._state import from_state, to_state
-from skhet.embedding._training import train_network
-from skhet.embedding._training_set import (
-    TrainingSet,
-    labelled_set,
-    pseudo_labelled_set,
-    source_sets,
-)
-from skhet.evidence._gate import probabilities
-from skhet.evidence._kinds import (
-    check_unlabelled_classes,
-    evidence_kinds,
-    uses_evidence,
-)
+from skhet.data._cache import MemoryLike
+from skhet.data._domain import Domain, without_rows
+from skhet.data._encoders import saved_encoder
+from skhet.data._rows import Rows
+from skhet.data._table import Table
+from skhet.data._teacher import Teacher, source_domains
+from skhet.embedding._fitted import FittedClassifier
+from skhet.embedding._fitting import fit_classifier
+from skhet.embedding._label_space import read_label_space
+from skhet.embedding._pool import Pool
+from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
-from skhet.evidence._weighing import weigh_evidence
 from skhet.preparation._features import Features
 from skhet.preparation._input import column_kinds, read_fit_input, read_input
-from skhet.preparation._prepare import PreparedData, prepare
-from skhet.preparation._teachers import FittedTeacher
+from skhet.preparation._prepare import prepare
+from skhet.target._index import index_of
+from skhet.target._marks import Label, MissingLabel
+from skhet.target._reading import score_predictions
+from skhet.target._tags import Multilabel
 
 
 class HeteroEmbeddingClassifier(
@@ -169,6 +152,8 @@ class HeteroEmbeddingClassifier(
         The weight of each kind of evidence in use; over 0.5 is strong. "source" is the
         sum over sources, and each named or listed source also has its own entry, as has
         each guesser of `weak_labels`.
+    threshold_ : float or None
+        A tag is predicted where its probability is above this. None without tags.
     target_weights_ : ndarray of shape (n_inputs, n_components)
         W_T.
     intercept_ : ndarray of shape (n_components,)
@@ -177,6 +162,8 @@ class HeteroEmbeddingClassifier(
         Each `Domain`'s W_S.
     shared_weights_ : ndarray of shape (n_components, n_dimensions) or None
         W_f.
+    model_ : FittedClassifier
+        The fitted steps and weights that prediction uses. Its fields may change.
     loss_curve_ : list of float
         The objective in each epoch.
     n_iter_ : int
@@ -203,31 +190,29 @@ class HeteroEmbeddingClassifier(
     True
     """
 
-    _teachers: Sequence[FittedTeacher] = ()
-    _confusions: np.ndarray | None = None
-    _tuning: Tuning | None = None
+    _saved_helpers: ClassVar[Mapping[str, str]] = {"model": "model_"}
 
     def __init__(
         self,
         *,
-        source: Domain | Teacher | list[Any] | None = None,
-        label_embeddings: Any = None,
-        label_terms: Mapping[Any, Any] | None = None,
-        classes: Any = None,
-        missing_label: Any = None,
-        multilabel: str | bool = "auto",
+        source: Domain | Teacher | Sequence[Domain | Teacher] | None = None,
+        label_embeddings: object = None,
+        label_terms: Mapping[Any, str | Sequence[str]] | None = None,
+        classes: Iterable[Label] | None = None,
+        missing_label: MissingLabel = None,
+        multilabel: Multilabel = "auto",
         column_kinds: Mapping[Any, str] | None = None,
-        encoder: Any = None,
+        encoder: object = None,
         fine_tune: bool = False,
         n_components: int | str | None = "auto",
         activation: str = "auto",
         margin: float = 0.1,
         head: str = "nearest",
-        vectorizer: Any = None,
+        vectorizer: BaseEstimator | None = None,
         lsa_components: int | None = 200,
         scale: str | bool = "auto",
-        feature_embeddings: Any = "auto",
-        evidence: Any = "auto",
+        feature_embeddings: str | ArrayLike | None = "auto",
+        evidence: str | Collection[str] | None = "auto",
         n_neighbors: int = 15,
         alpha: float = 30.0,
         learning_rate: float = 0.5,
@@ -237,9 +222,9 @@ class HeteroEmbeddingClassifier(
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
         warm_start: bool = False,
-        memory: Any = None,
+        memory: MemoryLike = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.source = source
         self.label_embeddings = label_embeddings
@@ -274,11 +259,11 @@ class HeteroEmbeddingClassifier(
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Rows,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        weak_labels: Any = None,
+        weak_labels: object = None,
     ) -> Self:
         """Weigh the evidence and train the network.
 
@@ -305,144 +290,134 @@ class HeteroEmbeddingClassifier(
 
     def fit_predict(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Rows,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        weak_labels: Any = None,
+        weak_labels: object = None,
     ) -> np.ndarray:
         """Call `fit`, and return the best label for each row, in the form of `predict`.
 
         That is its label in `y`, or else a prediction that also uses its own guesses.
         """
-        labels = self._fit_rows(X, y, sample_weight, weak_labels)
-        proba = with_own_guesses(self, self._on_rows(self._proba, X), labels.guesses)
-        given = np.flatnonzero(labels.target.codes != UNLABELLED)
-        proba[given] = labels.target.indicators(given)
-        return self._network.target.decide(proba - 0.5)
+        target = self._fit_rows(X, y, sample_weight, weak_labels).target
+        model = self.model_
+        proba = self._on_rows(FittedClassifier.probabilities, X)
+        proba = model.with_guesses(proba, target.guess_codes())
+        labelled = np.flatnonzero(target.is_labelled)
+        proba[labelled] = target.indicators(labelled)
+        return model.family.decide(proba - model.threshold, self.classes_)
 
     def _fit_rows(
-        self, X: Any, y: Any, sample_weight: Any, weak_labels: Any
+        self, X: Rows, y: object, sample_weight: ArrayLike | None, weak_labels: object
     ) -> LabelSpace:
+        """Fit on any X, or on a Pool, and return the labels as they were read."""
         with restored_on_error(self):
-            check_parameters(self)
-            rows, vectorizer = read_fit_input(self, X)
-            labels = read_label_space(
-                self, y, rows.shape[0], sample_weight, weak_labels
-            )
-            names = getattr(self, "feature_names_in_", None)
-            settings = read_settings(self, vectorizer)
-            data = prepare(rows, names, settings, self.memory, self.verbose)
-            self._fit(data, labels, [X], [])
+            settings = ClassifierSettings.of(self)
+            if isinstance(X, Pool):
+                pool = X
+                vars(self).pop("n_features_in_", None)
+                vars(self).pop("feature_names_in_", None)
+                vars(self).update(pool.attributes)
+                labels = read_label_space(
+                    settings, y, len(pool), sample_weight, weak_labels
+                )
+            else:
+                table = Table.of(X)
+                rows, vectorizer = read_fit_input(self, table.given)
+                labels = read_label_space(
+                    settings,
+                    y,
+                    rows.shape[0],
+                    sample_weight,
+                    weak_labels,
+                    index=table.index,
+                )
+                names = getattr(self, "feature_names_in_", None)
+                data = prepare(
+                    rows,
+                    names,
+                    settings.preparation(vectorizer),
+                    self.memory,
+                    self.verbose,
+                )
+                pool = Pool.of(data, table)
+            self._reference_rows = pool.data.reference_rows
+            self._learn(settings, pool, labels)
         return labels
 
-    # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
-    @config_context(skip_parameter_validation=True)
-    def _fit(
-        self, data: PreparedData, labels: LabelSpace, parts: Any, tunings: list[Tuning]
+    def _learn(
+        self, settings: ClassifierSettings, pool: Pool, labels: LabelSpace
     ) -> None:
-        """Do all the work that depends on the labels. `parts` hold X as given."""
-        check_column_vectors(data, labels)
-        labels = with_teachers(self, labels, data, parts)
-        labels, self._tuning = with_tuning(self, labels, data, parts, tunings)
-        class_weight = read_class_weight(self.class_weight, labels.target)
-        if uses_evidence(self.evidence):
-            pseudo_labels = weigh_evidence(data, labels, evidence_kinds(self.evidence))
-            target = pseudo_labelled_set(pseudo_labels, class_weight, self.alpha)
-            self.evidence_weights_ = pseudo_labels.weights
-            self._confusions = pseudo_labels.confusions
-        else:
-            reason = "Class names and sources need evidence='auto'. "
-            check_unlabelled_classes(labels.target, reason, may_guess=False)
-            features = labels.beside(data.target.features)
-            rows = replace(data.target, features=features)
-            target = labelled_set(
-                rows, labels.target, labels.target_vectors, class_weight
-            )
-            self.evidence_weights_, self._confusions = {}, None
-        sources = source_sets(data, labels, self.margin, self.fit_intercept)
-        self._train(target, sources, labels)
-        self.classes_, self.label_vectors_ = (
-            labels.target.classes,
-            labels.target_vectors,
-        )
+        previous = None
+        if self.warm_start and self.__sklearn_is_fitted__():
+            previous = self.model_.network
+        result = fit_classifier(settings, pool, labels, previous)
+        self.model_: FittedClassifier = result.model
+        self.classes_ = labels.target.classes
+        self.label_vectors_ = labels.target_vectors
         self.source_classes_ = [source.classes for source in labels.sources]
         self.source_label_vectors_ = labels.source_vectors
-        self._row_summary = data.once("row summary", lambda: RowSummary.of(data))
-        self._reference_rows = data.reference_rows
-        self._teachers = list(labels.teachers.values())
-
-    def _train(
-        self, target: TrainingSet, sources: list[TrainingSet], labels: LabelSpace
-    ) -> None:
-        architecture = read_architecture(self, labels, target.inputs.shape[1])
-        settings = Settings(*(getattr(self, name) for name in Settings._fields))
-        random_state = check_random_state(self.random_state)
-        is_warm = self.warm_start and self.__sklearn_is_fitted__()
-        warm = self._network.deviations if is_warm else None
-        network, solution = train_network(
-            [target, *sources], architecture, settings, warm, random_state
-        )
-        if uses_evidence(self.evidence):
-            factor = match_pseudo_labels(network, target)
-        else:
-            quiet = settings._replace(verbose=0, tol=self.tol or 1e-2)
-
-            def train(rows: TrainingSet) -> Network:
-                return train_network([rows], architecture, quiet, None, random_state)[0]
-
-            factor = match_held_out(network, target, train, self.margin)
-        self._network: Network = replace(network, inverse_temperature=factor)
-        self.loss_curve_, self.n_iter_ = solution.loss_curve, len(solution.loss_curve)
-        if not solution.converged:
+        self.evidence_weights_ = result.evidence_weights
+        self.loss_curve_ = result.loss_curve
+        self.n_iter_ = len(result.loss_curve)
+        if not result.converged:
             warn(
-                f"The loss was still falling after max_iter={self.max_iter} epochs. "
-                "Raise max_iter or tol.",
+                f"The loss was still falling after max_iter={self.max_iter} epochs.",
                 ConvergenceWarning,
+                in_python="Raise max_iter or tol.",
             )
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """Return each row's class, or its tags' indicators in `classes_` order."""
-        scores = self._on_rows(self._scores, X)
-        return self._network.target.decide(scores)
+        scores = self._on_rows(FittedClassifier.scores, X)
+        return self.model_.family.decide(scores, self.classes_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probabilities, of shape (n_samples, n_classes)."""
-        return self._on_rows(self._proba, X)
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """Return the probabilities, of shape (n_samples, n_classes).
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the class scores, or for two classes the second minus the first."""
-        scores = self._on_rows(self._scores, X)
-        is_binary = scores.shape[1] == 2 and not self._network.target.are_tags
-        return scores[:, 1] - scores[:, 0] if is_binary else scores
+        `predict` gives a row the tags whose probability is above `threshold_`.
+        """
+        return self._on_rows(FittedClassifier.probabilities, X)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
+        """Return the class scores, or for two classes the second minus the first.
+
+        `predict` gives a row the tags whose score is above 0.
+        """
+        scores = self._on_rows(FittedClassifier.scores, X)
+        if self.model_.family.is_exclusive and scores.shape[1] == 2:
+            return scores[:, 1] - scores[:, 0]
+        return scores
+
+    def transform(self, X: Rows) -> np.ndarray:
         """Return the rows in label space, of shape (n_samples, n_dimensions)."""
-        return self._on_rows(self._project, X)
+        return self._on_rows(FittedClassifier.project, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Rows, y: object, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the accuracy on the rows that have a label; tags must all be right."""
-        predicted, missing = self.predict(X), self.missing_label
-        if predicted.ndim == 2:
-            return tag_accuracy(y, predicted, self.classes_, missing, sample_weight)
-        return labelled_accuracy(
+        return score_predictions(
             y,
-            predicted,
-            missing,
-            sample_weight,
+            self.predict(X),
             self.classes_,
+            self.model_.family,
+            missing_label=self.missing_label,
             is_closed=self.classes is not None,
+            sample_weight=sample_weight,
+            index=index_of(X),
         )
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Rows) -> np.ndarray:
         """Return how like the rows of `fit` each row is, of shape (n_samples,).
 
         It is minus the distance to the nearest small clusters of them, labelled or not.
         A text with no known feature, such as an empty one, gets the lowest score.
         """
-        return self._on_rows(self._closeness, X)
+        return self._on_rows(FittedClassifier.closeness, X)
 
-    def predict_source(self, X: Any, source: int | str = 0) -> np.ndarray:
+    def predict_source(self, X: Rows, source: int | str = 0) -> np.ndarray:
         """Classify rows of a source domain into that source's classes.
 
         Parameters
@@ -457,43 +432,30 @@ class HeteroEmbeddingClassifier(
         y : ndarray of shape (n_samples,)
             The predicted source labels.
         """
-        domain, branch = fitted_source(self, source)
-        inputs = branch.inputs(read_source_rows(X, domain, branch))
-        return branch.decide(self._network.scores(branch, inputs))
+        check_is_fitted(self)
+        fitted = self.model_.source(source_domains(self.source), source)
+        inputs = fitted.inputs(fitted.read(X))
+        scores = self.model_.network.scores(fitted.branch, inputs)
+        return fitted.family.decide(scores, fitted.classes)
 
     def _on_rows(
-        self, function: Callable[[Features], np.ndarray], X: Any
+        self, method: Callable[[FittedClassifier, Features], np.ndarray], X: Rows
     ) -> np.ndarray:
+        """Call a method of `model_` on any X, or on a Pool, a batch at a time."""
         check_is_fitted(self)
-        if isinstance(X, Features):
-            batches = gen_batches(len(X), BATCH_ROWS)
-            return np.concatenate([function(X[batch]) for batch in batches])
-        featurizer = self._network.target.featurizer
-        rows = read_input(self, X, featurizer.vectorizer)
-        parts = featurizer.vectorize(rows, self.memory, self.verbose)
-        taught = model_scores(self, [X], np.arange(parts[0].shape[0]), is_pool=False)
-        batches = gen_batches(len(taught), BATCH_ROWS)
-        pairs = zip(featurizer.batches(parts), batches, strict=True)
-        return np.concatenate([function(own.beside(taught[i])) for own, i in pairs])
+        model = self.model_
+        if isinstance(X, Pool):
+            batches = model.pool_batches(X, self.memory, self.verbose)
+        else:
+            table = Table.of(X)
+            rows = read_input(self, table.given, model.featurizer.vectorizer)
+            batches = model.batches(table, rows, self.memory, self.verbose)
+        return np.concatenate([method(model, features) for features in batches])
 
-    def _project(self, features: Features) -> np.ndarray:
-        return self._network.project(self._network.target, features)
-
-    def _scores(self, features: Features) -> np.ndarray:
-        target = self._network.target
-        return self._network.scores(target, target.inputs(features))
-
-    def _proba(self, features: Features) -> np.ndarray:
-        logits = self._network.inverse_temperature * self._scores(features)
-        return probabilities(logits, self._network.target.are_tags)
-
-    def _closeness(self, features: Features) -> np.ndarray:
-        if not hasattr(self, "_row_summary"):
-            raise ValueError(
-                "This model was saved by skhet 0.1.0, which kept nothing of its "
-                "training rows. Fit it again to use score_samples."
-            )
-        return self._row_summary.closeness(self._network.target.featurizer, features)
+    @property
+    def _network(self) -> Any:  # Superseded.
+        are_tags = not self.model_.family.is_exclusive
+        return SimpleNamespace(target=SimpleNamespace(are_tags=are_tags))
 
     @property
     def column_kinds_(self) -> dict[Any, str]:
@@ -501,30 +463,41 @@ class HeteroEmbeddingClassifier(
 
     @property
     def vectorizer_(self) -> Any:
-        return self._network.target.featurizer.vectorizer
+        return self.model_.featurizer.vectorizer
+
+    @property
+    def threshold_(self) -> float | None:
+        if self.model_.family.is_exclusive:
+            return None
+        return self.model_.threshold
 
     @property
     def target_weights_(self) -> np.ndarray:
-        return self._network.in_units(self._network.target.weights)
+        network = self.model_.network
+        return network.in_units(network.target.weights)
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._network.in_units(self._network.target.intercept)
+        network = self.model_.network
+        return network.in_units(network.target.intercept)
 
     @property
     def source_weights_(self) -> list[np.ndarray]:
-        return [self._network.in_units(b.weights) for b in self._network.sources]
+        network = self.model_.network
+        return [
+            network.in_units(source.branch.weights) for source in self.model_.sources
+        ]
 
     @property
     def shared_weights_(self) -> np.ndarray | None:
-        return self._network.shared_weights
+        return self.model_.network.shared_weights
 
     @property
     def _n_features_out(self) -> int:
         return self.label_vectors_.shape[1]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_network")
+        return hasattr(self, "model_")
 
     def __sklearn_clone__(self) -> Self:
         # Vectors can take gigabytes and are never modified, so clones share them.
@@ -535,12 +508,29 @@ class HeteroEmbeddingClassifier(
         light = copy.copy(self).set_params(**dict.fromkeys(shared))
         return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return to_state(super().__getstate__())
+    def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Once fitted, leave out the sources' rows, and any unset source whole."""
+        attributes["encoder"] = saved_encoder(self.encoder)
+        if self.__sklearn_is_fitted__():
+            domains = source_domains(self.source)
+            attributes["model_"] = _interim(
+                self.model_.keeping_sources(domains),
+                lambda f: f.to_state(),
+                lambda m: vars(m),
+            )
+            attributes["source"] = without_rows(self.source)
+        return attributes
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.__dict__ = from_state(self.__dict__)
+        if self.__sklearn_is_fitted__():
+            from skhet.preparation._features import LinearMap
+            from skhet.preparation._featurizer import Featurizer
+
+            self.model_ = _interim(
+                self.model_, Featurizer.from_state, lambda m: LinearMap(**m)
+            )
+            self.model_ = self.model_.with_domains(source_domains(self.source))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -548,3 +538,13 @@ class HeteroEmbeddingClassifier(
         tags.input_tags.allow_nan = self.vectorizer is None
         tags.classifier_tags.multi_label = self.head != "softmax"
         return tags
+
+
+def _interim(model: Any, of_featurizer: Any, of_map: Any) -> Any:  # Superseded.
+    def convert(owner: Any) -> Any:
+        inputs = owner.inputs
+        scores = inputs.word_scores and of_map(inputs.word_scores)
+        inputs = type(inputs)(of_featurizer(inputs.featurizer), scores)
+        return replace(owner, inputs=inputs)
+
+    return replace(convert(model), sources=list(map(convert, model.sources)))

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
+from skhet._records import saved_as
 from skhet.preparation._features import Features, sample_rows
 from skhet.preparation._featurizer import Featurizer
-from skhet.preparation._prepare import PreparedData
 
 # Wider rows are folded to this many columns, which about keeps their distances.
 _MAX_COLUMNS = 1024
@@ -18,11 +18,18 @@ _MAX_CLUSTERS = 1000
 # A cluster's mean is kept only if it blends this many different rows.
 _MIN_CLUSTER_ROWS = 3
 _ROWS_PER_CLUSTER = 6
+_N_CLUSTERING_STEPS = 2
+_MAX_LEVEL = np.iinfo(np.int8).max
 
 
+@saved_as("row summary", "centre", "scales", "levels", "steps", "n_neighbors")
 @dataclass(frozen=True)
 class RowSummary:
-    """The means of small clusters of the training rows, in one byte a value."""
+    """The means of small clusters of the training rows, in one byte a value.
+
+    A row x of the dense Features lies at ``(x - centre) * scales``, and the means at
+    ``levels * steps``.
+    """
 
     centre: np.ndarray
     scales: np.ndarray
@@ -31,61 +38,69 @@ class RowSummary:
     n_neighbors: int = 2
 
     @classmethod
-    def of(cls, data: PreparedData) -> Self:
-        """Cluster a sample of the rows by one step of k-means."""
-        dense = data.sample_features.dense
-        dense = dense[sample_rows(len(dense), _MAX_CLUSTERS * _ROWS_PER_CLUSTER)]
+    def of(cls, features: Features) -> Self:
+        """Summarise these rows, or a sample of very many."""
+        sample = sample_rows(len(features), _MAX_CLUSTERS * _ROWS_PER_CLUSTER)
+        dense = features.dense[sample]
         centre = dense.mean(axis=0, dtype=float)
-        scale = 1 / (np.sqrt(dense.var(axis=0, dtype=float).sum()) or 1.0)
-        scales = np.full(len(centre), scale, dtype=np.float32)
+        deviation = np.sqrt(dense.var(axis=0, dtype=float).sum()) or 1.0
+        scales = np.full(len(centre), 1 / deviation, dtype=np.float32)
         points = _folded((dense - centre) * scales).astype(np.float32)
-        sums = points @ np.random.RandomState(0).normal(size=points.shape[1])
-        points = points[np.sort(np.unique(sums, return_index=True)[1])]
-        means = points[sample_rows(len(points), len(points) // _ROWS_PER_CLUSTER + 1)]
-        for _ in range(2):
-            owners = pairwise_distances_argmin(points, means)
-            members = sparse.csr_matrix(
-                (np.ones(len(points), "f4"), (owners, range(len(points))))
-            )
-            sizes = np.bincount(owners)
-            is_kept = sizes >= min(_MIN_CLUSTER_ROWS, sizes.max())
-            means = (members[is_kept] @ points / sizes[is_kept, None]).astype(
-                np.float32
-            )
-        steps = abs(means).max(axis=1, keepdims=True) / 127 + 1e-30
+        means = _cluster_means(_distinct_points(points))
+        steps = abs(means).max(axis=1, keepdims=True) / _MAX_LEVEL + 1e-30
         return cls(centre, scales, np.rint(means / steps).astype(np.int8), steps)
 
     def closeness(self, featurizer: Featurizer, features: Features) -> np.ndarray:
-        """Return minus the mean distance to the nearest means."""
+        """Return minus each row's mean distance to the nearest means."""
         dense = features.dense[:, : len(self.centre)]
-        search = NearestNeighbors(
-            n_neighbors=min(self.n_neighbors, len(self.levels)), algorithm="brute"
-        )
         points = _folded((dense - self.centre) * self.scales)
-        distances = (
-            search.fit(self.levels * self.steps).kneighbors(points)[0].mean(axis=1)
-        )
+        n_neighbors = min(self.n_neighbors, len(self.levels))
+        search = NearestNeighbors(n_neighbors=n_neighbors, algorithm="brute")
+        to_nearest, _ = search.fit(self.levels * self.steps).kneighbors(points)
+        distances = to_nearest.mean(axis=1)
         if not all(block.has_unit_rows for block in featurizer.blocks):
             return -distances
         # Texts lie on a sphere. One with no known feature would lie at its centre,
         # fairly near to all, so it gets the greatest distance that there can be.
-        radii = [
-            block.weight * self.scales[columns[0] - featurizer.n_sparse]
-            for block, lsa in zip(
-                featurizer.blocks, featurizer.lsa_columns, strict=True
-            )
-            if (
-                columns := lsa
-                if block.is_sparse
-                else featurizer.columns[block.positions]
-            ).size
-        ]
-        diameter = 2 * float(np.linalg.norm(radii))
+        diameter = self._diameter(featurizer)
         is_known = dense[:, : featurizer.n_own_dense].any(axis=1)
         return -np.where(is_known, np.minimum(distances, diameter), diameter)
 
+    def _diameter(self, featurizer: Featurizer) -> float:
+        """Return the greatest distance between rows whose blocks have unit length."""
+        radii = []
+        for block, lsa in zip(featurizer.blocks, featurizer.lsa_columns, strict=True):
+            columns = lsa if block.is_sparse else featurizer.columns[block.positions]
+            if columns.size:
+                scale = self.scales[columns[0] - featurizer.n_sparse]
+                radii.append(block.weight * scale)
+        return 2 * float(np.linalg.norm(radii))
+
+
+def _distinct_points(points: np.ndarray) -> np.ndarray:
+    """Drop the copies, which have the same projection on a random direction."""
+    direction = np.random.RandomState(0).normal(size=points.shape[1])
+    _, first_positions = np.unique(points @ direction, return_index=True)
+    return points[np.sort(first_positions)]
+
+
+def _cluster_means(points: np.ndarray) -> np.ndarray:
+    """Return the means after a few steps of k-means, without the smallest clusters."""
+    n_points = len(points)
+    means = points[sample_rows(n_points, n_points // _ROWS_PER_CLUSTER + 1)]
+    ones = np.ones(n_points, dtype=np.float32)
+    for _ in range(_N_CLUSTERING_STEPS):
+        clusters = pairwise_distances_argmin(points, means)
+        members = sparse.csr_matrix((ones, (clusters, np.arange(n_points))))
+        sizes = np.bincount(clusters)
+        is_kept = sizes >= min(_MIN_CLUSTER_ROWS, sizes.max())
+        sums = members[is_kept] @ points
+        means = (sums / sizes[is_kept, None]).astype(np.float32)
+    return means
+
 
 def _folded(points: np.ndarray) -> np.ndarray:
+    """Add up the columns of wide rows with random signs, as feature hashing does."""
     n_columns = points.shape[1]
     if n_columns <= _MAX_COLUMNS:
         return points

@@ -38,6 +38,10 @@ class Family(ABC):
         """Return what `predict` gives for rows with these scores."""
 
     @abstractmethod
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        """Return how far the scores of each decision are from changing it."""
+
+    @abstractmethod
     def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """Return each row's cross-entropy."""
 
@@ -119,6 +123,9 @@ class Multinomial(Family):
 
     def decide(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return classes[scores.argmax(axis=-1)]
+
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        return np.diff(np.sort(scores, axis=-1)[..., -2:])
 
     def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
         shifted = logits - logits.max(axis=-1, keepdims=True)
@@ -211,6 +218,9 @@ class Bernoulli(Family):
 
     def decide(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return (scores > 0).astype(int)
+
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        return abs(scores)
 
     def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return (np.logaddexp(0, logits) - truth * logits).sum(axis=-1)

@@ -3,30 +3,32 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.utils import gen_even_slices
 from tqdm.auto import tqdm
 
-from skhet.embedding._loss import Batch
+from skhet.network._loss import Batch
 
 # A handful of rows makes one batch, which is too few steps to judge progress by.
 _MIN_STEPS_PER_EPOCH = 10
 _PATIENCE = 2
 _STEP_DECAY = 0.25
 _N_DECAYS = 3
+# The weight of the newest gradient in Adam's two running means: 1 - beta.
+_MOMENTUM_RATE = 0.1
+_MEAN_SQUARE_RATE = 0.01
 
-Objective = Callable[
+# From the matrices and a batch of each domain to the loss and its gradients.
+Objective: TypeAlias = Callable[
     [Sequence[np.ndarray], Sequence[Batch]], tuple[float, list[np.ndarray]]
 ]
 
 
-class Settings(NamedTuple):
-    """The estimator's parameters of the same names."""
+class SolverSettings(NamedTuple):
+    """The classifier's parameters of the same names."""
 
-    margin: float
-    alpha: float
     learning_rate: float
     batch_size: int
     max_iter: int
@@ -44,6 +46,8 @@ class Parameter(NamedTuple):
 
 
 class Solution(NamedTuple):
+    """The trained matrices, and the objective in each epoch."""
+
     matrices: list[np.ndarray]
     loss_curve: list[float]
     converged: bool
@@ -53,7 +57,7 @@ def minimise(
     objective: Objective,
     domains: Sequence[Batch],
     parameters: Sequence[Parameter],
-    settings: Settings,
+    settings: SolverSettings,
     random_state: np.random.RandomState,
     epoch_rows: int | None = None,
     n_warm_up: int = 1,
@@ -70,28 +74,53 @@ def minimise(
     epoch_rows = epoch_rows or max(len(rows.weights) for rows in domains)
     n_steps = max(math.ceil(epoch_rows / settings.batch_size), _MIN_STEPS_PER_EPOCH)
 
+    schedule = _Schedule(settings.learning_rate, settings.tol)
     curve: list[float] = []
-    best, n_stalls, n_decays = math.inf, 0, 0
     with tqdm(range(settings.max_iter), "Epochs", disable=not settings.verbose) as bar:
         for _ in bar:
-            rate, total = settings.learning_rate * _STEP_DECAY**n_decays, 0.0
+            total = 0.0
             for _ in range(n_steps):
-                loss, gradients = objective(matrices, [*map(next, streams)])
-                steps = zip(optimisers, gradients, strict=True)
-                total += loss + sum(
-                    adam.step(gradient, rate) for adam, gradient in steps
-                )
+                batches = [next(stream) for stream in streams]
+                loss, gradients = objective(matrices, batches)
+                for adam, gradient in zip(optimisers, gradients, strict=True):
+                    loss += adam.step(gradient, schedule.rate)
+                total += loss
             curve.append(total / n_steps)
             bar.set_postfix(loss=curve[-1], refresh=False)
-            if settings.tol is None:
-                continue
-            n_stalls = 0 if curve[-1] < best * (1 - settings.tol) else n_stalls + 1
-            best = min(best, curve[-1])
-            if n_stalls == _PATIENCE:
-                best, n_stalls, n_decays = curve[-1], 0, n_decays + 1
-            if n_decays == _N_DECAYS:
+            schedule.record(curve[-1])
+            if schedule.is_finished:
                 return Solution(matrices, curve, converged=True)
     return Solution(matrices, curve, converged=settings.tol is None)
+
+
+class _Schedule:
+    """A learning rate that falls whenever the objective stalls."""
+
+    def __init__(self, rate: float, tol: float | None) -> None:
+        self.rate = rate
+        self.tol = tol
+        self.best = math.inf
+        self.n_stalls = 0
+        self.n_decays = 0
+
+    def record(self, objective: float) -> None:
+        """Take note of an epoch's mean objective."""
+        if self.tol is None:
+            return
+        if objective < self.best * (1 - self.tol):
+            self.n_stalls = 0
+        else:
+            self.n_stalls += 1
+        self.best = min(self.best, objective)
+        if self.n_stalls == _PATIENCE:
+            self.rate *= _STEP_DECAY
+            self.best = objective
+            self.n_stalls = 0
+            self.n_decays += 1
+
+    @property
+    def is_finished(self) -> bool:
+        return self.n_decays == _N_DECAYS
 
 
 def _batches(
@@ -101,43 +130,54 @@ def _batches(
     n_rows = len(rows.weights)
     n_batches = math.ceil(n_rows / batch_size)
     shares = rows.weights * n_batches / rows.weights.sum()
-    inputs, proba, shares, vectors = (
-        values.astype(np.float32, copy=False)
-        for values in (rows.inputs, rows.proba, shares, rows.label_vectors)
-    )
+    shares = shares.astype(np.float32, copy=False)
+    inputs = rows.inputs.astype(np.float32, copy=False)
+    proba = rows.proba.astype(np.float32, copy=False)
+    vectors = rows.label_vectors.astype(np.float32, copy=False)
     if n_batches == 1:
-        yield from repeat(Batch(inputs, proba, shares, vectors, rows.are_tags))
+        yield from repeat(Batch(inputs, proba, shares, vectors, rows.family))
     while True:
         order = random_state.permutation(n_rows)
         for part in gen_even_slices(n_rows, n_batches):
-            own = order[part]
-            yield Batch(inputs[own], proba[own], shares[own], vectors, rows.are_tags)
+            drawn = order[part]
+            yield Batch(
+                inputs[drawn], proba[drawn], shares[drawn], vectors, rows.family
+            )
 
 
 class _Adam:
     """Adam with one step size a matrix, so that no basis of the features is special."""
 
     def __init__(self, parameter: Parameter, n_warm_up: int) -> None:
-        self.parameter, self.anchor = parameter, parameter.anchor.astype(np.float32)
+        self.parameter = parameter
+        self.n_warm_up = n_warm_up
+        self.anchor = parameter.anchor.astype(np.float32)
         self.matrix = self.anchor + parameter.deviation.astype(np.float32)
         self.momentum = np.zeros_like(self.matrix)
-        self.mean_square, self.n_steps, self.n_warm_up = 0.0, 0, n_warm_up
+        self.mean_square = 0.0
+        self.n_steps = 0
 
     def step(self, gradient: np.ndarray, rate: float) -> float:
         """Update the matrix in place, and return its penalty before the step."""
-        pull = self.matrix - self.anchor
-        penalty = self.parameter.penalty * float(np.vdot(pull, pull)) / 2
-        pull *= self.parameter.penalty
-        pull += gradient
         self.n_steps += 1
         rate *= min(1, self.n_steps / self.n_warm_up)
-        square = float(np.vdot(pull, pull)) / pull.shape[1]
-        self.mean_square += 0.01 * (square - self.mean_square)
-        pull -= self.momentum
-        pull *= 0.1
-        self.momentum += pull
+
+        # One array holds each value in turn, as allocations would dominate the time.
+        buffer = self.matrix - self.anchor
+        penalty = self.parameter.penalty * float(np.vdot(buffer, buffer)) / 2
+        buffer *= self.parameter.penalty
+        buffer += gradient
+
+        column_square = float(np.vdot(buffer, buffer)) / buffer.shape[1]
+        self.mean_square += _MEAN_SQUARE_RATE * (column_square - self.mean_square)
+        buffer -= self.momentum
+        buffer *= _MOMENTUM_RATE
+        self.momentum += buffer
+
         if self.mean_square > 0:
-            size = math.sqrt(self.mean_square / (1 - 0.99**self.n_steps))
-            length = rate * self.parameter.step / (size * (1 - 0.9**self.n_steps))
-            self.matrix -= np.multiply(self.momentum, length, out=pull)
+            square_bias = 1 - (1 - _MEAN_SQUARE_RATE) ** self.n_steps
+            momentum_bias = 1 - (1 - _MOMENTUM_RATE) ** self.n_steps
+            size = math.sqrt(self.mean_square / square_bias)
+            length = rate * self.parameter.step / (size * momentum_bias)
+            self.matrix -= np.multiply(self.momentum, length, out=buffer)
         return penalty

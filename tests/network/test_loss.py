@@ -5,14 +5,15 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 
 from skhet._constants import SMOOTHING
-from skhet.embedding._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
-from skhet.embedding._solver import Parameter, Settings, minimise
+from skhet.network._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
+from skhet.network._solver import Parameter, SolverSettings, minimise
+from skhet.target._family import ONE_CLASS, TAGS
 
 MARGIN = 0.7
 LOSSES = [hinge_rank_loss, smoothed_rank_loss]
 
 
-def problem(are_tags=False):
+def problem(family=ONE_CLASS):
     rng = np.random.default_rng(0)
     batches = [
         Batch(
@@ -20,7 +21,7 @@ def problem(are_tags=False):
             np.eye(n_classes)[rng.integers(n_classes, size=n_rows)],
             np.full(n_rows, 1 / n_rows),
             rng.normal(size=(n_classes, 5)) / 2,
-            are_tags,
+            family,
         )
         for n_rows, n_features, n_classes in [(7, 3, 2), (11, 6, 4)]
     ]
@@ -52,10 +53,10 @@ def test_the_smoothed_loss_is_equation_1_with_a_soft_maximum():
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("are_tags", [False, True])
+@pytest.mark.parametrize("family", [ONE_CLASS, TAGS])
 @pytest.mark.parametrize("n_linear", [1, 4])
-def test_gradient_matches_finite_differences(loss, are_tags, n_linear):
-    parameters, batches = problem(are_tags)
+def test_gradient_matches_finite_differences(loss, family, n_linear):
+    parameters, batches = problem(family)
     _, gradients = joint_loss(parameters, batches, loss, MARGIN, n_linear)
 
     def value(flat, index):
@@ -74,8 +75,10 @@ def test_weights_equal_repeated_rows(loss, container):
     parameters, (first, (X, proba, _, Y, _)) = problem()
     counts = np.arange(len(X)) % 4
     rows = np.repeat(np.arange(len(X)), counts)
-    weighted = Batch(container(X), proba, counts / counts.sum(), Y, False)
-    repeated = Batch(X[rows], proba[rows], np.full(len(rows), 1 / len(rows)), Y, False)
+    weighted = Batch(container(X), proba, counts / counts.sum(), Y, ONE_CLASS)
+    repeated = Batch(
+        X[rows], proba[rows], np.full(len(rows), 1 / len(rows)), Y, ONE_CLASS
+    )
     (total, gradients), (expected_total, expected) = (
         joint_loss(parameters, [first, batch], loss, MARGIN, 2)
         for batch in (weighted, repeated)
@@ -91,9 +94,9 @@ def test_solver_finds_a_known_minimum():
     zero = np.zeros((1, 1))
     solution = minimise(
         lambda matrices, batches: joint_loss(matrices, batches, hinge_rank_loss, 1, 1),
-        [Batch(signs, np.eye(2), np.ones(2), signs / 2, False)],
+        [Batch(signs, np.eye(2), np.ones(2), signs / 2, ONE_CLASS)],
         [Parameter(zero, zero, 4.0, 1.0), Parameter(zero + 1, zero, 0.0, 0.0)],
-        Settings(1.0, 8.0, 0.5, 256, 200, 1e-3, 0),
+        SolverSettings(0.5, 256, 200, 1e-3, 0),
         np.random.RandomState(0),
     )
     assert solution.converged

@@ -1,0 +1,1 @@
+"""Moon and Carbonell's network, and its training. It knows arrays, and no estimator."""
