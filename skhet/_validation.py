@@ -3,21 +3,25 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Literal, SupportsFloat, cast
 
 import numpy as np
 import psutil
 from sklearn.utils import check_scalar
 
 
-def check_option(value: Any, name: str, options: Collection[str | bool | None]) -> None:
+def check_option(
+    value: object, name: str, options: Collection[str | bool | None]
+) -> None:
     """Refuse a value that is not one of `options`."""
     if not (isinstance(value, str | bool | np.bool_ | None) and value in options):
         allowed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
 
 
-def check_count(value: Any, name: str, *, low: int = 1, optional: bool = False) -> None:
+def check_count(
+    value: object, name: str, *, low: int = 1, optional: bool = False
+) -> None:
     """Refuse anything but an integer of at least `low`, or None if `optional`."""
     if isinstance(value, bool):
         raise TypeError(f"{name} must be an integer; got {value!r}.")
@@ -26,7 +30,7 @@ def check_count(value: Any, name: str, *, low: int = 1, optional: bool = False) 
 
 
 def check_number(
-    value: Any,
+    value: object,
     name: str,
     *,
     low: float = 0.0,
@@ -40,17 +44,17 @@ def check_number(
     check_scalar(
         value, name, Real, min_val=low, max_val=high, include_boundaries=closed
     )
-    if not math.isfinite(value):
+    if not math.isfinite(cast(SupportsFloat, value)):
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 
-def check_seed(value: Any) -> None:
+def check_seed(value: object) -> None:
     """Refuse what `check_random_state` would, under the parameter's name."""
     if not isinstance(value, np.random.RandomState):
         check_count(value, "random_state", low=0, optional=True)
 
 
-def check_transformer(value: Any, name: str) -> None:
+def check_transformer(value: object, name: str) -> None:
     """Refuse anything but None or a transformer instance."""
     can_fit = hasattr(value, "fit") or hasattr(value, "fit_transform")
     if value is not None and (

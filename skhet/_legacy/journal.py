@@ -6,24 +6,35 @@ each scrambled with its column. Zeros add nothing, so sparse and dense rows agre
 """
 
 import json
+import sqlite3
 import stat
 import unicodedata
+from collections.abc import Callable
 from datetime import datetime
 from hashlib import blake2b
 from numbers import Integral, Real
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-
-from skhet.active._identity import column_salts, sum_cells
-from skhet.active._rows import column_names
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
 
 
-def upgrade_version_1(connection: Any, schema: list[str], path: Any) -> None:
+class KeyedRows(Protocol):
+    """The rows that a learner holds."""
+
+    def keys_with(
+        self, codes: Callable[[np.ndarray], np.ndarray], salt_of: Callable[[str], int]
+    ) -> np.ndarray:
+        """Return each row's key, for these codes of cells and salts of names."""
+
+
+def upgrade_journal(
+    connection: sqlite3.Connection, schema: list[str], path: Path
+) -> None:
     """Rebuild the tables, inside the caller's transaction.
 
     A row keeps its old key, with no layout, until a learner that holds it finds it.
@@ -47,22 +58,29 @@ def upgrade_version_1(connection: Any, schema: list[str], path: Any) -> None:
         path.chmod(0o600)
 
 
-def find_version_1_rows(rows: Any, records: list[Any]) -> list[int | None]:
-    """Return the position of each record's copy of a row, or of its last one."""
-    salts = column_salts(rows)
+def find_older_rows(
+    connection: sqlite3.Connection, after: int, rows: KeyedRows
+) -> dict[int, int | None]:
+    """Find the rows that still have no layout, and whose ids come `after` this one.
+
+    Each id gets the position of its own copy of the row, or of the last copy, or None.
+    """
     # A column is known by its name if it has one, so that columns may be reordered.
-    for position, name in enumerate(column_names(rows)):
-        if isinstance(name, str):
-            salts[position] = _hash(name)
-    keys = sum_cells(rows, _codes, salts)
-    found = [np.flatnonzero(keys == np.uint64(int(r.key, 16))) for r in records]
-    return [
-        int(copies[min(record.copy, copies.size - 1)]) if copies.size else None
-        for record, copies in zip(records, found, strict=True)
-    ]
+    keys = rows.keys_with(_version_1_codes, _hash)
+    positions: dict[int, int | None] = {}
+    for row, key, copy in connection.execute(
+        "SELECT id, row_key, copy FROM rows "
+        "WHERE layout IS NULL AND id > ? ORDER BY id",
+        [after],
+    ):
+        copies = np.flatnonzero(keys == np.uint64(int(key, 16)))
+        positions[row] = (
+            int(copies[min(copy, copies.size - 1)]) if copies.size else None
+        )
+    return positions
 
 
-def _codes(cells: np.ndarray) -> np.ndarray:
+def _version_1_codes(cells: np.ndarray) -> np.ndarray:
     kind = cells.dtype.kind
     if kind in "bf" or (kind in "iu" and (abs(cells * 1.0) < _LARGEST_EXACT).all()):
         numbers = cells.astype(np.float64) + 0.0  # which turns -0.0 into 0.0
@@ -78,7 +96,7 @@ def _code(cell: Any) -> int:
         text = unicodedata.normalize("NFC", " ".join(cell.split()))
         return _hash(text) if text else _GAP
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return _hash(json.dumps(_plain(cell), default=str))
+        return _hash(json.dumps(_as_json(cell), default=str))
     if pd.isna(cell) is True:
         return _GAP
     if isinstance(cell, Integral) and abs(int(cell)) > _LARGEST_EXACT:
@@ -91,14 +109,14 @@ def _code(cell: Any) -> int:
     return _hash(str(cell))
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return sorted(
-            [str(name), json.dumps(_plain(part), default=str)]
+            [str(name), json.dumps(_as_json(part), default=str)]
             for name, part in value.items()
         )
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+    return list(map(_as_json, value)) if isinstance(value, list | tuple) else value
 
 
 def _hash(text: str) -> int:

@@ -1,11 +1,17 @@
-"""Learners that were saved in format 2, or have been brought to it from format 1."""
+"""Learners of formats 2 and 3, and those that have been brought to them."""
 
+import io
 import os
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from skhet._records import RECORD_KEY
+
+_UNREADABLE = (TypeError, ValueError, NotImplementedError, ImportError)
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -39,18 +45,53 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"label_store": store | added, "model": model}
 
 
-def arrow_series(values: np.ndarray, dtype: str) -> pd.Series:
-    """Rebuild an Arrow column that format 1 saved as objects."""
+def migrate3(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a learner's state in format 4, where its effort is one record."""
+    if "label_store" not in state:
+        return state
+    state = dict(state)
+    store = state.pop("label_store") | {RECORD_KEY: "learner's answers"}
+    model = state.pop("model") | {RECORD_KEY: "learner's model"}
+    store["rows"] = _with_arrow_columns(store["rows"])
+    # Events that name no annotator and no owner belong to nobody.
+    store["events"] = [
+        [*event, None, ""] if len(event) == 5 else event for event in store["events"]
+    ]
+    if store["journal"] is not None:
+        given, path = store["journal"]
+        store["journal"] = (given, path or given)
+    state["effort"] = {RECORD_KEY: "labelling effort", "store": store, "model": model}
+    return state
+
+
+def _with_arrow_columns(packed: Any) -> Any:
+    """Pack anew each Arrow column of a pandas frame that format 1 saved as objects."""
+    if isinstance(packed, list):
+        return [_with_arrow_columns(part) for part in packed]
+    if not isinstance(packed, dict) or packed.get("kind") == "plain":
+        return packed
+    if not packed.get("dtype", "").endswith("[pyarrow]"):
+        return {key: _with_arrow_columns(part) for key, part in packed.items()}
+    with suppress(*_UNREADABLE):
+        pd.Series(packed["values"], dtype=packed["dtype"])
+        return packed
+    with suppress(*_UNREADABLE):
+        return {"arrow": _arrow_stream(packed["values"], packed["dtype"])}
+    return packed
+
+
+def _arrow_stream(values: np.ndarray, dtype: str) -> np.ndarray:
+    """Return the bytes of an Arrow table whose one column has these values."""
     import pyarrow
+    import pyarrow.ipc
 
     digits = re.match(r"(decimal\d+)\((\d+), (-?\d+)\)", dtype)
     kind = digits and getattr(pyarrow, digits[1])(int(digits[2]), int(digits[3]))
     column = pyarrow.array(values, kind, from_pandas=True)
     if dtype.startswith("dictionary"):
         column = column.dictionary_encode()
-    return pd.Series(pd.arrays.ArrowExtensionArray(column))
-
-
-def migrate3(state: dict[str, Any]) -> dict[str, Any]:
-    """Return a learner's state in format 4."""
-    return state
+    table = pyarrow.table({"values": column})
+    file = io.BytesIO()
+    with pyarrow.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(file.getvalue(), dtype=np.uint8)

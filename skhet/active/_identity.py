@@ -9,7 +9,7 @@ their definition is part of its format.
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -24,6 +24,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from skhet.active._rows import cell_columns, column_names, has_columns, in_columns
+from skhet.active._types import HeldRows
 from skhet.data._rows import count_rows, is_frame, take_rows
 
 _GAP = 0x7FF8000000000000
@@ -50,7 +51,10 @@ class RowIndex:
     """The keys of some rows. The columns at the positions `ignored` do not count."""
 
     def __init__(
-        self, rows: Any, ignored: Sequence[int] = (), earlier: "RowIndex | None" = None
+        self,
+        rows: HeldRows,
+        ignored: Sequence[int] = (),
+        earlier: "RowIndex | None" = None,
     ) -> None:
         """An `earlier` index of the first rows may spare computing their keys."""
         self.rows, self.ignored, self.table = rows, tuple(ignored), in_columns(rows)
@@ -67,7 +71,19 @@ class RowIndex:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def without(self, positions: np.ndarray, keys: Any) -> np.ndarray:
+    def keys_with(
+        self, codes: Callable[[np.ndarray], np.ndarray], salt_of: Callable[[str], int]
+    ) -> np.ndarray:
+        """Return each row's key, for other codes of cells and salts of names."""
+        salts = column_salts(self.rows)
+        for position, name in enumerate(column_names(self.rows)):
+            if isinstance(name, str):
+                salts[position] = salt_of(name)
+        return sum_cells(self.rows, codes, salts)
+
+    def without(
+        self, positions: np.ndarray, keys: Sequence[int] | np.ndarray
+    ) -> np.ndarray:
         """Return the `positions` whose rows are not empty and have none of the keys."""
         has_key = pd.Series(self.keys[positions]).isin(np.asarray(keys, np.uint64))
         return positions[~(self.is_empty[positions] | has_key.to_numpy())]
@@ -178,7 +194,9 @@ class RowFinder:
 class _Lookup:
     """The held rows, sorted by the columns that they share with some records."""
 
-    def __init__(self, finder: RowFinder, roles: Sequence[str], places: Any) -> None:
+    def __init__(
+        self, finder: RowFinder, roles: Sequence[str], places: list[int | None]
+    ) -> None:
         def shared(role: str) -> list[tuple[int, int]]:
             pairs = enumerate(places)
             return [
@@ -229,13 +247,18 @@ class _Lookup:
         return found[n_hints == n_hints.max(initial=least)]
 
 
-def row_keys(rows: Any, ignored: Sequence[int] = (), loose: bool = False) -> np.ndarray:
+def row_keys(
+    rows: HeldRows, ignored: Sequence[int] = (), loose: bool = False
+) -> np.ndarray:
     """Return the keys of rows."""
     return sum_cells(rows, partial(_codes, loose=loose), column_salts(rows), ignored)
 
 
 def sum_cells(
-    rows: Any, codes: Any, salts: np.ndarray, ignored: Sequence[int] = ()
+    rows: HeldRows,
+    codes: Callable[[np.ndarray], np.ndarray],
+    salts: np.ndarray,
+    ignored: Sequence[int] = (),
 ) -> np.ndarray:
     """Sum each row's scrambled `codes`. Zeros add nothing, as in a sparse matrix."""
     if sparse.issparse(rows):
@@ -254,7 +277,9 @@ def sum_cells(
     return keys
 
 
-def _loose_codes(rows: Any, id_position: int | None) -> tuple[list[Any], np.ndarray]:
+def _loose_codes(
+    rows: HeldRows, id_position: int | None
+) -> tuple[list[Any], np.ndarray]:
     """Return the columns' names, which may be None, and a code for each cell."""
     is_matrix = has_columns(rows) and not is_frame(rows) and rows.dtype.kind in "biuf"
     if is_matrix and len(column_salts(rows)) > _MAX_CELLS:
@@ -368,12 +393,12 @@ def _sum_codes(codes: np.ndarray) -> np.ndarray:
     return _scramble(codes, column_salts(codes)).sum(axis=1, dtype=np.uint64)
 
 
-def column_salts(rows: Any) -> np.ndarray:
+def column_salts(rows: HeldRows) -> np.ndarray:
     width = int(np.prod(rows.shape[1:])) if has_columns(rows) else 1
     return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def _scramble(codes: np.ndarray, salts: Any) -> np.ndarray:
+def _scramble(codes: np.ndarray, salts: np.ndarray | np.uint64) -> np.ndarray:
     """Apply the finaliser of SplitMix64 to the salted codes that are not zero."""
     mixed = codes ^ salts
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

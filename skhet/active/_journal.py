@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skhet._legacy.journal import find_version_1_rows, upgrade_version_1
+from skhet._exceptions import InputError
+from skhet._legacy.journal import find_older_rows, upgrade_journal
 from skhet.active._identity import RowFinder, RowRecord
 from skhet.active._log import Event, all_members
 from skhet.active._rows import row_text
 
-# Raise this whenever the tables or the loose codes change, and migrate in `_set_up`.
+# Raise this whenever the tables or the loose codes change, and migrate in `_legacy`.
 JOURNAL_VERSION = 2
 # Reserved rows come back once their owner has given no answer for this long.
 LEASE_SECONDS = 15 * 60
@@ -141,15 +142,15 @@ class Journal:
             are_tags = [isinstance(answer, tuple) for answer in answers]
             lacks_tags = has_tags and not any(are_tags)
             if classes and answers and (differs or lacks_tags):
-                raise ValueError(
+                raise InputError(
                     f"The journal {self.path} belongs to another task, with the "
                     f"{'tags' if any(are_tags) else 'classes'} "
                     f"{sorted(theirs, key=str)[:10]}, but this learner has the "
                     f"{'tags' if has_tags else 'classes'} "
                     f"{sorted(classes, key=str)[:10]}. Give each task a journal of its "
-                    "own, or if they are one task, list all of its classes in classes. "
-                    "To rename a class, open the journal with its own classes, and "
-                    "call remove_class(old, merge_into=new)."
+                    "own, or if they are one task, list all of its classes in classes.",
+                    in_python="To rename a class, open the journal with its own "
+                    "classes, and call remove_class(old, merge_into=new).",
                 )
             if classes and not answers:
                 connection.execute("DELETE FROM task")
@@ -158,7 +159,9 @@ class Journal:
                 [(json.dumps(label),) for label in classes],
             )
 
-    def _read(self, connection: Any, own: dict[Any, Event]) -> list[Event]:
+    def _read(
+        self, connection: sqlite3.Connection, own: dict[Any, Event]
+    ) -> list[Event]:
         self._find_new_rows(connection)
         events = []
         for number, action, label, *rest, row in connection.execute(
@@ -178,30 +181,33 @@ class Journal:
                 self.unmatched.discard((row, event.owner))
         return events
 
-    def _find_new_rows(self, connection: Any) -> None:
+    def _find_new_rows(self, connection: sqlite3.Connection) -> None:
         assert self.finder is not None
-        layouts = dict(connection.execute("SELECT * FROM layouts"))
         records = {
-            row: RowRecord(layouts.get(layout, ""), *rest)
-            for row, layout, *rest in connection.execute(
-                "SELECT id, layout, cells, row_key, position, copy, n_copies FROM rows "
-                "WHERE id > ? ORDER BY id",
+            row: RowRecord(*record)
+            for row, *record in connection.execute(
+                "SELECT rows.id, columns, cells, row_key, position, copy, n_copies "
+                "FROM rows JOIN layouts ON layout = layouts.id "
+                "WHERE rows.id > ? ORDER BY rows.id",
                 [self._last_row],
             )
         }
-        old = {row: record for row, record in records.items() if not record.columns}
-        new = {row: record for row, record in records.items() if record.columns}
-        found = self.finder.find(list(new.values()))
-        if old:
-            found += find_version_1_rows(self.finder.index.rows, list(old.values()))
-        for row, position in zip([*new, *old], found, strict=True):
+        found = dict(
+            zip(records, self.finder.find(list(records.values())), strict=True)
+        )
+        [(n_rows,)] = connection.execute(
+            "SELECT count(*) FROM rows WHERE id > ?", [self._last_row]
+        )
+        if n_rows > len(records):
+            found |= find_older_rows(connection, self._last_row, self.finder.index)
+        for row, position in found.items():
             if position is not None:
                 self._positions[row] = position
                 self._ids.setdefault(position, row)
-        self._last_row = max(records, default=self._last_row)
+        self._last_row = max(found, default=self._last_row)
 
-    def _renew_rows(self, connection: Any) -> None:
-        """Describe anew the rows of version 1, and those that lack the present id."""
+    def _renew_rows(self, connection: sqlite3.Connection) -> None:
+        """Describe anew the rows that lack a layout, or the present id column."""
         assert self.finder is not None
         has_id = self.finder.id_position is not None
         # Records that match the same row are left as they are, since a later version
@@ -214,32 +220,36 @@ class Journal:
             if is_outdated and n_records[self._positions.get(row, -1)] == 1:
                 self._write_row(connection, self._positions[row], row)
 
-    def _write(self, connection: Any, events: list[Event]) -> None:
+    def _write(self, connection: sqlite3.Connection, events: list[Event]) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         for event in events:
             if (position := event.position) is not None and position not in self._ids:
                 self._last_row = self._write_row(connection, position)
                 self._ids[position] = self._last_row
                 self._positions[self._last_row] = position
-            self._last_event = connection.execute(
+            cursor = connection.execute(
                 "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [
                     now,
                     *event._replace(label=json.dumps(event.label)),
                     None if position is None else self._ids[position],
                 ],
-            ).lastrowid
+            )
+            self._last_event = _inserted_id(cursor)
 
-    def _write_row(self, connection: Any, position: int, row: int | None = None) -> int:
+    def _write_row(
+        self, connection: sqlite3.Connection, position: int, row: int | None = None
+    ) -> int:
         assert self.finder is not None
         index, record = self.finder.index, self.finder.describe(position)
         content = row_text(index.table, position, index.ignored)
         connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])
-        return connection.execute(
+        cursor = connection.execute(
             "INSERT OR REPLACE INTO rows VALUES "
             "(?, ?, (SELECT id FROM layouts WHERE columns = ?), ?, ?, ?, ?, ?)",
             [row, content.encode(errors="replace").decode(), *record],
-        ).lastrowid
+        )
+        return _inserted_id(cursor)
 
     @contextmanager
     def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
@@ -260,9 +270,10 @@ class Journal:
                 "exists, can be written to and has room, and that it was not moved."
             ) from error
         except sqlite3.DatabaseError as error:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} is no journal, or is damaged: {error}. It was left as it "
-                "is. Restore it from a backup, or give journal= another path."
+                "is. Restore it from a backup.",
+                in_python="Or give journal= another path.",
             ) from error
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
@@ -281,8 +292,13 @@ class Journal:
                 f"The journal {self.path} has format version {version}, from a newer "
                 f"skhet; this one reads up to version {JOURNAL_VERSION}. Upgrade skhet."
             )
-        elif version == 1:
-            upgrade_version_1(connection, _SCHEMA, self.path)
+        elif version < JOURNAL_VERSION:
+            upgrade_journal(connection, _SCHEMA, self.path)
+
+
+def _inserted_id(cursor: sqlite3.Cursor) -> int:
+    assert cursor.lastrowid is not None
+    return cursor.lastrowid
 
 
 def _decoded(text: str) -> Any:

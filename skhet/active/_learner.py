@@ -1,40 +1,52 @@
 """ProactiveLearner: a log of answers, and a model that is kept in step with it."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+import os
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
-from sklearn.exceptions import NotFittedError
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import skhet.active._results as reports
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
 from skhet._validation import check_count, check_number
-from skhet.active import _answers, _estimators, _results, _rounds, _strategies
-from skhet.active._estimators import classifier_of, setting
-from skhet.active._identity import RowIndex
-from skhet.active._log import LabelLog, Labels, aligned, as_positions
+from skhet.active._answers import as_batch, read_positions
+from skhet.active._catalogue import find_strategy
+from skhet.active._columns import column_kinds_of, read_new_rows
+from skhet.active._dialogue import Dialogue
+from skhet.active._effort import Effort
+from skhet.active._log import aligned, as_positions
 from skhet.active._modal import ModALLearner, refuse_options
-from skhet.active._model import Model
-from skhet.active._query import held_candidates, outside_candidates
-from skhet.active._rows import append_rows, has_columns
+from skhet.active._query import (
+    Candidates,
+    Strategy,
+    StrategyFunction,
+    candidates_of_modal,
+)
+from skhet.active._rounds import Oracle, ask_in_rounds, finish_rounds, simulated_rounds
+from skhet.active._rows import has_columns, hold_rows
+from skhet.active._saved import restore_effort, save_effort
+from skhet.active._settings import LearnerSettings, ModALCompatible, follow_settings
 from skhet.active._store import LabelStore
-from skhet.data._labels import labelled_accuracy
+from skhet.active._types import GivenLabels, HeldRows, RowLabel, RowLabels
 from skhet.data._rows import count_rows, take_rows
-from skhet.data._tags import tag_accuracy
+from skhet.target._index import index_of
+from skhet.target._reading import score_predictions
+
+if TYPE_CHECKING:
+    from skhet.app._server import Server
 
 
-def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda learner: hasattr(classifier_of(learner), method)
+def _classifier_has(method: str) -> Callable[[ModALCompatible], bool]:
+    return lambda learner: hasattr(LearnerSettings.of(learner).classifier, method)
 
 
 class ProactiveLearner(
@@ -122,21 +134,23 @@ class ProactiveLearner(
     True
     """
 
+    _saved_helpers: ClassVar[Mapping[str, str]] = {"effort": "_effort"}
+
     def __init__(
         self,
-        estimator: Any = None,
-        query_strategy: str | Callable[..., Any] = "coverage",
+        estimator: BaseEstimator | None = None,
+        query_strategy: str | StrategyFunction = "coverage",
         *,
         budget: int | None = None,
         batch_size: int = 10,
         simulate: bool = False,
-        classes: Any = None,
-        missing_label: Any = None,
-        pos_label: Any = None,
-        journal: Any = None,
-        id_column: Any = None,
+        classes: Collection[RowLabel] | None = None,
+        missing_label: RowLabel = None,
+        pos_label: RowLabel = None,
+        journal: str | os.PathLike[str] | None = None,
+        id_column: Hashable | None = None,
         verbose: int | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.estimator = estimator
         self.query_strategy = query_strategy
@@ -152,7 +166,12 @@ class ProactiveLearner(
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any = None, *, weak_labels: Any = None, **modal_options: Any
+        self,
+        X: HeldRows,
+        y: GivenLabels = None,
+        *,
+        weak_labels: GivenLabels = None,
+        **modal_options: object,
     ) -> Self:
         """Start anew, or from the journal; rows without a label become the pool.
 
@@ -172,19 +191,20 @@ class ProactiveLearner(
         with restored_on_error(self):
             given = self._start(X, y, weak_labels, hide=self.simulate)
             if self.simulate:
-                rounds = _rounds.simulated_rounds(self, given)
-                _rounds.follow(self, rounds, show=bool(self.verbose))
-                self._current_model(strict=True)
+                strategy, _ = self._checked_strategy()
+                rounds = simulated_rounds(self._effort, strategy, given)
+                finish_rounds(self._effort, rounds, show=bool(self.verbose))
+                self._effort.current_model(strict=True)
         return self
 
     def query(
         self,
-        X_pool: Any = None,
+        X_pool: HeldRows = None,
         n_instances: int | None = None,
         return_metrics: bool = False,
         *,
         annotator: str | None = None,
-        **query_kwargs: Any,
+        **query_kwargs: object,
     ) -> tuple[Any, ...]:
         """Return the rows most worth labelling; the same until one is answered.
 
@@ -209,51 +229,46 @@ class ProactiveLearner(
             Positions in `X_pool` or among the rows held, best first; those rows, in
             their container; and, only with `return_metrics`, their scores.
         """
-        _rounds.check_parameters(self)
-        strategy, preset = _strategies.find_strategy(self, **query_kwargs)
-        count: Any = self.batch_size if X_pool is None else preset
-        count = count if n_instances is None else n_instances
+        strategy, preset = self._checked_strategy(**query_kwargs)
         if X_pool is None:
+            count = self.batch_size if n_instances is None else n_instances
             who = self._store.person(annotator)
-            indices, metrics = _rounds.choose_rows(self, strategy, count, who)
+            indices, metrics = self._effort.choose_rows(strategy, count, who)
             rows = take_rows(self.rows_, indices)
         else:
-            candidates = outside_candidates(self, X_pool)
-            indices, metrics = strategy.query(candidates, count)
+            if n_instances is None:
+                n_instances = preset
+            candidates = self.__skhet_candidates__(X_pool)
+            indices, metrics = strategy.query(candidates, n_instances)
             rows = take_rows(candidates.pool.rows, indices)
         if return_metrics and metrics is None:
             warn("The query strategy returns no scores.")
         return (indices, rows, metrics) if return_metrics else (indices, rows)
 
-    def utilities(self, X_pool: Any = None, **query_kwargs: Any) -> np.ndarray:
+    def utilities(self, X_pool: HeldRows = None, **query_kwargs: object) -> np.ndarray:
         """Return the strategy's score of each row, or NaN if it is not on offer.
 
         Higher is better. The parameters are those of `query`.
         """
-        _rounds.check_parameters(self)
-        strategy, _ = _strategies.find_strategy(self, **query_kwargs)
+        strategy, _ = self._checked_strategy(**query_kwargs)
         if X_pool is None:
             self._store.record([])
-            candidates = held_candidates(self)
+            candidates = self._effort.held_candidates()
         else:
-            candidates = outside_candidates(self, X_pool)
-        return candidates.pool.spread(strategy.score(candidates))
+            candidates = self.__skhet_candidates__(X_pool)
+        return candidates.pool.among_all(strategy.score(candidates))
 
-    def suggestions(self, indices: Any) -> pd.DataFrame:
+    def suggestions(self, indices: ArrayLike) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, a column for each class.
 
         It never refits, nor waits for a refit. Without a model it has no columns.
         """
-        positions, model = self._positions(indices), self._model
-        if not (model.is_informed and positions):
-            return pd.DataFrame(index=positions)
-        chances = model.probabilities(model.space.select(positions))
-        return pd.DataFrame(chances, positions, model.classes)
+        return self._effort.suggestions(self._positions(indices))
 
     def label(
         self,
-        indices: Any,
-        y: Any,
+        indices: ArrayLike,
+        y: GivenLabels,
         *,
         annotator: str | None = None,
         settle: bool = False,
@@ -286,26 +301,26 @@ class ProactiveLearner(
         return self._refitted(refit)
 
     def unlabel(
-        self, indices: Any, *, annotator: str | None = None, refit: bool = True
+        self, indices: ArrayLike, *, annotator: str | None = None, refit: bool = True
     ) -> Self:
         """Take back one's own answers for these rows, and without a name the seeds."""
         self._store.take_back("unlabel", self._positions(indices), annotator)
         return self._refitted(refit)
 
-    def skip(self, indices: Any, *, annotator: str | None = None) -> Self:
+    def skip(self, indices: ArrayLike, *, annotator: str | None = None) -> Self:
         """Never offer the rows at these positions again. They can still be labelled."""
         who = self._store.person(annotator)
         self._store.record([who.event("skip", row) for row in self._positions(indices)])
         return self
 
-    def unskip(self, indices: Any, *, annotator: str | None = None) -> Self:
+    def unskip(self, indices: ArrayLike, *, annotator: str | None = None) -> Self:
         """Take back one's own skips of the rows at these positions."""
         self._store.take_back("unskip", self._positions(indices), annotator)
         return self
 
     def add_class(
         self,
-        label: Any,
+        label: RowLabel,
         *,
         description: str | None = None,
         annotator: str | None = None,
@@ -316,7 +331,11 @@ class ProactiveLearner(
         return self._refitted(refit)
 
     def remove_class(
-        self, label: Any, *, merge_into: Any = None, annotator: str | None = None
+        self,
+        label: RowLabel,
+        *,
+        merge_into: RowLabel = None,
+        annotator: str | None = None,
     ) -> Self:
         """Take a class or tag from all rows, whoever gave it, and refit.
 
@@ -325,13 +344,13 @@ class ProactiveLearner(
         self._store.remove_class(label, merge_into, annotator)
         return self._refitted()
 
-    def add_pool(self, X: Any) -> Self:
+    def add_pool(self, X: HeldRows) -> Self:
         """Append unlabelled rows. The rows held keep their positions."""
-        self._append(_estimators.read_new_rows(self, self.rows_, X))
+        self._effort.append(read_new_rows(self._settings, self.rows_, X))
         self._store.record([])
         return self._refitted()
 
-    def run(self, oracle: _rounds.Oracle) -> Self:
+    def run(self, oracle: Oracle) -> Self:
         """Query, ask and refit until the budget is spent or the pool is empty.
 
         ``oracle(indices)`` returns the labels of those rows, or yields them one by one.
@@ -339,14 +358,15 @@ class ProactiveLearner(
         is interrupted, the answers so far are kept, and the next `run` goes on.
         """
         check_is_fitted(self)
-        _rounds.check_parameters(self)
+        strategy, _ = self._checked_strategy()
         if not callable(oracle):
             raise TypeError(
                 "oracle must be a function from positions to labels, such as "
                 f"lambda indices: y[indices]; got {type(oracle).__name__}."
             )
         show = self.verbose is None or bool(self.verbose)
-        _rounds.follow(self, _rounds.rounds(self, oracle), show=show)
+        rounds = ask_in_rounds(self._effort, strategy, oracle)
+        finish_rounds(self._effort, rounds, show=show)
         return self
 
     def annotate(self, *, annotator: str | None = None) -> Self:
@@ -356,11 +376,11 @@ class ProactiveLearner(
         first suggestion, or type another's digit, any unique part of a class's name,
         /skip, /undo, /add NAME, /classes or /quit. Ctrl-C quits, and loses nothing.
         """
-        _rounds.check_parameters(self)
-        _rounds.Dialogue(self, annotator).run()
+        strategy, _ = self._checked_strategy()
+        Dialogue(self._effort, strategy, annotator).run()
         return self
 
-    def serve(self, host: str = "127.0.0.1", port: int = 0) -> Any:
+    def serve(self, host: str = "127.0.0.1", port: int = 0) -> "Server":
         """Open the labelling page in a browser. It needs the ``app`` extra.
 
         The default `host` admits this machine only, and `port` 0 takes a free one. In
@@ -371,7 +391,9 @@ class ProactiveLearner(
 
         return serve(self, host, port)
 
-    def audit(self, n: int, *, annotator: str | None = None) -> tuple[np.ndarray, Any]:
+    def audit(
+        self, n: int, *, annotator: str | None = None
+    ) -> tuple[np.ndarray, HeldRows]:
         """Draw `n` random pool rows, whose answers test the model and never train it.
 
         It returns their positions and the rows, and reserves them for any `annotator`,
@@ -379,18 +401,18 @@ class ProactiveLearner(
         through `label` or `annotate`. A hundred answers give about ± 8 points.
         """
         check_count(n, "n")
-        indices = self._store.audit(n, annotator, self._model.space.seed)
+        indices = self._store.audit(n, annotator, self._effort.model.space.seed)
         return indices, take_rows(self.rows_, indices)
 
     def answers(self) -> pd.DataFrame:
         """Return every standing answer, oldest first: row, annotator, label, audit."""
         with self._store.synced() as log:
-            return _results.answer_table(log, log.answers)
+            return reports.answer_table(log, log.answers)
 
     def disagreements(self) -> pd.DataFrame:
         """Return the `answers` for the rows on which people differ, sorted by row."""
         with self._store.synced() as log:
-            table = _results.answer_table(log, log.disputed)
+            table = reports.answer_table(log, log.disputed)
         return table.sort_values("row", kind="stable", ignore_index=True)
 
     def results(self, accuracy: float | None = None) -> pd.DataFrame:
@@ -412,10 +434,12 @@ class ProactiveLearner(
             marks disagreements and empty rows. The index is that of pandas rows.
         """
         check_number(accuracy, "accuracy", high=1, optional=True)
-        with self._snapshot() as log:
-            return _results.results(log, self._predictor(), accuracy)
+        with self._effort.snapshot() as log:
+            return reports.results(log, self._effort.predictor(), accuracy)
 
-    def estimate_accuracy(self, confidence_level: float = 0.95) -> Any:
+    def estimate_accuracy(
+        self, confidence_level: float = 0.95
+    ) -> reports.AccuracyEstimate:
         """Estimate, from the audit, the accuracy on the pool that it was drawn from.
 
         It returns a named tuple of the `estimate`, the ends `low` and `high` of
@@ -423,9 +447,11 @@ class ProactiveLearner(
         rows. With tags, a row is right if all of its tags are.
         """
         check_number(confidence_level, "confidence_level", high=1)
-        with self._snapshot() as log:
-            _results.check_audit(log, "estimate_accuracy")
-            return _results.estimate_accuracy(log, self._predictor(), confidence_level)
+        with self._effort.snapshot() as log:
+            reports.check_audit(log, "estimate_accuracy")
+            return reports.estimate_accuracy(
+                log, self._effort.predictor(), confidence_level
+            )
 
     def estimate_shares(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Estimate each class's share of the rows held, from the model and the audit.
@@ -434,9 +460,9 @@ class ProactiveLearner(
         interval that holds the true share in about `confidence_level` of audits.
         """
         check_number(confidence_level, "confidence_level", high=1)
-        with self._snapshot() as log:
-            _results.check_audit(log, "estimate_shares")
-            return _results.estimate_shares(log, self._model, confidence_level)
+        with self._effort.snapshot() as log:
+            reports.check_audit(log, "estimate_shares")
+            return reports.estimate_shares(log, self._effort.model, confidence_level)
 
     def should_stop(self) -> bool:
         """Advise whether more labels are unlikely to pay.
@@ -446,12 +472,9 @@ class ProactiveLearner(
         tells whether the later half of the labels hardly changed the predictions for
         the pool, which costs one fit. `run` and `annotate` go on regardless.
         """
-        with self._snapshot() as log:
-            if not _strategies.is_searching(self):
-                return not log.pool.size or _results.has_settled(log, self._model)
-            _strategies.check_pos_label(self, self._model.classes)
-            is_read = not log.open_audit.size
-            return is_read and _strategies.has_found_enough(log, self.pos_label)
+        check_is_fitted(self)
+        strategy, _ = self._checked_strategy()
+        return self._effort.should_stop(strategy)
 
     def suspects(self, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Find the `n` labels most likely to be wrong, by models that did not see them.
@@ -461,10 +484,10 @@ class ProactiveLearner(
         those that the model disputes would flatter it.
         """
         check_count(n, "n")
-        with self._snapshot():
-            return _results.suspects(self._model.checked(), n)
+        with self._effort.snapshot():
+            return reports.suspects(self._effort.model.checked(), n)
 
-    def save(self, path: Any) -> Self:
+    def save(self, path: str | os.PathLike[str]) -> Self:
         """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
         target = Path(path).expanduser().resolve()
         if self.journal and target == Path(self.journal).expanduser().resolve():
@@ -473,45 +496,51 @@ class ProactiveLearner(
             joblib.dump(self, draft)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: HeldRows) -> np.ndarray:
         """Return each row's class, or its indicators in the order of `classes_`."""
-        return self._predictor().predict(X)
+        return self._effort.predictor().predict(X)
 
     @available_if(_classifier_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: HeldRows) -> np.ndarray:
         """Return shape (n_samples, n_classes), with 0 for a class not yet learnt."""
-        return self._predictor().predict_proba(X)
+        return self._effort.predictor().predict_proba(X)
 
     @available_if(_classifier_has("decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: HeldRows) -> np.ndarray:
         """Return the class scores, or for two classes the second minus the first."""
-        return self._predictor().decision_function(X)
+        return self._effort.predictor().decision_function(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: HeldRows, y: GivenLabels, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the accuracy on the rows that have a label; all tags must be right."""
-        mark, predicted = setting(self, "missing_label"), self.predict(X)
-        if self.multilabel_:
-            return tag_accuracy(y, predicted, self.classes_, mark, sample_weight)
-        return labelled_accuracy(y, predicted, mark, sample_weight, self.classes_)
+        model = self._effort.predictor()
+        return score_predictions(
+            y,
+            self.predict(X),
+            model.classes,
+            model.family,
+            missing_label=self._settings.missing_label,
+            is_closed=self._settings.classes is not None,
+            sample_weight=sample_weight,
+            index=index_of(X),
+        )
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters. On a fitted learner they apply from the next refit."""
         return super().set_params(**params)
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> BaseEstimator | None:
         check_is_fitted(self)
-        return self._model.fitted
+        return self._effort.model.fitted
 
     @property
     def classes_(self) -> np.ndarray:
-        with self._store.lock:
-            if self._model.version == self._store.log.version:
-                return self._model.classes
-            return _answers.find_classes(self, self._store.log)
+        return self._effort.classes
 
     @property
-    def class_descriptions_(self) -> dict[Any, str]:
+    def class_descriptions_(self) -> dict[RowLabel, str]:
         return dict(self._store.log.descriptions)
 
     @property
@@ -519,21 +548,22 @@ class ProactiveLearner(
         return self._store.log.has_tags
 
     @property
-    def rows_(self) -> Any:
+    def rows_(self) -> HeldRows:
         return self._store.log.rows
 
     @property
-    def column_kinds_(self) -> dict[Any, str]:
-        return _estimators.column_kinds_of(self, self.rows_)
+    def column_kinds_(self) -> dict[Hashable, str]:
+        return column_kinds_of(self._settings, self.rows_)
 
     @property
     def labels_(self) -> np.ndarray:
-        mark = setting(self, "missing_label")
-        return aligned(self._labels, len(self._store.log), mark)
+        mark = self._settings.missing_label
+        return aligned(self._effort.labels, len(self._store.log), mark)
 
     @property
     def audit_labels_(self) -> np.ndarray:
-        log, mark = self._store.log, setting(self, "missing_label")
+        log = self._store.log
+        mark = self._settings.missing_label
         return aligned(dict(log.audit_answers), len(log), mark)
 
     @property
@@ -557,114 +587,86 @@ class ProactiveLearner(
     @property
     def history_(self) -> list[dict[str, Any]]:
         with self._store.lock:
-            return _results.history(self._store.log)
-
-    @cached_property
-    def _store(self) -> LabelStore:
-        # `fit` sets an attribute of this name, which takes the property's place.
-        raise NotFittedError("This ProactiveLearner is not fitted yet. Call fit first.")
+            return reports.history(self._store.log)
 
     @property
-    def _labels(self) -> Labels:
-        with self._store.lock:
-            return self._store.log.training | self._model.settle_ties(self._store.log)
+    def _settings(self) -> LearnerSettings:
+        return LearnerSettings.of(self)
 
-    def _positions(self, indices: Any) -> list[int]:
-        return _answers.read_positions(indices, len(self._store.log))
+    @property
+    def _store(self) -> LabelStore:
+        return self._effort.store
 
-    def _hold(self, store: LabelStore, model: Model) -> None:
-        # This lock guards the model and its features. Take it before the store's.
-        self._store, self._model, self._fit_lock = store, model, threading.RLock()
+    def _positions(self, indices: ArrayLike) -> list[int]:
+        return read_positions(indices, len(self._store.log))
+
+    def _checked_strategy(self, **options: object) -> tuple[Strategy, int | None]:
+        """Check all parameters, and return the strategy and any count preset in it."""
+        self._settings.check()
+        return find_strategy(self.query_strategy, self, options)
 
     def _start(
-        self, X: Any, y: Any, guesses: Any, *, hide: bool, strict: bool = True
-    ) -> Labels:
+        self,
+        X: HeldRows,
+        y: GivenLabels,
+        guesses: GivenLabels = None,
+        *,
+        hide: bool = False,
+        strict: bool = True,
+    ) -> RowLabels:
         """Take up new rows and fit. Return their labels, which `hide` keeps out."""
-        _rounds.check_parameters(self)
-        space, log = _answers.read_fit_input(self, X, y, guesses)
-        given, log = log.seeds.labels, _answers.hidden(self, log) if hide else log
-        model = Model.unfitted(self, space, log.snapshot())
-        if space.feeds_embedding and log.pool.size:
-            space.check_rows()
+        self._checked_strategy()
+        effort, given = Effort.start(follow_settings(self), X, y, guesses, hide=hide)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if has_columns(log.rows):
-            validate_data(self, log.rows, skip_check_array=True)
-        self._hold(LabelStore(self, log, is_simulated=hide), model)
+        if has_columns(effort.store.log.rows):
+            validate_data(self, effort.store.log.rows, skip_check_array=True)
+        self._effort = effort
         if y is None or not hasattr(self, "_is_clone"):
-            log = self._store.resume()
-        try:
-            model = self._current_model(strict=strict and not log.events)
-        except ValueError as error:
-            if not log.events:
-                raise
-            # If `fit` failed for good, nobody could correct the answer at fault.
-            warn(
-                f"The classifier cannot be fitted on the journal's answers: {error} "
-                "Correct them with label or unlabel, or add more."
-            )
-        if model.failure and not strict:
-            model.space.check_rows()  # now, as no later call can remove invalid rows
+            effort.store.resume()
+        effort.fit_first_model(strict=strict)
         return given
 
-    def _append(self, new: Any) -> None:
-        if count_rows(new):
-            with self._fit_lock:
-                held = self._store.log.index
-                rows = append_rows(held.rows, new)
-                index = RowIndex(rows, _estimators.ignored_columns(self, rows), held)
-                model = self._model.with_rows(rows)
-                with self._store.lock:
-                    self._store.log.index, self._model = index, model
-
-    def _current_model(self, *, strict: bool = False) -> Model:
-        """Return the model, refitted if the log has moved on.
-
-        If the classifier may only lack labels, that is a warning and a model that
-        knows nothing, or with `strict` the classifier's error.
-        """
-        store = self._store
-        with self._fit_lock:
-            model = self._model
-            # The parameters may have changed since a fit failed.
-            if model.version != store.log.version or (strict and model.failure):
-                with store.lock:
-                    log = store.log.snapshot()
-                try:
-                    model = self._model = model.refitted(self, log)
-                except Exception as error:
-                    if log.events:
-                        error.add_note("The learner has kept these answers.")
-                    raise
-                if not strict:
-                    model.warn_of_failure()
-            return model.checked() if strict else model
+    def _start_by_teaching(self, X: HeldRows, y: GivenLabels) -> None:
+        n_rows = count_rows(hold_rows(X))
+        if y is not None:
+            y = as_batch(y, n_rows, has_tags=False)
+        if self.journal is None:
+            self._start(X, y, strict=False)
+        else:
+            # A journal takes answers, but not the labels that `fit` is given.
+            self.fit(X).label(np.arange(n_rows), y)
 
     def _refitted(self, refit: bool = True) -> Self:
         if refit:
-            self._current_model()
+            self._effort.current_model()
         return self
 
-    def _predictor(self) -> Model:
-        if (model := self._current_model(strict=True)).fitted is None:
-            raise NotFittedError(
-                "This ProactiveLearner cannot predict yet, as no row has a label. "
-                "Call query, then label or teach."
-            )
-        return model
+    def __skhet_candidates__(self, X: HeldRows) -> Candidates:
+        """Offer a strategy the rows `X`, which the learner does not hold."""
+        if self.__sklearn_is_fitted__():
+            return self._effort.outside_candidates(X)
+        return candidates_of_modal(self, X)
 
-    @contextmanager
-    def _snapshot(self) -> Iterator[LabelLog]:
-        """Yield a copy of the log, with the model fitted. Answers can still come in."""
-        store = self._store
-        with self._fit_lock:
-            with store.synced() as log:
-                log = log.snapshot()
-            self._current_model()
-            yield log
+    def __skhet_simulate__(
+        self, X: HeldRows, y: GivenLabels, strategies: Mapping[str, object]
+    ) -> Iterator[tuple[str, int]]:
+        """Simulate each strategy from one start, sharing the work that needs no label.
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_store" in vars(self)
+        Whenever the learner can be scored, it yields the strategy's name and the number
+        of labels revealed.
+        """
+        self.set_params(query_strategy=next(iter(strategies.values())))
+        hidden = self._start(X, y, hide=True)
+        start = self._effort
+        for name, query_strategy in strategies.items():
+            self.set_params(query_strategy=query_strategy)
+            self._effort = start.branch()
+            if self.estimator_ is not None:
+                yield name, 0
+            strategy, _ = self._checked_strategy()
+            for n_labels in simulated_rounds(self._effort, strategy, hidden):
+                yield name, n_labels
 
     def __sklearn_clone__(self) -> Self:
         # Cross-validation fits clones on labels. Such a fit leaves the journal alone,
@@ -674,24 +676,20 @@ class ProactiveLearner(
             fresh._is_clone = True
         return fresh
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if store := state.pop("_store", None):
-            del state["_model"], state["_fit_lock"]
-            with store.lock:
-                state["label_store"] = store.to_state()
-                state["model"] = self._model.to_state(self, store.log)
-        return state
+    def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "_effort" not in attributes:
+            return attributes
+        return attributes | {"_effort": save_effort(self._effort)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "label_store" in vars(self):
-            store = LabelStore.from_state(self, self.__dict__.pop("label_store"))
-            model = Model.from_state(self, store.log, self.__dict__.pop("model"))
-            self._hold(store, model)
+        saved = vars(self).get("_effort")
+        if saved is not None:
+            self._effort = restore_effort(saved, follow_settings(self))
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(classifier_of(self))
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self._settings.classifier)
         if tags.classifier_tags and inner.classifier_tags:
             tags.classifier_tags.multi_label = inner.classifier_tags.multi_label
         for name in ("sparse", "allow_nan", "string", "positive_only"):

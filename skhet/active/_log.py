@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skhet.active._identity import RowIndex
+from skhet.active._types import HeldRows, RowLabel, RowLabels
 
-# Positions to labels. A row's tags are one label: a sorted tuple.
-Labels = dict[int, Any]
-# The owner of the seeds, and of the answers in files that have no annotators.
+# The owner of the seeds, and of any answer that is recorded without one.
 NOBODY = ""
 
 
@@ -27,7 +26,7 @@ class Event(NamedTuple):
 
     action: str
     position: int | None
-    label: Any = None
+    label: RowLabel = None
     batch: str = ""
     step: int = 0
     annotator: str | None = None
@@ -37,8 +36,8 @@ class Event(NamedTuple):
 class Seeds(NamedTuple):
     """The labels that were given to `fit`."""
 
-    labels: Labels
-    classes: tuple[Any, ...] = ()  # known even without a label
+    labels: RowLabels
+    classes: tuple[RowLabel, ...] = ()  # known even without a label
     multilabel: bool = False  # the first answer can say so too
     guesses: Mapping[str, np.ndarray] = {}  # the weak labels, by guesser
 
@@ -54,7 +53,7 @@ class LabelLog:
         index: RowIndex,
         seeds: Seeds,
         events: Sequence[Event] = (),
-        accepted: frozenset[Any] | None = None,
+        accepted: frozenset[RowLabel] | None = None,
     ) -> None:
         self.index, self.seeds, self.accepted = index, seeds, accepted
         self.events: list[Event] = []
@@ -63,20 +62,20 @@ class LabelLog:
         self.answers: dict[int, dict[str, int]] = {}
         self.skips: dict[int, dict[str, int]] = {}
         self.standing_seeds = dict(seeds.labels)
-        self.replaced_seeds: Labels = {}
-        self.strays: Labels = {}
-        self.disputed: dict[int, Counter[Any]] = {}  # the votes, where they differ
+        self.replaced_seeds: RowLabels = {}
+        self.strays: RowLabels = {}
+        self.disputed: dict[int, Counter[RowLabel]] = {}  # the votes, where they differ
         # Each row's label: the commonest of its answers, or else its seed.
         self.training = dict(seeds.labels)
-        self.audit_answers: Labels = {}
+        self.audit_answers: RowLabels = {}
         self.audit: dict[int, int] = {}  # for each row drawn, how many were held then
         self.answered: dict[int, None] = {}  # the rows of `training` but the seeds
         # The number of rows of each class or tag, and of rows that have tags.
         self.training_counts = Counter(all_members(seeds.labels.values()))
-        self.audit_counts: Counter[Any] = Counter()
+        self.audit_counts: Counter[RowLabel] = Counter()
         self.n_tagged = sum(isinstance(y, tuple) for y in seeds.labels.values())
-        self.added_classes: dict[Any, bool] = {}  # False for one that was removed
-        self.descriptions: dict[Any, str] = {}
+        self.added_classes: dict[RowLabel, bool] = {}  # False for one that was removed
+        self.descriptions: dict[RowLabel, str] = {}
         # Each answer, whether it was a correction, and the size of `training` after it.
         self.history: list[tuple[Event, bool, int]] = []
         self.extend(events)
@@ -85,7 +84,7 @@ class LabelLog:
         return len(self.index)
 
     @property
-    def rows(self) -> Any:
+    def rows(self) -> HeldRows:
         return self.index.rows
 
     @property
@@ -110,7 +109,7 @@ class LabelLog:
         return self.index.distinct(drawn[~np.isin(keys[drawn], settled)])
 
     @property
-    def ties(self) -> dict[int, list[Any]]:
+    def ties(self) -> dict[int, list[RowLabel]]:
         """The training rows that have several commonest answers, and those answers."""
         commonest = {
             row: [label for label, n in votes.items() if n == max(votes.values())]
@@ -119,7 +118,7 @@ class LabelLog:
         }
         return {row: labels for row, labels in commonest.items() if len(labels) > 1}
 
-    def count(self, label: Any) -> int:
+    def count(self, label: RowLabel) -> int:
         """Return the number of rows with this class or tag, the audit's included."""
         return self.training_counts[label] + self.audit_counts[label]
 
@@ -131,7 +130,9 @@ class LabelLog:
                 setattr(log, name, value.copy())
         return log
 
-    def replayed(self, events: list[Event], accepted: Any) -> "LabelLog":
+    def replayed(
+        self, events: list[Event], accepted: frozenset[RowLabel] | None
+    ) -> "LabelLog":
         """Return the log of other events, whose version is new only if it differs."""
         log = LabelLog(self.index, self.seeds, events, accepted)
         learnt = ("training", "ties", "added_classes", "descriptions")
@@ -193,7 +194,7 @@ class LabelLog:
         """Give a row its commonest answer, the earliest in a tie, or else its seed."""
         self.strays.pop(row, None)
         self.disputed.pop(row, None)
-        votes: Counter[Any] = Counter()
+        votes: Counter[RowLabel] = Counter()
         for number in sorted(self.answers.get(row, {}).values()):
             label = self.events[number].label
             if self.accepted is None or all(
@@ -207,7 +208,7 @@ class LabelLog:
         seed = None if row in self.answers else self.standing_seeds.get(row)
         self._set_label(row, max(votes, key=votes.__getitem__, default=seed))
 
-    def _set_label(self, row: int, new: Any) -> None:
+    def _set_label(self, row: int, new: RowLabel) -> None:
         """Replace a row's label, or remove it for None, and keep the counts in step."""
         is_audited = row in self.audit
         labels = self.audit_answers if is_audited else self.training
@@ -239,12 +240,12 @@ def relabelled_rows(events: Iterable[Event]) -> list[int]:
     return [row for row in dict.fromkeys(rows) if row is not None]
 
 
-def members(label: Any) -> tuple[Any, ...]:
+def members(label: RowLabel) -> tuple[RowLabel, ...]:
     """Return a row's tags, or its one label."""
     return label if isinstance(label, tuple) else (label,)
 
 
-def all_members(labels: Iterable[Any]) -> list[Any]:
+def all_members(labels: Iterable[RowLabel]) -> list[RowLabel]:
     """Return the `members` of all the labels."""
     return [member for label in labels for member in members(label)]
 
@@ -254,12 +255,12 @@ def as_positions(rows: Iterable[Any]) -> np.ndarray:
     return np.fromiter(rows, dtype=int)
 
 
-def in_row_order(labels: Labels) -> list[Any]:
+def in_row_order(labels: RowLabels) -> list[RowLabel]:
     """Return the labels, sorted by their rows."""
     return [labels[row] for row in sorted(labels)]
 
 
-def label_array(labels: Iterable[Any]) -> np.ndarray:
+def label_array(labels: Iterable[RowLabel]) -> np.ndarray:
     """Return labels as a typed array, and tags as an object array of lists."""
     labels = list(labels)
     if labels and isinstance(labels[0], tuple):
@@ -267,20 +268,24 @@ def label_array(labels: Iterable[Any]) -> np.ndarray:
     return np.array(labels)
 
 
-def indicators(labels: Iterable[Any], classes: Any) -> np.ndarray:
+def indicators(
+    labels: Iterable[RowLabel], classes: Sequence[RowLabel] | np.ndarray
+) -> np.ndarray:
     """Return labels or tags as a matrix of 0 and 1, with a column for each class."""
     names = np.asarray(classes).tolist()
     rows = [[name in own for name in names] for own in map(set, map(members, labels))]
     return np.array(rows, dtype=int).reshape(len(rows), len(names))
 
 
-def as_target(labels: Labels, classes: np.ndarray, has_tags: bool) -> np.ndarray:
+def as_target(labels: RowLabels, classes: np.ndarray, has_tags: bool) -> np.ndarray:
     """Return the labelled rows' `y` as scikit-learn takes it, by position."""
     y = in_row_order(labels)
     return indicators(y, classes) if has_tags else np.array(y)
 
 
-def aligned(labels: Labels, n_rows: int, missing_label: Any = None) -> np.ndarray:
+def aligned(
+    labels: RowLabels, n_rows: int, missing_label: RowLabel = None
+) -> np.ndarray:
     """Return one entry for each row; numeric if the labels and the mark both are."""
     values, dtype = label_array(labels.values()), np.dtype(object)
     if isinstance(missing_label, Real) and values.dtype.kind in "iuf":

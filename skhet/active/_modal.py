@@ -1,25 +1,29 @@
 """All that touches modAL: its learner, its strategies, and functions in their form."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from modAL import uncertainty
 from modAL.batch import uncertainty_batch_sampling
 from modAL.models import ActiveLearner
+from sklearn.exceptions import NotFittedError
 
 from skhet._persistence import restored_on_error
 from skhet._pipelines import unwrap
-from skhet.active._answers import as_batch, read_answers, read_positions
-from skhet.active._estimators import read_new_rows
+from skhet.active._answers import read_positions
+from skhet.active._effort import Effort
 from skhet.active._log import as_positions, as_target
-from skhet.active._query import Candidates, Picks, Strategy
-from skhet.active._rows import hold_rows
-from skhet.data._rows import as_matrix, check_rows, count_rows, take_rows
+from skhet.active._query import Candidates, Picks, Strategy, StrategyFunction
+from skhet.active._settings import ModALCompatible
+from skhet.active._types import GivenLabels, HeldRows
+from skhet.data._rows import as_matrix, check_rows, take_rows
+from skhet.target._index import check_row_order, index_of
 
 MODAL_NAMES = {
     "entropy": uncertainty.entropy_sampling,
@@ -46,7 +50,7 @@ _ALTERNATIVES = {
 }
 
 
-def refuse_options(options: dict[str, Any]) -> None:
+def refuse_options(options: dict[str, object]) -> None:
     """Refuse the keywords of modAL's `fit` and `teach`, unless they are False."""
     for name, value in options.items():
         if name not in _ALTERNATIVES or value:
@@ -55,11 +59,26 @@ def refuse_options(options: dict[str, Any]) -> None:
 
 
 class ModALLearner(ActiveLearner):
-    """modAL's own methods fail on scikit-learn 1.8, and fit the estimator in place."""
+    """modAL's interface to an `Effort`, which a subclass starts.
+
+    modAL's own methods fail on scikit-learn 1.8, and fit the estimator in place.
+    """
 
     on_transformed = False
 
-    def teach(self, X: Any, y: Any, **modal_options: Any) -> Self:
+    @cached_property
+    def _effort(self) -> Effort:
+        # `fit` sets an attribute of this name, which takes the property's place.
+        raise NotFittedError("This ProactiveLearner is not fitted yet. Call fit first.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_effort" in vars(self)
+
+    def _start_by_teaching(self, X: HeldRows, y: GivenLabels) -> None:
+        """Take up the first rows, of which too few may have a label for a fit."""
+        raise NotImplementedError
+
+    def teach(self, X: HeldRows, y: GivenLabels, **modal_options: object) -> Self:
         """Append labelled rows and refit, as in modAL. No `fit` need come first.
 
         Parameters
@@ -72,44 +91,33 @@ class ModALLearner(ActiveLearner):
             modAL's `bootstrap` and the like, which are refused with an alternative.
         """
         refuse_options(modal_options)
-        if not self.__sklearn_is_fitted__():
-            n_rows = count_rows(hold_rows(X))
-            y = y if y is None else as_batch(y, n_rows, has_tags=False)
-            with restored_on_error(self):
-                if self.journal is not None:
-                    # A journal takes answers, but not the labels that `fit` is given.
-                    return self.fit(X).label(np.arange(n_rows), y)
-                self._start(X, y, None, hide=False, strict=False)
-                return self
-        store, new = self._store, read_new_rows(self, self.rows_, X)
-        with self._fit_lock:
-            with store.synced() as log:
-                positions, pool = len(log) + np.arange(count_rows(new)), log.pool
-                # Invalid labels must leave no row behind.
-                taught = list(read_answers(self, log, positions, y)[0])
-            self._append(new)
-            store.answer(positions, y, store.person())
-            index = store.log.index
-            copies = pool[np.isin(index.keys[pool], index.keys[taught])]
-            return self.skip(index.distinct(copies))._refitted()
+        check_row_order(index_of(X), y=y)
+        if self.__sklearn_is_fitted__():
+            self._effort.teach(X, y)
+            return self
+        with restored_on_error(self):
+            self._start_by_teaching(X, y)
+        return self
 
-    def transform_without_estimating(self, X: Any) -> Any:
+    def transform_without_estimating(self, X: HeldRows) -> HeldRows:
         """Return `X` after all steps of a Pipeline but the last, as in modAL."""
-        return unwrap(self._predictor().fitted).transform(X)
+        return unwrap(self._effort.predictor().fitted).transform(X)
 
     @property
-    def X_training(self) -> Any:
+    def X_training(self) -> HeldRows | None:
         if self.y_training is None:
             return None
-        return take_rows(self.rows_, as_positions(sorted(self._labels)))
+        labelled = as_positions(sorted(self._effort.labels))
+        return take_rows(self._effort.store.log.rows, labelled)
 
     @property
     def y_training(self) -> np.ndarray | None:
-        if not (self.__sklearn_is_fitted__() and self._labels):
+        if not (self.__sklearn_is_fitted__() and self._effort.labels):
             return None
-        return as_target(self._labels, self.classes_, self.multilabel_)
+        effort = self._effort
+        return as_target(effort.labels, effort.classes, effort.store.log.has_tags)
 
-    def _in_a_committee(self, *args: Any, **kwargs: Any) -> None:
+    def _in_a_committee(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
             f"A ProactiveLearner cannot be part of a Committee. Instead, {_BAGGING}."
         )
@@ -118,15 +126,19 @@ class ModALLearner(ActiveLearner):
     _add_training_data = _fit_to_known = _fit_on_new = _in_a_committee
 
 
-def adapt(function: Callable[..., Any], options: dict[str, Any]) -> Strategy:
-    """Return the strategy for a function that modAL could call."""
+def adapt(
+    function: StrategyFunction, options: dict[str, object], learner: ModALCompatible
+) -> Strategy:
+    """Return the strategy for a function that modAL could call with `learner`."""
     if function is uncertainty_batch_sampling:
-        return RankedBatch(function, options)
+        return RankedBatch(function, options, learner)
     if any(function is known for known in _MEASURES):
-        return Uncertainty(function, options)
-    if (strategy := Function(function, options)).is_modals:
+        return Uncertainty(function, options, learner)
+    strategy = FunctionStrategy(function, options, learner)
+    if strategy.is_modals:
         name = function.__name__
-        if reason := _UNSUPPORTED.get(name, _UNSUPPORTED.get(function.__module__)):
+        reason = _UNSUPPORTED.get(name, _UNSUPPORTED.get(function.__module__))
+        if reason:
             raise ValueError(f"query_strategy cannot be modAL's {name}: it {reason}")
     return strategy
 
@@ -143,11 +155,12 @@ def _seeded(seed: list[int]) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Function(Strategy):
+class FunctionStrategy(Strategy):
     """``function(learner, rows, n_instances)``, which returns indices and scores."""
 
-    function: Callable[..., Any]
-    options: dict[str, Any]
+    function: StrategyFunction
+    options: dict[str, object]
+    learner: ModALCompatible  # only to be passed on
 
     @property
     def is_modals(self) -> bool:
@@ -178,17 +191,20 @@ class Function(Strategy):
             return picks, scores
         # It returns a fixed number of rows, as `make_query_strategy` does, so repeat.
         n_each = len(picks)
-        while (n_lacking := (n_instances or 0) - len(picks)) > 0:
+        n_wanted = n_instances or 0
+        while len(picks) < n_wanted:
             left = np.delete(np.arange(len(candidates)), picks)
             if not 0 < n_each <= len(left):
                 break
-            more, values = self._call(candidates[left], n_lacking)
-            picks, n_each = np.concatenate([picks, left[more]]), len(more)
+            more, values = self._call(candidates[left], n_wanted - len(picks))
+            picks = np.concatenate([picks, left[more]])
+            n_each = len(more)
             scores = None if values is None or scores is None else np.r_[scores, values]
         return picks, scores
 
     def _call(self, candidates: Candidates, n_instances: int | None) -> Picks:
-        arguments, options = self._arguments(candidates), dict(self.options)
+        arguments = self._arguments(candidates)
+        options = dict(self.options)
         if n_instances is not None and self.takes_a_count:
             options["n_instances"] = n_instances
         draws = self.is_modals or options.get("random_tie_break")
@@ -205,11 +221,11 @@ class Function(Strategy):
         has_scores = values.shape == picks.shape and values.dtype.kind in "iuf"
         return picks[kept], values[kept] if has_scores else None
 
-    def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
-        return candidates.learner, candidates.pool.take()
+    def _arguments(self, candidates: Candidates) -> tuple[object, HeldRows]:
+        return self.learner, candidates.pool.take()
 
 
-class Uncertainty(Function):
+class Uncertainty(FunctionStrategy):
     """modAL's entropy, margin and least confidence, with the batch in order."""
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
@@ -218,29 +234,31 @@ class Uncertainty(Function):
 
     def select(self, candidates: Candidates, n_instances: int | None) -> Picks:
         picks, scores = self._call(candidates, n_instances)
+        assert scores is not None
         order = np.lexsort((picks, -_MEASURES[self.function][1] * scores))
         return picks[order], scores[order]
 
-    def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
+    def _arguments(self, candidates: Candidates) -> tuple[object, HeldRows]:
         return _stand_in(candidates), candidates.pool
 
 
-class RankedBatch(Function):
+class RankedBatch(FunctionStrategy):
     """modAL's ranked batch, which measures distances and so needs finite numbers."""
 
     def is_ready(self, candidates: Candidates) -> bool:
         return True
 
     def utilities(self, candidates: Candidates) -> np.ndarray:
-        return Uncertainty(self.function, {}).score(candidates)
+        return Uncertainty(self.function, {}, self.learner).score(candidates)
 
-    def _arguments(self, candidates: Candidates) -> tuple[Any, Any]:
+    def _arguments(self, candidates: Candidates) -> tuple[object, HeldRows]:
         parts = list(filter(len, [candidates.pool, candidates.model.labelled]))
         try:
             matrices = [as_matrix(check_rows(part.take())) for part in parts]
         except (TypeError, ValueError):
             matrices = [candidates.space.read(part).features() for part in parts]
-        classifier, (rows, *labelled) = _stand_in(candidates), matrices
+        classifier = _stand_in(candidates)
+        rows, *labelled = matrices
         # modAL's own cold start builds a pool x pool matrix, and may repeat a row.
         first = [candidates.random_scores().argmax()]
         classifier.X_training = labelled[0] if labelled else rows[first]
@@ -251,8 +269,8 @@ def _stand_in(candidates: Candidates) -> SimpleNamespace:
     """Return a classifier for modAL that knows the pool without vectorizing it."""
     chances = np.full((len(candidates), 2), 0.5)
     if candidates.model.is_informed:
-        chances = candidates.probabilities(candidates.pool)
-        if candidates.model.has_tags:
+        chances = candidates.model.centred_probabilities(candidates.pool)
+        if not candidates.model.family.is_exclusive:
             # The two classes are to lack and to have the row's least certain tag.
             has = chances[np.arange(len(chances)), abs(chances - 0.5).argmin(axis=1)]
             chances = np.column_stack([1 - has, has])

@@ -1,56 +1,30 @@
 """The model: the classifier as fitted on one state of the log, and its predictions."""
 
 import copy
-import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, softmax
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import check_cv
+from sklearn.base import BaseEstimator
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.semi_supervised import (
-    LabelPropagation,
-    LabelSpreading,
-    SelfTrainingClassifier,
-)
 
-from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
-from skhet._pipelines import is_search, last_step, unwrap
-from skhet.active._answers import find_classes, listed_classes, tags_of
-from skhet.active._estimators import (
-    PoolFeatures,
-    classifier_of,
-    ends_in_embedding,
-    is_frozen,
-)
-from skhet.active._log import (
-    LabelLog,
-    Labels,
-    aligned,
-    all_members,
-    as_positions,
-    as_target,
-    in_row_order,
-    indicators,
-    label_array,
-)
+from skhet._exceptions import warn
+from skhet._pipelines import last_step, unwrap
+from skhet.active._classes import find_classes, listed_classes
+from skhet.active._estimators import ends_in_embedding, is_semi_supervised
+from skhet.active._fitting import ENOUGH_LABELS, Lesson, fit_classifier
+from skhet.active._log import LabelLog, all_members, indicators
+from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection
-from skhet.data._domain import Domain, restore_rows
-from skhet.data._guesses import guess_codes, guesses_for
-from skhet.data._labels import read_classes
-from skhet.data._rows import count_rows
-from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.active._settings import LearnerSettings
+from skhet.active._types import HeldRows, RowLabel, RowLabels
+from skhet.data._rows import Matrix, count_rows
 from skhet.embedding._label_space import with_own_guesses
-
-# With this many labels a class, an error is no longer put down to a lack of labels.
-_ENOUGH_LABELS = 20
+from skhet.target._classes import read_classes
+from skhet.target._family import ONE_CLASS, TAGS, Family
+from skhet.target._guesses import guess_codes, guesses_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +34,36 @@ class Model:
     space: PoolFeatures
     log: LabelLog  # a snapshot
     classes: np.ndarray
-    names: list[Any]  # they differ from `classes` if those are integer codes
-    labels: Labels  # the log's, with the likeliest of any tied answers
+    names: list[RowLabel]  # they differ from `classes` if those are integer codes
+    labels: RowLabels  # the log's, with the likeliest of any tied answers
     version: int | None = None  # of the log that it was fitted on, while its rows last
-    fitted: Any = None  # None while there is nothing to learn from
+    fitted: BaseEstimator = None  # None while there is nothing to learn from
     # Where each of the fitted classifier's classes stands in `classes`.
     columns: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
     failure: Exception | None = None  # of the fit, if more labels may cure it
     is_pooled: bool = False  # whether `fitted` can read `space.pool`
 
     @classmethod
-    def unfitted(cls, learner: Any, space: PoolFeatures, log: LabelLog) -> "Model":
-        classes, named = find_classes(learner, log), listed_classes(learner, log)
+    def unfitted(
+        cls, settings: LearnerSettings, space: PoolFeatures, log: LabelLog
+    ) -> "Model":
+        classes = find_classes(settings, log)
+        named = listed_classes(settings, log)
         names = classes if named is None or log.has_tags else read_classes(named)
         return cls(space, log, classes, names.tolist(), log.training)
 
     @property
     def has_tags(self) -> bool:
         return self.log.has_tags
+
+    @property
+    def family(self) -> Family:
+        return TAGS if self.has_tags else ONE_CLASS
+
+    @property
+    def threshold(self) -> float:
+        """The probability above which the classifier gives a row a tag."""
+        return 0.5
 
     @property
     def labelled(self) -> Selection:
@@ -92,47 +78,61 @@ class Model:
             return final.n_samples_fit_ >= final.n_neighbors and len(self.columns) > 1
         return final is not None and len(self.columns) > 1
 
-    def refitted(self, learner: Any, log: LabelLog) -> "Model":
+    def refitted(self, settings: LearnerSettings, log: LabelLog) -> "Model":
         """Return the model of a snapshot, with the learner's present parameters."""
-        space = self.space.with_estimator(classifier_of(learner))
-        model, labels = Model.unfitted(learner, space, log), dict(log.training)
-        if (ties := log.ties) and (judge := model.without(ties)).is_informed:
-            chances = judge.probabilities(space.select(ties))
-            # With tags, this ranks sets by the expected number of tags that are right.
-            for (row, options), own in zip(ties.items(), chances, strict=True):
-                gains = indicators(options, model.classes) @ (own - 0.5)
-                labels[row] = options[gains.argmax()]
+        space = self.space.with_estimator(settings.classifier)
+        model = Model.unfitted(settings, space, log)
+        labels = log.training | model._likeliest_of_ties()
         return replace(model, version=log.version)._trained_on(labels, self.fitted)
 
-    def without(self, rows: Any) -> "Model":
+    def _likeliest_of_ties(self) -> RowLabels:
+        """Choose among each row's tied answers, by a model that saw none of them."""
+        ties = self.log.ties
+        if not ties:
+            return {}
+        judge = self.without(ties)
+        if not judge.is_informed:
+            return {}
+        # A set of tags gains from each tag that is likelier than the threshold.
+        margins = judge.probabilities(self.space.select(ties)) - judge.threshold
+        chosen = {}
+        for (row, options), margin in zip(ties.items(), margins, strict=True):
+            gains = indicators(options, self.classes) @ margin
+            chosen[row] = options[gains.argmax()]
+        return chosen
+
+    def without(self, rows: Iterable[int]) -> "Model":
         """Return the model of the same classes, had these rows never been labelled."""
         hidden = set(rows)
         kept = {row: label for row, label in self.labels.items() if row not in hidden}
         return self._trained_on(kept)
 
-    def _trained_on(self, labels: Labels, previous: Any = None) -> "Model":
+    def _trained_on(
+        self, labels: RowLabels, previous: BaseEstimator | None = None
+    ) -> "Model":
         model = replace(self, labels=labels, fitted=None, failure=None, is_pooled=False)
+        lesson = Lesson(self.space, self.log, self.classes, self.names, labels)
         try:
-            fitted, columns = train(model, previous)
+            fitted, columns = fit_classifier(lesson, previous)
         except ValueError as error:
             # scikit-learn has no error type for too few labels. It cannot be that if a
             # parameter is invalid (also a TypeError), if the classifier is skhet's,
             # which accepts any number of labels, or if labels are plentiful.
             counts = Counter(all_members(labels.values())).values()
-            is_scarce = min(counts, default=_ENOUGH_LABELS) < _ENOUGH_LABELS
-            is_ours = self.space.feeds_embedding
+            is_scarce = min(counts, default=ENOUGH_LABELS) < ENOUGH_LABELS
+            is_ours = self.space.takes_any_labels
             if isinstance(error, TypeError) or is_ours or not is_scarce:
                 raise
             error.add_note(f"The classifier was given {len(labels)} labelled rows.")
             return replace(model, columns=self.columns[:0], failure=error)
-        is_pooled = ends_in_embedding(fitted) and _trains_on_pool(self.space)
+        is_pooled = ends_in_embedding(fitted) and self.space.trains_on_pool
         return replace(model, fitted=fitted, columns=columns, is_pooled=is_pooled)
 
-    def with_rows(self, rows: Any) -> "Model":
+    def with_rows(self, rows: HeldRows) -> "Model":
         """Return the model of more rows, which is current if they change nothing."""
         space = self.space.with_rows(rows)
         space.check_rows()
-        if space.n_fitted and not _is_semi_supervised(space.estimator):
+        if space.n_fitted and not is_semi_supervised(space.estimator):
             return replace(self, space=space)
         return replace(self, space=space, version=None, is_pooled=False)
 
@@ -143,7 +143,8 @@ class Model:
         return self
 
     def warn_of_failure(self) -> None:
-        if (failure := self.failure) is not None:
+        failure = self.failure
+        if failure is not None:
             warn(
                 "The classifier cannot be fitted yet, perhaps for lack of labels. The "
                 "answers are kept, and queries go on without it. It raised "
@@ -151,7 +152,7 @@ class Model:
                 + " ".join(failure.__notes__)
             )
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: HeldRows) -> np.ndarray:
         if self.has_tags:
             return self._tag_outputs("predict", X).astype(int)
         with np.errstate(invalid="ignore"):
@@ -160,7 +161,7 @@ class Model:
         codes = order[np.searchsorted(self.fitted.classes_, predicted, sorter=order)]
         return self.classes[self.columns[codes]]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: HeldRows) -> np.ndarray:
         """Return probabilities, or what comes closest if the classifier has none."""
         fitted = self.fitted
         if self.has_tags:
@@ -173,12 +174,12 @@ class Model:
                 chances = fitted.predict_proba(X)
             chances = np.nan_to_num(chances, nan=1 / chances.shape[1])
         elif hasattr(fitted, "decision_function"):
-            chances = softmax(_class_scores(fitted, X), axis=1)
+            chances = self.family.probabilities(_class_scores(fitted, X))
         else:
             chances = (fitted.predict(X)[:, None] == fitted.classes_).astype(float)
         return self._for_all_classes(chances, 0)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: HeldRows) -> np.ndarray:
         if self.has_tags:
             return self._tag_outputs("decision_function", X, as_scores=True)
         if len(self.columns) == 1:
@@ -188,28 +189,33 @@ class Model:
         scores = self._for_all_classes(scores, scores.min(axis=1, keepdims=True) - 1)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def _for_all_classes(self, values: np.ndarray, fill: Any) -> np.ndarray:
+    def _for_all_classes(
+        self, values: np.ndarray, fill: float | np.ndarray
+    ) -> np.ndarray:
         widened = np.full((len(values), len(self.classes)), fill, dtype=values.dtype)
         widened[:, self.columns] = values
         return widened
 
-    def _tag_outputs(self, method: str, X: Any, as_scores: bool = False) -> np.ndarray:
+    def _tag_outputs(
+        self, method: str, X: HeldRows, as_scores: bool = False
+    ) -> np.ndarray:
         """Call the classifier. A tag that it has not learnt is as most rows have it."""
-        values: Any = np.empty((count_rows(X), 0))
+        values: Matrix = np.empty((count_rows(X), 0))
         if len(self.columns):
             values = getattr(self.fitted, method)(X)
         if isinstance(values, list):  # forests and k-NN give each tag a matrix
             values = np.column_stack([each[:, -1] for each in values])
         values = values.toarray() if sparse.issparse(values) else values
         if method == "decision_function" and not as_scores:
-            values = expit(values)
+            values = self.family.probabilities(values)
         known = indicators(self.labels.values(), self.classes)
         usual = np.where(2 * known.sum(axis=0) > len(known), 1, -1 if as_scores else 0)
         return self._for_all_classes(values.astype(float), usual)
 
     def probabilities(self, selection: Selection) -> np.ndarray:
         """Return `predict_proba` of held or outside rows, with any guesses of them."""
-        final, is_held = last_step(self.fitted), selection.rows is self.space.rows
+        final = last_step(self.fitted)
+        is_held = selection.rows is self.space.rows
         if self.is_pooled and is_held:
             chances = self.space.read(selection).call(final, "predict_proba")
         else:
@@ -217,71 +223,76 @@ class Model:
         if not (is_held and self._uses_guesses):
             return chances
         guesses = guesses_for(self.log.seeds.guesses, selection.positions, self.names)
-        codes = guess_codes(guesses, self.names, self.has_tags)
+        codes = guess_codes(guesses, self.names, self.family)
         return with_own_guesses(final, chances, codes)
 
     @property
     def _uses_guesses(self) -> bool:
         return bool(self.log.seeds.guesses) and ends_in_embedding(self.fitted)
 
-    def decisions(self, selection: Selection) -> tuple[list[Any], np.ndarray]:
+    def decided(self, chances: np.ndarray) -> np.ndarray:
+        """Return whether each row gets each class or tag, given their probabilities."""
+        if self.family.is_exclusive:
+            return chances.argmax(axis=1)[:, None] == np.arange(chances.shape[1])
+        return chances > self.threshold
+
+    def labels_of(self, decided: np.ndarray) -> list[RowLabel]:
+        """Return what `decided` returns as the log holds labels."""
+        if self.family.is_exclusive:
+            return self.classes[decided.argmax(axis=1)].tolist()
+        return [tuple(sorted(self.classes[row].tolist())) for row in decided]
+
+    def decisions(self, selection: Selection) -> tuple[list[RowLabel], np.ndarray]:
         """Return labels as the log holds them, and the chance that each is right."""
         chances = self.probabilities(selection)
-        if self._uses_guesses or (self.is_pooled and not self.has_tags):
-            found = chances > 0.5 if self.has_tags else self.classes[chances.argmax(1)]
+        if self._uses_guesses or self.is_pooled:
+            decided = self.decided(chances)
         else:
-            found = selection.map(lambda part: self.predict(part.take()))
-        if self.has_tags:
-            confidence = np.where(found, chances, 1 - chances).prod(axis=1)
-            return tags_of(found > 0, self.classes), confidence
-        return found.tolist(), chances[found[:, None] == self.classes]
+            decided = selection.map(self._predicted_indicators)
+        if self.family.is_exclusive:
+            confidence = chances[decided]
+        else:
+            confidence = np.where(decided, chances, 1 - chances).prod(axis=1)
+        return self.labels_of(decided), confidence
+
+    def _predicted_indicators(self, selection: Selection) -> np.ndarray:
+        """Ask `predict`, which in some classifiers differs from the likeliest class."""
+        predicted = self.predict(selection.take())
+        if self.family.is_exclusive:
+            return predicted[:, None] == self.classes
+        return predicted > 0
+
+    def centred_probabilities(self, selection: Selection) -> np.ndarray:
+        """Return the probabilities of the learnt classes, for measures of doubt.
+
+        A tag's odds are divided by those of the threshold, so that the most doubtful
+        decision has the probability 0.5.
+        """
+        chances = self.probabilities(selection)[:, self.columns]
+        if self.family.is_exclusive:
+            return chances
+        shift = self.family.logits(np.asarray(self.threshold))
+        return self.family.probabilities(self.family.logits(chances) - shift)
 
     def projection(self, selection: Selection) -> np.ndarray:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""
         parts = unwrap(self.fitted)
         if self.is_pooled and selection.rows is self.space.rows:
-            found = self.space.read(selection).call(parts.last_step, "transform")
+            projected = self.space.read(selection).call(parts.last_step, "transform")
         else:
-            found = parts.last_step.transform(parts.transform(selection.take()))
-        return np.asarray(found)
+            projected = parts.last_step.transform(parts.transform(selection.take()))
+        return np.asarray(projected)
 
-    def settle_ties(self, log: LabelLog) -> Labels:
+    def settle_ties(self, log: LabelLog) -> RowLabels:
         """Return this model's choices among the answers that are tied in `log`."""
-        ties, chosen = log.ties.items(), self.labels
-        return {row: chosen[row] for row, tied in ties if chosen.get(row) in tied}
-
-    def to_state(self, learner: Any, log: LabelLog) -> dict[str, Any]:
         return {
-            "fitted": self.fitted,
-            # A fitted estimator is saved without their rows, which refits need.
-            "domains": _domains_in(learner.estimator, self.fitted),
-            "classes": self.classes,
-            "names": self.names,
-            "columns": self.columns,
-            "is_current": self.version == log.version and self.failure is None,
-            "choices": [list(choice) for choice in self.settle_ties(log).items()],
-            "seed": self.space.seed,
-            "n_fitted": self.space.n_fitted,
+            row: self.labels[row]
+            for row, tied in log.ties.items()
+            if self.labels.get(row) in tied
         }
 
-    @classmethod
-    def from_state(cls, learner: Any, log: LabelLog, state: dict[str, Any]) -> "Model":
-        if domains := state["domains"]:
-            restore_rows(_domains_in(learner.estimator, state["fitted"]), domains)
-        estimator = classifier_of(learner)
-        return cls(
-            PoolFeatures(estimator, log.rows, state["seed"], state["n_fitted"]),
-            log.snapshot(),
-            state["classes"],
-            state["names"],
-            log.training | dict(state["choices"]),
-            log.version if state["is_current"] else None,
-            state["fitted"],
-            state["columns"],
-        )
 
-
-def _class_scores(fitted: Any, X: Any) -> np.ndarray:
+def _class_scores(fitted: BaseEstimator, X: HeldRows) -> np.ndarray:
     """Return the decision function with one column a class, even for two classes."""
     parts = unwrap(fitted)
     if getattr(parts.last_step, "decision_function_shape", None) == "ovo":
@@ -289,138 +300,3 @@ def _class_scores(fitted: Any, X: Any) -> np.ndarray:
         X = parts.transform(X)
     scores = fitted.decision_function(X)
     return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
-
-
-def _domains_in(*estimators: Any) -> list[Domain]:
-    """Return the sources and the auxiliary data of the estimators and their steps."""
-    steps = [s for own in map(unwrap, estimators) for s in (*own.steps, own.last_step)]
-    domains: list[Any] = []
-    for step, name in product(steps, ["source", "auxiliary"]):
-        value = getattr(step, name, None)
-        domains += value if isinstance(value, list | tuple) else [value]
-    return [domain for domain in domains if isinstance(domain, Domain)]
-
-
-def _trains_on_pool(space: PoolFeatures) -> bool:
-    """A subclass gets the rows themselves, as its own methods may expect them."""
-    return type(space.rest) is HeteroEmbeddingClassifier
-
-
-def _is_semi_supervised(estimator: Any) -> bool:
-    """Tell whether it is one of scikit-learn's, for which -1 means "no label"."""
-    while isinstance(estimator, Pipeline):
-        estimator = estimator[-1]
-    kinds = LabelPropagation | LabelSpreading | SelfTrainingClassifier
-    return isinstance(estimator, kinds)
-
-
-def train(model: Model, previous: Any = None) -> tuple[Any, np.ndarray]:
-    """Fit as much of a classifier as the labels allow, and return it and its columns.
-
-    `previous` is the last round's classifier, for `warm_start`.
-    """
-    space, classes, has_tags = model.space, model.classes, model.has_tags
-    estimator, every = space.estimator, np.arange(len(classes))
-    if is_frozen(estimator):
-        return estimator, every if has_tags else classes.searchsorted(
-            estimator.classes_
-        )
-    y, labelled = as_target(model.labels, classes, has_tags), model.labelled
-    if has_tags:
-        # Most classifiers refuse a constant column, and read a single one as classes.
-        learnt = every[y.any(axis=0) & ~y.all(axis=0)]
-    else:
-        learnt = np.unique(classes.searchsorted(y)) if y.size else every[:0]
-    teachable = classes if has_tags or space.feeds_embedding else learnt
-    if ends_in_embedding(estimator) and len(teachable) > 1:
-        return _train_embedding(model, y, previous), every
-    if not model.labels:
-        return None, learnt
-    if len(learnt) < 2:
-        constant = DummyClassifier().fit([[0]], [0] if has_tags else y[:1])
-        return constant, every[:0] if has_tags else learnt
-    if not has_tags and _is_semi_supervised(estimator):
-        codes = np.full(count_rows(space.rows), -1)
-        codes[labelled.positions] = classes.searchsorted(y)
-        return clone(estimator).fit(space.rows, codes), learnt
-    try:
-        y = y[:, learnt] if has_tags else y
-        return clone(estimator).fit(labelled.take(), y), learnt
-    except ValueError as error:
-        if has_tags:
-            error.add_note(
-                "Tags need a classifier that takes an indicator matrix, such as "
-                "HeteroEmbeddingClassifier or a OneVsRestClassifier around yours."
-            )
-        raise
-
-
-def _train_embedding(model: Model, known: np.ndarray, previous: Any) -> Any:
-    """Fit a HeteroEmbeddingClassifier, and whatever holds it, on all the rows."""
-    space, log, labels = model.space, model.log, model.labels
-    n_rows, estimator = count_rows(space.rows), clone(space.rest)
-    if model.has_tags:
-        y = np.full((n_rows, len(model.classes)), -1)
-        y[model.labelled.positions] = known
-    else:
-        y = known if len(known) == n_rows else aligned(labels, n_rows)
-    parts = unwrap(estimator)
-    final = parts.last_step.set_params(classes=model.names)
-    if log.descriptions:
-        final.set_params(label_terms={**(final.label_terms or {}), **log.descriptions})
-    if log.events and len(labels) == n_rows and final.evidence not in (None, "auto"):
-        # The "neighbors" evidence needs unlabelled rows, and none is left.
-        kinds = [final.evidence] if isinstance(final.evidence, str) else final.evidence
-        final.set_params(evidence=[k for k in kinds if k != "neighbors"] or None)
-    search = next(filter(is_search, parts.wrappers), None)
-    if search is not None:
-        given_cv, search.cv = search.cv, _splits_with_pool(search.cv, labels, n_rows)
-        if not search.cv:
-            # Until there are labels enough to search with, the defaults serve.
-            estimator = _without_search(estimator, search)
-        elif known.dtype.kind in "iuf" and not model.has_tags:
-            # Metrics cannot read numbers from an object array.
-            mark = int(model.classes.min(initial=0)) - 1
-            y = aligned(labels, n_rows, mark)
-            final.set_params(missing_label=mark)
-    elif not parts.wrappers and final.warm_start and ends_in_embedding(previous):
-        parameters = final.get_params(deep=False)
-        estimator = copy.copy(last_step(previous)).set_params(**parameters)
-    options = {}
-    if guesses := log.seeds.guesses:
-        options["weak_labels"] = guesses_for(guesses, np.arange(n_rows), model.names)
-    with warnings.catch_warnings():
-        # Classes without a label are expected while labelling is under way.
-        warnings.simplefilter("ignore", UnlabelledClassWarning)
-        try:
-            if _trains_on_pool(space):
-                space.pool.fit(estimator, y, **options)
-            else:
-                estimator.fit(space.output, y, **options)
-        except NoEvidenceError:
-            return None
-    if search is not None:
-        search.cv = given_cv
-    return space.around(estimator)
-
-
-def _splits_with_pool(cv: Any, labels: Labels, n_rows: int) -> list[Any]:
-    """Split the labelled rows, if enough, and add the pool to every training set."""
-    y, labelled = label_array(in_row_order(labels)), as_positions(sorted(labels))
-    pool = np.setdiff1d(np.arange(n_rows), labelled)
-    splitter = check_cv(cv, None if y.dtype == object else y, classifier=True)
-    try:
-        splits = list(splitter.split(labelled, y))
-    except ValueError:
-        if max(Counter(labels.values()).values(), default=0) >= _ENOUGH_LABELS:
-            raise
-        return []
-    return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]
-
-
-def _without_search(estimator: Any, search: Any) -> Any:
-    """Return `estimator` with the search replaced by what it searches."""
-    if estimator is search:
-        return search.estimator
-    name = next(name for name, part in estimator.get_params().items() if part is search)
-    return estimator.set_params(**{name: search.estimator})

@@ -1,8 +1,10 @@
 """The contract of a query strategy, and what it may know about the rows on offer."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,29 +14,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhet._pipelines import last_step
 from skhet._validation import check_count
-from skhet.active._estimators import (
-    PoolFeatures,
-    classifier_of,
-    draw_seed,
-    ends_in_embedding,
-    ignored_columns,
-    read_new_rows,
-)
+from skhet.active._columns import ignored_columns, read_new_rows
+from skhet.active._estimators import ends_in_embedding
 from skhet.active._identity import RowIndex, row_keys
 from skhet.active._log import LabelLog, Seeds
 from skhet.active._model import Model
+from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection, has_columns, hold_rows
+from skhet.active._settings import LearnerSettings, ModALCompatible
+from skhet.active._types import HeldRows
 from skhet.data._rows import count_rows, take_rows
 
 # Positions among the candidates, best first, and their scores if there are any.
-Picks = tuple[np.ndarray, Any]
+Picks = tuple[np.ndarray, np.ndarray | None]
+# ``function(learner, X, n_instances)``, which returns indices, and perhaps scores.
+StrategyFunction = Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """The rows on offer, beside the learner and its model."""
+    """The rows on offer, beside the learner's settings and its model."""
 
-    learner: Any
+    settings: LearnerSettings
     model: Model
     pool: Selection
     keys: np.ndarray  # of the pool's rows
@@ -43,7 +44,7 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.pool)
 
-    def __getitem__(self, subset: Any) -> "Candidates":
+    def __getitem__(self, subset: np.ndarray) -> "Candidates":
         return replace(self, pool=self.pool[subset], keys=self.keys[subset])
 
     @property
@@ -76,65 +77,54 @@ class Candidates:
         random = np.random.RandomState([self.model.space.seed, turn])
         return random.rand(count_rows(self.pool.rows))[self.pool.positions]
 
-    def probabilities(self, selection: Selection) -> np.ndarray:
-        """Return each row's probability of each learnt class or tag."""
-        return self.model.probabilities(selection)[:, self.model.columns]
 
-
-def held_candidates(
-    learner: Any, claimed: Any = (), passed: Any = (), may_ask: Any = None
+def outside_candidates(
+    settings: LearnerSettings, model: Model, log: LabelLog, X: HeldRows
 ) -> Candidates:
-    """Offer the learner's own pool, or the part of it at the positions `may_ask`.
-
-    Rows whose keys others have `claimed`, or that were `passed` over, are left out.
-    """
-    model, store = learner._current_model(), learner._store
-    with store.lock:
-        index, pool = store.log.index, store.log.pool
-    pending = index.distinct(np.setdiff1d(pool, index.without(pool, claimed)))
-    pool = index.without(pool, [*claimed, *passed])
-    pool = pool if may_ask is None else np.intersect1d(pool, may_ask)
-    selection = Selection(index.rows, pool)
-    return Candidates(learner, model, selection, index.keys[pool], tuple(pending))
-
-
-def outside_candidates(learner: Any, X: Any) -> Candidates:
-    """Offer the rows `X`, which the learner does not hold."""
-    if "_store" in vars(learner):
-        model = learner._current_model()
-        with learner._store.lock:
-            log = learner._store.log.snapshot()
-    else:
-        model = _model_of_modal(learner, hold_rows(X, "X_pool"))
-        log = model.log
-    rows = read_new_rows(learner, log.rows, X, "X_pool")
+    """Offer the rows `X`, but no copy of one that `log` has labelled or skipped."""
+    rows = read_new_rows(settings, log.rows, X, "X_pool")
     ignored = log.index.ignored if has_columns(rows) else ()
     if ignored:
         # A column that is constant in the held rows may vary in these.
-        ignored = tuple(set(ignored) & set(ignored_columns(learner, rows)))
-    index, every = RowIndex(rows, ignored), np.arange(count_rows(rows))
+        ignored = tuple(set(ignored) & set(ignored_columns(settings, rows)))
+    index = RowIndex(rows, ignored)
+    every = np.arange(count_rows(rows))
     pool = index.without(every, row_keys(take_rows(log.rows, log.taken), ignored))
-    # modAL's loop runs until the caller's pool is empty, and needs a row each time.
-    pool = pool if pool.size else index.without(every, [])
-    return Candidates(learner, model, Selection(rows, pool), index.keys[pool])
+    if not pool.size:
+        # modAL's loop runs until the caller's pool is empty, and needs a row each time.
+        pool = index.without(every, [])
+    return Candidates(settings, model, Selection(rows, pool), index.keys[pool])
 
 
-def _model_of_modal(learner: Any, pool: Any) -> Model:
-    """modAL's own learners fit their estimator in place, or are given a fitted one."""
-    estimator, rows, labels = classifier_of(learner), take_rows(pool, np.arange(0)), {}
+@runtime_checkable
+class OffersCandidates(Protocol):
+    """A learner that keeps a model of its own, and not just modAL's attributes."""
+
+    def __skhet_candidates__(self, X: HeldRows) -> Candidates:
+        """Offer the rows `X`, which the learner does not hold."""
+
+
+def candidates_of_modal(learner: ModALCompatible, X: HeldRows) -> Candidates:
+    """Offer `X` for a learner that has only an estimator and its training rows.
+
+    modAL's own learners fit their estimator in place, or are given a fitted one.
+    """
+    settings = LearnerSettings.of(learner)
+    classifier = settings.classifier
+    rows = take_rows(hold_rows(X, "X_pool"), np.arange(0))
+    labels = {}
     if learner.X_training is not None:
         rows = hold_rows(learner.X_training)
         labels = dict(enumerate(np.ravel(learner.y_training).tolist()))
-    space = PoolFeatures(estimator, rows, draw_seed(learner))
-    model = Model(
-        space, LabelLog(RowIndex(rows), Seeds(labels)), np.empty(0), [], labels
-    )
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return model
-    columns = np.arange(len(estimator.classes_))
-    return replace(model, classes=estimator.classes_, fitted=estimator, columns=columns)
+    space = PoolFeatures(classifier, rows, settings.draw_seed())
+    log = LabelLog(RowIndex(rows), Seeds(labels))
+    model = Model(space, log, np.empty(0), [], labels)
+    with suppress(NotFittedError):
+        check_is_fitted(classifier)
+        classes = classifier.classes_
+        columns = np.arange(len(classes))
+        model = replace(model, classes=classes, fitted=classifier, columns=columns)
+    return outside_candidates(settings, model, log, X)
 
 
 class Strategy:
@@ -144,7 +134,7 @@ class Strategy:
     for each other, and `check` if it cannot serve every learner.
     """
 
-    def check(self, learner: Any) -> None:
+    def check(self, settings: LearnerSettings) -> None:
         """Refuse a learner that the strategy cannot serve."""
 
     def is_ready(self, candidates: Candidates) -> bool:
@@ -177,10 +167,16 @@ class Strategy:
             picks, scores = best_first(candidates.random_scores(), n_instances or 1)
         return candidates.pool.positions[picks], scores
 
-    def __call__(self, learner: Any, X: Any, n_instances: int) -> Picks:
+    def __call__(
+        self, learner: ModALCompatible, X: HeldRows, n_instances: int
+    ) -> Picks:
         """Query as modAL does, for a ProactiveLearner or any other of its learners."""
-        self.check(learner)
-        return self.query(outside_candidates(learner, X), n_instances)
+        self.check(LearnerSettings.of(learner))
+        if isinstance(learner, OffersCandidates):
+            candidates = learner.__skhet_candidates__(X)
+        else:
+            candidates = candidates_of_modal(learner, X)
+        return self.query(candidates, n_instances)
 
 
 def best_first(scores: np.ndarray, n_instances: int) -> Picks:

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skhet._exceptions import warn
-from skhet.active import _mathematics as maths
-from skhet.active._answers import tags_of
+import skhet.active._mathematics as maths
+from skhet._exceptions import InputError, warn
 from skhet.active._log import (
     LabelLog,
-    Labels,
     as_positions,
     as_target,
     in_row_order,
@@ -21,6 +19,7 @@ from skhet.active._log import (
 )
 from skhet.active._model import Model
 from skhet.active._rows import Selection
+from skhet.active._types import RowLabel, RowLabels
 
 # Predictions have settled if doubling the labels moved them by less than this.
 _MAX_MOVEMENT = 0.06
@@ -68,7 +67,7 @@ def history(log: LabelLog) -> list[dict[str, Any]]:
     ]
 
 
-def _with_copies(log: LabelLog, labels: Labels) -> Labels:
+def _with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
     """Return the labels, also for copies that have content and only one label."""
     keys = log.index.keys
     by_key = {keys[row]: label for row, label in labels.items()}
@@ -77,7 +76,7 @@ def _with_copies(log: LabelLog, labels: Labels) -> Labels:
     return {row: by_key[keys[row]] for row in np.flatnonzero(is_copy).tolist()} | labels
 
 
-def _audited(log: LabelLog) -> Labels:
+def _audited(log: LabelLog) -> RowLabels:
     """Return the answers of the rows drawn, of which copies were asked once."""
     answers = _with_copies(log, log.audit_answers)
     return {row: answers[row] for row in log.audit if row in answers}
@@ -86,10 +85,11 @@ def _audited(log: LabelLog) -> Labels:
 def check_audit(log: LabelLog, method: str) -> None:
     """Refuse to estimate without an audit, and warn if it is no fair sample."""
     if not log.audit_answers:
-        raise ValueError(
+        raise InputError(
             f"{method} needs answers for rows drawn at random, as those that the "
-            "strategy chose are no fair test. Call indices, rows = learner.audit(100), "
-            "and then learner.label(indices, answers) or learner.annotate()."
+            "strategy chose are no fair test.",
+            in_python="Call indices, rows = learner.audit(100), and then "
+            "learner.label(indices, answers) or learner.annotate().",
         )
     if len(log) > 1.05 * (n_held := min(log.audit.values())):
         warn(
@@ -101,7 +101,8 @@ def check_audit(log: LabelLog, method: str) -> None:
         warn(
             f"{n_missing} of the audit's {n_missing + len(log.audit_answers)} rows "
             f"have no answer ({n_skipped} skipped, {n_open} still open). If they are "
-            "the hard ones, the estimate is off. Answer them with label."
+            "the hard ones, the estimate is off.",
+            in_python="Answer them with label.",
         )
 
 
@@ -130,7 +131,7 @@ def results(log: LabelLog, model: Model, accuracy: float | None) -> pd.DataFrame
 
 
 def _certify(
-    log: LabelLog, predicted: list[Any], confidence: np.ndarray, accuracy: float
+    log: LabelLog, predicted: list[RowLabel], confidence: np.ndarray, accuracy: float
 ) -> tuple[np.ndarray, int | None]:
     """Return the rows that need no review, and how many more audit answers may help."""
     # The audit is no sample of skipped rows, nor of rows that were added after it.
@@ -147,14 +148,17 @@ def _certify(
     if n_accepted := maths.count_certified(is_audited, errors, accuracy):
         return rows[order[~is_audited][:n_accepted]], 0
     doubts = 1 - confidence[rows[order]]
-    cure = "No audit of these rows is likely to. Label more rows, or ask for less."
-    if n_more := maths.more_audit_needed(is_audited, errors, doubts, accuracy):
-        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
-    warn(
+    n_more = maths.more_audit_needed(is_audited, errors, doubts, accuracy)
+    message = (
         f"The audit's {len(answers)} answers cannot show that any of the model's "
-        f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review. "
-        f"{cure}"
+        f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review."
     )
+    if n_more:
+        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
+        warn(message, in_python=cure)
+    else:
+        cure = "No audit of these rows is likely to. Label more rows, or ask for less."
+        warn(f"{message} {cure}")
     return pool[:0], n_more
 
 
@@ -202,11 +206,8 @@ def has_settled(log: LabelLog, model: Model) -> bool:
     if not (earlier := model.without(arrivals[len(arrivals) // 2 :])).is_informed:
         return False
     pool = model.space.select(np.sort(random.permutation(log.pool)[:_MAX_STOP_ROWS]))
-    one_hot = np.eye(len(model.classes), dtype=bool)
-    before, after = (
-        chances > 0.5 if model.has_tags else one_hot[chances.argmax(axis=1)]
-        for chances in (earlier.probabilities(pool), model.probabilities(pool))
-    )
+    before = earlier.decided(earlier.probabilities(pool))
+    after = model.decided(model.probabilities(pool))
     return maths.movement(before, after) < _MAX_MOVEMENT
 
 
@@ -218,18 +219,20 @@ def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
     # Each row is predicted while it stays in the pool, without its label.
     shuffled = np.random.RandomState(model.space.seed).permutation(len(codes))
     by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    labelled, chances = model.labelled, np.zeros((len(codes), len(model.classes)))
+    labelled = model.labelled
+    chances = np.zeros((len(codes), len(model.classes)))
+    decided = np.zeros(chances.shape, dtype=bool)
     for fold in range(min(_N_FOLDS, len(codes))):
         held_out = by_class[fold::_N_FOLDS]
         blind = model.without(labelled.positions[held_out].tolist()).checked()
         chances[held_out] = blind.probabilities(labelled[held_out])
+        decided[held_out] = blind.decided(chances[held_out])
     given = as_target(model.labels, model.classes, model.has_tags)
     if model.has_tags:
         doubt = abs(chances - given).max(axis=1)
-        suggested = label_array(tags_of(chances > 0.5, model.classes))
     else:
         # The given label's probability finds more errors than the margin does.
         doubt = -chances[given[:, None] == model.classes]
-        suggested = model.classes[chances.argmax(axis=1)]
+    suggested = label_array(model.labels_of(decided))
     worst = np.argsort(-doubt, kind="stable")[:n]
     return labelled.positions[worst], suggested[worst]

@@ -1,166 +1,110 @@
-"""Algorithm 1: query, ask an oracle or a person at the terminal, and refit."""
+"""Algorithm 1: query, ask an oracle, and refit."""
 
-import difflib
-import os
-import sys
-import textwrap
-import unicodedata
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from sklearn.base import is_classifier
 from tqdm.auto import tqdm
 
-from skhet._validation import check_count, check_number, check_option, check_seed
-from skhet.active._answers import as_class_type, find_classes, typeable_classes
-from skhet.active._estimators import setting
-from skhet.active._log import Event, Labels, as_positions
-from skhet.active._query import Picks, Strategy, held_candidates
-from skhet.active._rows import row_text
-from skhet.active._store import Person
-from skhet.active._strategies import (
-    Search,
-    find_strategy,
-    has_found_enough,
-    is_searching,
-)
+from skhet._exceptions import AmbiguousLabelError
+from skhet.active._effort import Effort
+from skhet.active._log import as_positions
+from skhet.active._query import Strategy
+from skhet.active._store import LabelStore, Person
+from skhet.active._types import GivenLabels, RowLabel, RowLabels
+from skhet.data._spelling import spelling
 
-Oracle = Callable[[np.ndarray], Any]
-
-_N_SUGGESTIONS = 5
-# The advice to stop is renewed when the labels have grown by this factor.
-_STOP_GROWTH = 1.2
-_COMMANDS = "/skip, /undo, /add NAME, /classes or /quit"
-_WIDTH = 86
-# Unicode direction controls, which could reverse the text printed after a row.
-_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+# Returns the labels of the rows at some positions, or yields them one by one.
+Oracle = Callable[[np.ndarray], GivenLabels]
 
 
-def check_parameters(learner: Any) -> None:
-    """Raise an error that names the learner's first invalid parameter."""
-    estimator, journal = learner.estimator, learner.journal
-    is_instance = hasattr(type(estimator), "__sklearn_tags__")
-    if estimator is not None and not (is_instance and is_classifier(estimator)):
-        raise TypeError(
-            "estimator must be None, a scikit-learn classifier such as "
-            f"LogisticRegression(), or a Pipeline that ends in one; got {estimator!r}."
-        )
-    find_strategy(learner)
-    check_count(learner.budget, "budget", low=0, optional=True)
-    check_count(learner.batch_size, "batch_size")
-    check_option(learner.simulate, "simulate", [True, False])
-    check_number(learner.verbose, "verbose", closed="left", optional=True)
-    check_seed(learner.random_state)
-    if not isinstance(journal, str | os.PathLike | None) or journal in ("", ":memory:"):
-        raise TypeError(
-            f"journal must be None or a path such as 'answers.db'; got {journal!r}."
-        )
-    if not (learner.pos_label is None or np.isscalar(learner.pos_label)):
-        raise TypeError(f"pos_label must be one label; got {learner.pos_label!r}.")
-    if learner.simulate and learner.budget is None:
-        raise ValueError("simulate=True needs a budget: how many labels to reveal.")
-
-
-def choose_rows(
-    learner: Any,
+def next_batch(
+    effort: Effort,
     strategy: Strategy,
-    count: int,
     who: Person,
-    passed: Any = (),
-    may_ask: Any = None,
-) -> Picks:
-    """Reserve the best held rows that nobody else has. See `held_candidates`."""
-    store, scores = learner._store, None
-
-    def choose(claimed: list[int]) -> np.ndarray:
-        nonlocal scores
-        candidates = held_candidates(learner, claimed, passed, may_ask)
-        rows, scores = strategy.query(candidates, count)
-        if isinstance(strategy, Search):
-            # A search ends with the audit's rows, which may be wanted too.
-            with store.lock:
-                log = store.log
-                unread = log.index.without(log.open_audit, [*claimed, *passed])[:count]
-                if unread.size and has_found_enough(log, learner.pos_label):
-                    rows, scores = unread, np.full(len(unread), np.nan)
-        return rows
-
-    with learner._fit_lock:
-        store.record([])
-        return store.reserve(who, choose), scores
-
-
-def _answers_left(learner: Any) -> int:
-    """Return how many more answers the budget and the pool allow."""
-    with learner._store.synced() as log:
-        n_pool, n_answers = len(log.index.distinct(log.pool)), len(log.answered)
-    if learner.budget is None:
-        return n_pool
-    return min(n_pool, max(learner.budget - n_answers, 0))
-
-
-def _next_batch(
-    learner: Any, who: Person, passed: Any = (), may_ask: Any = None
+    passed: Sequence[int] = (),
+    may_ask: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the rows to ask for next, and none at the end."""
-    if count := min(learner.batch_size, _answers_left(learner)):
-        strategy, _ = find_strategy(learner)
-        return choose_rows(learner, strategy, count, who, passed, may_ask)[0]
-    return np.empty(0, dtype=int)
+    count = min(effort.settings.batch_size, effort.answers_left())
+    if not count:
+        return np.empty(0, dtype=int)
+    positions, _ = effort.choose_rows(strategy, count, who, passed, may_ask)
+    return positions
 
 
-def rounds(learner: Any, oracle: Oracle, may_ask: Any = None) -> Iterator[int]:
+def ask_in_rounds(
+    effort: Effort,
+    strategy: Strategy,
+    oracle: Oracle,
+    may_ask: np.ndarray | None = None,
+) -> Iterator[int]:
     """Ask until the budget is spent. Yield the number of answers after each round."""
-    store, who = learner._store, learner._store.person()
+    store = effort.store
+    who = store.person()
     passed: list[int] = []
     try:
-        while (positions := _next_batch(learner, who, passed, may_ask)).size:
+        while True:
+            positions = next_batch(effort, strategy, who, passed, may_ask)
+            if not positions.size:
+                return
             # Asking again for a row that came back blank would never end.
             passed += store.log.index.keys[positions].tolist()
             _record_reply(store, positions, oracle(positions.copy()), who)
-            learner._current_model()
+            effort.current_model()
             yield len(store.log.answered)
     finally:
         with suppress(OSError):
             store.release(who)
 
 
-def simulated_rounds(learner: Any, hidden: Labels) -> Iterator[int]:
-    """Run `rounds` with the hidden labels as the oracle."""
-    may_ask = as_positions(hidden)
-    return rounds(learner, lambda rows: as_answers(map(hidden.get, rows)), may_ask)
+def simulated_rounds(
+    effort: Effort, strategy: Strategy, hidden: RowLabels
+) -> Iterator[int]:
+    """Run `ask_in_rounds` with the hidden labels as the oracle."""
+
+    def reveal(positions: np.ndarray) -> list[RowLabel]:
+        return as_answers(map(hidden.get, positions))
+
+    return ask_in_rounds(effort, strategy, reveal, as_positions(hidden))
 
 
-def as_answers(labels: Iterable[Any]) -> list[Any]:
+def as_answers(labels: Iterable[RowLabel]) -> list[RowLabel]:
     """Return stored labels with tags as sets, which are never read as indicators."""
     return [set(label) if isinstance(label, tuple) else label for label in labels]
 
 
-def follow(learner: Any, progress: Iterator[int], *, show: bool) -> None:
-    """Run `rounds` to their end, behind a progress bar."""
-    n_left, done = _answers_left(learner), len(learner.queried_indices_)
+def finish_rounds(effort: Effort, rounds: Iterator[int], *, show: bool) -> None:
+    """Run the rounds to their end, behind a progress bar."""
+    n_left = effort.answers_left()
+    done = len(effort.store.log.answered)
     with tqdm(total=done + n_left, initial=done, unit="label", disable=not show) as bar:
-        for n_answers in progress:
+        for n_answers in rounds:
             bar.update(n_answers - done)
             done = n_answers
 
 
-def _record_reply(store: Any, positions: np.ndarray, reply: Any, who: Person) -> None:
+def _record_reply(
+    store: LabelStore, positions: np.ndarray, reply: GivenLabels, who: Person
+) -> None:
     """Record each answer as it comes. An invalid one raises after the batch."""
     if reply is None:
         raise TypeError("The oracle returned None. It must return the labels.")
+    errors: list[ValueError] = []
     if not isinstance(reply, Iterator):
         try:
             store.answer(positions, reply, who)
             return
-        except ValueError:
+        except ValueError as error:
             if not hasattr(reply, "__len__") or len(reply) != len(positions):
                 raise
-    batch, errors = uuid4().hex, []
+            if isinstance(error, AmbiguousLabelError):
+                # On its own, without the other answers, it could pass for a class.
+                errors.append(error)
+                doubtful = spelling(error.value)
+                reply = [None if spelling(a) == doubtful else a for a in reply]
+    batch = uuid4().hex
     for row, answer in zip(positions, reply, strict=False):
         try:
             store.answer([row], [answer], who, batch=batch)
@@ -168,224 +112,3 @@ def _record_reply(store: Any, positions: np.ndarray, reply: Any, who: Person) ->
             errors.append(error)
     if errors:
         raise errors[0]
-
-
-class Dialogue:
-    """One call of `annotate`. An answer is recorded at once; a refit ends a round."""
-
-    def __init__(self, learner: Any, annotator: Any) -> None:
-        self.learner, self.store = learner, learner._store
-        self.who = self.store.person(annotator)
-        self.queue: deque[int] = deque()
-        self.undoings: list[Event] = []  # the opposite of each step taken here
-        self.batch = ""
-        self.unknown: str | None = None  # the last answer, if it named no class
-        self.again: int | None = None  # the row of the step that was last undone
-        self.by_digit: dict[str, Any] = {}  # the suggestions for the present row
-        self.on_enter: list[Any] = []
-        self.advice, self.n_at_advice = False, 0  # of the last `should_stop`
-
-    def run(self) -> None:
-        self.store.record([])
-        what = "a class or a part of its name"
-        if self.store.log.has_tags:
-            what = "tags or parts of their names, with commas between, or /none"
-        _say(f"Type {what}; or {_COMMANDS}.")
-        with suppress(EOFError, KeyboardInterrupt):
-            while self.queue or self._next_round():
-                if self._needs_answer(self.queue[0]):
-                    self._ask(self.queue[0])
-                else:
-                    self.queue.popleft()
-        self.store.release(self.who)
-        self.learner._current_model()
-        _say(f"{len(self.store.log.answered)} answers so far.")
-
-    def _next_round(self) -> bool:
-        def open_audit(claimed: list[int]) -> np.ndarray:
-            with self.store.synced() as log:
-                waiting = log.index.without(log.open_audit, claimed)
-            return waiting[: self.learner.batch_size]
-
-        self.batch = uuid4().hex
-        self.queue.extend(self.store.reserve(self.who, open_audit).tolist())
-        if not self.queue:
-            self.queue.extend(_next_batch(self.learner, self.who).tolist())
-            if self.queue and self._may_stop():
-                print("\nYou could stop here: more labels are unlikely to pay.")
-        return bool(self.queue)
-
-    def _may_stop(self) -> bool:
-        """Outside a search `should_stop` costs a fit, so it is not asked each round."""
-        n_labels = len(self.store.log.training)
-        if is_searching(self.learner) or n_labels >= _STOP_GROWTH * self.n_at_advice:
-            self.advice, self.n_at_advice = self.learner.should_stop(), n_labels
-        return self.advice
-
-    def _needs_answer(self, row: int) -> bool:
-        """Someone else may have answered the row, or spent the budget."""
-        is_allowed, log = _answers_left(self.learner) > 0, self.store.log
-        is_open = (is_allowed and row in log.pool) or row in log.open_audit
-        return is_open or row == self.again
-
-    def _ask(self, row: int) -> None:
-        log, self.unknown, self.again = self.store.log, None, None
-        self.by_digit, self.on_enter = {}, []
-        n_done, n_left = len(log.answered), _answers_left(self.learner)
-        if is_audited := row in log.audit:
-            n_done, n_left = len(log.audit_answers), len(log.open_audit)
-        progress = f"{'Audit ' if is_audited else ''}{n_done + 1}/{n_done + n_left}"
-        print(f"\n[{progress}] Row {row}")
-        for line in row_text(log.rows, row).splitlines():
-            # The indent keeps a line of the row from passing for a prompt.
-            wrapped = textwrap.fill(_printable(line.expandtabs()), _WIDTH)
-            print(textwrap.indent(wrapped, "  "))
-        if not is_audited:  # a suggestion would bias an answer that tests the model
-            self._suggest(row)
-        while True:
-            try:
-                if self._obey(row, input("> ").strip()):
-                    return
-            except ValueError as error:
-                _say(str(error))
-
-    def _suggest(self, row: int) -> None:
-        """Use the model as it was when the round began."""
-        chances = self.learner.suggestions(row).iloc[0]
-        best = chances.sort_values(ascending=False, kind="stable")[:_N_SUGGESTIONS]
-        if (best := best[best >= 0.005]).empty:
-            return
-        shown = [f"{label} {chance:.0%}" for label, chance in best.items()]
-        # Where a class is itself a number, a digit must mean that class.
-        if not any(str(label).lstrip("-")[:1].isdigit() for label in chances.index):
-            self.by_digit = {str(i + 1): label for i, label in enumerate(best.index)}
-            shown = [f"[{i + 1}] {text}" for i, text in enumerate(shown)]
-        self.on_enter = best.index[:1].tolist()
-        if self.store.log.has_tags:
-            self.on_enter = chances.index[chances > 0.5].tolist() or self.on_enter
-        accepted = ", ".join(map(str, self.on_enter))
-        _say(f"Likeliest: {', '.join(shown)}. Enter accepts {accepted}.")
-
-    def _obey(self, row: int, text: str) -> bool:
-        """Act on one line, and tell whether it settled the question."""
-        known = find_classes(self.learner, self.store.log)
-        classes = typeable_classes(self.learner, known)
-        names = list(map(str, classes.tolist()))
-        has_tags = self.store.log.has_tags
-        if not text and self.on_enter:
-            return self._label(row, self.on_enter)
-        if not text or (has_tags and not text.replace(",", "").strip()):
-            raise ValueError(f"Type an answer, or {_COMMANDS}.")
-        if text in names or not text.startswith("/"):
-            parts = text.split(",") if has_tags and text not in names else [text]
-            # Without `classes`, an unknown name becomes a class if it is typed twice.
-            takes_new = setting(self.learner, "classes") is None
-            may_add = takes_new and (text == self.unknown or not names)
-            self.unknown = text
-            labels = [
-                self.by_digit[part]
-                if part in self.by_digit and part not in names
-                else _match_class(part, classes, may_add=may_add, takes_new=takes_new)
-                for part in filter(None, map(str.strip, parts))
-            ]
-            return self._label(row, labels)
-        command, _, argument = text[1:].partition(" ")
-        commands = ["skip", "undo", "add", "classes", "quit"]
-        if has_tags:
-            commands.append("none")
-        match [name for name in commands if name.startswith(command.casefold())]:
-            case ["skip"]:
-                self.learner.skip(row, annotator=self.who.name)
-                self.undoings.append(self.who.event("unskip", row))
-                return True
-            case ["undo"]:
-                return self._undo()
-            case ["none"]:
-                return self._label(row, [])
-            case ["add"]:
-                self._add_class(argument.strip(), known.tolist())
-            case ["classes"]:
-                _say(", ".join(names) or "There is no class yet.")
-            case ["quit"]:
-                raise EOFError
-            case _:
-                raise ValueError(f"The commands are {_COMMANDS}.")
-        return False
-
-    def _label(self, row: int, labels: list[Any]) -> bool:
-        y = [set(labels)] if self.store.log.has_tags else labels
-        if not self.store.answer([row], y, self.who, batch=self.batch):
-            raise ValueError(f"{labels[0]!r} means 'no label'. Type a class, or /skip.")
-        self.undoings.append(self.who.event("unlabel", row))
-        _say(f"Recorded: {', '.join(map(str, sorted(labels))) or 'no tag'}")
-        return True
-
-    def _add_class(self, name: str, known: list[Any]) -> None:
-        if not name:
-            raise ValueError("Write the name after it, as in /add refund.")
-        self.learner.add_class(name, annotator=self.who.name)
-        if not (new := set(self.learner.classes_.tolist()).difference(known)):
-            raise ValueError(f"{name!r} is a class already.")
-        self.undoings.append(self.who.event("remove_class", None, new.pop()))
-        _say(f"Added {name}. Now answer for this row.")
-
-    def _undo(self) -> bool:
-        if not self.undoings:
-            raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
-        undoing, self.batch = self.undoings.pop(), uuid4().hex
-        with self.store.synced() as log:
-            if undoing.position is None and log.count(undoing.label):
-                raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
-            self.store.record([undoing])
-        if undoing.position is not None:
-            self.queue.appendleft(undoing.position)
-            self.again = undoing.position
-        return True
-
-
-def _match_class(
-    text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
-) -> Any:
-    """Return the class that `text` is, in any case, or else begins or is a part of."""
-    known, typed = classes.tolist(), as_class_type(text, classes)
-    if typed in known:
-        return known[known.index(typed)]
-    part, names = _folded(text), [_folded(str(label)) for label in known]
-    tests: list[Any] = [str.__eq__]
-    if classes.dtype.kind not in "iuf":  # "1" must not match the class 12
-        tests += [str.startswith, str.__contains__]
-    for test in tests:
-        found = [c for c, name in zip(known, names, strict=True) if test(name, part)]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            shown = ", ".join(map(str, found))
-            raise ValueError(f"{text!r} could be {shown}. Which one?")
-    if may_add:
-        return typed
-    close = [known[names.index(n)] for n in difflib.get_close_matches(part, names)]
-    hint = f" Did you mean {' or '.join(map(str, close))}?" if close else ""
-    cure = "type it again" if takes_new else f"type /add {text}"
-    raise ValueError(f"{text!r} is no class.{hint} To make it one, {cure}.")
-
-
-def _folded(name: str) -> str:
-    spaced = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
-    return " ".join(spaced.split())
-
-
-def _say(line: str) -> None:
-    print(_printable(line), flush=True)
-
-
-def _printable(text: str) -> str:
-    """Spell out whatever a terminal would obey, or could not encode."""
-    spelled = "".join(
-        character.encode("unicode_escape").decode()
-        if unicodedata.category(character) in ("Cc", "Cs")
-        or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS
-        else character
-        for character in text
-    )
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return spelled.encode(encoding, "backslashreplace").decode(encoding)

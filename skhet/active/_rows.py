@@ -1,11 +1,8 @@
-"""Held rows, in the container they came in: taking, appending, showing and saving."""
+"""Held rows, in the container they came in: taking, appending and showing."""
 
-import io
-import re
+import copy
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, timedelta, timezone
 from typing import Any
 
 import narwhals.stable.v1 as nw
@@ -14,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skhet._legacy.learner import arrow_series
+from skhet.active._types import HeldRows
 from skhet.data._rows import (
     BATCH_ROWS,
     check_rows,
@@ -33,27 +30,27 @@ _MAX_KEYS = 200
 class Selection:
     """Some rows of a container, which are only copied when they are taken."""
 
-    rows: Any
+    rows: HeldRows
     positions: np.ndarray
 
     @classmethod
-    def all_of(cls, rows: Any) -> "Selection":
+    def all_of(cls, rows: HeldRows) -> "Selection":
         return cls(rows, np.arange(count_rows(rows)))
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, subset: Any) -> "Selection":
+    def __getitem__(self, subset: np.ndarray | slice) -> "Selection":
         return Selection(self.rows, self.positions[subset])
 
-    def take(self) -> Any:
+    def take(self) -> HeldRows:
         return take_rows(self.rows, self.positions)
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
+    def among_all(self, values: np.ndarray) -> np.ndarray:
         """Return these rows' values among all the rows, with NaN for the others."""
-        spread = np.full(count_rows(self.rows), np.nan)
-        spread[self.positions] = values
-        return spread
+        placed = np.full(count_rows(self.rows), np.nan)
+        placed[self.positions] = values
+        return placed
 
     def map(self, function: Callable[["Selection"], np.ndarray]) -> np.ndarray:
         """Apply a row-wise function in batches, so as not to expand all rows."""
@@ -61,17 +58,17 @@ class Selection:
         return np.concatenate([function(self[batch]) for batch in batches])
 
 
-def has_columns(rows: Any) -> bool:
+def has_columns(rows: HeldRows) -> bool:
     """Tell whether held rows have columns."""
     return len(getattr(rows, "shape", ())) > 1
 
 
-def column_names(rows: Any) -> list[Any]:
+def column_names(rows: HeldRows) -> list[Any]:
     """Return a frame's column names, which in pandas may repeat. Others have none."""
     return list(wrap_frame(rows).columns) if is_frame(rows) else []
 
 
-def hold_rows(X: Any, name: str = "X") -> Any:
+def hold_rows(X: HeldRows, name: str = "X") -> HeldRows:
     """Return `X` in a form that can be indexed by position, and is otherwise alike."""
     rows = check_rows(X, name)
     if sparse.issparse(rows):
@@ -87,7 +84,14 @@ def hold_rows(X: Any, name: str = "X") -> Any:
     return list(X) if is_list else rows
 
 
-def check_alike(held: Any, new: Any, name: str = "X") -> None:
+def copy_rows(rows: HeldRows) -> HeldRows:
+    """Return rows that the caller can no longer change."""
+    if isinstance(rows, np.memmap) and rows.mode == "r":
+        return rows
+    return rows.copy() if hasattr(rows, "copy") else copy.copy(rows)
+
+
+def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
     """Refuse new rows that cannot stand below the held ones."""
     if _describe(held) != _describe(new):
         raise ValueError(
@@ -101,13 +105,13 @@ def check_alike(held: Any, new: Any, name: str = "X") -> None:
         )
 
 
-def _describe(rows: Any) -> str:
+def _describe(rows: HeldRows) -> str:
     if has_columns(rows):
         return " x ".join(map(str, rows.shape[1:])) + " features"
     return "texts" if is_texts(check_rows(rows)) else "one dimension"
 
 
-def append_rows(held: Any, new: Any) -> Any:
+def append_rows(held: HeldRows, new: HeldRows) -> HeldRows:
     """Return all the rows, in the kind of container that `held` is."""
     if sparse.issparse(held):
         return sparse.vstack([held, sparse.csr_matrix(new)], format="csr")
@@ -138,7 +142,7 @@ def append_rows(held: Any, new: Any) -> Any:
     return nw.concat([part.with_columns(casts) for part in (above, below)]).to_native()
 
 
-def in_columns(rows: Any) -> Any:
+def in_columns(rows: HeldRows) -> HeldRows:
     """Return a list of dicts as a frame, unless they have many keys, or else `rows`."""
     are_dicts = isinstance(rows, list) and all(isinstance(r, Mapping) for r in rows)
     if are_dicts and 0 < len(set().union(*rows)) <= _MAX_KEYS:
@@ -146,7 +150,7 @@ def in_columns(rows: Any) -> Any:
     return rows
 
 
-def cell_columns(rows: Any) -> list[np.ndarray]:
+def cell_columns(rows: HeldRows) -> list[np.ndarray]:
     """Return the columns of dense rows, as arrays of numbers or else of objects."""
     if isinstance(rows, pd.DataFrame):
         columns = [column for _, column in rows.items()]
@@ -168,7 +172,7 @@ def cell_columns(rows: Any) -> list[np.ndarray]:
     ]
 
 
-def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
+def row_text(rows: HeldRows, position: int, hidden: Sequence[int] = ()) -> str:
     """Return a text itself, and a table's row as one "column: value" a line."""
     row = take_rows(rows, np.array([position]))
     if sparse.issparse(row):
@@ -193,128 +197,9 @@ def row_text(rows: Any, position: int, hidden: Sequence[int] = ()) -> str:
     return "\n".join(shown)
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if pd.isna(value) is True:
         return ""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def pack_rows(rows: Any) -> dict[str, Any]:
-    """Return frames as plain arrays, which outlive a pandas release and suit skops."""
-    if isinstance(rows, pd.Series):
-        frame = pack_rows(rows.to_frame("values"))
-        return {**frame, "kind": "series", "name": rows.name}
-    if isinstance(rows, pd.DataFrame):
-        return {
-            "kind": "pandas",
-            "values": [_pack_values(column) for _, column in rows.items()],
-            "index": _pack_index(rows.index),
-            "columns": _pack_index(rows.columns),
-        }
-    if hasattr(rows, "write_ipc"):
-        # Unlike polars' own serialisation, the Arrow format is stable.
-        arrow = np.frombuffer(rows.write_ipc(None).getvalue(), dtype=np.uint8)
-        return {"kind": "polars", "values": arrow}
-    if hasattr(rows, "to_batches"):
-        return {"kind": "arrow", "values": _pack_arrow(rows)}
-    return {"kind": "plain", "values": rows}
-
-
-def unpack_rows(state: dict[str, Any]) -> Any:
-    """Undo `pack_rows`."""
-    if state["kind"] == "plain":
-        return state["values"]
-    if state["kind"] == "arrow":
-        return _unpack_arrow(state["values"])
-    if state["kind"] == "polars":
-        import polars
-
-        return polars.read_ipc(io.BytesIO(state["values"].tobytes()))
-    frame = pd.concat(map(_unpack_values, state["values"]), axis=1)
-    frame.index = _unpack_index(state["index"])
-    frame.columns = _unpack_index(state["columns"])
-    return frame["values"].rename(state["name"]) if state["kind"] == "series" else frame
-
-
-def _pack_index(index: pd.Index) -> dict[str, Any]:
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    return {"names": list(index.names), "levels": list(map(_pack_values, levels))}
-
-
-def _unpack_index(state: dict[str, Any]) -> pd.Index:
-    levels, names = list(map(_unpack_values, state["levels"])), state["names"]
-    if len(levels) > 1:
-        return pd.MultiIndex.from_arrays(levels, names=names)
-    return pd.Index(levels[0], dtype=levels[0].dtype).rename(names[0])
-
-
-def _pack_values(values: pd.Series | pd.Index) -> dict[str, Any]:
-    array, dtype = values.array, values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return {
-            "codes": np.array(array.codes),
-            "categories": _pack_values(dtype.categories),
-            "ordered": bool(dtype.ordered),
-        }
-    if isinstance(dtype, pd.ArrowDtype):
-        import pyarrow
-
-        return {"arrow": _pack_arrow(pyarrow.table({"values": pyarrow.array(array)}))}
-    if isinstance(dtype, np.dtype):
-        plain = values.to_numpy(copy=True)
-        if plain.dtype == object:
-            plain[[value is pd.NA for value in plain]] = None
-    elif isinstance(dtype, pd.DatetimeTZDtype):
-        return {"utc": array.tz_convert(None).to_numpy(), "dtype": str(dtype)}
-    else:
-        plain = np.array(array.astype(object))
-        plain[pd.isna(array)] = None
-    return {"values": plain, "dtype": str(dtype)}
-
-
-def _unpack_values(state: dict[str, Any]) -> pd.Series:
-    if "codes" in state:
-        categories = _unpack_values(state["categories"])
-        return pd.Series(
-            pd.Categorical.from_codes(state["codes"], categories, state["ordered"])
-        )
-    if "arrow" in state:
-        column = _unpack_arrow(state["arrow"])["values"]
-        return pd.Series(pd.arrays.ArrowExtensionArray(column))
-    values: Any = state.get("values")
-    if "utc" in state:
-        values = pd.Series(state["utc"]).dt.tz_localize("UTC")
-    # pandas cannot read back the name of every type. The values must open even so.
-    with suppress(TypeError, ValueError, NotImplementedError, ImportError):
-        return pd.Series(values, dtype=state["dtype"])
-    if "utc" in state:
-        return values.dt.tz_convert(_time_zone(state["dtype"]))
-    if state["dtype"].endswith("[pyarrow]"):
-        with suppress(TypeError, ValueError, NotImplementedError, ImportError):
-            return arrow_series(values, state["dtype"])
-    return pd.Series(values).infer_objects()
-
-
-def _time_zone(dtype: str) -> Any:
-    """Return the zone that dateutil's name stands for, or else UTC."""
-    if offset := re.search(r"tzoffset\(.*, (-?\d+)\)", dtype):
-        return timezone(timedelta(seconds=int(offset[1])))
-    if file := re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", dtype):
-        return f"dateutil/{file[1]}"
-    return UTC
-
-
-def _pack_arrow(table: Any) -> np.ndarray:
-    import pyarrow.ipc
-
-    with pyarrow.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
-        writer.write_table(table)
-    return np.frombuffer(file.getvalue(), dtype=np.uint8)
-
-
-def _unpack_arrow(data: np.ndarray) -> Any:
-    import pyarrow.ipc
-
-    return pyarrow.ipc.open_stream(data.tobytes()).read_all()

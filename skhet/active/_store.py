@@ -7,39 +7,40 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
 import psutil
 
 from skhet._exceptions import warn
-from skhet.active._answers import find_classes, read_answers, read_class
-from skhet.active._estimators import id_position, setting
-from skhet.active._identity import RowFinder, RowIndex
+from skhet.active._answers import read_new_answers
+from skhet.active._classes import find_classes, read_class
+from skhet.active._columns import id_position
+from skhet.active._identity import RowFinder
 from skhet.active._journal import LEASE_SECONDS, Claim, Journal
 from skhet.active._log import (
     NOBODY,
     Event,
     LabelLog,
-    Labels,
-    Seeds,
     all_members,
-    as_positions,
     members,
     relabelled_rows,
 )
-from skhet.active._rows import pack_rows, unpack_rows
-from skhet.data._labels import read_classes
+from skhet.active._settings import LearnerSettings, SettingsSource
+from skhet.active._types import GivenLabels, RowLabel, RowLabels
+from skhet.target._classes import read_classes
 
 _N_SHOWN = 10
 _PERSON, _RUN = "person:", "run:"
-_live_runs: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+_live_runs: weakref.WeakValueDictionary[str, "LabelStore"] = (
+    weakref.WeakValueDictionary()
+)
 
 
 class Person(NamedTuple):
@@ -49,7 +50,11 @@ class Person(NamedTuple):
     owner: str
 
     def event(
-        self, action: str, row: int | None, label: Any = None, owner: str | None = None
+        self,
+        action: str,
+        row: int | None,
+        label: RowLabel = None,
+        owner: str | None = None,
     ) -> Event:
         """Return this person's step, for themselves or for another `owner`."""
         owner = self.owner if owner is None else owner
@@ -63,18 +68,25 @@ class LabelStore:
     parameter that was last used, and the file that it stood for.
     """
 
-    def __init__(self, learner: Any, log: LabelLog, is_simulated: bool = False) -> None:
-        # Weak, so that a run's claims lapse as soon as its learner is dropped.
-        self.learner = weakref.proxy(learner)
-        self.log, self.is_simulated, self.lock = log, is_simulated, threading.RLock()
+    def __init__(
+        self, read_settings: SettingsSource, log: LabelLog, is_simulated: bool = False
+    ) -> None:
+        self.read_settings = read_settings
+        self.log = log
+        self.is_simulated = is_simulated
+        self.lock = threading.RLock()
         self.journal: Journal | None = None
         self.opened: tuple[str, str] | None = None
         self._claims: dict[str, Claim] = {}  # while there is no journal
-        self._reported_strays: Labels = {}
+        self._reported_strays: RowLabels = {}
         self._steps, self._run = count(), uuid4().hex
         _live_runs[self._run] = self
 
-    def person(self, annotator: Any = None) -> Person:
+    @property
+    def settings(self) -> LearnerSettings:
+        return self.read_settings()
+
+    def person(self, annotator: str | None = None) -> Person:
         """Return who `annotator` is. A name's case and spacing do not count."""
         if annotator is None:
             return Person(None, f"{_RUN}{os.getpid()}:{self._run}")
@@ -124,21 +136,23 @@ class LabelStore:
         with self.synced() as log:
             if self.journal and (lost := self.journal.unmatched):
                 warn(
-                    f"{len(lost)} answer(s) in the journal {self.learner.journal} "
+                    f"{len(lost)} answer(s) in the journal {self.settings.journal} "
                     "match no row of X. They are kept, and apply once their rows are "
-                    "back. To let answers follow rows that are edited, set id_column "
-                    "before the edit."
+                    "back.",
+                    in_python="To let answers follow rows that are edited, set "
+                    "id_column before the edit.",
                 )
-            find_classes(self.learner, log)
+            find_classes(self.settings, log)
         return log
 
     def _open_journal(self) -> Journal | None:
         """Follow the learner's `journal`, and read all of it if the rows are new."""
-        learner, log = self.learner, self.log
-        if learner.journal is None or learner.simulate or self.is_simulated:
+        settings = self.settings
+        log = self.log
+        if settings.journal is None or settings.simulate or self.is_simulated:
             self.journal = None
             return None
-        given, named = os.fspath(learner.journal), setting(learner, "classes")
+        given, named = os.fspath(settings.journal), settings.classes
         classes = set() if named is None else set(read_classes(named).tolist())
         if self.journal is None or self.opened is None or self.opened[0] != given:
             journal = Journal(self._locate(given))
@@ -150,7 +164,7 @@ class LabelStore:
             accepted |= frozenset(range(len(classes)))  # integer codes for the names
         finder = self.journal.finder
         if finder is None or finder.index is not log.index or accepted != log.accepted:
-            finder = RowFinder(log.index, id_position(learner, log.rows))
+            finder = RowFinder(log.index, id_position(settings, log.rows))
             events = self.journal.read_all(finder, log.events)
             self.log = log.replayed(events, accepted)
             self._warn_of_conflicts(list(set(events).difference(log.events)))
@@ -161,7 +175,7 @@ class LabelStore:
         path = Path(given).expanduser().absolute()
         if self.opened is None or self.opened[0] != given or path.exists():
             return path
-        if (earlier := Path(self.opened[1] or path)).exists():
+        if (earlier := Path(self.opened[1])).exists():
             return earlier
         raise FileNotFoundError(
             f"This learner was saved with the journal {given}, which is not at {path}. "
@@ -170,12 +184,15 @@ class LabelStore:
         )
 
     def _warn_of_conflicts(self, arrived: list[Event]) -> None:
-        log, seeds, journal = self.log, self.log.seeds.labels, self.learner.journal
+        log = self.log
+        seeds = log.seeds.labels
         if log.strays.items() - self._reported_strays.items():
             warn(
-                f"{len(log.strays)} answer(s) in the journal {journal} are not in "
-                f"classes ({_listed(log.strays)}). They are kept, but do not count. "
-                "Correct them with label, unlabel or remove_class, or call add_class."
+                f"{len(log.strays)} answer(s) in the journal {self.settings.journal} "
+                f"are not in classes ({_listed(log.strays)}). They are kept, but do "
+                "not count.",
+                in_python="Correct them with label, unlabel or remove_class, or call "
+                "add_class.",
             )
         self._reported_strays = dict(log.strays)
         if overruled := {
@@ -186,19 +203,25 @@ class LabelStore:
         }:
             warn(
                 f"{len(overruled)} label(s) given to fit ({_listed(overruled)}) differ "
-                f"from the journal {journal}, which wins. To change its answers, call "
-                "label."
+                f"from the journal {self.settings.journal}, which wins.",
+                in_python="To change its answers, call label.",
             )
 
     def answer(
-        self, rows: Any, y: Any, who: Person, *, settle: bool = False, batch: str = ""
-    ) -> Labels:
+        self,
+        rows: Sequence[int] | np.ndarray,
+        y: GivenLabels,
+        who: Person,
+        *,
+        settle: bool = False,
+        batch: str = "",
+    ) -> RowLabels:
         """Record and return the answers that are not blank, if all are valid."""
         with self.lock:
             # Keep the answers even if the journal fails. The second `record` raises.
             with suppress(OSError):
                 self.record([])
-            labels, new_tags = read_answers(self.learner, self.log, rows, y)
+            labels, new_tags = read_new_answers(self.settings, self.log, rows, y)
             events = [who.event("add_class", None, tag) for tag in new_tags]
             events += [who.event("label", row, label) for row, label in labels.items()]
             for row in labels:
@@ -209,7 +232,7 @@ class LabelStore:
             self.record(events, batch)
         return labels
 
-    def take_back(self, action: str, rows: list[int], annotator: Any) -> None:
+    def take_back(self, action: str, rows: list[int], annotator: str | None) -> None:
         """Record "unlabel" or "unskip" for this person's own steps."""
         who = self.person(annotator)
         with self.synced() as log:
@@ -240,19 +263,23 @@ class LabelStore:
             )
         ]
 
-    def add_class(self, label: Any, description: Any, annotator: Any) -> None:
+    def add_class(
+        self, label: RowLabel, description: str | None, annotator: str | None
+    ) -> None:
         """Record a class, and its description if there is one."""
         if not isinstance(description, str | None):
             raise TypeError(f"description must be a text or None; got {description!r}.")
         who = self.person(annotator)
         with self.synced() as log:
-            label = read_class(self.learner, log, label)
+            label = read_class(self.settings, log, label)
             events = [who.event("add_class", None, label)]
             if text := (description or "").strip():
                 events.append(who.event("describe_class", None, (label, text)))
             self.record(events)
 
-    def remove_class(self, label: Any, heir: Any, annotator: Any) -> None:
+    def remove_class(
+        self, label: RowLabel, heir: RowLabel, annotator: str | None
+    ) -> None:
         """Take a class from every answer and seed, and put any `heir` in its place."""
         who = self.person(annotator)
         with self.synced() as log:
@@ -262,9 +289,9 @@ class LabelStore:
             for row in sorted(log.standing_seeds.keys() - log.answers.keys()):
                 standing.append(Event("label", row, log.standing_seeds[row]))
             known = {*all_members(event.label for event in standing)}
-            known.update(find_classes(self.learner, log).tolist())
-            label = label if label in known else read_class(self.learner, log, label)
-            heirs = [] if heir is None else [read_class(self.learner, log, heir)]
+            known.update(find_classes(self.settings, log).tolist())
+            label = label if label in known else read_class(self.settings, log, label)
+            heirs = [] if heir is None else [read_class(self.settings, log, heir)]
             if label not in known or label in heirs:
                 raise ValueError(
                     f"Cannot remove {label!r}: it must be one of the classes "
@@ -281,13 +308,15 @@ class LabelStore:
                     events.append(who.event("unlabel", old.position, owner=old.owner))
             self.record([*events, who.event("remove_class", None, label)])
 
-    def audit(self, n: int, annotator: Any, seed: int) -> np.ndarray:
+    def audit(self, n: int, annotator: str | None, seed: int) -> np.ndarray:
         """Return `n` open rows of the audit, reserved for any `annotator`."""
         draw = partial(self._draw_audit, n, seed, who := self.person(annotator))
         self.record([])
         return draw([]) if annotator is None else self.reserve(who, draw)
 
-    def _draw_audit(self, n: int, seed: int, who: Person, claimed: Any) -> np.ndarray:
+    def _draw_audit(
+        self, n: int, seed: int, who: Person, claimed: list[int]
+    ) -> np.ndarray:
         with self.synced() as log:
             waiting = log.index.without(log.open_audit, claimed)[:n]
             # The third number keeps this draw apart from those of the strategies.
@@ -338,41 +367,6 @@ class LabelStore:
                     del claims[owner]
             yield claims
 
-    def to_state(self) -> dict[str, Any]:
-        log, seeds = self.log, self.log.seeds
-        return {
-            "rows": pack_rows(log.rows),
-            "ignored": list(log.index.ignored),
-            "seed_positions": as_positions(seeds.labels),
-            "seed_labels": list(seeds.labels.values()),
-            "seed_classes": list(seeds.classes),
-            "multilabel": seeds.multilabel,
-            "guesses": {name: cells.tolist() for name, cells in seeds.guesses.items()},
-            "events": [list(event) for event in log.events],
-            "accepted": None if log.accepted is None else list(log.accepted),
-            "is_simulated": self.is_simulated,
-            "journal": self.opened,
-        }
-
-    @classmethod
-    def from_state(cls, learner: Any, state: dict[str, Any]) -> "LabelStore":
-        positions = state["seed_positions"].tolist()
-        seeds = Seeds(
-            dict(zip(positions, state["seed_labels"], strict=True)),
-            tuple(state["seed_classes"]),
-            state["multilabel"],
-            {name: np.fromiter(own, object) for name, own in state["guesses"].items()},
-        )
-        log = LabelLog(
-            RowIndex(unpack_rows(state["rows"]), state["ignored"]),
-            seeds,
-            [Event(*event) for event in state["events"]],
-            None if state["accepted"] is None else frozenset(state["accepted"]),
-        )
-        store = cls(learner, log, state["is_simulated"])
-        store.opened = state["journal"]
-        return store
-
 
 def _has_ended(owner: str) -> bool:
     """Tell whether `owner` is a run whose learner or process is gone."""
@@ -384,6 +378,6 @@ def _has_ended(owner: str) -> bool:
     return not psutil.pid_exists(int(process))
 
 
-def _listed(labels: Labels) -> str:
+def _listed(labels: RowLabels) -> str:
     shown = [f"row {row}: {labels[row]!r}" for row in sorted(labels)[:_N_SHOWN]]
     return ", ".join(shown) + (", ..." if len(labels) > _N_SHOWN else "")

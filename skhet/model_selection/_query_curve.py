@@ -1,35 +1,37 @@
 """The held-out score against the number of labels asked for, by strategy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skhet import active
-from skhet.active._answers import find_classes, read_seeds
-from skhet.active._estimators import setting
+from skhet.active._answers import read_seeds
+from skhet.active._classes import find_classes
 from skhet.active._identity import RowIndex
 from skhet.active._log import LabelLog, aligned, in_row_order, indicators, label_array
-from skhet.active._rounds import as_answers, check_parameters, simulated_rounds
+from skhet.active._rounds import as_answers
 from skhet.active._rows import Selection, hold_rows
-from skhet.active._store import LabelStore
+from skhet.active._settings import LearnerSettings
+from skhet.active._types import GivenLabels, HeldRows
 from skhet.model_selection._split import LabeledKFold
 
 
 def query_curve(
     learner: "active.ProactiveLearner",
-    X: Any,
-    y: Any,
+    X: HeldRows,
+    y: GivenLabels,
     *,
     strategies: Any = None,
-    groups: Any = None,
-    cv: Any = None,
-    scoring: Any = None,
+    groups: ArrayLike | None = None,
+    cv: object = None,
+    scoring: str | Callable[..., float] | None = None,
     n_jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
     """Score query strategies after every round of a simulated labelling effort.
@@ -76,6 +78,9 @@ def query_curve(
     >>> curve["strategy"].tolist(), curve["n_labels"].tolist()
     (['coverage', 'coverage', 'random', 'random'], [3, 6, 3, 6])
     """
+    # Like the learner, it imports modAL, which is slow.
+    from skhet.active._catalogue import find_strategy
+
     if not isinstance(learner, active.ProactiveLearner):
         raise TypeError(
             f"learner must be a ProactiveLearner; got {type(learner).__name__}. Write "
@@ -88,18 +93,20 @@ def query_curve(
     named = _name_strategies(
         learner.query_strategy if strategies is None else strategies
     )
+    learner = clone(learner)
+    settings = LearnerSettings.of(learner)
+    settings.check()
     for strategy in named.values():
-        learner = clone(learner).set_params(query_strategy=strategy)
-        check_parameters(learner)
+        find_strategy(strategy, learner, {})
     if isinstance(scoring, list | tuple | set | dict):
         raise TypeError(f"scoring must be one scorer; got {scoring!r}.")
     scorer = check_scoring(learner, scoring)
-    missing_label = setting(learner, "missing_label")
+    missing_label = settings.missing_label
     rows = hold_rows(X)
-    truth = LabelLog(RowIndex(rows), read_seeds(learner, rows, y))
+    truth = LabelLog(RowIndex(rows), read_seeds(settings, rows, y))
     if truth.has_tags:
         # Every fold must predict the same columns.
-        learner.set_params(classes=find_classes(learner, truth))
+        learner.set_params(classes=find_classes(settings, truth))
     if cv is None or isinstance(cv, Integral):
         cv = LabeledKFold(
             5 if cv is None else int(cv),
@@ -137,17 +144,17 @@ def _name_strategies(strategies: Any) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _name(strategy: Any) -> str:
+def _name(strategy: object) -> str:
     return str(getattr(getattr(strategy, "func", strategy), "__name__", strategy))
 
 
 def _fold_curves(
-    learner: Any,
+    learner: "active.ProactiveLearner",
     strategies: dict[str, Any],
     truth: LabelLog,
     train: np.ndarray,
     test: np.ndarray,
-    scorer: Any,
+    scorer: Callable[..., float],
 ) -> dict[str, dict[int, float]]:
     """Return each strategy's scores, by the number of labels."""
     test = np.array([row for row in test if row in truth.training])
@@ -158,20 +165,9 @@ def _fold_curves(
     y_test = indicators(known, learner.classes) if truth.has_tags else np.array(known)
     y_train = as_answers(map(truth.training.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
-    hidden = learner._start(X_train, y_train, None, hide=True)
-    zero_shot = {}
-    if learner.estimator_ is not None:
-        zero_shot[0] = scorer(learner, X_test, y_test)
-    # All strategies start from this state, and share the work that needs no label.
-    start, model, curves = learner._store.log, learner._model, {}
-    for name, strategy in strategies.items():
-        learner.query_strategy = strategy
-        log = LabelLog(start.index, start.seeds)
-        learner._hold(LabelStore(learner, log, is_simulated=True), model)
-        curves[name] = zero_shot | {
-            n_labels: scorer(learner, X_test, y_test)
-            for n_labels in simulated_rounds(learner, hidden)
-        }
+    curves: dict[str, dict[int, float]] = {name: {} for name in strategies}
+    for name, n_labels in learner.__skhet_simulate__(X_train, y_train, strategies):
+        curves[name][n_labels] = scorer(learner, X_test, y_test)
     return curves
 
 

@@ -230,7 +230,7 @@ def test_a_round_does_not_refit_a_pipelines_label_free_steps(calls, texts, blobs
 def test_a_few_added_rows_do_not_refit_the_features(
     calls, texts, blobs, few, text_classifier, monkeypatch
 ):
-    monkeypatch.setattr("skhet.active._estimators._MIN_ROWS_TO_KEEP", 50)
+    monkeypatch.setattr("skhet.active._pool_features._MIN_ROWS_TO_KEEP", 50)
     learner = ProactiveLearner(text_classifier).fit(texts[:85], few[:85])
     learner.add_pool(texts[85:86]).add_pool(texts[86:]).label(89, "chess")
     assert {85, 88} < set(learner.query(n_instances=90)[0])
@@ -244,7 +244,7 @@ def test_a_few_added_rows_do_not_refit_the_features(
 
 
 def test_nor_a_pipelines_steps(calls, texts, few, monkeypatch):
-    monkeypatch.setattr("skhet.active._estimators._MIN_ROWS_TO_KEEP", 50)
+    monkeypatch.setattr("skhet.active._pool_features._MIN_ROWS_TO_KEEP", 50)
     pipeline = make_pipeline(TfidfVectorizer(), HeteroEmbeddingClassifier(tol=0.3))
     learner = ProactiveLearner(pipeline).fit(texts[:85], few[:85]).add_pool(texts[85:])
     loaded = pickle.loads(pickle.dumps(learner))

@@ -15,7 +15,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._identity import RowFinder, RowIndex
 
 ROWS = np.arange(0, 60, 3)
 
@@ -170,7 +169,7 @@ def test_nor_does_it_for_dicts_or_an_array(form, table, start, tmp_path):
     assert start(X[::-1]).labels_[4] == "a"
 
 
-def test_the_loose_codes_are_those_of_version_2():
+def test_the_loose_codes_are_those_of_version_2(tmp_path):
     """Journals that exist hold these bytes."""
     cells = {
         "text": "É  a",
@@ -180,8 +179,16 @@ def test_the_loose_codes_are_those_of_version_2():
         "gap": None,
         "id": 5,
     }
-    record = RowFinder(RowIndex(pd.DataFrame([cells]), [5]), None).describe(0)
-    assert record.cells.hex() == (
+    kinds = {"text": "text", "id": "ignored"} | dict.fromkeys(
+        ["n", "x", "gap"], "number"
+    )
+    classifier = HeteroEmbeddingClassifier(column_kinds=kinds | {"day": "category"})
+    other = {"text": "b c", "n": 8, "x": 0.5, "day": "2021-03-04", "gap": 1, "id": 6}
+    learner = ProactiveLearner(classifier, journal=tmp_path / "a.db")
+    learner.fit(pd.DataFrame([cells, other])).label(0, "a", refit=False)
+    with closing(sqlite3.connect(learner.journal)) as connection:
+        [(codes,)] = connection.execute("SELECT cells FROM rows")
+    assert codes.hex() == (
         "b3ba8ed570fd44d00000000000001c40000000a09999b93f"
         "10fae3c5159f8af2000000000000f87f0306000000000000"
     )

@@ -13,11 +13,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._identity import row_keys
 from skhet.model_selection import query_curve
 
 needs_fork = pytest.mark.skipif(
@@ -70,13 +70,21 @@ def test_answers_without_a_row_are_kept(learner, blobs):
     assert learner.fit(X).queried_indices_.tolist() == [0, 1, 30, 31, 2]
 
 
-def test_keys_do_not_depend_on_the_container(mixed_table):
+def test_keys_do_not_depend_on_the_container(mixed_table, tmp_path):
+    paths = (tmp_path / f"{number}.db" for number in range(9))
+
+    def keys(rows):
+        learner = ProactiveLearner(DummyClassifier(), journal=next(paths)).fit(rows)
+        learner.label(range(rows.shape[0]), ["art"] * rows.shape[0])
+        with closing(sqlite3.connect(learner.journal)) as connection:
+            return [key for (key,) in connection.execute("SELECT row_key FROM answers")]
+
     X = np.array([[0, 1, 2], [2, 1, 0], [0, 0, 0], [0, 1, 2]])
-    keys = row_keys(X)
-    assert pd.factorize(keys)[0].tolist() == [0, 1, 2, 0]
+    expected = keys(X)
+    assert pd.Series(expected).factorize()[0].tolist() == [0, 1, 2, 0]
     for other in (X.astype("float32"), sparse.csr_matrix(X), pd.DataFrame(X)):
-        assert_array_equal(row_keys(other), keys)
-    assert_array_equal(row_keys(pl.from_pandas(mixed_table)), row_keys(mixed_table))
+        assert keys(other) == expected
+    assert keys(pl.from_pandas(mixed_table)) == keys(mixed_table)
 
 
 def test_an_answer_is_committed_before_the_refit(learner, blobs):

@@ -11,7 +11,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 from skhet import ProactiveLearner
-from skhet._legacy.journal import upgrade_version_1
+from skhet._legacy.journal import upgrade_journal
 from tests.saved.write_journal import tickets
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -65,11 +65,11 @@ def test_rows_that_are_absent_at_the_migration_come_back(path):
 def test_a_kill_during_the_migration_loses_nothing(path, monkeypatch):
     def upgrade_and_die(connection, *arguments):
         connection.execute("PRAGMA cache_size = 1")  # so that the file itself changes
-        upgrade_version_1(connection, *arguments)
+        upgrade_journal(connection, *arguments)
         os._exit(9)
 
     with monkeypatch.context() as patch:
-        patch.setattr("skhet.active._journal.upgrade_version_1", upgrade_and_die)
+        patch.setattr("skhet.active._journal.upgrade_journal", upgrade_and_die)
         process = multiprocessing.get_context("fork").Process(
             target=resume, args=[path]
         )

@@ -146,13 +146,13 @@ def test_an_oracle_that_fails_in_mid_batch_loses_no_answer(error, learner, blobs
 
 
 def test_an_interrupted_refit_loses_no_answer(learner, blobs, monkeypatch):
-    def interrupt(*args):
+    def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
     X, y = blobs
     first_batch = learner.fit(X).query()[0]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("skhet.active._model.train", interrupt)
+        patch.setattr("skhet.active._model.fit_classifier", interrupt)
         learner.run(y.__getitem__)
     assert_array_equal(learner.queried_indices_, first_batch)
     assert learner.score(X, y) > 0.7
@@ -215,12 +215,12 @@ def test_add_class_opens_a_closed_set(learner, blobs, few):
 
 
 def test_ctrl_c_in_labels_refit_keeps_the_batch(learner, blobs, few, monkeypatch):
-    def interrupt(*args):
+    def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
     learner.fit(blobs[0], few)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("skhet.active._model.train", interrupt)
+        patch.setattr("skhet.active._model.fit_classifier", interrupt)
         learner.label([1, 2], ["chess", "chess"])
     assert learner.labels_[1] == "chess"
     assert learner.predict_proba(blobs[0]).shape == (90, 4)

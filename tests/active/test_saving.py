@@ -14,11 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, active
 from skhet.active import coverage
-from skhet.active._identity import row_keys
-from skhet.active._rows import pack_rows, unpack_rows
 
 QUICK = HeteroEmbeddingClassifier(tol=0.3)
 
@@ -102,19 +101,29 @@ def test_a_learner_without_labels_or_fit_is_saved_too(blobs):
     assert_array_equal(through_skops(learner).query()[0], learner.query()[0])
 
 
+def holding(rows):
+    return ProactiveLearner(DummyClassifier()).fit(rows)
+
+
 def test_frames_survive_exactly(mixed_table):
     frames = [
         mixed_table,
         mixed_table.set_index(["colour", "seen"]),
-        mixed_table.set_axis([0, 0, 1, 1, 2, 2, 3], axis=1).reset_index(drop=True),
         mixed_table.astype({"note": object}).fillna({"note": ""}),
         mixed_table.assign(day=mixed_table["seen"].dt.tz_localize(None)),
     ]
     for frame in frames:
-        restored = unpack_rows(through_skops(pack_rows(frame)))
+        restored = through_skops(holding(frame)).rows_
         pd.testing.assert_frame_equal(restored, frame)
     series = mixed_table["note"].rename(None)
-    pd.testing.assert_series_equal(unpack_rows(pack_rows(series)), series)
+    pd.testing.assert_series_equal(through_pickle(holding(series)).rows_, series)
+
+
+def test_repeated_column_names_survive(mixed_table, monkeypatch):
+    # Only older releases of scikit-learn accept such a frame.
+    monkeypatch.setattr("skhet.active._learner.validate_data", lambda *_, **__: None)
+    frame = mixed_table.set_axis([0, 0, 1, 1, 2, 2, 3], axis=1).reset_index(drop=True)
+    pd.testing.assert_frame_equal(through_skops(holding(frame)).rows_, frame)
 
 
 def test_a_newer_format_is_refused(blobs, monkeypatch):
@@ -141,22 +150,33 @@ def awkward_frame():
     )
 
 
+def cells_of(frame):
+    """The values, whatever the dtypes. Times are equal if they are the same instant."""
+    return [pa.array(column).to_pylist() for _, column in frame.items()]
+
+
 def test_unused_columns_of_any_type_load(few):
     frame, numbers = awkward_frame(), make_column_transformer(("passthrough", ["x"]))
     learner = ProactiveLearner(HeteroEmbeddingClassifier(vectorizer=numbers))
     loaded = through_joblib(learner.fit(frame, few)).X_training
     assert loaded.dtypes[:4].equals(frame.dtypes[:4])
-    assert_array_equal(row_keys(loaded), row_keys(frame[::15]))
+    assert cells_of(loaded) == cells_of(frame[::15])
 
 
 def test_such_columns_load_from_format_1():
     """It saved the values as objects, beside a name that pandas cannot read back."""
     frame = awkward_frame()
-    state = pack_rows(frame)
+    state = holding(frame).__getstate__()
+    effort = state.pop("effort")
+    state |= {"label_store": effort["store"], "model": effort["model"]}
+    columns = effort["store"]["rows"]["values"]
     for position, (_, column) in enumerate(frame.iloc[:, 1:4].items(), start=1):
         values = np.fromiter(pa.array(column).to_pylist(), dtype=object)
-        state["values"][position] = {"values": values, "dtype": str(column.dtype)}
-    assert_array_equal(row_keys(unpack_rows(state)), row_keys(frame))
+        columns[position] = {"values": values, "dtype": str(column.dtype)}
+    loaded = ProactiveLearner.__new__(ProactiveLearner)
+    loaded.__setstate__(state | {"_skhet_format_version": 3})
+    assert loaded.rows_.dtypes[:4].equals(frame.dtypes[:4])
+    assert cells_of(loaded.rows_) == cells_of(frame)
 
 
 def test_a_failed_save_leaves_the_previous_file(blobs, few, tmp_path):

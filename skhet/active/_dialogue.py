@@ -1,0 +1,263 @@
+"""Asking a person at the terminal for labels."""
+
+import difflib
+import sys
+import textwrap
+import unicodedata
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from uuid import uuid4
+
+import numpy as np
+
+from skhet._exceptions import AmbiguousLabelError
+from skhet.active._classes import as_class_type, find_classes, typeable_classes
+from skhet.active._effort import Effort
+from skhet.active._log import Event
+from skhet.active._query import Strategy
+from skhet.active._rounds import next_batch
+from skhet.active._rows import row_text
+from skhet.active._search import Search
+from skhet.active._types import RowLabel
+
+_N_SUGGESTIONS = 5
+# The advice to stop is renewed when the labels have grown by this factor.
+_STOP_GROWTH = 1.2
+_COMMANDS = "/skip, /undo, /add NAME, /classes or /quit"
+_WIDTH = 86
+# Unicode direction controls, which could reverse the text printed after a row.
+_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+class Dialogue:
+    """One call of `annotate`. An answer is recorded at once; a refit ends a round."""
+
+    def __init__(
+        self, effort: Effort, strategy: Strategy, annotator: str | None
+    ) -> None:
+        self.effort = effort
+        self.strategy = strategy
+        self.store = effort.store
+        self.who = self.store.person(annotator)
+        self.queue: deque[int] = deque()
+        self.undoings: list[Event] = []  # the opposite of each step taken here
+        self.batch = ""
+        self.unknown: str | None = None  # the last answer, if it named no class
+        self.again: int | None = None  # the row of the step that was last undone
+        self.by_digit: dict[str, RowLabel] = {}  # the suggestions for the present row
+        self.on_enter: list[RowLabel] = []
+        self.advice, self.n_at_advice = False, 0  # of the last `should_stop`
+
+    def run(self) -> None:
+        self.store.record([])
+        what = "a class or a part of its name"
+        if self.store.log.has_tags:
+            what = "tags or parts of their names, with commas between, or /none"
+        _say(f"Type {what}; or {_COMMANDS}.")
+        with suppress(EOFError, KeyboardInterrupt):
+            while self.queue or self._next_round():
+                if self._needs_answer(self.queue[0]):
+                    self._ask(self.queue[0])
+                else:
+                    self.queue.popleft()
+        self.store.release(self.who)
+        self.effort.current_model()
+        _say(f"{len(self.store.log.answered)} answers so far.")
+
+    def _next_round(self) -> bool:
+        def open_audit(claimed: list[int]) -> np.ndarray:
+            with self.store.synced() as log:
+                waiting = log.index.without(log.open_audit, claimed)
+            return waiting[: self.effort.settings.batch_size]
+
+        self.batch = uuid4().hex
+        self.queue.extend(self.store.reserve(self.who, open_audit).tolist())
+        if not self.queue:
+            self.queue.extend(next_batch(self.effort, self.strategy, self.who).tolist())
+            if self.queue and self._may_stop():
+                print("\nYou could stop here: more labels are unlikely to pay.")
+        return bool(self.queue)
+
+    def _may_stop(self) -> bool:
+        """Outside a search `should_stop` costs a fit, so it is not asked each round."""
+        n_labels = len(self.store.log.training)
+        is_due = n_labels >= _STOP_GROWTH * self.n_at_advice
+        if is_due or isinstance(self.strategy, Search):
+            self.advice = self.effort.should_stop(self.strategy)
+            self.n_at_advice = n_labels
+        return self.advice
+
+    def _needs_answer(self, row: int) -> bool:
+        """Someone else may have answered the row, or spent the budget."""
+        is_allowed, log = self.effort.answers_left() > 0, self.store.log
+        is_open = (is_allowed and row in log.pool) or row in log.open_audit
+        return is_open or row == self.again
+
+    def _ask(self, row: int) -> None:
+        log, self.unknown, self.again = self.store.log, None, None
+        self.by_digit, self.on_enter = {}, []
+        n_done, n_left = len(log.answered), self.effort.answers_left()
+        if is_audited := row in log.audit:
+            n_done, n_left = len(log.audit_answers), len(log.open_audit)
+        progress = f"{'Audit ' if is_audited else ''}{n_done + 1}/{n_done + n_left}"
+        print(f"\n[{progress}] Row {row}")
+        for line in row_text(log.rows, row).splitlines():
+            # The indent keeps a line of the row from passing for a prompt.
+            wrapped = textwrap.fill(_printable(line.expandtabs()), _WIDTH)
+            print(textwrap.indent(wrapped, "  "))
+        if not is_audited:  # a suggestion would bias an answer that tests the model
+            self._suggest(row)
+        while True:
+            try:
+                if self._obey(row, input("> ").strip()):
+                    return
+            except AmbiguousLabelError as error:
+                _say(f"{error.message} Type /add {error.value} first, or /skip.")
+            except ValueError as error:
+                _say(str(error))
+
+    def _suggest(self, row: int) -> None:
+        """Use the model as it was when the round began."""
+        chances = self.effort.suggestions([row]).iloc[0]
+        best = chances.sort_values(ascending=False, kind="stable")[:_N_SUGGESTIONS]
+        if (best := best[best >= 0.005]).empty:
+            return
+        shown = [f"{label} {chance:.0%}" for label, chance in best.items()]
+        # Where a class is itself a number, a digit must mean that class.
+        if not any(str(label).lstrip("-")[:1].isdigit() for label in chances.index):
+            self.by_digit = {str(i + 1): label for i, label in enumerate(best.index)}
+            shown = [f"[{i + 1}] {text}" for i, text in enumerate(shown)]
+        self.on_enter = best.index[:1].tolist()
+        if self.store.log.has_tags:
+            is_given = chances > self.effort.model.threshold
+            self.on_enter = chances.index[is_given].tolist() or self.on_enter
+        accepted = ", ".join(map(str, self.on_enter))
+        _say(f"Likeliest: {', '.join(shown)}. Enter accepts {accepted}.")
+
+    def _obey(self, row: int, text: str) -> bool:
+        """Act on one line, and tell whether it settled the question."""
+        settings = self.effort.settings
+        known = find_classes(settings, self.store.log)
+        classes = typeable_classes(settings, known)
+        names = list(map(str, classes.tolist()))
+        has_tags = self.store.log.has_tags
+        if not text and self.on_enter:
+            return self._label(row, self.on_enter)
+        if not text or (has_tags and not text.replace(",", "").strip()):
+            raise ValueError(f"Type an answer, or {_COMMANDS}.")
+        if text in names or not text.startswith("/"):
+            parts = text.split(",") if has_tags and text not in names else [text]
+            # Without `classes`, an unknown name becomes a class if it is typed twice.
+            takes_new = settings.classes is None
+            may_add = takes_new and (text == self.unknown or not names)
+            self.unknown = text
+            labels = [
+                self.by_digit[part]
+                if part in self.by_digit and part not in names
+                else _match_class(part, classes, may_add=may_add, takes_new=takes_new)
+                for part in filter(None, map(str.strip, parts))
+            ]
+            return self._label(row, labels)
+        command, _, argument = text[1:].partition(" ")
+        commands = ["skip", "undo", "add", "classes", "quit"]
+        if has_tags:
+            commands.append("none")
+        match [name for name in commands if name.startswith(command.casefold())]:
+            case ["skip"]:
+                self.store.record([self.who.event("skip", row)])
+                self.undoings.append(self.who.event("unskip", row))
+                return True
+            case ["undo"]:
+                return self._undo()
+            case ["none"]:
+                return self._label(row, [])
+            case ["add"]:
+                self._add_class(argument.strip(), known.tolist())
+            case ["classes"]:
+                _say(", ".join(names) or "There is no class yet.")
+            case ["quit"]:
+                raise EOFError
+            case _:
+                raise ValueError(f"The commands are {_COMMANDS}.")
+        return False
+
+    def _label(self, row: int, labels: list[RowLabel]) -> bool:
+        y = [set(labels)] if self.store.log.has_tags else labels
+        if not self.store.answer([row], y, self.who, batch=self.batch):
+            raise ValueError(f"{labels[0]!r} means 'no label'. Type a class, or /skip.")
+        self.undoings.append(self.who.event("unlabel", row))
+        _say(f"Recorded: {', '.join(map(str, sorted(labels))) or 'no tag'}")
+        return True
+
+    def _add_class(self, name: str, known: list[RowLabel]) -> None:
+        if not name:
+            raise ValueError("Write the name after it, as in /add refund.")
+        self.store.add_class(name, None, self.who.name)
+        self.effort.current_model()
+        new = set(self.effort.classes.tolist()).difference(known)
+        if not new:
+            raise ValueError(f"{name!r} is a class already.")
+        self.undoings.append(self.who.event("remove_class", None, new.pop()))
+        _say(f"Added {name}. Now answer for this row.")
+
+    def _undo(self) -> bool:
+        if not self.undoings:
+            raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
+        undoing, self.batch = self.undoings.pop(), uuid4().hex
+        with self.store.synced() as log:
+            if undoing.position is None and log.count(undoing.label):
+                raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
+            self.store.record([undoing])
+        if undoing.position is not None:
+            self.queue.appendleft(undoing.position)
+            self.again = undoing.position
+        return True
+
+
+def _match_class(
+    text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
+) -> RowLabel:
+    """Return the class that `text` is, in any case, or else begins or is a part of."""
+    known, typed = classes.tolist(), as_class_type(text, classes)
+    if typed in known:
+        return known[known.index(typed)]
+    part, names = _folded(text), [_folded(str(label)) for label in known]
+    tests: list[Callable[[str, str], bool]] = [str.__eq__]
+    if classes.dtype.kind not in "iuf":  # "1" must not match the class 12
+        tests += [str.startswith, str.__contains__]
+    for test in tests:
+        found = [c for c, name in zip(known, names, strict=True) if test(name, part)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            shown = ", ".join(map(str, found))
+            raise ValueError(f"{text!r} could be {shown}. Which one?")
+    if may_add:
+        return typed
+    close = [known[names.index(n)] for n in difflib.get_close_matches(part, names)]
+    hint = f" Did you mean {' or '.join(map(str, close))}?" if close else ""
+    cure = "type it again" if takes_new else f"type /add {text}"
+    raise ValueError(f"{text!r} is no class.{hint} To make it one, {cure}.")
+
+
+def _folded(name: str) -> str:
+    spaced = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
+    return " ".join(spaced.split())
+
+
+def _say(line: str) -> None:
+    print(_printable(line), flush=True)
+
+
+def _printable(text: str) -> str:
+    """Spell out whatever a terminal would obey, or could not encode."""
+    spelled = "".join(
+        character.encode("unicode_escape").decode()
+        if unicodedata.category(character) in ("Cc", "Cs")
+        or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS
+        else character
+        for character in text
+    )
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return spelled.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,241 @@
+"""Fitting the wrapped classifier on the labels so far, however few they are."""
+
+import copy
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import check_cv
+
+from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
+from skhet._pipelines import is_search, last_step, unwrap
+from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_supervised
+from skhet.active._log import (
+    LabelLog,
+    aligned,
+    as_positions,
+    as_target,
+    in_row_order,
+    label_array,
+)
+from skhet.active._pool_features import PoolFeatures
+from skhet.active._types import RowLabel, RowLabels
+from skhet.data._rows import count_rows
+from skhet.embedding._protocol import HeteroEmbeddingClassifier
+from skhet.target._guesses import guesses_for
+
+# With this many labels a class, an error is no longer put down to a lack of labels.
+ENOUGH_LABELS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What one fit learns from: the held rows, and the labels of some of them."""
+
+    space: PoolFeatures
+    log: LabelLog  # for the guesses and the descriptions of the classes
+    classes: np.ndarray
+    names: list[RowLabel]  # they differ from `classes` if those are integer codes
+    labels: RowLabels
+
+    @property
+    def n_rows(self) -> int:
+        return count_rows(self.space.rows)
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        """The positions of the labelled rows, in order."""
+        return as_positions(sorted(self.labels))
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """Their labels, or the indicators of their tags."""
+        return as_target(self.labels, self.classes, self.log.has_tags)
+
+    def learnable_columns(self) -> np.ndarray:
+        """Return where the classes that a plain classifier can learn stand in all."""
+        if self.log.has_tags:
+            # Most classifiers refuse a constant column.
+            return np.flatnonzero(self.y.any(axis=0) & ~self.y.all(axis=0))
+        if not self.labels:
+            return np.empty(0, dtype=int)
+        return np.unique(self.classes.searchsorted(self.y))
+
+
+def fit_classifier(
+    lesson: Lesson, previous: BaseEstimator | None = None
+) -> tuple[BaseEstimator | None, np.ndarray]:
+    """Fit as much of a classifier as the labels allow.
+
+    It returns the classifier, or None, and where its classes stand among the lesson's.
+    `previous` is the last round's classifier, for `warm_start`.
+    """
+    estimator = lesson.space.estimator
+    has_tags = lesson.log.has_tags
+    every = np.arange(len(lesson.classes))
+    if is_frozen(estimator):
+        if has_tags:
+            return estimator, every
+        return estimator, lesson.classes.searchsorted(estimator.classes_)
+    learnable = lesson.learnable_columns()
+    if ends_in_embedding(estimator) and _can_fit_embedding(lesson):
+        return _fit_embedding(lesson, previous), every
+    if not lesson.labels:
+        return None, learnable
+    if len(learnable) > 1:
+        return _fit_other(lesson, learnable), learnable
+    # A classifier would refuse a single class, and read a single tag as two classes.
+    if has_tags:
+        return DummyClassifier().fit([[0]], [0]), every[:0]
+    return DummyClassifier().fit([[0]], lesson.y[:1]), learnable
+
+
+def _can_fit_embedding(lesson: Lesson) -> bool:
+    """Tell whether there are two classes, and labels for any step that reads them."""
+    space = lesson.space
+    if len(lesson.classes) < 2:
+        return False
+    if space.takes_any_labels:
+        return True
+    if lesson.log.has_tags:
+        return bool(lesson.labels) or not space.feeds_embedding
+    return len(lesson.learnable_columns()) > 1
+
+
+def _fit_other(lesson: Lesson, columns: np.ndarray) -> BaseEstimator:
+    """Fit a classifier of another library, with the pool only if it can use that."""
+    space = lesson.space
+    estimator = clone(space.estimator)
+    if not lesson.log.has_tags and is_semi_supervised(estimator):
+        codes = np.full(lesson.n_rows, -1)
+        codes[lesson.labelled] = lesson.classes.searchsorted(lesson.y)
+        return estimator.fit(space.rows, codes)
+    rows = space.select(lesson.labelled).take()
+    if not lesson.log.has_tags:
+        return estimator.fit(rows, lesson.y)
+    try:
+        return estimator.fit(rows, lesson.y[:, columns])
+    except ValueError as error:
+        error.add_note(
+            "Tags need a classifier that takes an indicator matrix, such as "
+            "HeteroEmbeddingClassifier or a OneVsRestClassifier around yours."
+        )
+        raise
+
+
+def _fit_embedding(
+    lesson: Lesson, previous: BaseEstimator | None
+) -> BaseEstimator | None:
+    """Fit a HeteroEmbeddingClassifier, and whatever holds it, on all the rows.
+
+    The result is None if nothing tells the classes apart yet.
+    """
+    estimator = clone(lesson.space.rest)
+    parts = unwrap(estimator)
+    final = parts.last_step
+    _set_task(final, lesson)
+    search = next(filter(is_search, parts.wrappers), None)
+    if search is not None:
+        return _fit_search(estimator, search, lesson)
+    if not parts.wrappers and final.warm_start and ends_in_embedding(previous):
+        parameters = final.get_params(deep=False)
+        estimator = copy.copy(last_step(previous)).set_params(**parameters)
+    return _fit_on_all_rows(estimator, _labels_of_all_rows(lesson), lesson)
+
+
+def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
+    """Give the classifier the present classes, and the evidence that the rows allow."""
+    classifier.set_params(classes=lesson.names)
+    if lesson.log.descriptions:
+        terms = {**(classifier.label_terms or {}), **lesson.log.descriptions}
+        classifier.set_params(label_terms=terms)
+    is_pool_used_up = bool(lesson.log.events) and len(lesson.labels) == lesson.n_rows
+    kinds = classifier.evidence
+    if is_pool_used_up and kinds is not None and kinds != "auto":
+        if isinstance(kinds, str):
+            kinds = [kinds]
+        # The "neighbors" evidence needs unlabelled rows.
+        kept = [kind for kind in kinds if kind != "neighbors"]
+        classifier.set_params(evidence=kept or None)
+
+
+def _labels_of_all_rows(lesson: Lesson) -> np.ndarray:
+    """Return a `y` in which the pool's rows have no label."""
+    if lesson.log.has_tags:
+        y = np.full((lesson.n_rows, len(lesson.classes)), -1)
+        y[lesson.labelled] = lesson.y
+        return y
+    if len(lesson.labels) == lesson.n_rows:
+        return lesson.y
+    return aligned(lesson.labels, lesson.n_rows)
+
+
+def _fit_on_all_rows(
+    estimator: BaseEstimator, y: np.ndarray, lesson: Lesson
+) -> BaseEstimator | None:
+    """Fit what follows the label-free steps, and return it behind those steps."""
+    space = lesson.space
+    options = {}
+    guesses = lesson.log.seeds.guesses
+    if guesses:
+        every_row = np.arange(lesson.n_rows)
+        options["weak_labels"] = guesses_for(guesses, every_row, lesson.names)
+    with warnings.catch_warnings():
+        # Classes without a label are expected while labelling is under way.
+        warnings.simplefilter("ignore", UnlabelledClassWarning)
+        try:
+            if space.trains_on_pool:
+                space.pool.fit(estimator, y, **options)
+            else:
+                estimator.fit(space.output, y, **options)
+        except NoEvidenceError:
+            return None
+    return space.around(estimator)
+
+
+def _fit_search(
+    estimator: BaseEstimator, search: BaseEstimator, lesson: Lesson
+) -> BaseEstimator | None:
+    """Fit an estimator that is or holds a search. Only labelled rows are tested."""
+    y = _labels_of_all_rows(lesson)
+    splits = _splits_with_pool(search.cv, lesson)
+    if not splits:
+        # Until there are labels enough to search with, the defaults serve.
+        return _fit_on_all_rows(_without_search(estimator, search), y, lesson)
+    if lesson.y.dtype.kind in "iuf" and not lesson.log.has_tags:
+        # Metrics cannot read numbers from an object array.
+        mark = int(lesson.classes.min(initial=0)) - 1
+        y = aligned(lesson.labels, lesson.n_rows, mark)
+        last_step(estimator).set_params(missing_label=mark)
+    given_cv = search.cv
+    search.cv = splits
+    fitted = _fit_on_all_rows(estimator, y, lesson)
+    search.cv = given_cv
+    return fitted
+
+
+def _splits_with_pool(cv: object, lesson: Lesson) -> list[tuple[np.ndarray, ...]]:
+    """Split the labelled rows, if enough, and add the pool to every training set."""
+    y = label_array(in_row_order(lesson.labels))
+    labelled = lesson.labelled
+    pool = np.setdiff1d(np.arange(lesson.n_rows), labelled)
+    splitter = check_cv(cv, None if y.dtype == object else y, classifier=True)
+    try:
+        splits = list(splitter.split(labelled, y))
+    except ValueError:
+        if max(Counter(lesson.labels.values()).values(), default=0) >= ENOUGH_LABELS:
+            raise
+        return []
+    return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]
+
+
+def _without_search(estimator: BaseEstimator, search: BaseEstimator) -> BaseEstimator:
+    """Return `estimator` with the search replaced by what it searches."""
+    if estimator is search:
+        return search.estimator
+    name = next(name for name, part in estimator.get_params().items() if part is search)
+    return estimator.set_params(**{name: search.estimator})
