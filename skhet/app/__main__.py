@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from skhet import __version__
-from skhet.app import INSTALL_HINT, without_python
+from skhet.app._messages import INSTALL_HINT, without_python
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"skhet: {message} (see {self.prog} --help).\n")
 
 
-def _names(text: str) -> list[str]:
+def _listed_names(text: str) -> list[str]:
     names = next(csv.reader([text], skipinitialspace=True), [])
     return [name.strip() for name in names if name.strip()]
 
@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add = shared.add_argument_group(
         "options that label remembers", "An empty value takes one back."
     ).add_argument
-    names = {"type": _names, "action": "extend", "metavar": "A,B"}
+    names = {"type": _listed_names, "action": "extend", "metavar": "A,B"}
     add("--classes", **names, help="the classes, besides those in the column")
     add("--tags", action=argparse.BooleanOptionalAction, help="several labels a row")
     add("--use", **names, help="the only columns that the model reads")
@@ -80,9 +80,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _tell(message: Any) -> None:
-    line = "".join(c if c.isprintable() else " " for c in str(message))
-    print("skhet:", without_python(line), file=sys.stderr, flush=True)
+def _tell(problem: BaseException | str) -> None:
+    line = "".join(c if c.isprintable() else " " for c in without_python(problem))
+    print("skhet:", line, file=sys.stderr, flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -91,18 +91,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from skhet.app import _jobs
+        import skhet.app._jobs as jobs
     except ModuleNotFoundError as error:
         _tell(f"The command needs {error.name}. {INSTALL_HINT}")
         return 1
     # Each refit would repeat its warnings.
     tell_once = functools.cache(_tell)
+
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        tell_once(without_python(message))
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell_once(str(message))
+            warnings.showwarning = show_warning
             # It warns of each feature of Excel that it does not know.
             warnings.filterwarnings("ignore", module="openpyxl")
-            getattr(_jobs, options.command)(options)
+            getattr(jobs, options.command)(options)
     except KeyboardInterrupt:
         return 130
     except OSError as error:

@@ -20,9 +20,9 @@ from skhet import HeteroEmbeddingClassifier, ProactiveLearner, Teacher
 from skhet._persistence import replacing
 from skhet.app._server import Server
 from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
-from skhet.app._task import Task, added_names, labels_of_people, read_label_cells
-from skhet.data._labels import read_labels
+from skhet.app._task import SheetTask, added_names, labels_of_people, read_label_cells
 from skhet.data._teacher import open_classifier
+from skhet.target._reading import read_later_target
 
 _REMEMBERED = {
     **dict.fromkeys(["classes", "use", "ignore", "weak_labels"], list),
@@ -79,7 +79,7 @@ def export(options: Namespace) -> None:
         _say(f"Wrote the model to {options.model}.")
 
 
-def open_task(options: Namespace) -> Task:
+def open_task(options: Namespace) -> SheetTask:
     """Read the sheet, and fit a learner on it and on the journal beside it."""
     _recall(options)
     _say(f"Reading {options.file} ...")
@@ -129,7 +129,7 @@ def open_task(options: Namespace) -> Task:
     _say(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
     rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
     found = sorted(set().union(*given.values()) if tags else set(given.values()))
-    if not read_labels(found, np.nan)[1].all():
+    if not read_later_target(found, missing_label=np.nan).is_labelled.all():
         # The learner takes a label such as "N/A" for a gap, unless it is listed.
         learner.set_params(classes=found)
     learner.fit(rows, y, weak_labels=guesses or None)
@@ -138,7 +138,8 @@ def open_task(options: Namespace) -> Task:
         if folded(name) not in known:
             learner.add_class(name, refit=False)
 
-    kinds = dict.fromkeys(names, "ignored") | learner.column_kinds_
+    kinds = dict.fromkeys(names, "ignored")
+    kinds |= {str(name): kind for name, kind in learner.column_kinds_.items()}
     kinds |= dict.fromkeys(ids, "identifier") | dict.fromkeys(guessers, "guesses")
     listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60) or "none yet"
     state = f"{len(given):,} labels" if column in names else "a new column"
@@ -148,12 +149,14 @@ def open_task(options: Namespace) -> Task:
     if learner.journal:
         _say(f"{len(learner.answers()):,} answers so far, kept in {learner.journal}")
     lines = table.index.to_numpy()
-    return Task(
+    return SheetTask(
         learner, sheet, lines, lines + 1, column, options.file.name, hidden, given
     )
 
 
-def _new_learner(options: Namespace, sheet: Sheet, id_column: str | None) -> Any:
+def _new_learner(
+    options: Namespace, sheet: Sheet, id_column: str | None
+) -> ProactiveLearner:
     classifier = HeteroEmbeddingClassifier(
         encoder=options.encoder or None, multilabel=bool(options.tags)
     )
@@ -167,7 +170,7 @@ def _new_learner(options: Namespace, sheet: Sheet, id_column: str | None) -> Any
         classifier,
         journal=journal if options.command == "label" or journal.exists() else None,
         id_column=id_column,
-        # Only an empty cell or a plain mark is a gap, so "none" is a class.
+        # The sheet's marks are settled by now, so a -1 that is left is a class.
         missing_label=np.nan,
         random_state=0,
     )

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhet.active._journal import LEASE_SECONDS
-from skhet.app import INSTALL_HINT, without_python
+from skhet.app._messages import INSTALL_HINT, without_python
+from skhet.app._protocol import ClassOrTags, ServedLearner
 
 try:
     import flask
@@ -28,7 +28,7 @@ try:
     from werkzeug.exceptions import HTTPException
 
     from skhet.app._sheet import folded, tidy
-    from skhet.app._task import Task, split_tags, task_of_learner
+    from skhet.app._task import SheetTask, split_tags, task_of_learner
 except ModuleNotFoundError as error:
     message = f"The page needs {error.name}. {INSTALL_HINT}"
     raise ModuleNotFoundError(message, name=error.name) from error
@@ -48,11 +48,13 @@ _ACTIONS = (
 _MAX_REQUEST_BYTES = 1_000_000
 _N_PLANNED, _N_LISTED, _N_SUSPECTS = 30, 100, 10
 _LONG_TEXT = 40
+# A row that someone has on their page goes to others after this long.
+_HOLD_SECONDS = 15 * 60
 
 Json = dict[str, Any]
 
 
-def serve(learner: Any, host: str, port: int) -> "Server":
+def serve(learner: ServedLearner, host: str, port: int) -> "Server":
     """Open the page for a fitted learner. Only a script waits for Ctrl-C."""
     server = Server(task_of_learner(learner), host, port)
     server.announce(open_browser=True)
@@ -71,7 +73,7 @@ class Server:
         The page's link. Whoever has it can read the rows and give answers.
     """
 
-    def __init__(self, task: Task, host: str, port: int) -> None:
+    def __init__(self, task: SheetTask, host: str, port: int) -> None:
         desk = Desk(task)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -185,7 +187,7 @@ class Desk:
     row. The desk reserves a batch under its own name, and deals the rows out.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: SheetTask) -> None:
         self.task, self.learner = task, task.learner
         self._lock = threading.Lock()
         self._version = 0  # counts the changes
@@ -252,7 +254,12 @@ class Desk:
         return state
 
     def label(
-        self, name: str, row: int, labels: Any, settle: bool = False, stay: bool = False
+        self,
+        name: str,
+        row: int,
+        labels: list[str],
+        settle: bool = False,
+        stay: bool = False,
     ) -> Json:
         chosen = [self._class(label) for label in labels]
         if not self.learner.multilabel_ and len(chosen) != 1:
@@ -275,7 +282,9 @@ class Desk:
         self.learner.unskip([row], annotator=name)
         return self._changed(name, row)
 
-    def add_classes(self, name: str, classes: list[Json], row: Any = None) -> Json:
+    def add_classes(
+        self, name: str, classes: list[Json], row: int | None = None
+    ) -> Json:
         new = {tidy(each["name"]): tidy(each["description"]) for each in classes}
         if not new or "" in new:
             raise ValueError("Give the class a name.")
@@ -358,7 +367,7 @@ class Desk:
         return self.row(name, row)
 
     def _next_row(self, name: str, pool: np.ndarray, audit: np.ndarray) -> int | None:
-        since = time.monotonic() - LEASE_SECONDS
+        since = time.monotonic() - _HOLD_SECONDS
         held = {who: row for who, (row, when) in self._held.items() if when > since}
         own = held.pop(name, -1)
         taken = set(held.values())
@@ -375,9 +384,9 @@ class Desk:
         closed = np.union1d(answers["row"], self.learner.skipped_indices_)
         return drawn[~np.isin(drawn, closed)]
 
-    def _labels(self) -> dict[int, Any]:
+    def _labels(self) -> dict[int, ClassOrTags]:
         """Return the label of each row that has one, the audit's included."""
-        labels: dict[int, Any] = {}
+        labels: dict[int, ClassOrTags] = {}
         for given in (self.learner.labels_, self.learner.audit_labels_):
             is_given = pd.notna(given) & (given != self.learner.missing_label)
             rows = np.flatnonzero(is_given)
@@ -391,7 +400,7 @@ class Desk:
             for label in self.learner.classes_.tolist()
         ]
 
-    def _class(self, name: str) -> Any:
+    def _class(self, name: str) -> ClassOrTags:
         for label in self.learner.classes_.tolist():
             if str(label) == name:
                 return label
@@ -464,7 +473,7 @@ class Background:
                     return
 
 
-def _names(label: Any) -> list[str]:
+def _names(label: ClassOrTags) -> list[str]:
     is_tags = isinstance(label, list | tuple | set | frozenset)
     return sorted(map(str, label)) if is_tags else [str(label)]
 

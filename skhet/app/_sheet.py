@@ -7,8 +7,8 @@ import math
 import re
 import unicodedata
 import zipfile
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -19,6 +19,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 
 from skhet.data._spelling import spelling
@@ -28,6 +29,8 @@ MAX_BYTES, MAX_ROWS, MAX_CELLS = 200_000_000, 200_000, 10_000_000
 # The header and the separator are found among this many first rows.
 _N_TOP_ROWS = 50
 _NUMBER = re.compile(r"[-\d., $€£]+")
+_DECIMAL = re.compile(r"-?\d+\.\d*[1-9]0*")
+_FIXED_DECIMALS = re.compile(r"[#,0]*0\.(0+)")
 _FORMULA = re.compile(r"\s*(=|[-+@]\s*\S)")
 _SIGNED_NUMBER = re.compile(r"\s*[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?\s*")
 # What XML cannot hold or keep, and an underscore that would pass for its escape.
@@ -37,6 +40,8 @@ _MAX_CELL_LENGTH = 32_767
 Grid = list[list[Any]]
 # For each column's name, the new values by their rows' positions in the grid.
 Changes = Mapping[str, Mapping[int, Any]]
+# For each column's position, the texts of some numbers by their rows' positions.
+Padded = dict[int, dict[int, str]]
 
 
 @dataclass
@@ -76,7 +81,7 @@ class Sheet:
         return [name or f"Unnamed: {i}" for i, name in enumerate(names)]
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     """Spell a cell as a spreadsheet shows it."""
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return ""
@@ -87,12 +92,12 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
-def tidy(cell: Any) -> str:
+def tidy(cell: object) -> str:
     """Return a name or a label with single spaces and composed accents."""
     return " ".join(unicodedata.normalize("NFC", as_text(cell)).split())
 
 
-def folded(cell: Any) -> str:
+def folded(cell: object) -> str:
     """Return what all spellings of a name have in common."""
     return spelling(as_text(cell))
 
@@ -191,7 +196,8 @@ def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
     title = _choose_sheet(tops, path, title, column)
     with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
         results, titles = _formula_results(data, title), book.sheetnames
-        grid = [[_value(cell, results) for cell in row] for row in book[title].rows]
+        grid, padded = _read_cells(book[title].rows, results)
+    _keep_codes_apart(grid, padded)
     for row in grid:
         while row and row[-1] is None:
             row.pop()
@@ -226,6 +232,49 @@ def _value(cell: Any, results: Any) -> Any:
     if type(value) is int and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))
     return unescape(value) if isinstance(value, str) else value
+
+
+def _read_cells(
+    rows: Iterable[Sequence[ReadOnlyCell]], results: Callable[[ReadOnlyCell], object]
+) -> tuple[Grid, Padded]:
+    """Return the values, and the decimals that their formats show with final zeros."""
+    grid: Grid = []
+    padded: Padded = defaultdict(dict)
+    for line, row in enumerate(rows):
+        values = [_value(cell, results) for cell in row]
+        grid.append(values)
+        for column, value in enumerate(values):
+            if type(value) is float and not value.is_integer():
+                shown = _with_final_zeros(value, row[column].number_format)
+                if shown is not None:
+                    padded[column][line] = shown
+    return grid, padded
+
+
+def _with_final_zeros(value: float, number_format: str) -> str | None:
+    """Return "4.10" for 4.1 in the format 0.00, and None if the format adds no zero."""
+    decimals = _FIXED_DECIMALS.fullmatch(number_format)
+    if decimals is None:
+        return None
+    shown = f"{value:.{len(decimals[1])}f}"
+    return shown if shown.endswith("0") and float(shown) == value else None
+
+
+def _keep_codes_apart(grid: Grid, padded: Padded) -> None:
+    """Where a column shows one number in two ways, read its numbers as it shows them.
+
+    So 4.1 and 4.10 are two codes, as they are in a CSV file.
+    """
+    for column, with_zeros in padded.items():
+        shown = {
+            line: with_zeros.get(line, as_text(row[column]))
+            for line, row in enumerate(grid)
+            if column < len(row) and type(row[column]) in (int, float, str)
+        }
+        decimals = set(filter(_DECIMAL.fullmatch, shown.values()))
+        if len(set(map(float, decimals))) < len(decimals):
+            for line, text in shown.items():
+                grid[line][column] = text
 
 
 def _choose_sheet(

@@ -5,34 +5,35 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from skhet._exceptions import warn
+from skhet._exceptions import AmbiguousLabelError, InputError, warn
+from skhet.app._protocol import ClassOrTags, ServedLearner
 from skhet.app._sheet import Sheet, as_text, folded, render, tidy, unguarded
-from skhet.data._labels import read_labels
-from skhet.data._rows import frame_as_pandas, is_frame
+from skhet.data._table import Table
+from skhet.target._marks import MissingLabel
+from skhet.target._reading import read_later_target
 
 _ADDED_COLUMNS = ("confidence", "labelled_by", "review")
 _MIN_RENAMED_ROWS = 3
 
 
 @dataclass
-class Task:
+class SheetTask:
     """The learner holds the rows of ``sheet.table()``, in that order."""
 
-    learner: Any
+    learner: ServedLearner
     sheet: Sheet
     lines: Sequence[int]  # each row's position in the grid
     numbers: Sequence[int]  # each row's number, as its owner knows it
     column: str
     name: str = "rows.xlsx"
     hidden: Sequence[str] = ()  # the columns that the page does not show
-    given: Mapping[int, Any] = field(default_factory=dict)  # labels, by line
+    given: Mapping[int, ClassOrTags] = field(default_factory=dict)  # labels, by line
 
     @cached_property
     def shown(self) -> list[tuple[int, str]]:
@@ -78,7 +79,7 @@ class Task:
             )
         return data, summary
 
-    def _label_cells(self, labels: dict[int, Any]) -> dict[int, Any]:
+    def _label_cells(self, labels: dict[int, ClassOrTags]) -> dict[int, ClassOrTags]:
         """Return what to write for each label that the sheet does not have yet."""
         before = self.sheet.table()[self.column].to_dict() if self.given else {}
         # A class that the sheet has as a number is written as that number.
@@ -97,23 +98,21 @@ class Task:
         return cells
 
 
-def task_of_learner(learner: Any) -> Task:
+def task_of_learner(learner: ServedLearner) -> SheetTask:
     """Put the rows that a learner holds into a sheet."""
     rows = learner.rows_
     if sparse.issparse(rows):
         raise ValueError("Nobody can read sparse rows. Fit the learner on the texts.")
-    if is_frame(rows):
-        table = frame_as_pandas(rows)
-    else:
-        table = pd.DataFrame(rows if np.ndim(rows[:1]) > 1 else list(rows))
-        table.columns = ["text"] if list(table) == [0] else table.columns
+    table = Table.of(rows).unflattened().cells
     names = [tidy(name) for name in table.columns]
     cells = table.astype(object).where(table.notna(), None).to_numpy().tolist()
     column = "label"
     while column in names:
         column = f"new {column}"
     sheet = Sheet([names, *cells])
-    return Task(learner, sheet, range(1, len(table) + 1), range(len(table)), column)
+    return SheetTask(
+        learner, sheet, range(1, len(table) + 1), range(len(table)), column
+    )
 
 
 def added_names(sheet: Sheet, column: str) -> list[str]:
@@ -137,7 +136,7 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
         prefix = f"{column}_{prefix}"
 
 
-def check_digits(cell: Any, tags: bool) -> int:
+def check_digits(cell: object, tags: bool) -> int:
     """Return four digits that end a model's confidence, and change with its label.
 
     They show which labels people have corrected when a result is read again. The last
@@ -159,7 +158,7 @@ def _digits(table: pd.DataFrame, column: str) -> pd.Series:
 
 def labels_of_people(
     table: pd.DataFrame, column: str, added: list[str], classes: list[str], tags: bool
-) -> dict[int, Any]:
+) -> dict[int, ClassOrTags]:
     """Return the labels in `column`, less those that are still as a model gave them."""
     cells = table.get(column, pd.Series(name=column, dtype=object))
     confidence, labelled_by, _ = added
@@ -180,29 +179,49 @@ def labels_of_people(
                 f"{labelled_by!r} says 'person'."
             )
         cells = cells[(is_changed & ~is_renamed) | ~is_predicted]
-    return read_label_cells(cells, classes, tags)
+    try:
+        # As in Python, a listed tag is never a mark for no label.
+        return read_label_cells(cells, classes, tags, np.nan if tags else None)
+    except AmbiguousLabelError as error:
+        raise _class_or_empty(str(error.value), column) from None
+
+
+def _class_or_empty(value: str, column: str) -> InputError:
+    """Ask what a value such as -1 means, in the terms of the command."""
+    # argparse drops a value that is just two hyphens.
+    option = "--," if value == "--" else value
+    return InputError(
+        f"{value!r} in column {column!r} could be a class or a mark for no label. If "
+        f'it is a class, add --classes="{option}". If it is a mark, empty those cells.'
+    )
 
 
 def read_label_cells(
-    cells: pd.Series, classes: list[str], tags: bool
-) -> dict[int, Any]:
+    cells: pd.Series,
+    classes: list[str],
+    tags: bool,
+    missing_label: MissingLabel = np.nan,
+) -> dict[int, ClassOrTags]:
     """Return the label, or the sorted tags, of each cell that has any."""
-    names = cells.map(lambda cell: _names_in(cell, tags)).explode().dropna()
-    labels, is_label = read_labels(names.tolist(), np.nan, classes)
-    if not is_label.all():
+    # An empty cell stays as a null, as the rule for marks counts those.
+    names = cells.map(lambda cell: _names_in(cell, tags)).explode()
+    y = names.to_numpy(dtype=object)
+    target = read_later_target(y, classes, missing_label=missing_label)
+    marks = names[~target.is_labelled].dropna()
+    if len(marks):
         warn(
-            f"{names[~is_label].iloc[0]!r} in column {cells.name!r} counts as no "
-            "label; name it in --classes if it is a class."
+            f"{marks.iloc[0]!r} in column {cells.name!r} counts as no label; name it "
+            "in --classes if it is a class."
         )
-    found: dict[int, set[str]] = {}
-    for line, label in zip(names.index[is_label], labels.tolist(), strict=True):
-        found.setdefault(line, set()).add(label)
-    return {
-        line: tuple(sorted(own)) if tags else own.pop() for line, own in found.items()
-    }
+    by_line: dict[int, set[ClassOrTags]] = {}
+    for position, label in target.labels_by_row().items():
+        by_line.setdefault(int(names.index[position]), set()).add(label)
+    if tags:
+        return {line: tuple(sorted(labels)) for line, labels in by_line.items()}
+    return {line: labels.pop() for line, labels in by_line.items()}
 
 
-def _names_in(cell: Any, tags: bool) -> list[str]:
+def _names_in(cell: object, tags: bool) -> list[str]:
     text = unguarded(tidy(cell))
     return split_tags(text) if tags or not text else [text]
 

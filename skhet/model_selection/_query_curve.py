@@ -28,7 +28,7 @@ def query_curve(
     X: HeldRows,
     y: GivenLabels,
     *,
-    strategies: Any = None,
+    strategies: object = None,
     groups: ArrayLike | None = None,
     cv: object = None,
     scoring: str | Callable[..., float] | None = None,
@@ -150,7 +150,7 @@ def _name(strategy: object) -> str:
 
 def _fold_curves(
     learner: "active.ProactiveLearner",
-    strategies: dict[str, Any],
+    strategies: dict[str, object],
     truth: LabelLog,
     train: np.ndarray,
     test: np.ndarray,
@@ -162,7 +162,10 @@ def _fold_curves(
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
     X_test = Selection(truth.rows, test).take()
     known = [truth.training[row] for row in test]
-    y_test = indicators(known, learner.classes) if truth.has_tags else np.array(known)
+    if truth.has_tags:
+        y_test = indicators(known, np.asarray(learner.classes))
+    else:
+        y_test = np.array(known)
     y_train = as_answers(map(truth.training.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
     curves: dict[str, dict[int, float]] = {name: {} for name in strategies}

@@ -1,3 +1,6 @@
+import re
+import shlex
+
 import joblib
 import openpyxl
 import pandas as pd
@@ -237,3 +240,85 @@ def test_an_exported_apostrophe_is_no_part_of_a_class(few):
     assert export()["Topic"][0] == "'+ve"
     classes = learner_of("out.csv", "Topic", "--classes=+ve,-ve").classes_
     assert set(classes) == set(signs.values())
+
+
+def write_codes(table, column, codes, name):
+    """Save the texts `codes` in a column; in a workbook, as numbers that show so."""
+    table = table.assign(**{column: codes})
+    if name.endswith(".csv"):
+        table.to_csv(name, index=False)
+        return
+    table.to_excel(name, index=False)
+    book = openpyxl.load_workbook(name)
+    position = list(table).index(column) + 1
+    for line, code in enumerate(codes, start=2):
+        if isinstance(code, str):
+            cell = book.active.cell(line, position, float(code))
+            if code.endswith("0"):
+                cell.number_format = "0.00"
+    book.save(name)
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.xlsx"])
+def test_labels_that_differ_in_a_final_zero_are_two_classes(few, name):
+    codes = ["4.1", "4.10", "4.2"] * 30
+    write_codes(few, "Topic", codes[:12] + [None] * 78, name)
+    assert list(export(file=name)["Topic"]) == codes
+    assert main(["export", name, "--column", "Topic", "--out", "out.xlsx"]) == 0
+    assert list(export(file="out.xlsx", out="again.csv")["Topic"]) == codes
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.xlsx"])
+def test_cells_that_differ_in_a_final_zero_are_two_categories(few, tickets, name):
+    codes = ["4.1", "4.10", "4.2"] * 30
+    write_codes(few.drop(columns="message"), "clause", codes, name)
+    result = export("--ignore", "ticket_id", file=name)
+    assert list(result["clause"]) == codes
+    assert list(result["Topic"]) == list(tickets["Topic"])
+
+
+def test_prices_with_two_decimals_stay_numbers(few):
+    write_codes(few, "price", ["4.10", "4.25", "7.50"] * 30, "in.xlsx")
+    assert main(["export", "in.xlsx", "--column", "Topic", "--out", "out.parquet"]) == 0
+    assert list(pd.read_parquet("out.parquet")["price"][:3]) == [4.1, 4.25, 7.5]
+
+
+@pytest.mark.parametrize(
+    ("others", "mark"),
+    [
+        (["0", "1"], "-1"),
+        (["3", "4"], "-999"),
+        (["+", "-"], "--"),
+        (["a", "b"], "none"),
+    ],
+)
+def test_a_mark_that_could_be_a_class_asks_and_both_cures_work(
+    few, capsys, others, mark
+):
+    labels = [*others, mark] * 4 + [mark] * 78
+    few.assign(Topic=labels).to_csv("in.csv", index=False)
+    assert main(["export", "in.csv", "--column", "Topic", "--out", "out.csv"]) == 1
+    [error] = capsys.readouterr().err.splitlines()
+    assert f"{mark!r} in column 'Topic' could be a class" in error
+    assert "missing_label" not in error
+
+    [option] = shlex.split(re.search(r'--classes=".*"', error)[0])
+    result = export(option)
+    assert list(result["Topic"].str.lstrip("'")) == labels
+    assert set(result["labelled_by"]) == {"person"}
+
+    few.assign(Topic=labels).replace(mark, "").to_csv("in.csv", index=False)
+    assert set(export()["Topic"]) == set(others)
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.xlsx"])
+@pytest.mark.parametrize(
+    "scale",
+    [[-2, -1, 0, 1, 2], ["-2", "-1", "0", "+1", "+2"], ["--", "-", "o", "+", "++"]],
+)
+def test_a_signed_scale_keeps_all_its_classes(few, scale, name):
+    few["Topic"] = pd.Series(scale * 4 + [None] * 70, dtype=object)
+    (few.to_csv if name == "in.csv" else few.to_excel)(name, index=False)
+    result = export(file=name)
+    assert list(result["labelled_by"]) == ["person"] * 20 + ["model"] * 70
+    assert list(result["Topic"][:5].str.lstrip("'")) == list(map(str, scale))

@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from skhet import ProactiveLearner
+from skhet._exceptions import InputError
 
 urlopen = build_opener(ProxyHandler({})).open
 
@@ -88,7 +89,9 @@ def test_an_answer_is_kept_once_and_does_not_wait_for_the_model(served, monkeypa
 
 def test_the_page_gets_no_advice_that_needs_python(served, monkeypatch):
     def fail(*_, **__):
-        raise ValueError("It cannot be done. Try later. Or set journal=None.")
+        raise InputError(
+            "It cannot be done. Try later.", in_python="Or set journal=None."
+        )
 
     learner, server = served
     monkeypatch.setattr(learner, "skip", fail)

@@ -1,0 +1,103 @@
+"""The part of `ProactiveLearner`'s public interface that the page and a sheet use.
+
+The learner's `serve` imports the page, which therefore knows it only by this protocol.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from skhet.data._rows import Rows
+
+# A string, a number or a truth value, or a collection of them for a row's tags.
+ClassOrTags: TypeAlias = Any
+
+
+class ServedLearner(Protocol):
+    """A fitted learner. `ProactiveLearner` documents each member."""
+
+    missing_label: ClassOrTags
+
+    @property
+    def estimator_(self) -> BaseEstimator: ...
+
+    @property
+    def classes_(self) -> np.ndarray: ...
+
+    @property
+    def class_descriptions_(self) -> dict[ClassOrTags, str]: ...
+
+    @property
+    def multilabel_(self) -> bool: ...
+
+    @property
+    def rows_(self) -> Rows: ...
+
+    @property
+    def column_kinds_(self) -> dict[Hashable, str]: ...
+
+    @property
+    def labels_(self) -> np.ndarray: ...
+
+    @property
+    def audit_labels_(self) -> np.ndarray: ...
+
+    @property
+    def pool_indices_(self) -> np.ndarray: ...
+
+    @property
+    def skipped_indices_(self) -> np.ndarray: ...
+
+    @property
+    def audit_indices_(self) -> np.ndarray: ...
+
+    def query(self, *, n_instances: int, annotator: str) -> tuple[Any, ...]: ...
+
+    def suggestions(self, indices: ArrayLike) -> pd.DataFrame: ...
+
+    def label(
+        self,
+        indices: ArrayLike,
+        y: list[ClassOrTags],
+        *,
+        annotator: str,
+        settle: bool,
+        refit: bool,
+    ) -> Self: ...
+
+    def unlabel(self, indices: ArrayLike, *, annotator: str, refit: bool) -> Self: ...
+
+    def skip(self, indices: ArrayLike, *, annotator: str) -> Self: ...
+
+    def unskip(self, indices: ArrayLike, *, annotator: str) -> Self: ...
+
+    def add_class(
+        self,
+        label: ClassOrTags,
+        *,
+        description: str | None,
+        annotator: str,
+        refit: bool,
+    ) -> Self: ...
+
+    def remove_class(self, label: ClassOrTags, *, annotator: str) -> Self: ...
+
+    def audit(self, n: int) -> tuple[np.ndarray, Rows]: ...
+
+    def answers(self) -> pd.DataFrame: ...
+
+    def disagreements(self) -> pd.DataFrame: ...
+
+    def results(self, accuracy: float | None) -> pd.DataFrame: ...
+
+    def estimate_accuracy(self) -> NamedTuple: ...
+
+    def estimate_shares(self) -> pd.DataFrame: ...
+
+    def should_stop(self) -> bool: ...
+
+    def suspects(self, n: int) -> tuple[np.ndarray, np.ndarray]: ...
