@@ -6,10 +6,12 @@ centre the kernel. Either way <x x', Y Y'> = |Y' x|^2, which needs only the sum 
 each class.
 """
 
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -20,14 +22,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhet._persistence import VersionedStateMixin, public, restored_on_error
 from skhet._validation import check_option
-from skhet.data._rows import Matrix
-from skhet.features._contrastive import dense
-from skhet.features._inputs import read_classes, read_matrix
+from skhet.data._rows import Matrix, Rows
+from skhet.data._table import Table
+from skhet.features._inputs import labelled_codes, validated_matrix
+from skhet.reading._features import as_dense
+from skhet.target._marks import MissingLabel
+
+# The order in which `greedy_columns` takes columns, whatever their alignment.
+_FRESH, _DUPLICATE, _CONSTANT, _CHOSEN = range(4)
 
 
 @public("skhet")
 def kernel_alignment(
-    X: Any, y: Any, *, centered: bool = True, missing_label: Any = None
+    X: Rows, y: ArrayLike, *, centered: bool = True, missing_label: MissingLabel = None
 ) -> np.ndarray:
     """Score each column by the alignment of its linear kernel with the labels' kernel.
 
@@ -95,18 +102,20 @@ def greedy_columns(X: Matrix, codes: np.ndarray, k: int, centered: bool) -> np.n
     Multiples of a chosen column, and then constant columns, come last.
     """
     X, offsets = _shift(X, centered)
-    agreements, squares = _agreements(X, codes, centered), _squared_norms(X, offsets)
+    agreements = _agreements(X, codes, centered)
+    squares = _squared_norms(X, offsets)
     by_column = X.tocsc() if sparse.issparse(X) else X
-    # 0 is a fresh column, 1 a duplicate, 2 a constant, and 3 one already chosen.
-    tiers = np.where(_varies(X), 0, 2)
-    # The set's agreement, and its kernel's squared norm were each column added.
-    agreement, set_square, added_square = 0.0, 0.0, squares**2
+    tiers = np.where(_varies(X), _FRESH, _CONSTANT)
+    # The set's agreement and its kernel's squared norm, and what each column would add.
+    agreement = 0.0
+    set_square = 0.0
+    added_square = squares**2
     chosen = np.empty(k, dtype=np.intp)
     for step in range(k):
         norms = np.sqrt(set_square + added_square).clip(min=np.finfo(float).tiny)
         joint = np.where(tiers == tiers.min(), (agreement + agreements) / norms, -1)
         best = chosen[step] = np.argmax(joint >= joint.max() * (1 - 1e-12))
-        column = dense(by_column[:, [best]]).ravel()
+        column = as_dense(by_column[:, [best]]).ravel()
         if sparse.issparse(X):
             rows = np.flatnonzero(column)
             products = column[rows] @ X[rows] - len(column) * offsets[best] * offsets
@@ -116,17 +125,20 @@ def greedy_columns(X: Matrix, codes: np.ndarray, k: int, centered: bool) -> np.n
         agreement += agreements[best]
         set_square += added_square[best]
         added_square += 2 * overlaps
-        tiers[(tiers == 0) & (overlaps >= (1 - 1e-9) * squares[best] * squares)] = 1
-        tiers[best] = 3
+        is_multiple = overlaps >= (1 - 1e-9) * squares[best] * squares
+        tiers[(tiers == _FRESH) & is_multiple] = _DUPLICATE
+        tiers[best] = _CHOSEN
     return chosen
 
 
 def _shift(X: Matrix, centered: bool) -> tuple[Matrix, np.ndarray]:
     """Return float64 `X`, and the offsets that remain to be taken off its columns."""
     X = X.astype(np.float64, copy=False)
-    if centered and sparse.issparse(X):
+    if not centered:
+        return X, np.zeros(X.shape[1])
+    if sparse.issparse(X):
         return X, mean_variance_axis(X, axis=0)[0]
-    return X - X.mean(axis=0) if centered else X, np.zeros(X.shape[1])
+    return X - X.mean(axis=0), np.zeros(X.shape[1])
 
 
 def _varies(X: Matrix) -> np.ndarray:
@@ -165,6 +177,48 @@ def _agreements(X: Matrix, codes: np.ndarray, centered: bool) -> np.ndarray:
     u = shares @ shares / 2 - shares
     square = 2 * n_samples * (sizes @ u**2) + 2 * (sizes @ u) ** 2
     return products / np.sqrt(square + sizes**2 @ (1 + 4 * u))
+
+
+@dataclass(frozen=True)
+class SelectionRule:
+    """The checked parameters of `KernelAlignmentSelector`, and the choice they make."""
+
+    k: int | float | str
+    centered: bool
+    method: str
+
+    def __post_init__(self) -> None:
+        check_option(self.centered, "centered", [True, False])
+        check_option(self.method, "method", ["rank", "greedy"])
+        k: object = self.k
+        is_count = isinstance(k, Integral) and int(k) >= 1
+        is_fraction = isinstance(k, Real) and 0 < float(k) <= 1
+        if isinstance(k, bool) or not (is_count or is_fraction or k == "all"):
+            raise ValueError(
+                "k must be a count of at least 1, a fraction in (0, 1] or 'all'; "
+                f"got {k!r}."
+            )
+
+    def select(self, X: Matrix, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's score, and a mask of the columns to keep."""
+        n_features = X.shape[1]
+        n_kept = self._count(n_features)
+        scores = column_alignments(X, codes, self.centered)
+        if self.method == "greedy" and n_kept < n_features:
+            kept = greedy_columns(X, codes, n_kept, self.centered)
+        else:
+            # Scores that differ only by rounding are ties, which go to the first.
+            rounded = scores.round(14).astype(np.float32)
+            kept = np.argsort(-rounded, kind="stable")[:n_kept]
+        return scores, np.isin(np.arange(n_features), kept)
+
+    def _count(self, n_features: int) -> int:
+        if isinstance(self.k, str):
+            return n_features
+        if isinstance(self.k, int | np.integer):
+            return int(self.k)
+        # 0.29 * 100 is just under 29.
+        return max(1, int(self.k * n_features + 1e-9))
 
 
 class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator):
@@ -214,48 +268,22 @@ class KernelAlignmentSelector(VersionedStateMixin, SelectorMixin, BaseEstimator)
         *,
         centered: bool = True,
         method: str = "rank",
-        missing_label: Any = None,
+        missing_label: MissingLabel = None,
     ) -> None:
         self.k = k
         self.centered = centered
         self.method = method
         self.missing_label = missing_label
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Choose columns on the labelled rows, which need at least two classes."""
-        self._check_parameters()
+        rule = SelectionRule(self.k, self.centered, self.method)
+        table = Table.of(X)
         with restored_on_error(self):
-            X = read_matrix(self, X, reset=True)
-            codes, labelled = read_classes(y, X.shape[0], self.missing_label)
-            self.scores_, self.support_ = self._select(X[labelled], codes)
+            matrix = validated_matrix(self, table, reset=True)
+            labelled, codes = labelled_codes(y, table, self.missing_label)
+            self.scores_, self.support_ = rule.select(matrix[labelled], codes)
         return self
-
-    def _check_parameters(self) -> None:
-        check_option(self.centered, "centered", [True, False])
-        check_option(self.method, "method", ["rank", "greedy"])
-        k: Any = self.k
-        is_count = isinstance(k, Integral) and int(k) >= 1
-        is_fraction = isinstance(k, Real) and 0 < float(k) <= 1
-        if isinstance(k, bool) or not (is_count or is_fraction or k == "all"):
-            raise ValueError(
-                "k must be a count of at least 1, a fraction in (0, 1] or 'all'; "
-                f"got {k!r}."
-            )
-
-    def _select(self, X: Matrix, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each column's score, and a mask of the columns to keep."""
-        n_features = X.shape[1]
-        k: Any = n_features if self.k == "all" else self.k
-        if not isinstance(k, Integral):
-            # 0.29 * 100 is just under 29.
-            k = max(1, int(k * n_features + 1e-9))
-        scores = column_alignments(X, codes, self.centered)
-        if self.method == "greedy" and k < n_features:
-            kept = greedy_columns(X, codes, k, self.centered)
-        else:
-            # Scores that differ only by rounding are ties, which go to the first.
-            kept = np.argsort(-scores.round(14).astype(np.float32), kind="stable")[:k]
-        return scores, np.isin(np.arange(n_features), kept)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

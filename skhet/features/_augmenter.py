@@ -1,38 +1,35 @@
 """Zhang's transfer: the raw columns, and RBM features learnt from other rows."""
 
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags
-from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._persistence import VersionedStateMixin, WholeCopyMixin, restored_on_error
 from skhet._validation import check_number, check_option, check_transformer
-from skhet.data._cache import cached_call, read_memory
-from skhet.data._domain import as_domains, check_has_rows, without_rows
-from skhet.data._labels import deal_folds
-from skhet.data._rows import Matrix, apply_vectorizer, frame_as_pandas, reads_texts
-from skhet.features._alignment import KernelAlignmentSelector, joint_alignment
-from skhet.features._inputs import (
-    RangeVectorizer,
-    canonical,
-    read_classes,
-    read_target,
-    share_columns,
+from skhet.columns._kinds import KindNames
+from skhet.data._cache import MemoryLike, cached_call, read_memory
+from skhet.data._domain import Domain, as_domains, check_has_rows, without_rows
+from skhet.data._rows import Matrix, Rows, frame_as_pandas
+from skhet.data._table import Table, feature_name
+from skhet.features._alignment import (
+    KernelAlignmentSelector,
+    SelectionRule,
+    joint_alignment,
 )
+from skhet.features._auxiliary import share_columns
+from skhet.features._inputs import canonical, labelled_codes
 from skhet.features._rbm import StackedRBM, check_values, choose_units
-from skhet.preparation._input import read_input, reference_rows
-
-_VECTORIZERS = ("vectorizer_", "rbm_vectorizer_")
-# The weights that "auto" tries. Zero is listed twice, as useless features are common.
-_CANDIDATES = np.array([0, 0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5])
-_WEIGHT_WITHOUT_EVIDENCE = 0.2
-_MAX_ROWS, _N_FOLDS, _RIDGE_PENALTY = 500, 10, 0.5
+from skhet.features._weight import rms_radius, validated_weight
+from skhet.reading._columns import check_columns, record_columns
+from skhet.reading._readers import Reader
+from skhet.reading._steps import Transformer, reads_texts
+from skhet.target._marks import MissingLabel
 
 
 class RBMFeatureAugmenter(
@@ -100,6 +97,10 @@ class RBMFeatureAugmenter(
         The fitted vectorizer of the raw block.
     rbm_vectorizer_ : transformer or None
         The fitted vectorizer of the RBM, or None if the RBM reads the raw block.
+    reader_ : object
+        How the cells of `X` are read. Its parts may change between releases.
+    column_kinds_ : dict
+        How each column was read, such as "text" or "date". Empty with a `vectorizer`.
     n_raw_features_ : int
         The width of the raw block.
     n_iter_ : int
@@ -119,12 +120,17 @@ class RBMFeatureAugmenter(
     (50, 84)
     """
 
+    _saved_helpers: ClassVar[Mapping[str, str]] = {
+        "raw_reader": "_raw_reader",
+        "visible_reader": "_visible_reader",
+    }
+
     def __init__(
         self,
-        auxiliary: Any = None,
+        auxiliary: Domain | Sequence[Domain] | None = None,
         *,
-        vectorizer: Any = None,
-        hidden_layer_sizes: Any = (256,),
+        vectorizer: Transformer = None,
+        hidden_layer_sizes: int | Sequence[int] = (256,),
         visible: str = "auto",
         k: int | float | str = 0.5,
         centered: bool = True,
@@ -140,10 +146,10 @@ class RBMFeatureAugmenter(
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 5,
         tol: float = 1e-4,
-        missing_label: Any = None,
-        memory: Any = None,
+        missing_label: MissingLabel = None,
+        memory: MemoryLike = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.auxiliary = auxiliary
         self.vectorizer = vectorizer
@@ -168,7 +174,7 @@ class RBMFeatureAugmenter(
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Train the RBM, then select and weigh its features on the labelled rows.
 
         `X` may hold numbers, texts or a table. `y` needs labels of at least two
@@ -179,23 +185,18 @@ class RBMFeatureAugmenter(
             check_option(self.weight, "weight, unless a number,", ["auto", "alignment"])
         else:
             check_number(self.weight, "weight", closed="left")
-        selector = KernelAlignmentSelector(
-            self.k, centered=self.centered, method=self.method
-        )
-        selector._check_parameters()
+        rule = SelectionRule(self.k, self.centered, self.method)
         domains = as_domains(self.auxiliary, "auxiliary")
         check_has_rows(domains, "auxiliary")
         memory = read_memory(self.memory)
+        table = self._table(X)
+        labelled, codes = labelled_codes(y, table, self.missing_label)
         with restored_on_error(self):
-            rows, vectorizer = read_target(self, X, domains)
-            codes, labelled = read_classes(y, rows.shape[0], self.missing_label)
-            names = getattr(self, "feature_names_in_", None)
-            data = share_columns(rows, names, domains, vectorizer)
-            self.vectorizer_ = data.vectorizer
-            self.rbm_vectorizer_ = data.rbm_vectorizer
+            data = share_columns(table, domains, self.vectorizer)
+            self._raw_reader = data.raw_reader
+            self._visible_reader = data.visible_reader
             self.n_raw_features_ = data.raw.shape[1]
-            kinds = getattr(self, "column_kinds_", None)
-            self._reference_rows = reference_rows(rows, kinds)
+            record_columns(self, self.reader_)
 
             auxiliary = canonical(data.auxiliary)
             settings = {name: getattr(self, name) for name in StackedRBM().get_params()}
@@ -204,20 +205,23 @@ class RBMFeatureAugmenter(
             self.n_iter_ = self.rbm_.n_iter_
 
             features = self.rbm_.transform(data.visible)
-            self.selector_ = selector.fit(features[labelled], codes)
-            self._fit_weight(canonical(data.raw), features, codes, labelled)
+            self.selector_ = KernelAlignmentSelector(
+                self.k, centered=self.centered, method=self.method
+            )
+            self.selector_.fit(features[labelled], codes)
+            self._fit_weight(canonical(data.raw), features, labelled, codes, rule)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Rows) -> Matrix:
         """Return the raw columns, followed by the weighted features.
 
         The result is a CSR matrix if the raw columns are sparse.
         """
         check_is_fitted(self)
-        rows = read_input(self, frame_as_pandas(X), self.vectorizer_)
-        raw = visible = apply_vectorizer(self.vectorizer_, rows)
-        if self.rbm_vectorizer_ is not None:
-            visible = apply_vectorizer(self.rbm_vectorizer_, rows)
+        table = check_columns(self, self._table(X), self.reader_)
+        raw = visible = self._raw_reader.transform(table)
+        if self._visible_reader is not None:
+            visible = self._visible_reader.transform(table)
         selected = self.rbm_.transform(visible)[:, self.selector_.get_support()]
         block = self.weight_ * self.scale_ * (selected - self.offset_)
         block = block.astype(raw.dtype)
@@ -225,7 +229,9 @@ class RBMFeatureAugmenter(
             return sparse.hstack([raw, type(raw)(block)], format="csr")
         return np.hstack([raw, block])
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(
+        self, input_features: ArrayLike | None = None
+    ) -> np.ndarray:
         """Return the raw columns' names, then "stackedrbm{i}" for each kept feature."""
         check_is_fitted(self)
         if self.vectorizer_ is None:
@@ -234,37 +240,45 @@ class RBMFeatureAugmenter(
             try:
                 raw = self.vectorizer_.get_feature_names_out(input_features)
             except AttributeError:
-                raw = [f"x{column}" for column in range(self.n_raw_features_)]
+                raw = list(map(feature_name, range(self.n_raw_features_)))
         selected = self.rbm_.get_feature_names_out()[self.selector_.get_support()]
         return np.array([*raw, *selected], dtype=object)
 
     @property
-    def column_kinds_(self) -> dict[Any, str]:
-        """How each column was read, where the default vectorizer read them."""
-        return self.vectorizer_.column_kinds_
+    def reader_(self) -> Reader:
+        return self._raw_reader.reader
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "rbm_" in state:
-            state["auxiliary"] = without_rows(state["auxiliary"])
-        for name in _VECTORIZERS:
-            if isinstance(state.get(name), RangeVectorizer):
-                state[name] = state[name].to_state()
-        return state
+    @property
+    def column_kinds_(self) -> KindNames:
+        return self.reader_.column_kinds
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for name in _VECTORIZERS:
-            if isinstance(saved := vars(self).get(name), dict):
-                setattr(self, name, RangeVectorizer.from_state(saved))
+    @property
+    def vectorizer_(self) -> Transformer:
+        return self._raw_reader.vectorizer
+
+    @property
+    def rbm_vectorizer_(self) -> Transformer:
+        if self._visible_reader is None:
+            return None
+        return self._visible_reader.vectorizer
+
+    def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "rbm_" not in attributes:
+            return attributes
+        return attributes | {"auxiliary": without_rows(self.auxiliary)}
+
+    def _table(self, X: Rows) -> Table:
+        """A vectorizer is fitted on pandas frames, as that is how domains stack."""
+        return Table.of(X if self.vectorizer is None else frame_as_pandas(X))
 
     def _visible_units(self, auxiliary: Matrix, X: Matrix) -> str:
         """Choose the units for the auxiliary rows, and check that `X` fits them too."""
-        units = choose_units(auxiliary) if self.visible == "auto" else self.visible
-        has_texts = reads_texts(self.vectorizer_)
-        if self.visible == "auto" and units == "bernoulli" and has_texts:
-            # No auxiliary text repeats a word, but a later text may.
-            units = "counts"
+        units = self.visible
+        if units == "auto":
+            units = choose_units(auxiliary)
+            if units == "bernoulli" and reads_texts(self.vectorizer):
+                # No auxiliary text repeats a word, but a later text may.
+                units = "counts"
         check_values(auxiliary, units)
         try:
             check_values(canonical(X), units)
@@ -276,23 +290,30 @@ class RBMFeatureAugmenter(
         return units
 
     def _fit_weight(
-        self, raw: Matrix, features: np.ndarray, codes: np.ndarray, labelled: np.ndarray
+        self,
+        raw: Matrix,
+        features: np.ndarray,
+        labelled: np.ndarray,
+        codes: np.ndarray,
+        rule: SelectionRule,
     ) -> None:
+        """Set `offset_` and `scale_` on all the rows, and `weight_` on the labelled."""
         selected = features[:, self.selector_.get_support()].astype(np.float64)
-        to_raw_spread = spread(raw) / spread(selected)
+        to_raw_radius = rms_radius(raw) / rms_radius(selected)
         if self.centered:
-            self.offset_, self.scale_ = selected.mean(axis=0), to_raw_spread
+            self.offset_ = selected.mean(axis=0)
+            self.scale_ = to_raw_radius
         else:
-            self.offset_, self.scale_ = np.zeros(selected.shape[1]), 1.0
+            self.offset_ = np.zeros(selected.shape[1])
+            self.scale_ = 1.0
 
-        raw, features, selected = raw[labelled], features[labelled], selected[labelled]
         if self.weight == "auto":
-            relative = validated_weight(raw, features, codes, self.selector_)
-            self.weight_ = relative if self.centered else relative * to_raw_spread
+            relative = validated_weight(raw[labelled], features[labelled], codes, rule)
+            self.weight_ = relative if self.centered else relative * to_raw_radius
         elif self.weight == "alignment":
             # The b of Eq. 4.
-            of_raw = joint_alignment(raw, codes, self.centered)
-            of_features = joint_alignment(selected, codes, self.centered)
+            of_raw = joint_alignment(raw[labelled], codes, self.centered)
+            of_features = joint_alignment(selected[labelled], codes, self.centered)
             self.weight_ = of_features / of_raw if of_raw >= 1e-12 else 1.0
         else:
             self.weight_ = float(self.weight)
@@ -310,75 +331,3 @@ class RBMFeatureAugmenter(
 
 def _train_rbm(X: Matrix, **parameters: Any) -> StackedRBM:
     return StackedRBM(**parameters).set_output(transform="default").fit(X)
-
-
-def spread(X: Matrix) -> float:
-    """Return the rows' root mean square distance from their mean; 1 if all alike."""
-    X = X.astype(np.float64, copy=False)
-    variances = mean_variance_axis(X, 0)[1] if sparse.issparse(X) else X.var(axis=0)
-    distance = float(np.sqrt(variances.sum()))
-    return distance if distance > 1e-12 * abs(X).max() else 1.0
-
-
-def validated_weight(
-    raw: Matrix, features: np.ndarray, codes: np.ndarray, selector: Any
-) -> float:
-    """Return the features' spread, relative to the raw columns', that predicts best.
-
-    Ridge regression is cross-validated at each candidate weight. Each fold selects
-    its own features, since those selected on all the rows would look good on them
-    even if they were noise.
-    """
-    if len(codes) > _MAX_ROWS:
-        rows = np.random.default_rng(0).choice(len(codes), _MAX_ROWS, replace=False)
-        raw, features, codes = raw[rows], features[rows], codes[rows]
-    codes = np.unique(codes, return_inverse=True)[1]
-    folds = deal_folds(codes, _N_FOLDS)
-    tested = folds >= 0
-    if len(np.unique(codes[tested])) < 2:
-        return _WEIGHT_WITHOUT_EVIDENCE
-
-    targets = np.eye(codes.max() + 1)[codes]
-    raw_kernel = _kernel(raw)
-    predictions = np.zeros((len(_CANDIDATES), *targets.shape))
-    for fold in np.unique(folds[tested]):
-        train = folds != fold
-        _, kept = selector._select(features[train], codes[train])
-        base = _centered(raw_kernel, train)
-        added = _centered(_kernel(features[:, kept]), train)
-        penalty = _RIDGE_PENALTY * np.eye(train.sum())
-        residuals = targets[train] - targets[train].mean(axis=0)
-        for predicted, weight in zip(predictions, _CANDIDATES, strict=True):
-            kernel = base + weight**2 * added
-            dual = np.linalg.solve(kernel[train] + penalty, residuals)
-            predicted[~train] = kernel[~train] @ dual
-    # With a few dozen labels the best candidate is noisy; the median is steadier.
-    posterior = _posterior(predictions[:, tested], targets[tested])
-    return float(_CANDIDATES[np.searchsorted(posterior.cumsum(), 0.5)])
-
-
-def _kernel(X: Matrix) -> np.ndarray:
-    X = X.astype(np.float64) / spread(X)
-    if not sparse.issparse(X):
-        X -= X.mean(axis=0)
-    return safe_sparse_dot(X, X.T, dense_output=True)
-
-
-def _centered(kernel: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Return every row's kernel with the training rows, about the latter's mean."""
-    centerer = KernelCenterer().set_output(transform="default")
-    return centerer.fit(kernel[np.ix_(train, train)]).transform(kernel[:, train])
-
-
-def _posterior(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Weigh the candidates by the Gaussian likelihood of the targets.
-
-    Predictions are taken at their best scale, as a classifier's decisions have none.
-    """
-    targets = targets - targets.mean(axis=0)
-    norms = np.linalg.norm(predictions, axis=(1, 2)) * np.linalg.norm(targets)
-    correlations = np.tensordot(predictions, targets) / norms.clip(min=1e-12)
-    degrees = len(targets) * (targets.shape[1] - 1)
-    log_likelihoods = -degrees / 2 * np.log1p(-(correlations.clip(0, 0.999) ** 2))
-    likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
-    return likelihoods / likelihoods.sum()

@@ -113,7 +113,7 @@ def reconstruction_loss(X: Matrix, layer: Layer, units: str) -> float:
     """Return -log P(x | f = E[f | x]) summed over the rows, up to a constant."""
     hidden = hidden_probabilities(X, layer, bias_scales(X, units))
     logits = hidden @ layer.weights.T + layer.visible_bias
-    X = dense(X)
+    X = c_ordered(X)
     if units == "counts":
         losses = -X * log_softmax(logits, axis=1)
     elif units == "bernoulli":
@@ -222,7 +222,7 @@ class RowRMSProp:
         np.multiply(layer.weights, self.shrinkage, out=layer.weights)
 
 
-def dense(X: Matrix) -> np.ndarray:
+def c_ordered(X: Matrix) -> np.ndarray:
     """Return a small matrix as a C-ordered array."""
     return X.toarray() if sparse.issparse(X) else np.ascontiguousarray(X)
 

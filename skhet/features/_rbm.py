@@ -5,10 +5,10 @@ matrix and its dense copy train the same machine.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -31,23 +31,25 @@ from skhet._validation import (
     check_option,
     check_seed,
 )
-from skhet.data._rows import BATCH_ROWS, Matrix
+from skhet.data._rows import BATCH_ROWS, Matrix, Rows
+from skhet.data._table import Table
 from skhet.features._contrastive import (
     Layer,
     RowRMSProp,
+    c_ordered,
     contrastive_gradient,
-    dense,
     hidden_probabilities,
     initial_layer,
     reconstruction_loss,
 )
-from skhet.features._inputs import read_matrix
+from skhet.features._inputs import validated_matrix
 
 # Longer rows would saturate the hidden units, and sampling costs a draw a word.
 _MAX_WORDS = 300
 # Below this density, sparse products are the faster ones.
 _SPARSE_BELOW = 0.1
-_AUTO_UPDATES, _AUTO_EPOCHS = 800, (2, 100)
+_AUTO_UPDATES = 800
+_AUTO_EPOCHS = (2, 100)
 _LOSS_ROWS = 256
 
 
@@ -149,7 +151,7 @@ class StackedRBM(
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (256,),
+        hidden_layer_sizes: int | Sequence[int] = (256,),
         *,
         visible: str = "auto",
         max_features: int | None = 10_000,
@@ -163,7 +165,7 @@ class StackedRBM(
         n_iter_no_change: int = 5,
         tol: float = 1e-4,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.visible = visible
@@ -180,11 +182,11 @@ class StackedRBM(
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Rows, y: object = None) -> Self:
         """Train the layers on dense or sparse rows, bottom first. `y` is ignored."""
         sizes = self._check_parameters()
         with restored_on_error(self):
-            X = read_matrix(self, X, reset=True)
+            X = validated_matrix(self, Table.of(X), reset=True)
             self._check_memory(sizes, *X.shape)
             self.visible_ = choose_units(X) if self.visible == "auto" else self.visible
             check_values(X, self.visible_)
@@ -194,13 +196,13 @@ class StackedRBM(
             _warn_if_stuck(self._features(X[:: max(1, X.shape[0] // 512)]), sizes)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         """Return the probability of each hidden unit, with the first layer first.
 
         The result is float32 for float32 input, and otherwise float64.
         """
         check_is_fitted(self)
-        X = read_matrix(self, X, reset=False)
+        X = validated_matrix(self, Table.of(X), reset=False)
         check_values(X, self.visible_)
         return self._features(self._seen_columns(X))
 
@@ -229,8 +231,8 @@ class StackedRBM(
         check_option(self.early_stopping, "early_stopping", [True, False])
         check_scalar(self.verbose, "verbose", (Integral, np.bool_), min_val=0)
         check_seed(self.random_state)
-        sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if np.iterable(sizes) else [sizes]
+        given = self.hidden_layer_sizes
+        sizes = list(given) if np.iterable(given) else [given]
         if not sizes:
             raise ValueError("hidden_layer_sizes is empty. Give a size such as (256,).")
         for size in sizes:
@@ -264,7 +266,9 @@ class StackedRBM(
         return X
 
     def _standardised(self, X: Matrix) -> np.ndarray:
-        return dense(X) if self.mean_ is None else (dense(X) - self.mean_) / self.scale_
+        if self.mean_ is None:
+            return c_ordered(X)
+        return (c_ordered(X) - self.mean_) / self.scale_
 
     def _fit_layers(self, X: Matrix, sizes: list[int]) -> None:
         seed = check_random_state(self.random_state).randint(2**31 - 1)
@@ -279,7 +283,7 @@ class StackedRBM(
 
         def read_batch(rows: np.ndarray) -> Matrix:
             """Return the visible units of the layer in training."""
-            batch = X[rows] if keep_sparse else dense(X[rows])
+            batch = X[rows] if keep_sparse else c_ordered(X[rows])
             if layers:
                 batch = self._propagate(batch, layers)[-1]
             elif not keep_sparse:
@@ -327,7 +331,8 @@ class StackedRBM(
             n_epochs = np.clip(math.ceil(_AUTO_UPDATES / len(batches)), *_AUTO_EPOCHS)
         optimizer = RowRMSProp(layer, units, self.learning_rate, self.alpha)
         losses: list[float] = []
-        best, stalled = layer, 0
+        best = layer
+        stalled = 0
         title = "RBM {} x {}".format(*layer.weights.shape)
         epochs = tqdm(range(n_epochs), title, unit="epoch", disable=not self.verbose)
         for _ in epochs:
@@ -368,7 +373,7 @@ class StackedRBM(
         return features
 
     def _features(self, X: Matrix) -> np.ndarray:
-        weights = [own.astype(X.dtype, copy=False) for own in self.coefs_]
+        weights = [coef.astype(X.dtype, copy=False) for coef in self.coefs_]
         biases = self.intercepts_visible_, self.intercepts_hidden_
         layers = list(map(Layer, weights, *biases))
         features = np.empty((X.shape[0], self._n_features_out), dtype=X.dtype)
@@ -404,7 +409,8 @@ def check_values(X: Matrix, units: str) -> None:
     if units == "gaussian":
         return
     values = X.data if sparse.issparse(X) else X
-    lowest, highest = values.min(initial=0), values.max(initial=0)
+    lowest = values.min(initial=0)
+    highest = values.max(initial=0)
     if lowest < 0:
         raise ValueError(
             f"Negative values in data (down to {lowest:g}) do not fit {units!r} "
@@ -458,7 +464,8 @@ def _commonest_columns(X: Matrix, limit: int | None) -> np.ndarray:
 
 
 def _warn_if_stuck(features: np.ndarray, sizes: list[int]) -> None:
-    lowest, highest = features.min(axis=0), features.max(axis=0)
+    lowest = features.min(axis=0)
+    highest = features.max(axis=0)
     stuck = (highest < 0.01) | (lowest > 0.99) | (highest - lowest < 1e-3)
     for depth, layer in enumerate(np.split(stuck, np.cumsum(sizes)[:-1]), start=1):
         if layer.mean() >= 0.5:

@@ -16,9 +16,9 @@ from scipy import sparse
 from scipy.special import logit
 
 from skhet._records import saved_as
+from skhet.columns._cells import read_texts
 from skhet.data._cache import MemoryLike, compute_once
 from skhet.data._fingerprint import model_fingerprint
-from skhet.data._guesses import respell_guesses
 from skhet.data._rows import (
     Rows,
     count_rows,
@@ -37,7 +37,7 @@ from skhet.data._teacher_answers import (
     call_teacher,
 )
 from skhet.data._text_classifier import entailment_output, open_classifier
-from skhet.preparation._cells import read_texts
+from skhet.target._guesses import respell_guesses
 
 # For each hypothesis, the answer for each row.
 AnswerGrid: TypeAlias = list[list[TeacherAnswer]]

@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skhet import Domain, KernelAlignmentSelector, RBMFeatureAugmenter, StackedRBM
-from skhet.features._augmenter import validated_weight
+from skhet.features._alignment import SelectionRule
+from skhet.features._weight import validated_weight
 
 
 def small(auxiliary=None, **parameters):
@@ -83,7 +84,7 @@ def test_the_automatic_weight_is_not_fooled_by_selection():
         useful = noise + y[:, None] * (np.arange(1000) < 50) * 2
         weights.append(
             [
-                validated_weight(raw, features, y, selector)
+                validated_weight(raw, features, y, SelectionRule(20, True, "rank"))
                 for features in (noise, selected_on_all_rows, useful)
             ]
         )

@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import skhet
-from skhet import Domain, RBMFeatureAugmenter
-from skhet.features._inputs import share_columns
+from skhet import Domain, KernelAlignmentSelector, RBMFeatureAugmenter
 
 QUICK = {"hidden_layer_sizes": 8, "max_iter": 2, "random_state": 0}
 
@@ -77,9 +76,13 @@ def test_a_saved_file_names_no_private_class(corpus, table):
 def test_an_auxiliary_word_counts_in_each_of_its_columns():
     both = make_column_transformer((CountVectorizer(), "a"), (CountVectorizer(), "b"))
     rows = pd.DataFrame({"a": ["goal"], "b": ["goal late"]})
-    domains = [Domain(rows, vectorizer=both)]
-    data = share_columns(np.eye(2), np.array(["late", "goal"]), domains, None)
-    assert data.auxiliary.tolist() == [[1, 2]]
+    X = pd.DataFrame(np.eye(2), columns=["late", "goal"])
+    # Gaussian units record the mean of the rows that they were trained on.
+    augmenter = RBMFeatureAugmenter(
+        Domain(rows, vectorizer=both), visible="gaussian", **QUICK
+    )
+    with pytest.warns(UserWarning, match="saturated or dead"):
+        assert augmenter.fit(X, [0, 1]).rbm_.mean_.tolist() == [1, 2]
 
 
 def test_rows_that_are_auxiliary_too_are_not_saved(corpus):
@@ -92,3 +95,41 @@ def test_rows_that_are_auxiliary_too_are_not_saved(corpus):
     augmenter = RBMFeatureAugmenter(Domain(table), hidden_layer_sizes=8, max_iter=20)
     saved = pickle.dumps(augmenter.fit(table, corpus.few))
     assert b"Oslo" in saved and b"Timbuktu" not in saved and b"card0007" not in saved
+
+
+def test_unnamed_auxiliary_cells_take_the_names_of_the_table(corpus, table):
+    named, unnamed = (
+        RBMFeatureAugmenter(Domain(rows), **QUICK).fit_transform(
+            table[:40], corpus.y[:40]
+        )
+        for rows in (table[40:], table[40:].to_numpy())
+    )
+    assert (named != unnamed).nnz == 0
+
+
+@pytest.mark.parametrize("name", ["vectorizer_", "rbm_vectorizer_"])
+def test_the_fitted_vectorizers_read_new_rows(corpus, table, name):
+    augmenter = RBMFeatureAugmenter(Domain(table[40:]), **QUICK)
+    vectorizer = getattr(augmenter.fit(table[:40], corpus.y[:40]), name)
+    columns = vectorizer.transform(table).toarray()
+    price = columns[:, vectorizer.get_feature_names_out().tolist().index("price")]
+    assert (price.min(), price.max()) == (0, 1)
+    assert vectorizer.column_kinds_ == augmenter.column_kinds_
+
+
+def test_steps_that_read_labels_belong_after_the_augmenter(corpus):
+    steps = make_pipeline(CountVectorizer(), KernelAlignmentSelector())
+    with pytest.raises(ValueError, match="Put those steps after the augmenter"):
+        RBMFeatureAugmenter(vectorizer=steps).fit(corpus.X, corpus.y)
+    augmenter = RBMFeatureAugmenter(vectorizer=steps[0], **QUICK)
+    model = make_pipeline(augmenter, steps[1], LinearSVC()).fit(corpus.X, corpus.y)
+    assert model.score(corpus.X_test, corpus.y_test) > 0.9
+
+
+@pytest.mark.parametrize(
+    "transformer", [RBMFeatureAugmenter(**QUICK), KernelAlignmentSelector()]
+)
+def test_labels_in_another_order_than_the_rows_are_noticed(topics, transformer):
+    X = pd.DataFrame(topics.X[:20])
+    with pytest.raises(ValueError, match="index"):
+        transformer.fit(X, pd.Series(topics.y[:20])[::-1])
