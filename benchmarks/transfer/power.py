@@ -7,8 +7,9 @@ import numpy as np
 from benchmarks.common.report import print_table, progress
 from benchmarks.transfer import sources
 from skhet.model_selection import mask_labels
-from skhet.model_selection._split import read_answers
-from skhet.model_selection._transfer_gain import fit_without_labels, permutation_p_value
+from skhet.model_selection._chance import fit_without_labels
+from skhet.model_selection._statistics import permutation_p_value
+from skhet.target._reading import read_target
 
 FRENCH = partial(sources.reuters, "fr")
 # The task's name, the task, what spoils its source, and how many sources to draw.
@@ -25,16 +26,17 @@ CASES = [
 
 def p_values(classifier, data, n_per_class, draws):
     """transfer_gain's test. Its model sees no label, so one fit serves every draw."""
-    answers = read_answers(data.y, classifier)
-    model = fit_without_labels(classifier, "source", data.X, answers)
+    target = read_target(data.y, classes=classifier.classes)
+    model = fit_without_labels(classifier, "source", data.X, target)
     if model is None:
         return np.ones((len(n_per_class), len(draws)))
     proba = model.predict_proba(data.X)
 
     def p_value(k, draw):
-        few = read_answers(mask_labels(data.y, k, random_state=draw), classifier)
-        rows, random_state = np.flatnonzero(few.labelled), np.random.RandomState(draw)
-        return permutation_p_value(proba[rows], few.indicators, rows, random_state)
+        rows = read_target(mask_labels(data.y, k, random_state=draw)).labelled
+        random_state = np.random.RandomState(draw)
+        truth = target.indicators(rows)
+        return permutation_p_value(proba[rows], truth, rows, random_state)
 
     return np.array([[p_value(k, draw) for draw in draws] for k in n_per_class])
 

@@ -10,7 +10,6 @@ from skhet.target._family import ONE_CLASS
 from skhet.target._folds import (
     NEVER_TESTED,
     deal_folds,
-    deal_tag_folds,
     rank_within_class,
 )
 from skhet.target._reading import _check_length, read_target, score_predictions

@@ -40,21 +40,3 @@ def tag_accuracy(y, predicted, tags, missing_label, sample_weight=None):
         missing_label=missing_label,
         sample_weight=sample_weight,
     )
-
-
-def hide_tags(y: Any, kept: np.ndarray, missing_label: Any) -> Any:
-    """Return lists as an array of lists, and a matrix as a matrix, with only the
-    `kept` rows labelled. Named columns stay so, in a DataFrame.
-    """
-    indicators, tags, _ = read_tags(y, None, missing_label)
-    cells = as_tag_cells(y)
-    if cells.ndim == 1:
-        has_lists = _rows_with_a_list(cells, missing_label)
-        if not _are_indicator_rows(cells[has_lists], all(has_lists)):
-            return np.where(kept, cells, np.array(missing_label, dtype=object))
-    # scikit-learn's scorers read no object array.
-    mark: Any = missing_label if isinstance(missing_label, Real) else np.nan
-    matrix = np.where(kept[:, None], indicators, mark)
-    if not is_frame(y):
-        return matrix
-    return pd.DataFrame(matrix, getattr(y, "index", None), tags)

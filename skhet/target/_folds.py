@@ -1,6 +1,7 @@
 """Dealing labelled rows into folds, when classes may have very few rows."""
 
 import numpy as np
+from scipy import sparse
 
 # In place of a fold.
 NEVER_TESTED = -1
@@ -30,18 +31,34 @@ def deal_folds(codes: np.ndarray, n_folds: int, *, restart: bool = False) -> np.
     return np.where(counts[codes] > 1, turns % n_folds, NEVER_TESTED)
 
 
-def deal_tag_folds(indicators: np.ndarray, n_folds: int) -> np.ndarray:
-    """Return each row's fold, by iterative stratification, the rarest tag first.
+def deal_by_rarest_class(
+    counts: sparse.csr_array, sizes: np.ndarray, n_folds: int
+) -> np.ndarray:
+    """Return the fold of each unit, such as a row with tags or a group of rows.
 
-    A row goes to the fold that has least of that tag, and of those to the smallest.
+    This is iterative stratification. Starting with the rarest class, each unit that has
+    it goes to the fold that has least of it, and of those to the smallest.
+
+    Parameters
+    ----------
+    counts : sparse array of shape (n_units, n_classes)
+        How often each unit has each class. It must have some class.
+    sizes : ndarray of shape (n_units,)
+    n_folds : int
     """
-    folds = np.full(len(indicators), NEVER_TESTED)
-    held = np.zeros((n_folds, indicators.shape[1]), dtype=int)
-    sizes = np.zeros(n_folds, dtype=int)
-    for tag in np.argsort(indicators.sum(axis=0), kind="stable"):
-        for row in np.flatnonzero(indicators[:, tag] & (folds == NEVER_TESTED)):
-            fold = np.lexsort([sizes, held[:, tag]])[0]
-            folds[row] = fold
-            held[fold] += indicators[row]
-            sizes[fold] += 1
+    totals = counts.sum(axis=0)
+    by_rarity = np.argsort(totals, kind="stable")
+    ranks = np.argsort(by_rarity)[counts.indices]
+    rarest_ranks = np.minimum.reduceat(ranks, counts.indptr[:-1])
+
+    folds = np.empty(len(sizes), dtype=int)
+    fold_counts = np.zeros((n_folds, len(totals)), dtype=int)
+    fold_sizes = np.zeros(n_folds, dtype=int)
+    for unit in np.argsort(rarest_ranks, kind="stable"):
+        rarest = by_rarity[rarest_ranks[unit]]
+        fold = np.lexsort([fold_sizes, fold_counts[:, rarest]])[0]
+        entries = slice(counts.indptr[unit], counts.indptr[unit + 1])
+        fold_counts[fold, counts.indices[entries]] += counts.data[entries]
+        fold_sizes[fold] += sizes[unit]
+        folds[unit] = fold
     return folds

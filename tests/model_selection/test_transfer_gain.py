@@ -10,19 +10,17 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks.transfer.sources import shuffled
 from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
-from skhet.model_selection._split import labelled_folds, read_answers
-from skhet.model_selection._transfer_gain import (
+from skhet.model_selection._statistics import (
     corrected_interval,
-    informative_p_values,
-    noise_rows,
     permutation_p_value,
     verdicts,
 )
+from skhet.model_selection._variants import noise_rows
 
 SOURCE_VARIANTS = ["no source evidence", "no source", "shuffled source", "noise source"]
 TOO_FEW = "too few labels to tell"
@@ -151,15 +149,22 @@ def test_a_mixed_group_is_shuffled_within_itself():
 
 
 def test_folds_keep_groups_whole(blobs):
-    answers = read_answers(blobs.few, HeteroEmbeddingClassifier())
     groups = np.array([f"author {row % 30}" for row in range(90)])
+    X, seen = np.column_stack([blobs.X, np.arange(90)]), []
+
+    def note_rows(X):
+        seen.append(X[:, -1].astype(int))
+        return X[:, :-1]
+
+    model = HeteroEmbeddingClassifier(evidence=None, tol=0.3)
+    steps = make_pipeline(FunctionTransformer(note_rows), model)
     for cv, n_folds in [(3, 9), (GroupKFold(2), 2)]:
-        folds = labelled_folds(cv, blobs.X, answers, groups, 0)
-        assert len(folds) == n_folds
-        for train, test in folds:
-            assert answers.labelled[test].all()
+        seen.clear()
+        transfer_gain(steps, X, blobs.few, groups=groups, cv=cv)
+        assert len(seen) == 2 * n_folds
+        for train, test in zip(seen[::2], seen[1::2], strict=True):
+            assert pd.notna(blobs.few[test]).all()
             assert set(groups[train]).isdisjoint(groups[test])
-    model = HeteroEmbeddingClassifier()
     with pytest.raises(ValueError, match="from the 1 group"):
         transfer_gain(model, blobs.X, blobs.few, groups=np.zeros(90))
     with pytest.raises(ValueError, match="groups has a gap in row 0"):
@@ -180,8 +185,8 @@ def test_a_step_that_needs_labels_does_not_leak_them():
     steps = make_pipeline(
         select.set_output(transform="pandas"), HeteroEmbeddingClassifier(source=source)
     )
-    tests = informative_p_values(steps, X, read_answers(y, steps[-1]), None, 0)
-    assert tests["source"] > 0.05
+    results = transfer_gain(steps, X, y, cv=LabeledKFold(2, random_state=0))
+    assert results["informative_p_value"][results["variant"] == "no source"] > 0.05
 
 
 def test_a_lambda_tokenizer(text_classifier, corpus):
