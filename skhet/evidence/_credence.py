@@ -12,9 +12,10 @@ from scipy import stats
 from scipy.special import expit
 
 from skhet._constants import N_FOLDS
-from skhet.data._labels import deal_folds
-from skhet.evidence._experts import Expert, learners, spread
-from skhet.evidence._task import Labels, Task
+from skhet.evidence._experts import Expert
+from skhet.evidence._learners import learning_experts
+from skhet.evidence._task import Task, TrainingRows
+from skhet.target._folds import deal_folds
 
 # One-sided, at 5%.
 _CRITICAL_VALUE = 1.645
@@ -22,7 +23,8 @@ _CRITICAL_VALUE = 1.645
 _UNTESTED_SKILL = 0.2
 # The least correlation that counts. A huge source would otherwise pass on a trace of
 # one, and a tiny source that gets everything right must still pass.
-_MIN_DOUBT, _MAX_DOUBT = 0.05, 0.75
+_MIN_DOUBT = 0.05
+_MAX_DOUBT = 0.75
 # That a source is sound, before any label is seen.
 _PRIOR_ODDS = 4.0
 # The same, against a swap of just two of its classes.
@@ -31,8 +33,10 @@ _CROSS_FOLDS = 3
 # Before it is seen, a real correlation is as likely anywhere from 0 to this.
 _MAX_CORRELATION = 0.8
 # The probability is cubed and the floor is low, as a useless model must cost nothing.
-_CREDENCE_POWER, _LEAST_CREDENCE = 3, 0.001
-MIN_TESTED_ROWS, MAX_TESTED_ROWS = 6, 1000
+_CREDENCE_POWER = 3
+_LEAST_CREDENCE = 0.001
+MIN_TESTED_ROWS = 6
+MAX_TESTED_ROWS = 1000
 
 
 def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -40,7 +44,8 @@ def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
     Each column is centred, so class sizes do not count.
     """
-    scores, truth = scores - scores.mean(axis=0), truth - truth.mean(axis=0)
+    scores = scores - scores.mean(axis=0)
+    truth = truth - truth.mean(axis=0)
     lengths = np.linalg.norm(scores) * np.linalg.norm(truth)
     if lengths < 1e-9:
         return 0.0, 1.0
@@ -50,10 +55,10 @@ def correlation(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
 def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
     """Return the correlation of cross-validated scores, or 0 if chance explains it."""
-    found, error = correlation(held_out, truth)
+    observed, error = correlation(held_out, truth)
     # Each row both trains and tests, which doubles the variance.
     doubt = np.clip(_CRITICAL_VALUE * np.sqrt(2) * error, _MIN_DOUBT, _MAX_DOUBT)
-    return found if found > doubt else 0.0
+    return observed if observed > doubt else 0.0
 
 
 def self_test(
@@ -76,17 +81,20 @@ def self_test(
 
 
 def is_contradicted(scores: np.ndarray, truth: np.ndarray, expected: float) -> bool:
-    """Tell whether the labels make swapped classes likelier than sound ones."""
+    """Tell whether the labels make swapped classes likelier than sound ones.
+
+    `expected` is the correlation that sound scores would have with the `truth`.
+    """
     seen = truth.any(axis=0)
     if seen.sum() < 2 or expected == 0:
         return False
     among_seen = scores[:, seen] - scores[:, seen].mean(axis=1, keepdims=True)
-    found, error = correlation(among_seen, 1.0 * truth[:, seen])
+    observed, error = correlation(among_seen, 1.0 * truth[:, seen])
     # Labels that are nearly all of one class correlate less with anything.
     evenness = truth[:, seen].var(axis=0).sum() / (1 - 1 / seen.sum())
     if_sound = expected * np.sqrt(min(evenness, 1.0))
     if_swapped = -if_sound / (scores.shape[1] - 1)
-    misfit = (found - if_sound) ** 2 - (found - if_swapped) ** 2
+    misfit = (observed - if_sound) ** 2 - (observed - if_swapped) ** 2
     return bool(misfit > 2 * error**2 * (1 - if_sound**2) * np.log(_PRIOR_ODDS))
 
 
@@ -108,33 +116,40 @@ def cross_fitted(
 ) -> np.ndarray:
     """Fit on the `targets` of some rows, and score each row without its own."""
     folds = np.random.RandomState(0).permutation(len(rows)) % _CROSS_FOLDS
-    labels = Labels(task.rows[rows], targets, np.ones(len(rows), dtype=np.float32))
-    parts = np.array(
-        [expert.fit(labels.take(folds != i))(task.rows) for i in range(_CROSS_FOLDS)]
-    )
-    parts -= parts.mean(axis=1, keepdims=True)
-    scores = parts.mean(axis=0)
-    scores[rows] = parts[folds, rows]
-    return scores / (spread(scores, task.are_tags) or np.inf)
+    training = TrainingRows(task.rows[rows], targets, np.ones(len(rows), np.float32))
+    scorers = [expert.fit(training.take(folds != i)) for i in range(_CROSS_FOLDS)]
+    by_fold = np.array([scorer(task.rows) for scorer in scorers])
+    by_fold -= by_fold.mean(axis=1, keepdims=True)
+    scores = by_fold.mean(axis=0)
+    scores[rows] = by_fold[folds, rows]
+    return scores / (task.family.root_mean_square(scores) or np.inf)
 
 
 def cross_predicted(task: Task, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return `cross_fitted` scores of a kernel in each view, averaged."""
-    kernels = [e for e in learners(task) if e.kinds in {("kernel",), ("relevance",)}]
-    return np.mean([cross_fitted(task, own, rows, targets) for own in kernels], axis=0)
+    scores = [
+        cross_fitted(task, expert, rows, targets)
+        for expert in learning_experts(task)
+        if expert.kinds in {("kernel",), ("relevance",)}
+    ]
+    return np.mean(scores, axis=0)
 
 
 def log_odds_of_real(
     scores: np.ndarray, targets: np.ndarray, *, are_fitted: bool
 ) -> float:
-    """Return the log odds that the correlation of two matrices is beyond chance."""
+    """Return the log odds that the correlation of two matrices is beyond chance.
+
+    Under chance it is normal around 0. A real one is uniform up to _MAX_CORRELATION.
+    `are_fitted` says that the scores were cross-fitted on these targets.
+    """
     if len(targets) < 2:
         return 0.0
-    found, error = correlation(scores, targets)
+    observed, error = correlation(scores, targets)
     # In cross-fitting each row both trains and tests, which doubles the variance.
     error = max(error * np.sqrt(1 + are_fitted), 1e-6)
-    if_real = stats.norm.logcdf(found / error) - np.log(_MAX_CORRELATION)
-    return float(if_real - stats.norm.logpdf(found, scale=error))
+    if_real = stats.norm.logcdf(observed / error) - np.log(_MAX_CORRELATION)
+    return float(if_real - stats.norm.logpdf(observed, scale=error))
 
 
 def credence(log_odds: float) -> float:

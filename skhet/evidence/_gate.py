@@ -15,19 +15,24 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import softmax
 
-from skhet._constants import ADJUSTMENT_SPREAD, TAG_LEAN
+from skhet._constants import ADJUSTMENT_SPREAD
+from skhet.target._family import Family
 
 HEADS = ("weight", "sharpness", "keep means", "prior power", "tag bias")
 _BOUND = 4.0
 
 
-class Weights(NamedTuple):
-    """The logits are ``experts @ scores + biases``."""
+class Blend(NamedTuple):
+    """A weight for each expert, and a bias for each class."""
 
-    experts: np.ndarray
+    weights: np.ndarray
     biases: np.ndarray
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Blend scores of shape (n_experts, n_rows, n_classes)."""
+        return np.tensordot(self.weights, scores, axes=1) + self.biases
 
 
 @cache
@@ -37,23 +42,25 @@ def load_gate() -> dict[str, list[float]]:
 
 
 def gate_terms(
-    kinds: Sequence[Sequence[str]],
-    task: Mapping[str, np.ndarray],
-    statistics: Mapping[str, np.ndarray],
+    experts_kinds: Sequence[Sequence[str]],
+    of_task: Mapping[str, np.ndarray],
+    of_experts: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     """Return each term's value for each expert.
 
     All experts share the coefficients of the task's and their own statistics. A kind
     has coefficients of its own for the task's.
     """
-    # The outputs are exponents, so they must not be extrapolated far.
-    statistics = {k: own.clip(-_BOUND, _BOUND) for k, own in statistics.items()}
-    terms = {**task, **statistics}
-    for name, values in statistics.items():
-        terms[f"{name} x labels a class"] = values * task["labels a class"]
-    for kind in dict.fromkeys(kind for own in kinds for kind in own):
-        is_kind = np.array([kind in own for own in kinds])
-        terms |= {f"{kind}: {name}": is_kind * values for name, values in task.items()}
+    terms = dict(of_task)
+    for name, values in of_experts.items():
+        # The outputs are exponents, so they must not be extrapolated far.
+        terms[name] = values.clip(-_BOUND, _BOUND)
+    for name in of_experts:
+        terms[f"{name} x labels a class"] = terms[name] * of_task["labels a class"]
+    for kind in dict.fromkeys(kind for kinds in experts_kinds for kind in kinds):
+        is_kind = np.array([kind in kinds for kinds in experts_kinds])
+        for name, values in of_task.items():
+            terms[f"{kind}: {name}"] = is_kind * values
     return terms
 
 
@@ -62,90 +69,65 @@ def gate_outputs(
 ) -> np.ndarray:
     """Return each expert's outputs. A term that the gate lacks counts for nothing."""
     outputs = np.zeros((len(terms["constant"]), len(HEADS)))
-    for name in filter(gate.__contains__, terms):
-        outputs[:, : len(gate[name])] += np.outer(terms[name], gate[name])
+    for name, values in terms.items():
+        if name in gate:
+            outputs[:, : len(gate[name])] += np.outer(values, gate[name])
     outputs[:, HEADS.index("tag bias")] *= terms["tags"]
     return outputs
 
 
-def gate_weights(outputs: np.ndarray, means: np.ndarray, prior: np.ndarray) -> Weights:
+def gate_blend(outputs: np.ndarray, means: np.ndarray, prior: np.ndarray) -> Blend:
     """Turn the gate's outputs, of shape (n_experts, len(HEADS)), into weights."""
-    shares = softmax(outputs[:, 0])
-    _, sharpness, _, power, tag_bias = shares @ outputs
-    experts = np.exp(sharpness) * shares
-    biases = (experts * outputs[:, 2]) @ means + power * (prior - prior.mean())
-    return Weights(experts, biases + prior + tag_bias)
+    shares = softmax(outputs[:, HEADS.index("weight")])
+    _, sharpness, _, prior_power, tag_bias = shares @ outputs
+    weights = np.exp(sharpness) * shares
+    kept_means = (weights * outputs[:, HEADS.index("keep means")]) @ means
+    biases = kept_means + prior_power * (prior - prior.mean()) + prior + tag_bias
+    return Blend(weights, biases)
 
 
-def probabilities(logits: np.ndarray, are_tags: bool) -> np.ndarray:
-    """Return each class's probability, or each tag's own."""
-    return expit(logits) if are_tags else softmax(logits, axis=-1)
-
-
-def tag_lean(logits: np.ndarray) -> float:
-    """Return what moves the threshold of tags to half the F1 score that they expect.
-
-    That threshold maximises F1 (Lipton et al., 2014). Where little is known it would
-    give every row every tag, so no more are given than the rows are expected to have.
-    """
-    proba = expit(logits)
-    least = np.quantile(proba, 1 - proba.mean()).clip(expit(-TAG_LEAN), 0.5)
-    threshold = least
-    for _ in range(3):
-        is_chosen = proba > threshold
-        half = proba[is_chosen].sum() / (proba.sum() + is_chosen.sum() + 1e-9)
-        threshold = max(half, least)
-    return float(-logit(threshold))
-
-
-def log_loss(logits: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.ndarray:
-    """Return each row's cross-entropy. The last axis is that of the classes."""
-    if are_tags:
-        return (np.logaddexp(0, logits) - truth * logits).sum(axis=-1)
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return np.log(np.exp(shifted).sum(axis=-1)) - (truth * shifted).sum(axis=-1)
-
-
-def adjustment_loss(
-    parameters: np.ndarray,
-    start: Weights,
+def adjust_blend(
+    start: Blend,
     scores: np.ndarray,
     truth: np.ndarray,
     row_weights: np.ndarray,
-    are_tags: bool,
-) -> tuple[float, np.ndarray]:
-    """Return the negative log posterior of an adjustment, and its gradient."""
-    experts, biases = _adjusted(parameters, start)
-    logits = np.tensordot(experts, scores, axes=1) + biases
-    residuals = (probabilities(logits, are_tags) - truth) * row_weights[:, None]
-    slopes = experts * np.tensordot(scores, residuals, axes=2)
-    gradient = ADJUSTMENT_SPREAD * np.r_[slopes.sum(), slopes, residuals.sum(axis=0)]
-    loss = row_weights @ log_loss(logits, truth, are_tags)
-    return loss + parameters @ parameters / 2, gradient + parameters
-
-
-def _adjusted(parameters: np.ndarray, start: Weights) -> Weights:
-    """The parameters are standard normal: for all weights, for each, for each bias."""
-    common, own, shifts = np.split(
-        ADJUSTMENT_SPREAD * parameters, [1, 1 + len(start.experts)]
-    )
-    return Weights(start.experts * np.exp(common + own), start.biases + shifts)
-
-
-def adjust(
-    start: Weights,
-    scores: np.ndarray,
-    truth: np.ndarray,
-    row_weights: np.ndarray,
-    are_tags: bool,
-) -> Weights:
+    family: Family,
+) -> Blend:
     """Move the gate's weights as far as the task's own held-out rows bear out."""
     result = minimize(
         adjustment_loss,
-        np.zeros(1 + len(start.experts) + len(start.biases)),
-        args=(start, scores.astype(float), truth, row_weights, are_tags),
+        np.zeros(1 + len(start.weights) + len(start.biases)),
+        args=(start, scores.astype(float), truth, row_weights, family),
         jac=True,
         method="L-BFGS-B",
         options={"ftol": 1e-9, "maxiter": 40},
     )
     return _adjusted(result.x, start)
+
+
+def adjustment_loss(
+    parameters: np.ndarray,
+    start: Blend,
+    scores: np.ndarray,
+    truth: np.ndarray,
+    row_weights: np.ndarray,
+    family: Family,
+) -> tuple[float, np.ndarray]:
+    """Return ``log loss + |parameters|**2 / 2``, and its gradient.
+
+    That is the negative log posterior of an adjustment.
+    """
+    blend = _adjusted(parameters, start)
+    logits = blend.logits(scores)
+    loss = row_weights @ family.log_loss(logits, truth)
+    residuals = (family.probabilities(logits) - truth) * row_weights[:, None]
+    slopes = blend.weights * np.tensordot(scores, residuals, axes=2)
+    gradient = ADJUSTMENT_SPREAD * np.r_[slopes.sum(), slopes, residuals.sum(axis=0)]
+    return loss + parameters @ parameters / 2, gradient + parameters
+
+
+def _adjusted(parameters: np.ndarray, start: Blend) -> Blend:
+    """Apply standard normal parameters: for all weights, for each, for each bias."""
+    changes = ADJUSTMENT_SPREAD * parameters
+    common, individual, shifts = np.split(changes, [1, 1 + len(start.weights)])
+    return Blend(start.weights * np.exp(common + individual), start.biases + shifts)

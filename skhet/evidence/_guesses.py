@@ -1,15 +1,17 @@
 """Evidence from weak labels: a row's own guesses, and learners that the others teach.
 
-The functions of `_confusions` get one problem of all the classes, or for each tag a
-problem of two: a row lacks it or has it.
+The guesses are coded by problem, as `Family.split_problems` describes: `codes` has
+shape (n_problems, n_rows, n_guessers), and holds an outcome, or the number of outcomes
+to abstain.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from skhet.evidence._confusions import fit_confusions, guess_logits, information
+from skhet.data._rows import sample_rows
+from skhet.evidence._confusions import fit_confusions, guess_logits, mutual_information
 from skhet.evidence._credence import (
     MAX_TESTED_ROWS,
     MIN_TESTED_ROWS,
@@ -18,10 +20,10 @@ from skhet.evidence._credence import (
     cross_predicted,
     log_odds_of_real,
 )
-from skhet.evidence._experts import Expert, Scorer, fixed_expert, learners, spread
-from skhet.evidence._gate import Weights, adjust, probabilities
-from skhet.evidence._task import Labels, Task
-from skhet.preparation._features import sample_rows
+from skhet.evidence._experts import Expert, FixedScores, Scorer
+from skhet.evidence._gate import Blend, adjust_blend
+from skhet.evidence._learners import learning_experts
+from skhet.evidence._task import Task, TrainingRows
 from skhet.target._family import Family
 
 # One expert stands for all the learners, so it claims more than any of them.
@@ -30,66 +32,114 @@ _TRUST = 2.5
 _LEAST_BELIEF = 0.01
 # A row teaches if its guesses say this share of what the most telling ones do.
 _LEAST_NEWS = 0.1
+_MIN_TEACHING_ROWS = 3
 # How many labels a class the guesses may be worth, in showing the classes' sizes.
 _VOTES_WORTHS = (0, 10, 30, 100)
 
 
-def guess_experts(task: Task) -> list[Expert]:
-    """Return two experts: a row's own guesses, and a model of other rows' guesses."""
+class _GuessModel(NamedTuple):
+    """Dawid and Skene's model of each problem."""
+
+    shares: np.ndarray  # (n_problems, n_outcomes)
+    confusions: np.ndarray  # (n_problems, n_guessers, n_outcomes, n_outcomes + 1)
+
+
+def guess_experts(task: Task) -> tuple[list[Expert], np.ndarray | None]:
+    """Return the experts of a row's own guesses and of other rows' guesses.
+
+    Also return the guessers' confusions, unless the guesses say nothing.
+    """
     if task.labels.guesses is None:
-        return []
-    codes, are_tags = task.labels.guesses[:, task.positions], task.are_tags
+        return [], None
+    family = task.family
+    codes = task.labels.guesses[:, task.positions]
     soundness = _soundness(task, codes)
+    model = _fit_guess_model(task, codes, soundness, task.given)
+    prior = family.join_problems(np.log(model.shares))
+    own_logits = logits_of_guesses(model.confusions, codes, family)
+    proba = family.probabilities(prior + own_logits).astype(np.float32)
+    rows = _teaching_rows(task, proba, prior)
+    if len(rows) < _MIN_TEACHING_ROWS:
+        return [], None
+    learnt, belief = _learn_from_guesses(task, rows, proba[rows], prior)
 
-    def fit(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-        """Return each problem's class shares and confusions."""
-        truth, rows = _by_problem(labels.indicators, are_tags), labels.rows.indices
-        shares = class_shares(codes[..., soundness > 0.5], truth, are_tags)
-        problems = zip(codes, shares, truth, strict=True)
-        found = [fit_confusions(g, p, rows, y, soundness) for g, p, y in problems]
-        return shares, np.array(found, dtype=np.float32)
+    def fit_own_guesses(training: TrainingRows) -> Scorer:
+        scores = own_logits
+        if training is not task.given:
+            confusions = _fit_guess_model(task, codes, soundness, training).confusions
+            scores = logits_of_guesses(confusions, codes, family)
+        return lambda mixing: mixing @ scores
 
-    shares, confusions = fit(task.given)
-    prior, own = (
-        _as_logits(np.log(shares), are_tags),
-        own_logits(confusions, codes, are_tags),
-    )
-    proba = probabilities(prior + own, are_tags).astype(np.float32)
-    news = abs(proba - probabilities(prior, are_tags)).sum(axis=1)
+    view = task.main_view
+    keys = _shares_of_guessers(task, model)
+    said = family.guess_indicators(codes[..., soundness > 0.5], task.n_classes)
+    finds = np.count_nonzero(said, axis=(0, 1)) > 0
+    # Guesses whose log likelihoods vary more tell more, so they get more trust.
+    variation = family.root_mean_square(own_logits - own_logits.mean(axis=0))
+    trust = (max(variation, 1e-3) * belief) ** 0.5
+    experts = [Expert(("own guesses",), view, fit_own_guesses, keys, finds, trust)]
+    if belief > _LEAST_BELIEF:
+        fit = FixedScores(learnt)
+        experts.append(Expert(("guesses",), view, fit, keys, finds, _TRUST * belief))
+    return experts, model.confusions
+
+
+def logits_of_guesses(
+    confusions: np.ndarray, codes: np.ndarray, family: Family
+) -> np.ndarray:
+    """Return what the rows' own guesses add to their logits."""
+    problems = zip(confusions, codes, strict=True)
+    log_likelihoods = [guess_logits(tables, guesses) for tables, guesses in problems]
+    return family.join_problems(np.array(log_likelihoods))
+
+
+def _fit_guess_model(
+    task: Task, codes: np.ndarray, soundness: np.ndarray, training: TrainingRows
+) -> _GuessModel:
+    """Estimate the classes' shares and the guessers' confusions, given some labels."""
+    truth = task.family.split_problems(training.indicators)
+    pseudo_counts = task.family.outcome_pseudo_counts(task.n_classes)
+    shares = outcome_shares(codes[..., soundness > 0.5], truth, pseudo_counts)
+    labelled = training.mixing.indices
+    confusions = [
+        fit_confusions(codes[problem], shares[problem], labelled, outcomes, soundness)
+        for problem, outcomes in enumerate(truth)
+    ]
+    return _GuessModel(shares, np.array(confusions, dtype=np.float32))
+
+
+def _teaching_rows(task: Task, proba: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Return the rows whose guesses move their probabilities well off the prior."""
+    news = abs(proba - task.family.probabilities(prior)).sum(axis=1)
     news *= task.labels.target.weights[task.positions] > 0
-    rows = np.flatnonzero(news > max(_LEAST_NEWS * news.max(), 1e-3))
-    if len(rows) < 3:
-        return []
+    return np.flatnonzero(news > max(_LEAST_NEWS * news.max(), 1e-3))
+
+
+def _learn_from_guesses(
+    task: Task, rows: np.ndarray, proba: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the logits that the learners get from these rows' corrected guesses.
+
+    Also return the credence that they have learnt more than noise.
+    """
     # The labels shape these targets only through the confusions, so they are not held
     # out again when the gate judges the result.
     scores = np.array(
-        [cross_fitted(task, e, rows, proba[rows]) for e in learners(task)]
+        [cross_fitted(task, expert, rows, proba) for expert in learning_experts(task)]
     )
-    start = Weights(np.full(len(scores), 1 / len(scores)), prior)
-    weights = adjust(start, scores[:, rows], proba[rows], np.ones(len(rows)), are_tags)
-    logits = np.tensordot(weights.experts, scores, axes=1)
-    belief = credence(log_odds_of_real(logits[rows], proba[rows], are_fitted=True))
+    even = Blend(np.full(len(scores), 1 / len(scores)), prior)
+    blend = adjust_blend(even, scores[:, rows], proba, np.ones(len(rows)), task.family)
+    logits = blend.logits(scores)
+    belief = credence(log_odds_of_real(logits[rows], proba, are_fitted=True))
+    return logits.astype(np.float32), belief
 
-    def fit_own(labels: Labels) -> Scorer:
-        scores = own_logits(fit(labels)[1], codes, are_tags)
-        return lambda mixing: mixing @ scores
 
-    worths = np.sum(list(map(information, confusions, shares)), axis=0) + 1e-9
-    keys = dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
-    view, votes = task.main_view, (logits + weights.biases).astype(np.float32)
-    # Guesses whose log likelihoods vary more tell more, so they get more trust.
-    claim = (max(spread(own - own.mean(axis=0), are_tags), 1e-3) * belief) ** 0.5
-    fields: Any = {"view": view, "keys": keys, "is_zero_shot": True}
-    experts = [
-        Expert(
-            ("own guesses",), fit=fit_own, trust=claim, confusions=confusions, **fields
-        )
-    ]
-    if belief > _LEAST_BELIEF:
-        experts.append(
-            fixed_expert(("guesses",), votes, trust=_TRUST * belief, **fields)
-        )
-    return experts
+def _shares_of_guessers(task: Task, model: _GuessModel) -> dict[str, float]:
+    """Share the guesses' weight by how much each guesser tells of the classes."""
+    problems = zip(model.confusions, model.shares, strict=True)
+    by_problem = [mutual_information(tables, shares) for tables, shares in problems]
+    worths = np.sum(by_problem, axis=0) + 1e-9
+    return dict(zip(task.labels.guessers, worths / worths.sum(), strict=True))
 
 
 def _soundness(task: Task, codes: np.ndarray) -> np.ndarray:
@@ -98,66 +148,58 @@ def _soundness(task: Task, codes: np.ndarray) -> np.ndarray:
     EM would take such a guesser to be as skilled as the best. It shows itself in that
     neither the features, nor the other guessers, nor the labels predict its guesses.
     """
-    if codes.shape[2] == 1 or codes.shape[1] < MIN_TESTED_ROWS:
-        return np.ones(codes.shape[2])
-    n_options = 2 if task.are_tags else task.n_classes
-    speaks = n_options > codes.min(axis=0).T
-    # Each guesser's guesses as indicators, of shape (n_rows, n_classes).
-    said = np.equal(codes.T, 1 if task.are_tags else range(n_options)).astype("f4")
-    rows = sample_rows(codes.shape[1], MAX_TESTED_ROWS)
-    learnt = cross_predicted(task, rows, np.hstack(said[:, rows]))
-    total, odds = said.sum(axis=0), []
-    for own, found, made in zip(
-        said, np.hsplit(learnt, len(said)), speaks, strict=True
-    ):
-        tested, known = rows[made[rows]], made[task.labelled]
-        truth = task.given.indicators[known]
-        odds.append(
-            log_odds_of_real(found[tested], own[tested], are_fitted=True)
-            + log_odds_of_real((total - own)[made], own[made], are_fitted=False)
-            + log_odds_of_real(truth, own[task.labelled[known]], are_fitted=False)
+    _, n_rows, n_guessers = codes.shape
+    if n_guessers == 1 or n_rows < MIN_TESTED_ROWS:
+        return np.ones(n_guessers)
+    n_outcomes = task.family.split_problems(task.given.indicators).shape[2]
+    has_guessed = (codes < n_outcomes).any(axis=0).T
+    said = task.family.guess_indicators(codes, task.n_classes).astype(np.float32)
+    said_by_all = said.sum(axis=0)
+    rows = sample_rows(n_rows, MAX_TESTED_ROWS)
+    learnt = cross_predicted(task, rows, np.hstack(list(said[:, rows])))
+
+    odds = np.zeros(n_guessers)
+    for i, by_features in enumerate(np.hsplit(learnt, n_guessers)):
+        guesses = said[i]
+        is_made = has_guessed[i]
+        tested = rows[is_made[rows]]
+        odds[i] = log_odds_of_real(
+            by_features[tested], guesses[tested], are_fitted=True
         )
-    return np.exp(np.minimum(odds, 0) - min(max(odds), 0))
+        by_others = (said_by_all - guesses)[is_made]
+        odds[i] += log_odds_of_real(by_others, guesses[is_made], are_fitted=False)
+        is_checked = is_made[task.labelled]
+        checked = guesses[task.labelled[is_checked]]
+        truth = task.given.indicators[is_checked]
+        odds[i] += log_odds_of_real(truth, checked, are_fitted=False)
+    # The best guesser always keeps its voice.
+    return np.exp(np.minimum(odds, 0) - min(odds.max(), 0))
 
 
-def own_logits(confusions: np.ndarray, codes: np.ndarray, are_tags: bool) -> np.ndarray:
-    """Return what the rows' own guesses add to their logits."""
-    return _as_logits(np.array(list(map(guess_logits, confusions, codes))), are_tags)
+def outcome_shares(
+    codes: np.ndarray, truth: np.ndarray, pseudo_counts: np.ndarray
+) -> np.ndarray:
+    """Return each problem's shares of its outcomes, by the labels and the guesses.
 
-
-def _as_logits(by_problem: np.ndarray, are_tags: bool) -> np.ndarray:
-    return np.diff(by_problem)[..., 0].T if are_tags else by_problem[0]
-
-
-def _by_problem(truth: np.ndarray, are_tags: bool) -> np.ndarray:
-    return np.stack([1 - truth.T, truth.T], axis=2) if are_tags else truth[None]
-
-
-def class_shares(codes: np.ndarray, truth: np.ndarray, are_tags: bool) -> np.ndarray:
-    """Return each problem's shares of the classes, by the labels and the guesses."""
-    n_classes = truth.shape[2]
-    votes = np.stack([(codes == c).sum(axis=2) for c in range(n_classes)], axis=2)
+    The guesses' rates are a Dirichlet prior of unknown strength. The likelihood of the
+    labels weighs some strengths, and so tells whether the guesses are biased.
+    """
+    n_outcomes = truth.shape[2]
+    votes = np.stack([(codes == i).sum(axis=2) for i in range(n_outcomes)], axis=2)
     rates = (votes / np.maximum(votes.sum(axis=2, keepdims=True), 1)).mean(axis=1)
-    if n_classes == 2:
+    if n_outcomes == 2:
         # A rule that finds one of two classes leaves the other rows to the other.
         is_rule = np.count_nonzero(rates, axis=1, keepdims=True) == 1
         rates += is_rule * (rates == 0) * (1 - rates.sum(axis=1, keepdims=True))
     # Guesses that cover few rows are a poor guide to the classes' sizes.
-    rates *= n_classes * rates.sum(axis=1, keepdims=True)
-    counts, least = truth.sum(axis=1), [1, 1 / len(codes)] if are_tags else 1
-    priors = np.multiply.outer(_VOTES_WORTHS, rates) + least
-    # The Dirichlet-multinomial likelihood of the labels tells if the votes are biased.
-    fits = _log_beta(priors + counts) - _log_beta(priors)
-    shares = (priors + counts) / (priors + counts).sum(axis=2, keepdims=True)
-    return (softmax(fits, axis=0)[:, :, None] * shares).sum(axis=0)
+    rates *= n_outcomes * rates.sum(axis=1, keepdims=True)
+    priors = np.multiply.outer(_VOTES_WORTHS, rates) + pseudo_counts
+    posteriors = priors + truth.sum(axis=1)
+    log_likelihoods = _log_beta(posteriors) - _log_beta(priors)
+    shares = posteriors / posteriors.sum(axis=2, keepdims=True)
+    return (softmax(log_likelihoods, axis=0)[:, :, None] * shares).sum(axis=0)
 
 
 def _log_beta(sizes: np.ndarray) -> np.ndarray:
+    """Return the logarithm of the multivariate beta function, along the last axis."""
     return gammaln(sizes).sum(axis=-1) - gammaln(sizes.sum(axis=-1))
-
-
-def logits_of_guesses(
-    confusions: np.ndarray, codes: np.ndarray, family: Family
-) -> np.ndarray:
-    """Return what the rows' own guesses add to their logits."""
-    return own_logits(confusions, codes, not family.is_exclusive)

@@ -1,7 +1,7 @@
 """The links along which a source's classifier reaches the target's rows."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, stats
@@ -9,12 +9,14 @@ from scipy.special import expit, logit
 from sklearn.preprocessing import normalize
 
 from skhet._constants import PENALTIES
-from skhet.data._labels import Targets
-from skhet.data._rows import pooling_matrix, shared_names
+from skhet.data._names import pooling_matrix, shared_names
 from skhet.evidence._credence import self_test, skill
 from skhet.evidence._ridge import fit_ridge
-from skhet.preparation._features import Features, LinearMap, as_dense
-from skhet.preparation._prepare import PreparedData, PreparedDomain
+from skhet.preparation._prepared import Pairs, PreparedData
+from skhet.reading._blocks import Block
+from skhet.reading._features import Features, LinearMap, as_dense
+from skhet.reading._featurizer import Reading
+from skhet.target._target import Target
 
 _PAIR_FOLDS = 10
 # Of an indicator. Its own deviation would blow up a rare category.
@@ -33,93 +35,141 @@ class Link(NamedTuple):
     is_classifier: bool = True  # False if each column only votes by itself
 
 
-def find_links(data: PreparedData, index: int, targets: Targets) -> list[Link]:
-    """Return the links that the source at `index` has to the target."""
-    ways: list[Callable[[PreparedData, int, Targets], Link | None]]
-    ways = [_by_pairs, _by_encoder, _by_words, _by_columns]
-    return [link for way in ways if (link := way(data, index, targets))]
+class _LabelledSource(NamedTuple):
+    """A source and its labels. A row with several tags is listed once for each."""
+
+    reading: Reading
+    rows: np.ndarray
+    codes: np.ndarray
+    n_classes: int
 
 
-def _by_encoder(data: PreparedData, index: int, targets: Targets) -> Link | None:
-    """The source's classifier reads the target's embeddings as they are."""
-    source, featurizer = data.sources[index], data.target.featurizer
-    ours, theirs = featurizer.encoded_blocks, source.featurizer.encoded_blocks
-    if not (ours and theirs):
-        return None
-    labelled, codes = targets.examples()
-    # A row with several texts, such as a title and a body, is their mean.
-    columns = [source.featurizer.columns[block.positions] for block in theirs]
-    rows = np.mean([normalize(source.features.select(c)[labelled]) for c in columns], 0)
-    coef, intercept, found = _classifier(rows, codes, len(targets.classes), "source")
-    own = np.concatenate([featurizer.columns[block.positions] for block in ours])
-    coef = np.vstack([coef / (block.weight * len(ours)) for block in ours])
-    return Link(LinearMap(own, coef, intercept), found)
+class _SourceClassifier(NamedTuple):
+    """A linear classifier of a source's rows, and its cross-validated skill."""
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    skill: float
 
 
-def _by_pairs(data: PreparedData, index: int, targets: Targets) -> Link | None:
+def find_links(data: PreparedData, index: int, labels: Target) -> list[Link]:
+    """Return the links that the source at `index`, with these labels, has to X."""
+    rows, codes = labels.examples()
+    source = _LabelledSource(data.sources[index], rows, codes, len(labels.classes))
+    pairs = data.pairs[index]
+    links = [
+        None if pairs is None else _link_by_pairs(data, source, pairs),
+        *_links_by_space(data, source),
+        _link_by_words(data, source),
+        _link_by_columns(data, source),
+    ]
+    return [link for link in links if link is not None]
+
+
+def _links_by_space(data: PreparedData, source: _LabelledSource) -> list[Link]:
+    """Return a link for each space, such as an encoder's, that both domains have.
+
+    The source's classifier reads the target's vectors as they are. A row with several
+    blocks in one space, such as a title and a body, is their mean.
+    """
+    of_source = _blocks_by_space(source.reading)
+    features = source.reading.features
+    links = []
+    for space, blocks in _blocks_by_space(data.target).items():
+        if space not in of_source:
+            continue
+        vectors = [
+            features.select(block.columns)[source.rows] / block.weight
+            for block in of_source[space]
+        ]
+        model = _fit_source_classifier(np.mean(vectors, axis=0), source, "source")
+        columns = np.concatenate([block.columns for block in blocks])
+        coef = np.vstack([model.coef / (b.weight * len(blocks)) for b in blocks])
+        links.append(Link(LinearMap(columns, coef, model.intercept), model.skill))
+    return links
+
+
+def _blocks_by_space(domain: Reading) -> dict[str, list[Block]]:
+    """Group the dense blocks that mean the same in any data set."""
+    blocks = defaultdict(list)
+    for block in domain.featurizer.blocks:
+        if block.space is not None and not block.is_sparse:
+            blocks[block.space].append(block)
+    return blocks
+
+
+def _link_by_pairs(data: PreparedData, source: _LabelledSource, pairs: Pairs) -> Link:
     """The source's classifier scores the pairs, and their target side learns that."""
-    if (pairs := data.pairs[index]) is None:
-        return None
-    (theirs, ours), (labelled, codes) = pairs, targets.examples()
-    rows = data.sources[index].features.dense[labelled]
-    coef, intercept, source_skill = _classifier(
-        rows, codes, len(targets.classes), "pairs source"
-    )
-    scores = theirs.dense @ coef + intercept
-    guesses, scores = scores.argmax(axis=1), scores - scores.mean(axis=0)
+    rows = source.reading.features.dense[source.rows]
+    model = _fit_source_classifier(rows, source, "pairs source")
+    scores = pairs.source.dense @ model.coef + model.intercept
+    predicted = scores.argmax(axis=1)
+    scores = scores - scores.mean(axis=0)
 
     # The words themselves, and not their LSA, as few pairs can tell them apart.
-    featurizer = data.target.featurizer
-    dense = np.sort(featurizer.columns)[featurizer.n_sparse :]
-    own = ours.select(dense)
-    own = Features(ours.sparse, own - own.mean(axis=0))
-    size = float(own.squares().sum() / len(own)) ** 0.5 or 1.0
-    own, weights = Features(own.sparse / size, own.dense / size), np.ones(len(own))
-    folds, held_out = np.arange(len(own)) % _PAIR_FOLDS, np.zeros_like(scores)
-    for fold in np.unique(folds)[: len(own) - 1]:
-        kept = folds != fold
-        coef, intercept = fit_ridge(
-            own[kept], scores[kept], weights[kept], PENALTIES["pairs"]
-        )
-        held_out[~kept] = own[~kept] @ coef + intercept
-    coef, _ = fit_ridge(own, scores, weights, PENALTIES["pairs"])
+    blocks = data.target.featurizer.blocks
+    columns = np.sort(np.concatenate([block.columns for block in blocks]))
+    dense = pairs.target.select(columns[pairs.target.n_sparse :])
+    inputs = Features(pairs.target.sparse, dense - dense.mean(axis=0))
+    size = float(inputs.squares().sum() / len(inputs)) ** 0.5 or 1.0
+    inputs = Features(inputs.sparse / size, inputs.dense / size)
+    coef, _ = fit_ridge(inputs, scores, np.ones(len(inputs)), PENALTIES["pairs"])
+
     # The pairs need not be a fair sample, so they say nothing of class sizes.
-    found = LinearMap(np.sort(featurizer.columns), coef / size, np.zeros(coef.shape[1]))
-    found = found.centred(data.sample_features)
-    intercept = found.intercept + nearest_mean_offsets(found(ours), guesses)
+    linear = LinearMap(columns, coef / size, np.zeros(source.n_classes))
+    linear = linear.centred(data.sample_features)
+    intercept = linear.intercept + nearest_mean_offsets(linear(pairs.target), predicted)
     return Link(
-        LinearMap(found.columns, found.coef, intercept),
-        min(source_skill, skill(held_out, scores)),
+        LinearMap(columns, linear.coef, intercept),
+        min(model.skill, _skill_on_pairs(inputs, scores)),
     )
 
 
-def _by_words(data: PreparedData, index: int, targets: Targets) -> Link | None:
+def _skill_on_pairs(inputs: Features, scores: np.ndarray) -> float:
+    """Cross-validate how well the pairs' target side predicts the source's scores."""
+    weights = np.ones(len(inputs))
+    folds = np.arange(len(inputs)) % _PAIR_FOLDS
+    held_out = np.zeros_like(scores)
+    for fold in np.unique(folds)[: len(inputs) - 1]:
+        train = folds != fold
+        coef, intercept = fit_ridge(
+            inputs[train], scores[train], weights[train], PENALTIES["pairs"]
+        )
+        held_out[~train] = inputs[~train] @ coef + intercept
+    return skill(held_out, scores)
+
+
+def _link_by_words(data: PreparedData, source: _LabelledSource) -> Link | None:
     """Each shared word votes by itself, as the target may have few of the others."""
-    source = data.sources[index]
-    ours, theirs = _shared_columns(data.target, source, are_words=True)
-    if not ours.size:
+    positions, groups = _shared_columns(data.target, source.reading, are_words=True)
+    if not positions.size:
         return None
-    (labelled, codes), n_classes = targets.examples(), len(targets.classes)
-    columns = source.featurizer.columns[: source.matrix.shape[1]]
-    words = sparse.csr_matrix(source.features[labelled].select(columns))
-    shared = words @ pooling_matrix(theirs, len(columns))
+    codes = source.codes
+    named_columns = source.reading.featurizer.named_columns
+    words = source.reading.features[source.rows].select(named_columns)
+    shared = sparse.csr_matrix(words) @ pooling_matrix(groups, len(named_columns))
     centre = np.asarray(shared.mean(axis=0)).ravel()
 
     def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        profiles = class_profiles(shared[train], codes[train], n_classes)
+        profiles = class_profiles(shared[train], codes[train], source.n_classes)
         return shared[test] @ profiles - centre @ profiles
 
-    profiles = class_profiles(shared, codes, n_classes).astype(np.float32)
     scores = LinearMap(
-        data.target.featurizer.columns[ours], profiles, np.zeros(n_classes)
+        data.target.featurizer.named_columns[positions],
+        class_profiles(shared, codes, source.n_classes).astype(np.float32),
+        np.zeros(source.n_classes),
     )
-    return Link(scores, self_test(codes, n_classes, predict), is_classifier=False)
+    source_skill = self_test(codes, source.n_classes, predict)
+    return Link(scores, source_skill, is_classifier=False)
 
 
 def class_profiles(
     counts: sparse.csr_matrix, codes: np.ndarray, n_classes: int
 ) -> np.ndarray:
-    """Return what sets each class apart, of shape (n_columns, n_classes)."""
+    """Return what sets each class apart, of shape (n_columns, n_classes).
+
+    That is the root of a column's mean in the class, less the mean over the classes.
+    """
     membership = sparse.csr_matrix(
         (1 / np.bincount(codes)[codes], (np.arange(len(codes)), codes)),
         shape=(len(codes), n_classes),
@@ -130,34 +180,30 @@ def class_profiles(
     return normalize(means - means.mean(axis=1, keepdims=True), axis=0)
 
 
-def _by_columns(data: PreparedData, index: int, targets: Targets) -> Link | None:
+def _link_by_columns(data: PreparedData, source: _LabelledSource) -> Link | None:
     """The source's rows are put in the target's units, and scaled as its own are."""
-    source, target = data.sources[index], data.target
-    positions, groups = _shared_columns(target, source, are_words=False)
+    positions, groups = _shared_columns(data.target, source.reading, are_words=False)
     if not positions.size:
         return None
-    theirs = as_dense(source.matrix @ pooling_matrix(groups, source.matrix.shape[1]))
-    ours = as_dense(target.matrix[data.sample][:, positions])
+    featurizer = data.target.featurizer
+    matrix = source.reading.matrix
+    theirs = as_dense(matrix @ pooling_matrix(groups, matrix.shape[1]))
+    ours = as_dense(data.target.matrix[data.sample][:, positions])
     theirs, is_indicator = in_same_units(theirs, ours)
-    labelled, codes = targets.examples()
-    theirs = target.featurizer.scale_columns(theirs[labelled], positions)
-    steps = np.ptp(
-        target.featurizer.scale_columns(np.eye(2)[:, [0] * len(positions)], positions),
-        axis=0,
-    )
-    columns = target.featurizer.columns[positions]
-    deviations = np.array(
-        [theirs.std(axis=0), data.sample_features.select(columns).std(axis=0)]
-    )
-    scales = np.where(
-        is_indicator, _INDICATOR_SCALE * steps, np.sqrt(np.mean(deviations**2, axis=0))
-    )
+    theirs = featurizer.scale_columns(theirs[source.rows], positions)
+
+    columns = featurizer.named_columns[positions]
+    ours = data.sample_features.select(columns)
+    deviations = np.array([theirs.std(axis=0), ours.std(axis=0)])
+    zeros_and_ones = np.repeat([[0.0], [1.0]], len(positions), axis=1)
+    steps = np.ptp(featurizer.scale_columns(zeros_and_ones, positions), axis=0)
+    pooled_deviations = np.sqrt(np.mean(deviations**2, axis=0))
+    scales = np.where(is_indicator, _INDICATOR_SCALE * steps, pooled_deviations)
     # A column that is constant on either side gets no say.
     scales[(deviations <= 1e-6 * scales).any(axis=0)] = np.inf
-    coef, intercept, found = _classifier(
-        theirs / scales, codes, len(targets.classes), "source"
-    )
-    return Link(LinearMap(columns, coef / scales[:, None], intercept), found)
+    model = _fit_source_classifier(theirs / scales, source, "source")
+    scores = LinearMap(columns, model.coef / scales[:, None], model.intercept)
+    return Link(scores, model.skill)
 
 
 def in_same_units(
@@ -170,11 +216,12 @@ def in_same_units(
     """
     means = np.array([theirs.mean(axis=0), ours.mean(axis=0)])
     deviations = np.array([theirs.std(axis=0), ours.std(axis=0)])
-    is_indicator: Any = np.isin(theirs, [0, 1]).all(axis=0) & np.isin(ours, [0, 1]).all(
-        axis=0
-    )
-    apart: Any = (deviations > 1e-9 * abs(means)).all(axis=0) & ~is_indicator
-    apart[apart] = in_other_units(means[:, apart], deviations[:, apart])
+    is_indicator = np.ones(ours.shape[1], dtype=bool)
+    for values in (theirs, ours):
+        is_indicator &= np.isin(values, [0, 1]).all(axis=0)
+    varies = (deviations > 1e-9 * abs(means)).all(axis=0)
+    measures = np.flatnonzero(varies & ~is_indicator)
+    apart = measures[in_other_units(means[:, measures], deviations[:, measures])]
     converted = theirs.copy()
     standardised = (theirs[:, apart] - means[0, apart]) / deviations[0, apart]
     converted[:, apart] = means[1, apart] + deviations[1, apart] * standardised
@@ -202,40 +249,44 @@ def in_other_units(means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 
 
 def _shared_columns(
-    target: PreparedDomain, source: PreparedDomain, *, are_words: bool
+    target: Reading, source: Reading, *, are_words: bool
 ) -> tuple[np.ndarray, list[list[int]]]:
     """Return the target's positions that the source names too, and the source's.
 
     Words are the columns that either domain keeps sparse.
     """
+    is_our_word = target.featurizer.named_columns < target.featurizer.n_sparse
+    is_their_word = source.featurizer.named_columns < source.featurizer.n_sparse
     _, ours, theirs = shared_names(target.column_names, source.column_names)
-    here, there = (
-        d.featurizer.columns < d.featurizer.n_sparse for d in (target, source)
-    )
-    found = [
-        (position, group)
-        for positions, group in zip(ours, theirs, strict=True)
-        for position in positions
-        if (here[position] or there[group[0]]) == are_words
-    ]
-    return np.array([p for p, _ in found], dtype=int), [group for _, group in found]
+    positions = []
+    groups = []
+    for our_group, their_group in zip(ours, theirs, strict=True):
+        for position in our_group:
+            is_word = is_our_word[position] or is_their_word[their_group[0]]
+            if is_word == are_words:
+                positions.append(position)
+                groups.append(their_group)
+    return np.array(positions, dtype=int), groups
 
 
-def _classifier(
-    rows: np.ndarray, codes: np.ndarray, n_classes: int, kind: str
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the coefficients, the intercept and the skill of ridge on the classes.
+def _fit_source_classifier(
+    rows: np.ndarray, source: _LabelledSource, penalty_name: str
+) -> _SourceClassifier:
+    """Fit ridge regression on the classes of a source's labelled `rows`.
 
     The classes count alike, as their sizes in the source say little of the target.
     """
-    centre, size = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum()) or 1.0
+    codes = source.codes
+    centre = rows.mean(axis=0)
+    size = np.sqrt(rows.var(axis=0).sum()) or 1.0
     features = Features.of_dense((rows - centre) / size)
-    targets = np.eye(n_classes)[codes] - 1 / n_classes
+    targets = np.eye(source.n_classes)[codes] - 1 / source.n_classes
+    penalty = PENALTIES[penalty_name]
 
     def fit(train: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         sizes = np.bincount(codes[train])
         weights = sizes[sizes > 0].mean() / sizes[codes[train]]
-        return fit_ridge(features[train], targets[train], weights, PENALTIES[kind])
+        return fit_ridge(features[train], targets[train], weights, penalty)
 
     def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
         coef, intercept = fit(train)
@@ -243,10 +294,10 @@ def _classifier(
 
     coef, intercept = fit(slice(None))
     intercept = intercept + nearest_mean_offsets(features @ coef + intercept, codes)
-    return (
+    return _SourceClassifier(
         coef / size,
         intercept - centre @ coef / size,
-        self_test(codes, n_classes, predict),
+        self_test(codes, source.n_classes, predict),
     )
 
 

@@ -1,171 +1,166 @@
 """Evidence from names: columns vote for the classes whose names they lie near."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
+from skhet._constants import NAME_SIMILARITY_POWER
+from skhet.columns._terms import NGRAM_PREFIX
 from skhet.data._spelling import is_catch_all
 from skhet.evidence._experts import Expert
+from skhet.evidence._kinds import NAMES
 from skhet.evidence._task import Task
-from skhet.evidence._votes import voters
-from skhet.preparation._features import EMBEDDING, WORDS, Features, LinearMap
-from skhet.preparation._prepare import PreparedData, centre_vectors
-from skhet.preparation._text import NGRAM_PREFIX
+from skhet.evidence._votes import vote_experts
+from skhet.preparation._column_vectors import ColumnVectors, centre_vectors
+from skhet.preparation._prepared import PreparedData
+from skhet.reading._blocks import Block
+from skhet.reading._features import Features, LinearMap, as_dense
 
-NAMES = "names"
 # Any two words share shorter runs of characters by chance.
 _TELLING_NGRAM = 4
 # A few known words a row are enough once its neighbours' words are averaged in.
 _AMPLE_COVERAGE = 0.2
-# The mean of two quantiles falls inside a gap between the rows, and not on its edge.
-_AROUND = np.array([-0.01, 0.01])
-_CATCH_ALL_WARNING = (
-    "No text resembles a catch-all class such as {}, so it gets the rows in which no "
-    "other class stands out, and its share is a guess. Label a few of its rows."
-)
-_NO_MATCH_WARNING = (
-    "The names of these classes match nothing in the texts, so they add nothing: {}. "
-    "Describe them in the texts' own words with label_terms, or pass an encoder."
-)
+
+
+class _NameVotes(NamedTuple):
+    """How much a row resembles each class's name, and how far that can be trusted."""
+
+    votes: LinearMap
+    trust: float
 
 
 def name_experts(task: Task) -> list[Expert]:
-    """Return the experts from word vectors, and from the names read as short texts."""
-    settings, featurizer = task.data.settings, task.data.target.featurizer
-    if settings.feature_embeddings is None:
+    """Return the experts from word vectors, and from the names read as rows."""
+    data = task.data
+    if data.settings.feature_embeddings is None:
         return []
-    catch_all = _catch_all(task)
-    found = list(_votes_by_vectors(task, catch_all))
-    if settings.label_embeddings is None or featurizer.encoded_columns:
-        found += _votes_by_texts(task, catch_all)
-    is_blind = catch_all & (task.counts == 0)
-    if found:
-        _warn(task, is_blind, _CATCH_ALL_WARNING)
-    return [
-        expert
-        for votes, trust in found
-        for expert in voters(task, votes, (NAMES, "resemblance"), NAMES, trust)
-    ]
+    is_vague = catch_all_classes(task)
+    ballots = []
+    if data.column_vectors is not None:
+        ballots.append(_votes_by_vectors(task, data.column_vectors, is_vague))
+    # Word vectors find more than the names' own words do, but less than an encoder.
+    if data.settings.label_embeddings is None or task.encoded_blocks:
+        ballots += _votes_by_phrases(task, is_vague)
+    if ballots:
+        _warn_of_classes(
+            task,
+            is_vague & (task.counts == 0),
+            "No text resembles a catch-all class such as {}, so it gets the rows in "
+            "which no other class stands out, and its share is a guess. Label a few of "
+            "its rows.",
+        )
+    experts = []
+    for votes, trust in ballots:
+        experts += vote_experts(task, votes, (NAMES, "resemblance"), NAMES, trust)
+    return experts
 
 
-def _catch_all(task: Task) -> np.ndarray:
-    # Classes compete for a row, but tags do not.
-    return np.array(is_catch_all(task.labels.target_phrases)) & (not task.are_tags)
+def catch_all_classes(task: Task) -> np.ndarray:
+    """Return the mask of the classes, such as "other", that mean none of the rest.
 
-
-def catch_all_shifts(task: Task, logits: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """Return what gives a catch-all class with no label its share of these rows.
-
-    That share is larger where few rows stand out by the names' `votes`, and each label
-    of another class makes it smaller.
+    Tags do not compete for a row, so none of them is one.
     """
-    is_blind = _catch_all(task) & (task.counts == 0)
-    if not is_blind.any() or is_blind.all():
-        return np.zeros(task.n_classes)
-    leads = logits[:, ~is_blind].max(axis=1) - logits[:, is_blind].max(axis=1)
-    unremarkable = lower_share(votes[:, ~is_blind].max(axis=1))
-    share = max(CATCH_ALL_SHARE, unremarkable) / np.sqrt((~is_blind).sum())
-    share /= 1 + task.counts.mean() / 5
-    return is_blind * np.quantile(leads, np.clip(share + _AROUND, 0, 1)).mean()
+    return np.array(is_catch_all(task.labels.target_phrases)) & task.family.is_exclusive
 
 
-def lower_share(values: np.ndarray) -> float:
-    """Return the share below the cut that parts the values best (Otsu's method)."""
-    shares = np.arange(1, len(values) + 1) / (len(values) + 1)
-    totals = np.cumsum(np.sort(values) - values.mean(), dtype=float)
-    return float(shares[np.argmax(totals**2 / (shares * (1 - shares)))])
-
-
-def _warn(task: Task, mask: np.ndarray, message: str) -> None:
+def _warn_of_classes(
+    task: Task, mask: np.ndarray, message: str, in_python: str = ""
+) -> None:
+    """Warn if the mask has any class. Their names replace the braces in `message`."""
     if mask.any():
-        names = [task.labels.target.names[code] for code in np.flatnonzero(mask)]
-        task.warn_once(message.format(names))
+        task.warn_once(message.format(task.class_names(mask)), in_python)
+        task.is_reported |= mask
 
 
 def _votes_by_vectors(
-    task: Task, catch_all: np.ndarray
-) -> Iterator[tuple[LinearMap, float]]:
-    if (found := task.data.column_vectors) is None:
-        return
-    label_vectors = task.labels.target_vectors * ~catch_all[:, None]
-    votes = found.vectors @ centre_vectors(label_vectors).T
-    if found.are_words:
-        votes = np.maximum(votes, 0) ** NAME_SIMILARITY_POWER
-    votes = (votes * ~catch_all).astype(np.float32)
-    yield (
-        LinearMap(found.columns, votes, np.zeros(len(catch_all))),
-        min(1.0, found.coverage / _AMPLE_COVERAGE) ** 0.5,
-    )
+    task: Task, columns: ColumnVectors, is_vague: np.ndarray
+) -> _NameVotes:
+    """Let each column vote by the likeness of its vector to those of the classes."""
+    label_vectors = task.labels.target_vectors * ~is_vague[:, None]
+    coef = columns.vectors @ centre_vectors(label_vectors).T
+    if columns.are_words:
+        coef = np.maximum(coef, 0) ** NAME_SIMILARITY_POWER
+    coef = (coef * ~is_vague).astype(np.float32)
+    votes = LinearMap(columns.columns, coef, np.zeros(task.n_classes))
+    return _NameVotes(votes, min(1.0, columns.coverage / _AMPLE_COVERAGE) ** 0.5)
 
 
-def _votes_by_texts(task: Task, catch_all: np.ndarray) -> list[tuple[LinearMap, float]]:
+def _votes_by_phrases(task: Task, is_vague: np.ndarray) -> list[_NameVotes]:
+    """Read the names as rows, and let each view vote by its likeness to them."""
     data = task.data
-    phrases = tuple(np.where(catch_all, "", task.labels.target_phrases).tolist())
-    if not (any(phrases) and data.target.featurizer.takes_texts):
+    phrases = tuple(np.where(is_vague, "", task.labels.target_phrases).tolist())
+    if not (any(phrases) and data.target.featurizer.phrase_blocks):
         return []
-    maps = data.once(("phrases", phrases), lambda: likeness_to_phrases(data, phrases))
-    matched = [np.count_nonzero(votes.coef, axis=0) > 0 for votes in maps]
+    maps = data.once(("phrases", phrases), partial(likeness_to_phrases, data, phrases))
+    matches = [np.count_nonzero(votes.coef, axis=0) > 0 for votes in maps]
     if maps and not (task.labels.teachers or task.labels.guessers):
         # A name matters most where it is all that is known of its class.
-        is_missed = ~np.any(matched, axis=0) & ~catch_all & (task.counts == 0)
-        _warn(task, is_missed, _NO_MATCH_WARNING)
+        _warn_of_classes(
+            task,
+            ~np.any(matches, axis=0) & ~is_vague & (task.counts == 0),
+            "The names of these classes match nothing in the texts, so they add "
+            "nothing: {}. Label a row of each.",
+            in_python="Or describe them in the texts' own words with label_terms, or "
+            "pass an encoder.",
+        )
     return [
-        (votes, float(is_matched[~catch_all].mean()))
-        for votes, is_matched in zip(maps, matched, strict=True)
+        _NameVotes(votes, float(is_matched[~is_vague].mean()))
+        for votes, is_matched in zip(maps, matches, strict=True)
         if is_matched.any()
     ]
 
 
 def likeness_to_phrases(data: PreparedData, phrases: Sequence[str]) -> list[LinearMap]:
-    """Return the rows' cosines to each phrase, by their words and by their embedding.
+    """Return the rows' cosines to each phrase, in each view that can read a phrase.
 
     A phrase that matches nothing gets coefficients of zero.
     """
-    featurizer = data.target.featurizer
-    read = featurizer.read_phrases(phrases, data.memory)
+    blocks_by_view: dict[str, list[Block]] = defaultdict(list)
+    for block in data.target.featurizer.phrase_blocks:
+        # Sparse columns with no LSA, such as word pairs, say nothing of a topic.
+        if block.lsa_columns.size or not block.is_sparse:
+            blocks_by_view[block.view].append(block)
+
+    read = data.read_phrases(phrases)
     maps = []
-    for kind in (WORDS, EMBEDDING):
+    for blocks in blocks_by_view.values():
         # Words count twice: themselves, and through LSA, which brings in related ones.
-        columns = [
-            column
-            for block, lsa in zip(
-                featurizer.blocks, featurizer.lsa_columns, strict=True
-            )
-            if block.kind == kind and (kind == EMBEDDING or lsa.size)
-            for column in np.r_[featurizer.columns[block.positions], lsa]
-        ]
-        if not columns:
-            continue
-        own = read.select(np.array(columns))
-        own = own.toarray() if sparse.issparse(own) else own
-        is_used = (
-            _is_found(data, read, phrases)
-            if kind == WORDS
-            else list(map(bool, phrases))
-        )
-        coef = np.ascontiguousarray(own.T * is_used, dtype=np.float32)
-        maps.append(LinearMap(np.array(columns), coef, np.zeros(len(phrases))))
+        columns = np.concatenate([np.r_[b.columns, b.lsa_columns] for b in blocks])
+        if any(block.is_sparse for block in blocks):
+            is_matched = _shares_a_term(data, read, phrases)
+        else:
+            is_matched = [bool(phrase) for phrase in phrases]
+        coef = as_dense(read.select(columns)).T * is_matched
+        coef = np.ascontiguousarray(coef, dtype=np.float32)
+        maps.append(LinearMap(columns, coef, np.zeros(len(phrases))))
     return maps
 
 
-def _is_found(data: PreparedData, read: Features, phrases: Sequence[str]) -> list[bool]:
+def _shares_a_term(
+    data: PreparedData, read: Features, phrases: Sequence[str]
+) -> list[bool]:
     """Tell which phrases share a word with the rows, or a telling part of one."""
-    featurizer, names = data.target.featurizer, data.target.column_names
-    columns = featurizer.columns[: featurizer.n_vectorized]
-    positions = np.flatnonzero(columns < featurizer.n_sparse)
-    is_used = data.sample_features.squares()[columns[positions]] > 0
-    found = []
-    for phrase, row in zip(phrases, read.sparse[:, columns[positions]], strict=True):
+    featurizer = data.target.featurizer
+    names = data.target.column_names
+    positions = np.flatnonzero(featurizer.named_columns < featurizer.n_sparse)
+    columns = featurizer.named_columns[positions]
+    is_used = data.sample_features.squares()[columns] > 0
+    verdicts = []
+    for phrase, row in zip(phrases, read.sparse[:, columns], strict=True):
         shared = positions[row.indices[is_used[row.indices]]]
+        if names is None:
+            verdicts.append(shared.size > 0)
+            continue
         needed = min([_TELLING_NGRAM, *map(len, phrase.split())])
-        lengths = [needed if names is None else _matched(names[i]) for i in shared]
-        found.append(max(lengths, default=-1) >= needed)
-    return found
+        verdicts.append(any(_telling_length(name) >= needed for name in names[shared]))
+    return verdicts
 
 
-def _matched(name: str) -> int:
-    if not name.startswith(NGRAM_PREFIX):
+def _telling_length(term: str) -> int:
+    """Return the characters in an n-gram. A whole word has enough, however short."""
+    if not term.startswith(NGRAM_PREFIX):
         return _TELLING_NGRAM
-    return len(name.removeprefix(NGRAM_PREFIX).strip())
+    return len(term.removeprefix(NGRAM_PREFIX).strip())

@@ -7,7 +7,7 @@ from scipy import linalg
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
-from skhet.preparation._features import Features
+from skhet.reading._features import Features
 
 Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
 
@@ -32,17 +32,19 @@ def fit_ridge(
     targets = targets.astype(np.float32) * roots
     n_rows, n_dense = dense.shape
     if not rows.n_sparse and n_dense < n_rows:
-        coef = _solver(dense.T @ dense, penalty)(dense.T @ targets)
+        coef = _cholesky_solver(dense.T @ dense, penalty)(dense.T @ targets)
     elif not rows.n_sparse or n_rows <= _MAX_DIRECT_ROWS:
         gram = dense @ dense.T + (design.sparse @ design.sparse.T).toarray()
-        coef = design.transposed_product(_solver(gram, penalty)(targets))
+        coef = design.transposed_product(_cholesky_solver(gram, penalty)(targets))
     else:
         dual_coef = _conjugate_gradients(design, targets, penalty, max_steps)
         coef = design.transposed_product(dual_coef)
     return coef[:-1], coef[-1]
 
 
-def _solver(gram: np.ndarray, penalty: np.ndarray | float) -> Kernel:
+def _cholesky_solver(
+    gram: np.ndarray, penalty: np.ndarray | float
+) -> Callable[[np.ndarray], np.ndarray]:
     """Return the function that solves ``(gram + penalty) x = b``. `gram` is spent."""
     # The floor keeps the matrix positive definite in single precision.
     gram.flat[:: len(gram) + 1] += penalty + 1e-6 * gram.trace()
@@ -61,20 +63,23 @@ def _conjugate_gradients(
     dense = design.dense
     diagonal = (penalty + row_norms(design.sparse, squared=True))[:, None]
     scaled = dense / diagonal
-    solve = _solver(dense.T @ scaled, 1.0)
+    solve = _cholesky_solver(dense.T @ scaled, 1.0)
 
     def precondition(values: np.ndarray) -> np.ndarray:
         return values / diagonal - scaled @ solve(scaled.T @ values)
 
-    solution, residual = np.zeros_like(targets), targets.copy()
+    solution = np.zeros_like(targets)
+    residual = targets.copy()
     direction = precondition(residual)
-    size = first_size = (residual * direction).sum(axis=0)
+    size = (residual * direction).sum(axis=0)
+    first_size = size
     for _ in range(max_steps):
         image = design @ design.transposed_product(direction) + penalty * direction
         step = size / ((direction * image).sum(axis=0) + 1e-30)
         solution += step * direction
         residual -= step * image
-        descent, last_size = precondition(residual), size
+        descent = precondition(residual)
+        last_size = size
         size = (residual * descent).sum(axis=0)
         if size.sum() <= _TOLERANCE**2 * first_size.sum():
             break
@@ -104,7 +109,7 @@ def fit_kernel_ridge(
     gram = np.empty((len(points), len(points)), dtype=np.float32)
     for batch in gen_batches(len(points), _BATCH_ROWS):
         np.add(similarities(points[batch]), 1, out=gram[batch])
-    dual_coef = _solver(gram, penalty / weights)(targets.astype(np.float32))
+    dual_coef = _cholesky_solver(gram, penalty / weights)(targets.astype(np.float32))
 
     def predict(rows: np.ndarray) -> np.ndarray:
         batches = gen_batches(len(rows), _BATCH_ROWS)

@@ -1,97 +1,138 @@
 """Evidence from the sources: their classes become the target's, and are tested."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from skhet.evidence._credence import has_swapped_pair, is_contradicted
 from skhet.evidence._experts import Expert
+from skhet.evidence._kinds import SOURCE
 from skhet.evidence._links import Link, find_links
 from skhet.evidence._task import Task
-from skhet.evidence._votes import voters
-from skhet.preparation._prepare import centre_vectors
+from skhet.evidence._votes import vote_experts
+from skhet.preparation._column_vectors import centre_vectors
+from skhet.reading._features import LinearMap
 
-SOURCE = "source"
 # The similarity of labels that mean the same.
 _SYNONYMS = 0.8
 # Of a source on a target with the same classes.
 _TYPICAL_SKILL = 0.42
-_NO_LINK = (
-    "The target has no named column in common with the {}, so little can transfer. To "
-    "keep the names, give the classifier the texts and a vectorizer= (not a vectorizer "
-    "or SVD earlier in a Pipeline), or DataFrames, or set the Domain's feature_names. "
-    "An encoder, or the Domain's pairs, need no shared column."
-)
-_CONTRADICTED = (
-    "The labelled rows do not bear out the {}, so it is ignored. Check that its "
-    "classes mean what yours do."
-)
 
 
-def source_experts(task: Task) -> tuple[list[Expert], bool, bool]:
-    """Return the experts of every link that passes its tests.
+class SourceEvidence(NamedTuple):
+    """The experts of all the sources, and how far the sources got."""
 
-    Also tell whether any source has a link, and whether such a one has related labels.
-    """
-    data, labels = task.data, task.labels
+    experts: list[Expert]
+    is_linked: bool  # whether any source has a link to the target
+    is_related: bool  # whether such a source has labels that resemble the target's
+
+
+class _Translation(NamedTuple):
+    """A link's scores, as votes for the target's classes."""
+
+    votes: LinearMap
+    trust: float
+    expected_skill: float  # the correlation with the target's labels, if it is sound
+    are_logits: bool  # whether they are a classifier's scores of these very classes
+
+
+def source_experts(task: Task) -> SourceEvidence:
+    """Return the experts of every link that passes its tests."""
+    labels = task.labels
     experts: list[Expert] = []
-    is_linked = is_related = False
+    is_linked = False
+    is_related = False
     for index, key in enumerate(labels.source_keys):
-        targets = labels.sources[index]
-        links = data.once(
-            ("links", index, targets.codes.tobytes()),
-            lambda: find_links(data, index, targets),  # noqa: B023
+        source = labels.sources[index]
+        links = task.data.once(
+            ("links", index, source.codes.tobytes()),
+            partial(find_links, task.data, index, source),
         )
         if not links:
-            task.warn_once(_NO_LINK.format(describe_source(key)))
+            _warn_of_no_link(task, key)
             continue
-        vectors = labels.source_vectors[index], labels.target_vectors
         is_linked = True
-        is_related |= bool(label_similarity(*vectors).max() > 1e-6)
-        found = [
-            _link_experts(task, link, *vectors, key) for link in links if link.skill
-        ]
-        sound = [expert for own in found for expert in own or []]
-        if None in found and not sound:
-            task.warn_once(_CONTRADICTED.format(describe_source(key)))
-        experts += sound
-    return experts, is_linked, is_related
+        vectors = labels.source_vectors[index]
+        if label_similarity(vectors, labels.target_vectors).max() > 1e-6:
+            is_related = True
+        experts += _experts_of_source(task, links, vectors, key)
+    return SourceEvidence(experts, is_linked, is_related)
 
 
-def _link_experts(
-    task: Task, link: Link, theirs: np.ndarray, ours: np.ndarray, key: str
-) -> list[Expert] | None:
-    """Return a link's experts, or None if the target's labels contradict it."""
+def _warn_of_no_link(task: Task, key: str) -> None:
+    task.warn_once(
+        f"The target has no named column in common with the {describe_source(key)}, so "
+        "little can transfer.",
+        in_python="To keep the names, give the classifier the texts and a vectorizer= "
+        "(not a vectorizer or SVD earlier in a Pipeline), or DataFrames, or set the "
+        "Domain's feature_names. An encoder, or the Domain's pairs, need no shared "
+        "column.",
+    )
+
+
+def _experts_of_source(
+    task: Task, links: list[Link], source_vectors: np.ndarray, key: str
+) -> list[Expert]:
+    """Return the experts of the links that the target's labels do not contradict."""
+    sound: list[Expert] = []
+    is_any_contradicted = False
+    for link in links:
+        if not link.skill:
+            continue
+        translation = _translate(task, link, source_vectors)
+        kinds = (SOURCE, "classifier" if translation.are_logits else "resemblance")
+        experts = vote_experts(task, translation.votes, kinds, key, translation.trust)
+        if not experts or translation.trust < 1e-6:
+            continue
+        if _is_refuted(task, translation, experts):
+            is_any_contradicted = True
+        else:
+            sound += experts
+    if is_any_contradicted and not sound:
+        task.warn_once(
+            f"The labelled rows do not bear out the {describe_source(key)}, so it is "
+            "ignored. Check that its classes mean what yours do."
+        )
+    return sound
+
+
+def _translate(task: Task, link: Link, source_vectors: np.ndarray) -> _Translation:
+    """Pass a link's scores from the source's classes to the target's."""
+    target_vectors = task.labels.target_vectors
     # The target is another domain, so the source's own skill overstates.
     expected = float(np.sqrt(link.skill * _TYPICAL_SKILL))
-    is_same = theirs @ ours.T > 1 - 1e-5
-    if are_logits := link.is_classifier and is_same.any(axis=0).all():
+    is_same = source_vectors @ target_vectors.T > 1 - 1e-5
+    has_every_class = is_same.any(axis=0).all()
+    if link.is_classifier and has_every_class:
         votes = link.scores @ (is_same / is_same.sum(axis=0)).astype(np.float32)
-        trust = expected / _TYPICAL_SKILL
-    else:
-        similarity = label_similarity(theirs, ours)
-        mapping = similar_classes(link.scores(task.features), similarity)
-        relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
-        expected *= relatedness
-        # Loose matches mislead as well as say less, so they are discounted twice.
-        trust = min(1.0, link.skill / _TYPICAL_SKILL) * relatedness
-        trust *= min(1.0, relatedness / _SYNONYMS)
-        votes = link.scores @ mapping.astype(np.float32)
-    if not is_same.any(axis=0).all():
+        return _Translation(votes, expected / _TYPICAL_SKILL, expected, are_logits=True)
+
+    similarity = label_similarity(source_vectors, target_vectors)
+    mapping = similar_classes(link.scores(task.features), similarity)
+    votes = link.scores @ mapping.astype(np.float32)
+    if not has_every_class:
         # The mean likeness to other classes says nothing of the sizes of these.
         votes = votes.centred(task.features)
-    kind = "classifier" if are_logits else "resemblance"
-    experts = voters(task, votes, ("source", kind), key, trust)
-    if not experts or trust < 1e-6:
-        return []
+    relatedness = float(np.maximum(similarity.max(axis=0), 0).mean())
+    # Loose matches mislead as well as say less, so they are discounted twice.
+    trust = min(1.0, link.skill / _TYPICAL_SKILL) * relatedness
+    trust *= min(1.0, relatedness / _SYNONYMS)
+    return _Translation(votes, trust, expected * relatedness, are_logits=False)
+
+
+def _is_refuted(task: Task, translation: _Translation, experts: list[Expert]) -> bool:
+    """Tell whether the target's labels show that a link's classes are mixed up."""
     # A classifier is tested as it is, and votes once they are smoothed.
-    tested = experts[0 if are_logits else -1]
-    scores, truth = tested.fit(task.given)(task.given.rows), task.given.indicators
-    if is_contradicted(scores, truth, expected):
-        return None
-    if are_logits and not task.are_tags:
-        slope = gaussian_slope(expected, task.n_classes)
-        if has_swapped_pair(slope * scores, truth):
-            return None
-    return experts
+    tested = experts[0] if translation.are_logits else experts[-1]
+    scores = tested.fit(task.given)(task.given.mixing)
+    truth = task.given.indicators
+    if is_contradicted(scores, truth, translation.expected_skill):
+        return True
+    if not (translation.are_logits and task.family.is_exclusive):
+        return False
+    slope = gaussian_slope(translation.expected_skill, task.n_classes)
+    return has_swapped_pair(slope * scores, truth)
 
 
 def gaussian_slope(correlation: float, n_classes: int) -> float:

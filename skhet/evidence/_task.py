@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skhet._exceptions import warn
-from skhet.data._labels import Targets
-from skhet.preparation._features import Features, View
-from skhet.preparation._prepare import PreparedData, is_empty
+from skhet.preparation._prepared import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
-from skhet.target._family import ONE_CLASS, TAGS
+from skhet.preparation._views import View
+from skhet.reading._blocks import Block
+from skhet.reading._features import Features
+from skhet.target._target import Target
 
 FINE_TUNE = "fine_tune"
 
@@ -22,40 +23,47 @@ FINE_TUNE = "fine_tune"
 class LabelSpace:
     """The labels of every domain, their vectors, and what other models say of X."""
 
-    target: Targets
+    target: Target
     target_vectors: np.ndarray
     target_phrases: list[str]  # each class as a short text, or ""
-    sources: list[Targets]
+    sources: list[Target]
     source_vectors: list[np.ndarray]
     source_keys: list[str]  # what `evidence_weights_` calls each source
     guessers: Sequence[str] = ()
-    guesses: np.ndarray | None = None  # as `guess_codes` returns them
+    guesses: np.ndarray | None = None  # (n_problems, n_rows, n_guessers)
     teachers: Mapping[str, FittedTeacher] = field(default_factory=dict)
     # By key, the columns that each teacher and a tuned encoder give the rows of X.
     model_scores: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def beside(self, features: Features, rows: Any = slice(None)) -> Features:
+    def beside(
+        self, features: Features, rows: np.ndarray | slice = slice(None)
+    ) -> Features:
         """Return the Features of these rows of X, and then the models' scores."""
         for scores in self.model_scores.values():
             features = features.beside(scores[rows])
         return features
 
 
-class Labels(NamedTuple):
-    """Rows to learn from. Each is a weighted mean of the task's rows, or just one."""
+class TrainingRows(NamedTuple):
+    """Labelled rows for an expert to learn from.
 
-    rows: sparse.csr_matrix  # (n_labels, n_rows of the task)
+    Each is one of the task's rows, or a weighted mean of several.
+    """
+
+    mixing: sparse.csr_matrix  # (n_labels, n_rows of the task)
     indicators: np.ndarray  # (n_labels, n_classes)
     weights: np.ndarray
 
-    def take(self, positions: np.ndarray) -> "Labels":
-        """Return some of them."""
-        return Labels(*(values[positions] for values in self))
+    def take(self, positions: np.ndarray) -> "TrainingRows":
+        """Return some of the rows."""
+        return TrainingRows(
+            self.mixing[positions], self.indicators[positions], self.weights[positions]
+        )
 
-    def extended(self, other: Self) -> "Labels":
-        """Return these, followed by the others."""
-        return Labels(
-            sparse.vstack([self.rows, other.rows], format="csr"),
+    def extended(self, other: "TrainingRows") -> "TrainingRows":
+        """Return these rows, followed by the others."""
+        return TrainingRows(
+            sparse.vstack([self.mixing, other.mixing], format="csr"),
             np.vstack([self.indicators, other.indicators]),
             np.append(self.weights, other.weights),
         )
@@ -68,42 +76,69 @@ class Task:
     ----------
     positions : ndarray
         Where these rows stand in X. All else numbers them from 0.
+    rows : sparse matrix
+        The identity: each row, written as a weighted mean of the rows.
     labelled, pool : ndarray
-        Those with a label and those without.
-    given : Labels
+        The rows with a label and those without.
+    codes : ndarray
+        The class by which each labelled row is stratified.
+    given : TrainingRows
         The rows of `labelled`. Each class's weights have a mean of 1.
+    counts : ndarray of shape (n_classes,)
+        Each class's number of labels.
     class_weights : ndarray of shape (n_classes,)
         The means that were taken out. They shift the result, and not the experts.
     uses_graph : bool
         Whether the neighbour graph is wanted, and there is a pool for it.
+    is_reported : ndarray of shape (n_classes,)
+        The classes that a warning has named so far.
     """
 
     def __init__(
         self, data: PreparedData, labels: LabelSpace, *, wants_graph: bool
     ) -> None:
-        self.data, self.labels = data, labels
-        targets = labels.target
-        self.are_tags, self.n_classes = targets.are_tags, len(targets.classes)
-        self.family = TAGS if self.are_tags else ONE_CLASS
-        labelled = targets.labelled[~is_empty(data.target)[targets.labelled]]
-        self._outside = np.setdiff1d(labelled, data.sample)
+        self.data = data
+        self.labels = labels
+        target = labels.target
+        self.family = target.family
+        self.n_classes = len(target.classes)
+        self.is_reported = np.zeros(self.n_classes, dtype=bool)
+
+        usable = target.labelled[~is_empty(data.target)[target.labelled]]
+        self._outside = np.setdiff1d(usable, data.sample)
         self.positions = np.concatenate([data.sample, self._outside])
-        self.labelled = np.flatnonzero(np.isin(self.positions, labelled))
-        self.pool = np.flatnonzero(targets.is_pool[self.positions])
-        self.uses_graph = wants_graph and self.pool.size > 0
         self.rows = sparse.eye(len(self.positions), dtype=np.float32, format="csr")
+        self.labelled = np.flatnonzero(np.isin(self.positions, usable))
+        self.pool = np.flatnonzero(target.is_pool[self.positions])
+        self.uses_graph = wants_graph and self.pool.size > 0
 
         in_x = self.positions[self.labelled]
-        self.codes, weights = targets.codes[in_x], targets.weights[in_x]
-        indicators = targets.indicators(in_x).astype(np.float32)
+        self.codes = target.codes[in_x]
+        indicators = target.indicators(in_x).astype(np.float32)
         self.counts = indicators.sum(axis=0, dtype=float)
-        weights = weights / (weights.mean() if weights.size else 1)
+        weights = target.weights[in_x]
+        if weights.size:
+            weights = weights / weights.mean()
         self.class_weights = np.ones(self.n_classes)
-        if not self.are_tags:
+        if self.family.is_exclusive:
             totals = weights @ indicators
             np.divide(totals, self.counts, out=self.class_weights, where=totals > 0)
             weights = weights / self.class_weights[self.codes]
-        self.given = Labels(self.rows[self.labelled], indicators, weights.astype("f4"))
+        self.given = TrainingRows(
+            self.rows[self.labelled], indicators, weights.astype(np.float32)
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.positions)
+
+    @property
+    def spreads_classes(self) -> bool:
+        """Whether a row's class may be taken from its neighbours in the graph.
+
+        Neighbours share their topic, but seldom all their tags.
+        """
+        return self.uses_graph and self.family.is_exclusive
 
     @cached_property
     def features(self) -> Features:
@@ -116,11 +151,12 @@ class Task:
     @cached_property
     def model_columns(self) -> dict[str, np.ndarray]:
         """Where each model's scores stand in `features`, by its key."""
-        found, start = {}, self.data.target.features.n_columns
+        columns = {}
+        start = self.data.target.features.n_columns
         for key, scores in self.labels.model_scores.items():
-            found[key] = start + np.arange(scores.shape[1])
+            columns[key] = start + np.arange(scores.shape[1])
             start += scores.shape[1]
-        return found
+        return columns
 
     @cached_property
     def views(self) -> list[View]:
@@ -135,10 +171,20 @@ class Task:
         """The view with the largest share of the variance."""
         return max(self.views, key=lambda view: view.share)
 
+    @property
+    def encoded_blocks(self) -> list[Block]:
+        """The blocks of vectors from a model that can read the classes' names too."""
+        blocks = self.data.target.featurizer.phrase_blocks
+        return [b for b in blocks if b.added is not None and not b.is_sparse]
+
     def view_of(self, columns: np.ndarray) -> View:
         """Return the view that holds most of these columns of the Features."""
         return max(self.views, key=lambda view: np.isin(columns, view.columns).sum())
 
-    def warn_once(self, message: str) -> None:
+    def class_names(self, mask: np.ndarray) -> list[object]:
+        """Return what messages call the classes of a mask."""
+        return [self.labels.target.names[code] for code in np.flatnonzero(mask)]
+
+    def warn_once(self, message: str, in_python: str = "") -> None:
         """Warn, unless an earlier fit on the same prepared rows has."""
-        self.data.once(message, lambda: warn(message))
+        self.data.once(message, lambda: warn(message, in_python=in_python))

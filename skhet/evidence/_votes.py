@@ -1,7 +1,8 @@
 """Experts from scores that need no label: as they are, smoothed, and self-trained."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,47 +12,56 @@ from skhet._constants import (
     PENALTIES,
     PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
-    RELEARNT_SHARE,
-    RELEARNT_WORTH,
     SCORE_DIFFUSION,
     TAGS_PER_ROW,
 )
-from skhet.data._labels import rank_within_class
 from skhet.evidence._experts import (
     Expert,
+    Fit,
+    FixedScores,
     Scorer,
-    fit_diffused,
-    fit_linear,
-    fixed_expert,
     smoothness,
-    spread,
+    varying_classes,
 )
-from skhet.evidence._task import Labels, Task
-from skhet.preparation._features import Features, LinearMap, diffuse
+from skhet.evidence._learners import fit_diffused, fit_linear
+from skhet.evidence._task import Task, TrainingRows
+from skhet.preparation._views import diffuse
+from skhet.reading._features import Features, LinearMap
+from skhet.target._folds import rank_within_class
 
-SMOOTHED = "smoothed vote"
+_SMOOTHED_VOTE = "smoothed vote"
 
 
-def voters(
+def vote_experts(
     task: Task, votes: LinearMap, kinds: tuple[str, ...], key: str, trust: float
 ) -> list[Expert]:
-    """Return a linear map of the rows as an expert, and then its smoothed form."""
-    view, scores = task.view_of(votes.columns), votes(task.features)
+    """Return a linear map of the rows as an expert, and then its smoothed form.
+
+    A map that gives every row the same scores is no expert.
+    """
+    view = task.view_of(votes.columns)
+    scores = votes(task.features)
     means = scores.mean(axis=0)
-    if not (unit := spread(scores - means, task.are_tags)):
+    centred = scores - means
+    unit = task.family.root_mean_square(centred)
+    if not unit:
         return []
-    support = smoothness(view, scores - means, task.pool) if task.uses_graph else None
-    expert = partial(
-        fixed_expert, view=view, keys={key: 1.0}, trust=trust, support=support
+    plain = Expert(
+        (*kinds, "vote"),
+        view,
+        FixedScores(scores / unit),
+        keys={key: 1.0},
+        finds=varying_classes(scores),
+        trust=trust,
+        support=smoothness(view, centred, task.pool) if task.uses_graph else None,
+        linear=LinearMap(votes.columns, votes.coef / unit, votes.intercept / unit),
     )
-    linear = LinearMap(votes.columns, votes.coef / unit, votes.intercept / unit)
-    experts = [expert((*kinds, "vote"), scores / unit, linear=linear)]
-    # Neighbours share their topic, but seldom all their tags.
-    if task.uses_graph and not task.are_tags:
-        smoothed = diffuse(view.steps, scores - means, *SCORE_DIFFUSION)
-        smoothed /= spread(smoothed, are_tags=False) or 1
-        experts.append(expert((*kinds, SMOOTHED), smoothed + means / unit))
-    return experts
+    if not task.spreads_classes:
+        return [plain]
+    smoothed = diffuse(view.steps, centred, *SCORE_DIFFUSION)
+    smoothed /= task.family.root_mean_square(smoothed) or 1
+    fit = FixedScores(smoothed + means / unit)
+    return [plain, replace(plain, kinds=(*kinds, _SMOOTHED_VOTE), fit=fit, linear=None)]
 
 
 def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
@@ -59,89 +69,83 @@ def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
 
     The votes of all views are summed, so what one view finds teaches the others too.
     """
-    votes = [vote for vote in votes if SMOOTHED in vote.kinds] or votes
+    votes = [vote for vote in votes if _SMOOTHED_VOTE in vote.kinds] or votes
     if not (votes and task.pool.size):
         return
     trusts = np.array([vote.trust for vote in votes])
     scores = np.array([vote.fit(task.given)(task.rows[task.pool]) for vote in votes])
     scores = np.tensordot(trusts, scores - scores.mean(axis=1, keepdims=True), axes=1)
-    found = (tag_prototypes if task.are_tags else prototypes)(task, scores)
-    if not found.weights.size:
+    if task.family.is_exclusive:
+        prototypes = class_prototypes(task, scores)
+    else:
+        prototypes = _tag_prototypes(task, scores)
+    if not prototypes.weights.size:
         return
-    keys: Counter[str] = Counter()
+
+    keys: dict[str, float] = defaultdict(float)
     for vote, share in zip(votes, trusts / trusts.sum(), strict=True):
-        keys.update(dict.fromkeys(vote.keys, share))
-    centred = np.zeros((len(task.positions), task.n_classes))
+        for key in vote.keys:
+            keys[key] += share
+    centred = np.zeros((task.n_rows, task.n_classes))
     centred[task.pool] = scores
     for view in dict.fromkeys(vote.view for vote in votes):
         dense = Features.of_dense(view.rows.dense)
         fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
-        if task.uses_graph and not task.are_tags:
+        if task.spreads_classes:
             fits["self-trained diffused"] = partial(fit_diffused, view)
         support = smoothness(view, centred, task.pool) if task.uses_graph else None
         for kind, fit in fits.items():
             yield Expert(
                 (kind,),
                 view,
-                partial(_with_prototypes, fit, found),
+                partial(_fit_with_prototypes, fit, prototypes),
                 keys,
-                is_zero_shot=True,
+                finds=varying_classes(scores),
                 trust=trusts.max(),
                 support=support,
             )
 
 
-def _with_prototypes(
-    fit: Callable[[Labels], Scorer], found: Labels, labels: Labels
+def _fit_with_prototypes(
+    fit: Fit, prototypes: TrainingRows, training: TrainingRows
 ) -> Scorer:
-    return fit(labels.extended(found))
+    return fit(training.extended(prototypes))
 
 
-def relearnt(task: Task, logits: np.ndarray, rows: sparse.csr_matrix) -> np.ndarray:
-    """Return the change from self-training once more, on the gate's own result.
-
-    It cannot be held out, so the gate cannot judge it. It fades as labels are added.
-    """
-    n_own, found = len(task.positions), prototypes(task, logits[task.pool])
-    if not found.weights.size:
-        return np.zeros_like(logits)
-    scores = fit_diffused(task.main_view, task.given.extended(found))(rows)
-    old, new = (own - own[:n_own].mean(axis=0) for own in (logits, scores))
-    factor = spread(old[:n_own], False) / (spread(new[:n_own], False) or np.inf)
-    share = RELEARNT_SHARE * RELEARNT_WORTH / (RELEARNT_WORTH + task.counts.mean())
-    return (share * (factor * new - old)).astype(np.float32)
-
-
-def prototypes(task: Task, scores: np.ndarray) -> Labels:
+def class_prototypes(task: Task, scores: np.ndarray) -> TrainingRows:
     """Return each class's mean of the surest pool rows that are predicted for it.
 
     The number of rows follows the predictions, so a small class is not padded with
     rows of the others.
     """
-    leads = np.diff(np.sort(scores, axis=1)[:, -2:]).ravel()
+    leads = task.family.leads(scores).ravel()
     order = np.argsort(-leads, kind="stable")
     order = order[leads[order] > 1e-3]
     codes = scores.argmax(axis=1)[order]
-    counts = np.ceil(PROTOTYPE_SHARE * np.bincount(codes, minlength=1))
-    chosen = rank_within_class(codes) < counts[codes]
-    return _means(task, order[chosen], codes[chosen])
+    quotas = np.ceil(PROTOTYPE_SHARE * np.bincount(codes, minlength=1))
+    is_chosen = rank_within_class(codes) < quotas[codes]
+    return _mean_of_each_class(task, order[is_chosen], codes[is_chosen])
 
 
-def tag_prototypes(task: Task, scores: np.ndarray) -> Labels:
+def _tag_prototypes(task: Task, scores: np.ndarray) -> TrainingRows:
     """Return each tag's mean of its best pool rows."""
     share = PROTOTYPE_SHARE * TAGS_PER_ROW / (task.n_classes + TAGS_PER_ROW)
-    found = np.flatnonzero(np.ptp(scores, axis=0) > 0)
-    order = np.argsort(-scores[:, found], axis=0, kind="stable")
+    tags = np.flatnonzero(np.ptp(scores, axis=0) > 0)
+    order = np.argsort(-scores[:, tags], axis=0, kind="stable")
     best = order[: int(np.ceil(share * len(scores)))]
-    return _means(task, best.ravel(), np.tile(found, len(best)))
+    return _mean_of_each_class(task, best.ravel(), np.tile(tags, len(best)))
 
 
-def _means(task: Task, pool_rows: np.ndarray, codes: np.ndarray) -> Labels:
-    found, members, counts = np.unique(codes, return_inverse=True, return_counts=True)
+def _mean_of_each_class(
+    task: Task, pool_rows: np.ndarray, codes: np.ndarray
+) -> TrainingRows:
+    """Return one labelled row for each code: the mean of the pool rows that have it."""
+    present, groups, counts = np.unique(codes, return_inverse=True, return_counts=True)
     mixing = sparse.csr_matrix(
-        (1 / counts[members], (members, task.pool[pool_rows])),
-        shape=(len(found), len(task.positions)),
+        (1 / counts[groups], (groups, task.pool[pool_rows])),
+        shape=(len(present), task.n_rows),
         dtype=np.float32,
     )
-    indicators = np.eye(task.n_classes, dtype=np.float32)[found]
-    return Labels(mixing, indicators, np.full(len(found), PROTOTYPE_WORTH, dtype="f4"))
+    indicators = np.eye(task.n_classes, dtype=np.float32)[present]
+    weights = np.full(len(present), PROTOTYPE_WORTH, dtype=np.float32)
+    return TrainingRows(mixing, indicators, weights)

@@ -39,7 +39,7 @@ class Family(ABC):
 
     @abstractmethod
     def leads(self, scores: np.ndarray) -> np.ndarray:
-        """Return how far the scores of each decision are from changing it."""
+        """Return how far each decision is from changing, with a column a decision."""
 
     @abstractmethod
     def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -194,7 +194,7 @@ class Multinomial(Family):
         return log_odds[0]
 
     def guess_indicators(self, codes: np.ndarray, n_classes: int) -> np.ndarray:
-        return codes.T == np.arange(n_classes)
+        return np.equal(codes.T, np.arange(n_classes))
 
     def outcome_pseudo_counts(self, n_classes: int) -> np.ndarray:
         return np.ones(n_classes)
