@@ -50,13 +50,24 @@ def gather_experts(task: Task, kinds: tuple[str, ...]) -> Panel:
     }
     _check_available(kinds, is_available)
     if not any(expert.is_zero_shot for expert in experts):
-        task.is_reported |= check_unlabelled_classes(
-            task.labels.target,
-            may_guess=sources.is_related,
-            has_source=sources.is_linked,
-            has_teacher=has_teacher,
-        )
+        _report_unlabelled(task, sources, has_teacher)
     return Panel(experts, _weight_keys(task, kinds, is_available), confusions)
+
+
+def _report_unlabelled(task: Task, sources: SourceEvidence, has_teacher: bool) -> None:
+    """Name the classes with no label, and say why a source or teacher is of no use."""
+    cause = ""
+    in_python = ""
+    if has_teacher:
+        in_python = "A Teacher's label_terms can say which class each answer means. "
+    elif sources.is_linked:
+        cause = "The source cannot predict its own labels, or they are unrelated. "
+    task.is_reported |= check_unlabelled_classes(
+        task.labels.target,
+        may_guess=sources.is_related,
+        cause=cause,
+        in_python=in_python,
+    )
 
 
 def _check_available(kinds: tuple[str, ...], is_available: dict[str, bool]) -> None:

@@ -15,29 +15,27 @@ _LEAST_LEFTOVER = 0.2
 
 
 def check_unlabelled_classes(
-    target: Target,
-    *,
-    may_guess: bool = False,
-    has_source: bool = False,
-    has_teacher: bool = False,
+    target: Target, *, may_guess: bool = False, cause: str = "", in_python: str = ""
 ) -> np.ndarray:
     """Report the classes that have no label, for a model that reads only labels.
 
     With no label at all that is an error, unless the model `may_guess`: a source that
     failed its test leaves such a model, which controls with shuffled labels need.
+    `cause` and `in_python` are sentences for the message, each with a space after it.
     Return the mask of the classes that were reported.
     """
     is_unlabelled = target.counts(target.labelled) == 0
     if not is_unlabelled.any():
         return is_unlabelled
     names = [target.names[code] for code in np.flatnonzero(is_unlabelled)]
-    message = f"Nothing tells apart the classes that have no labelled row: {names}. "
-    in_python = f"Or supply {REQUIREMENTS[NAMES]}, or supply {REQUIREMENTS[SOURCE]}."
-    if has_teacher:
-        in_python += " A Teacher's label_terms can say which class each answer means."
-    elif has_source:
-        message += "The source cannot predict its own labels, or they are unrelated. "
-    message += "Label a row of each."
+    message = (
+        f"Nothing tells apart the classes that have no labelled row: {names}. {cause}"
+        "Label a row of each."
+    )
+    in_python += (
+        f"In place of labels, supply {REQUIREMENTS[NAMES]}, or supply "
+        f"{REQUIREMENTS[SOURCE]}."
+    )
     if target.labelled.size == 0 and not may_guess:
         raise NoEvidenceError(message, in_python=in_python)
     warn(message, UnlabelledClassWarning, in_python=in_python)
