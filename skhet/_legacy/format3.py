@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
-from skhet._legacy import augmenter3, learner, models3
+import numpy as np
+
+from skhet._legacy import augmenter3, learner, models3, reading3
 from skhet._records import RECORD_KEY, saved_as
 
 State = dict[str, Any]
+
+
+class _SavedDomain(Protocol):
+    """What is read of a loaded Domain. Its class cannot be imported, as it is saved."""
+
+    X: np.ndarray
+    feature_names: np.ndarray | None
 
 
 @saved_as("no row summary")
@@ -36,14 +45,19 @@ def _classifier(state: State) -> State:
     calibration = _record(
         "calibration", inverse_temperature=network["inverse_temperature"], offset=0.0
     )
-    state["_reference_rows"] = state.pop("reference_rows", None)
+    columns = _columns(state.get("feature_names_in_"), state.get("n_features_in_"))
+    reference_rows = state.pop("reference_rows", None)
+    domains = _domains(state["source"])
     state["model"] = _record(
         "classifier",
         family=_family(target),
-        inputs=_inputs(target),
+        inputs=_inputs(target, columns, reference_rows),
         network=_network(network),
         calibration=calibration,
-        sources=[_source(position, old) for position, old in network["sources"]],
+        sources=[
+            _source(position, old, domains[position])
+            for position, old in network["sources"]
+        ],
         teachers=[models3.teacher(old) for old in state.pop("teachers", [])],
         tuning=_tuning(state.pop("tuned_encoder", None)),
         confusions=state.pop("_confusions", None),
@@ -56,12 +70,26 @@ def _family(branch: State) -> State:
     return _record("tags" if branch["are_tags"] else "one class a row")
 
 
-def _inputs(branch: State) -> State:
-    return _record(
-        "network inputs",
-        featurizer=branch["featurizer"],
-        word_scores=branch["word_scores"],
-    )
+def _domains(source: object) -> list[_SavedDomain]:
+    """Return the data sets in the `source` parameter, without the teachers."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    return [candidate for candidate in sources if hasattr(candidate, "X")]
+
+
+def _columns(names: np.ndarray | None, n_columns: int | None) -> reading3.Columns:
+    if names is not None:
+        return list(names)
+    if n_columns is not None:
+        return range(n_columns)
+    return None
+
+
+def _inputs(branch: State, columns: reading3.Columns, reference_rows: object) -> State:
+    featurizer = reading3.featurizer(branch["featurizer"], columns, reference_rows)
+    word_scores = branch["word_scores"]
+    if word_scores is not None:
+        word_scores = _record("linear map", **word_scores)
+    return _record("network inputs", featurizer=featurizer, word_scores=word_scores)
 
 
 def _network(old: State) -> State:
@@ -86,15 +114,16 @@ def _branch(old: State) -> State:
     )
 
 
-def _source(position: int, old: State) -> State:
+def _source(position: int, old: State, domain: _SavedDomain) -> State:
+    n_columns = domain.X.shape[1] if domain.X.ndim == 2 else None
+    columns = _columns(domain.feature_names, n_columns)
     return _record(
         "source",
         position=position,
-        inputs=_inputs(old),
+        inputs=_inputs(old, columns, old.get("reference_rows")),
         branch=_branch(old),
         classes=old["classes"],
         family=_family(old),
-        reference_rows=old.get("reference_rows"),
     )
 
 

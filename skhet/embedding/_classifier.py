@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -24,6 +23,7 @@ from skhet._persistence import (
     WholeCopyMixin,
     restored_on_error,
 )
+from skhet.columns._kinds import KindNames
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain, without_rows
 from skhet.data._encoders import saved_encoder
@@ -36,9 +36,10 @@ from skhet.embedding._label_space import read_label_space
 from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
-from skhet.preparation._features import Features
-from skhet.preparation._input import column_kinds, read_fit_input, read_input
-from skhet.preparation._prepare import prepare
+from skhet.preparation._prepared import prepare
+from skhet.reading._columns import check_columns, record_columns
+from skhet.reading._features import Features
+from skhet.reading._steps import Transformer
 from skhet.target._index import index_of
 from skhet.target._marks import Label, MissingLabel
 from skhet.target._reading import score_predictions
@@ -98,7 +99,8 @@ class HeteroEmbeddingClassifier(
     head : {"nearest", "softmax"}, default="nearest"
         Use "softmax" for the paper's variant with a softmax layer in place of Eq. 2.
     vectorizer : transformer, default=None
-        Give one to make the columns yourself. It is fitted for each domain.
+        Give one to make the columns yourself. It is fitted for each domain, and any
+        step that reads labels gets that domain's own.
     lsa_components : int or None, default=200
         The LSA size of each text. Lower it for speed. None trains on the words alone.
     scale : "auto" or bool, default="auto"
@@ -208,7 +210,7 @@ class HeteroEmbeddingClassifier(
         activation: str = "auto",
         margin: float = 0.1,
         head: str = "nearest",
-        vectorizer: BaseEstimator | None = None,
+        vectorizer: Transformer = None,
         lsa_components: int | None = 200,
         scale: str | bool = "auto",
         feature_embeddings: str | ArrayLike | None = "auto",
@@ -316,33 +318,28 @@ class HeteroEmbeddingClassifier(
             settings = ClassifierSettings.of(self)
             if isinstance(X, Pool):
                 pool = X
-                vars(self).pop("n_features_in_", None)
-                vars(self).pop("feature_names_in_", None)
-                vars(self).update(pool.attributes)
                 labels = read_label_space(
                     settings, y, len(pool), sample_weight, weak_labels
                 )
             else:
                 table = Table.of(X)
-                rows, vectorizer = read_fit_input(self, table.given)
                 labels = read_label_space(
                     settings,
                     y,
-                    rows.shape[0],
+                    len(table),
                     sample_weight,
                     weak_labels,
                     index=table.index,
                 )
-                names = getattr(self, "feature_names_in_", None)
                 data = prepare(
-                    rows,
-                    names,
-                    settings.preparation(vectorizer),
+                    table,
+                    settings.preparation(),
                     self.memory,
                     self.verbose,
+                    targets=[labels.target, *labels.sources],
                 )
                 pool = Pool.of(data, table)
-            self._reference_rows = pool.data.reference_rows
+            record_columns(self, pool.data.target.featurizer.reader)
             self._learn(settings, pool, labels)
         return labels
 
@@ -434,7 +431,7 @@ class HeteroEmbeddingClassifier(
         """
         check_is_fitted(self)
         fitted = self.model_.source(source_domains(self.source), source)
-        inputs = fitted.inputs(fitted.read(X))
+        inputs = fitted.inputs(fitted.read(Table.of(X)))
         scores = self.model_.network.scores(fitted.branch, inputs)
         return fitted.family.decide(scores, fitted.classes)
 
@@ -448,8 +445,8 @@ class HeteroEmbeddingClassifier(
             batches = model.pool_batches(X, self.memory, self.verbose)
         else:
             table = Table.of(X)
-            rows = read_input(self, table.given, model.featurizer.vectorizer)
-            batches = model.batches(table, rows, self.memory, self.verbose)
+            aligned = check_columns(self, table, model.featurizer.reader)
+            batches = model.batches(table, aligned, self.memory, self.verbose)
         return np.concatenate([method(model, features) for features in batches])
 
     @property
@@ -458,12 +455,12 @@ class HeteroEmbeddingClassifier(
         return SimpleNamespace(target=SimpleNamespace(are_tags=are_tags))
 
     @property
-    def column_kinds_(self) -> dict[Any, str]:
-        return column_kinds(self, self.vectorizer_)
+    def column_kinds_(self) -> KindNames:
+        return self.model_.featurizer.reader.column_kinds
 
     @property
-    def vectorizer_(self) -> Any:
-        return self.model_.featurizer.vectorizer
+    def vectorizer_(self) -> Transformer:
+        return self.model_.featurizer.reader.vectorizer
 
     @property
     def threshold_(self) -> float | None:
@@ -513,23 +510,13 @@ class HeteroEmbeddingClassifier(
         attributes["encoder"] = saved_encoder(self.encoder)
         if self.__sklearn_is_fitted__():
             domains = source_domains(self.source)
-            attributes["model_"] = _interim(
-                self.model_.keeping_sources(domains),
-                lambda f: f.to_state(),
-                lambda m: vars(m),
-            )
+            attributes["model_"] = self.model_.keeping_sources(domains)
             attributes["source"] = without_rows(self.source)
         return attributes
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            from skhet.preparation._features import LinearMap
-            from skhet.preparation._featurizer import Featurizer
-
-            self.model_ = _interim(
-                self.model_, Featurizer.from_state, lambda m: LinearMap(**m)
-            )
             self.model_ = self.model_.with_domains(source_domains(self.source))
 
     def __sklearn_tags__(self) -> Tags:
@@ -538,13 +525,3 @@ class HeteroEmbeddingClassifier(
         tags.input_tags.allow_nan = self.vectorizer is None
         tags.classifier_tags.multi_label = self.head != "softmax"
         return tags
-
-
-def _interim(model: Any, of_featurizer: Any, of_map: Any) -> Any:  # Superseded.
-    def convert(owner: Any) -> Any:
-        inputs = owner.inputs
-        scores = inputs.word_scores and of_map(inputs.word_scores)
-        inputs = type(inputs)(of_featurizer(inputs.featurizer), scores)
-        return replace(owner, inputs=inputs)
-
-    return replace(convert(model), sources=list(map(convert, model.sources)))

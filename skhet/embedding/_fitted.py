@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 from sklearn.utils import gen_batches
 
 from skhet._records import saved_as
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain
-from skhet.data._rows import BATCH_ROWS, check_rows, frame_columns
+from skhet.data._rows import BATCH_ROWS
 from skhet.data._table import Table
 from skhet.embedding._network_inputs import NetworkInputs
 from skhet.embedding._novelty import RowSummary
@@ -22,19 +21,16 @@ from skhet.embedding._tuning import Tuning, row_texts
 from skhet.evidence._guesses import logits_of_guesses
 from skhet.network._calibration import Calibration
 from skhet.network._network import Branch, Network
-from skhet.preparation._features import Features
-from skhet.preparation._featurizer import Featurizer
-from skhet.preparation._input import fill_gaps
 from skhet.preparation._teachers import FittedTeacher, teacher_columns
+from skhet.reading._features import Features
+from skhet.reading._fitted import FittedFeaturizer
 from skhet.target._family import Family
 
 # Probabilities are kept this far from 0 and 1, so that their logits are finite.
 _FLOOR = 1e-9
 
 
-@saved_as(
-    "source", "position", "inputs", "branch", "classes", "family", "reference_rows"
-)
+@saved_as("source", "position", "inputs", "branch", "classes", "family")
 @dataclass(frozen=True)
 class FittedSource:
     """What was learnt from one of the Domains in the `source` parameter.
@@ -48,33 +44,18 @@ class FittedSource:
     branch: Branch
     classes: np.ndarray
     family: Family
-    reference_rows: Any
     domain: Domain | None = None
 
     @property
     def label_vectors(self) -> np.ndarray:
         return self.branch.label_vectors
 
-    def read(self, X: object) -> Features:
+    def read(self, table: Table) -> Features:
         """Check new rows against the source's own, and return their Features."""
         assert self.domain is not None
-        rows, featurizer, domain = check_rows(X), self.inputs.featurizer, self.domain
-        names, expected = frame_columns(rows), domain.feature_names
-        if len(rows.shape) == 2 and rows.shape[1:] != domain.X.shape[1:]:
-            raise ValueError(
-                f"X has shape {rows.shape}, but the source's rows have shape "
-                f"{domain.X.shape}."
-            )
-        if names is not None and expected is not None and list(names) != list(expected):
-            raise ValueError(
-                f"X has the columns {list(names)}, but the source has {list(expected)}."
-                " Pass the same columns in the same order."
-            )
-        is_table = isinstance(rows, np.ndarray) and rows.ndim == 2
-        if is_table and expected is not None and featurizer.vectorizer is not None:
-            rows = pd.DataFrame(rows, columns=expected).infer_objects()
-        rows = fill_gaps(rows, featurizer.vectorizer, self.reference_rows)
-        return featurizer.scale(featurizer.vectorize(rows))
+        _check_like_source(table, self.domain)
+        featurizer = self.inputs.featurizer
+        return featurizer.scale(featurizer.read(table))
 
 
 @saved_as(
@@ -108,7 +89,7 @@ class FittedClassifier:
     row_summary: RowSummary
 
     @property
-    def featurizer(self) -> Featurizer:
+    def featurizer(self) -> FittedFeaturizer:
         return self.inputs.featurizer
 
     @property
@@ -117,27 +98,27 @@ class FittedClassifier:
         return float(expit(self.calibration.offset))
 
     def batches(
-        self, table: Table, rows: Any, memory: MemoryLike, verbose: int
+        self, table: Table, aligned: Table, memory: MemoryLike, verbose: int
     ) -> Iterator[Features]:
-        """Yield the Features of new rows, a batch at a time."""
-        parts = self.featurizer.vectorize(rows, memory, verbose)
-        n_rows = parts[0].shape[0]
-        scores = self._teacher_scores([table], n_rows, memory, verbose)
+        """Yield the Features of new rows, a batch at a time.
+
+        `aligned` has only the columns of `fit`. A teacher may read others of `table`.
+        """
+        batches = self.featurizer.batches(aligned, memory, verbose)
+        scores = self._teacher_scores([table], memory, verbose)
         if self.tuning is not None:
-            texts = row_texts(self.featurizer, [table])
+            texts = row_texts(self.featurizer, [aligned])
             scores = np.hstack([scores, self.tuning.encoder.scores(texts, verbose)])
-        batches = self.featurizer.batches(parts)
-        for features, batch in zip(
-            batches, gen_batches(n_rows, BATCH_ROWS), strict=True
+        for features, rows in zip(
+            batches, gen_batches(len(table), BATCH_ROWS), strict=True
         ):
-            yield features.beside(scores[batch])
+            yield features.beside(scores[rows])
 
     def pool_batches(
         self, pool: Pool, memory: MemoryLike, verbose: int
     ) -> Iterator[Features]:
         """The same for prepared rows. Those that tuned the encoder are held out."""
-        n_rows = len(pool.table_features)
-        scores = self._teacher_scores(pool.tables, n_rows, memory, verbose)
+        scores = self._teacher_scores(pool.tables, memory, verbose)
         features = pool.selected_features.beside(scores[pool.positions])
         if self.tuning is not None:
             texts = row_texts(self.featurizer, pool.tables)
@@ -148,13 +129,10 @@ class FittedClassifier:
             yield features[batch]
 
     def _teacher_scores(
-        self,
-        tables: Sequence[Table],
-        n_rows: int,
-        memory: MemoryLike,
-        verbose: int,
+        self, tables: Sequence[Table], memory: MemoryLike, verbose: int
     ) -> np.ndarray:
         if not self.teachers:
+            n_rows = sum(len(table) for table in tables)
             return np.empty((n_rows, 0), dtype=np.float32)
         return np.vstack(
             [teacher_columns(self.teachers, table, memory, verbose) for table in tables]
@@ -211,6 +189,21 @@ class FittedClassifier:
             replace(source, domain=domains[source.position]) for source in self.sources
         ]
         return replace(self, sources=sources)
+
+
+def _check_like_source(table: Table, domain: Domain) -> None:
+    shape = table.given.shape
+    if len(shape) == 2 and shape[1:] != domain.X.shape[1:]:
+        raise ValueError(
+            f"X has shape {shape}, but the source's rows have shape {domain.X.shape}."
+        )
+    names = table.unflattened().feature_names
+    expected = domain.feature_names
+    if names is not None and expected is not None and list(names) != list(expected):
+        raise ValueError(
+            f"X has the columns {list(names)}, but the source has {list(expected)}. "
+            "Pass the same columns in the same order."
+        )
 
 
 def _find_domain(domains: Sequence[Domain], key: int | str) -> Domain:

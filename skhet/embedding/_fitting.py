@@ -8,7 +8,8 @@ from sklearn import config_context
 from sklearn.utils import check_random_state
 
 from skhet._exceptions import warn
-from skhet.data._rows import name_positions
+from skhet.data._names import name_positions
+from skhet.data._rows import sample_rows
 from skhet.embedding._fitted import FittedClassifier, FittedSource
 from skhet.embedding._network_inputs import NetworkInputs
 from skhet.embedding._novelty import RowSummary
@@ -17,8 +18,8 @@ from skhet.embedding._settings import ClassifierSettings
 from skhet.embedding._teacher_scores import with_teachers
 from skhet.embedding._training_rows import labelled_set, pseudo_labelled_rows
 from skhet.embedding._tuning import with_tuning
-from skhet.evidence._kinds import check_unlabelled_classes
 from skhet.evidence._task import LabelSpace
+from skhet.evidence._unfindable import check_unlabelled_classes
 from skhet.evidence._weighing import weigh_evidence
 from skhet.network._calibration import (
     Calibration,
@@ -29,9 +30,8 @@ from skhet.network._calibration import (
 from skhet.network._network import Network
 from skhet.network._trainers import TrainedNetwork, Trainer
 from skhet.network._training_set import TrainingSet
-from skhet.preparation._features import sample_rows
-from skhet.preparation._input import reference_rows
-from skhet.preparation._prepare import PreparedData, is_identity
+from skhet.preparation._column_vectors import is_identity
+from skhet.preparation._prepared import PreparedData
 
 _MAX_CALIBRATION_ROWS = 2000
 # The networks that only score held-out rows stop at this, if `tol` never would.
@@ -132,8 +132,7 @@ def _fit_on_given_labels(
     previous: Network | None,
 ) -> _TargetFit:
     """Train the network on the labelled rows alone, as the paper does."""
-    reason = "Class names and sources need evidence='auto'. "
-    check_unlabelled_classes(labels.target, reason, may_guess=False)
+    check_unlabelled_classes(labels.target)
     training = labelled_set(
         data.target.featurizer,
         labels.beside(data.target.features),
@@ -190,9 +189,6 @@ def _fitted_sources(
             branch=trained.source_branches[position],
             classes=target.classes,
             family=target.family,
-            reference_rows=reference_rows(data.sources[position].matrix)
-            if data.sources[position].featurizer.vectorizer is None
-            else None,
             domain=data.settings.sources[position],
         )
         for position, target in enumerate(labels.sources)
@@ -207,7 +203,7 @@ def _check_column_vectors(data: PreparedData, labels: LabelSpace) -> None:
     n_dimensions = labels.target_vectors.shape[1]
     if n_given == n_dimensions:
         return
-    n_columns = data.target.featurizer.n_vectorized
+    n_columns = len(data.target.featurizer.named_columns)
     if is_identity(data.settings.feature_embeddings):
         raise ValueError(
             f"feature_embeddings='identity' needs X in label space, but X has "

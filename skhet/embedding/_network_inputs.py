@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from skhet._records import saved_as
 from skhet.data._rows import Matrix
 from skhet.network._training_set import append_columns
-from skhet.preparation._features import Features, LinearMap
-from skhet.preparation._featurizer import Featurizer
+from skhet.reading._features import Features, LinearMap
+from skhet.reading._fitted import FittedFeaturizer
 
 
 @saved_as("network inputs", "featurizer", "word_scores")
@@ -14,7 +14,7 @@ from skhet.preparation._featurizer import Featurizer
 class NetworkInputs:
     """The map from a domain's Features to the x that W_T or W_S multiplies."""
 
-    featurizer: Featurizer
+    featurizer: FittedFeaturizer
     # More inputs: class scores from the sparse columns, which are too many for W_T.
     word_scores: LinearMap | None = None
 

@@ -9,8 +9,9 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
 from skhet._records import saved_as
-from skhet.preparation._features import Features, sample_rows
-from skhet.preparation._featurizer import Featurizer
+from skhet.data._rows import sample_rows
+from skhet.reading._features import Features
+from skhet.reading._fitted import FittedFeaturizer
 
 # Wider rows are folded to this many columns, which about keeps their distances.
 _MAX_COLUMNS = 1024
@@ -50,7 +51,7 @@ class RowSummary:
         steps = abs(means).max(axis=1, keepdims=True) / _MAX_LEVEL + 1e-30
         return cls(centre, scales, np.rint(means / steps).astype(np.int8), steps)
 
-    def closeness(self, featurizer: Featurizer, features: Features) -> np.ndarray:
+    def closeness(self, featurizer: FittedFeaturizer, features: Features) -> np.ndarray:
         """Return minus each row's mean distance to the nearest means."""
         dense = features.dense[:, : len(self.centre)]
         points = _folded((dense - self.centre) * self.scales)
@@ -66,11 +67,11 @@ class RowSummary:
         is_known = dense[:, : featurizer.n_own_dense].any(axis=1)
         return -np.where(is_known, np.minimum(distances, diameter), diameter)
 
-    def _diameter(self, featurizer: Featurizer) -> float:
+    def _diameter(self, featurizer: FittedFeaturizer) -> float:
         """Return the greatest distance between rows whose blocks have unit length."""
         radii = []
-        for block, lsa in zip(featurizer.blocks, featurizer.lsa_columns, strict=True):
-            columns = lsa if block.is_sparse else featurizer.columns[block.positions]
+        for block in featurizer.blocks:
+            columns = block.lsa_columns if block.is_sparse else block.columns
             if columns.size:
                 scale = self.scales[columns[0] - featurizer.n_sparse]
                 radii.append(block.weight * scale)

@@ -15,18 +15,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import normalize
 
+from skhet.columns._base import COLUMNS
 from skhet.data._domain import Domain
-from skhet.data._rows import Matrix, take_rows
+from skhet.data._rows import Matrix
 from skhet.data._table import Table
 from skhet.embedding._settings import ClassifierSettings
 from skhet.embedding._tuning import RecentTunings
-from skhet.preparation._features import COLUMNS, Features
-from skhet.preparation._input import fill_gaps, read_fit_input
-from skhet.preparation._prepare import PreparedData, Settings, prepare
+from skhet.preparation._prepared import PreparationSettings, PreparedData, prepare
+from skhet.reading._features import Features
 
 # The settings on which the prepared sources depend.
 _SOURCE_SETTINGS = (
@@ -69,7 +69,6 @@ class Pool:
     table_features: Features
     positions: np.ndarray
     n_fitted: int
-    attributes: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     tunings: RecentTunings = field(default_factory=RecentTunings)
 
@@ -101,12 +100,12 @@ class Pool:
             Fit the features and the graph on this many first rows, and only transform
             the others. None is all rows.
         """
-        classifier = clone(classifier)
         settings = ClassifierSettings.of(classifier)
         table = Table.of(rows)
         n_rows = len(table)
         n_fitted = min(n_fitted or n_rows, n_rows)
-        digests = _digests(settings.preparation(None))
+        preparation = settings.preparation()
+        digests = _digests(preparation)
         sources = None
         tunings = RecentTunings()
         if previous is not None:
@@ -117,26 +116,14 @@ class Pool:
                 sources = previous.data.sources
                 tunings = previous.tunings
 
-        rows, vectorizer = read_fit_input(classifier, table.given)
+        fitted_rows = table if n_fitted == n_rows else table.take(slice(n_fitted))
         data = prepare(
-            rows if n_fitted == n_rows else take_rows(rows, slice(n_fitted)),
-            getattr(classifier, "feature_names_in_", None),
-            settings.preparation(vectorizer),
-            settings.memory,
-            settings.verbose,
-            sources,
+            fitted_rows, preparation, settings.memory, settings.verbose, sources=sources
         )
-        pool = cls.of(data, table)
+        pool = cls.of(data, fitted_rows)
         if n_fitted < n_rows:
-            pool = pool.with_rows(take_rows(rows, slice(n_fitted, n_rows)))
-        attributes = {k: v for k, v in vars(classifier).items() if k.endswith("_in_")}
-        return replace(
-            pool,
-            tables=(table,),
-            digests=digests,
-            tunings=tunings,
-            attributes=attributes,
-        )
+            pool = pool.with_rows(table.take(slice(n_fitted, n_rows)))
+        return replace(pool, digests=digests, tunings=tunings)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -157,13 +144,11 @@ class Pool:
 
     def read(self, X: object) -> Self:
         """Return other rows, whose columns the caller has checked, prepared alike."""
-        data, featurizer = self.data, self.data.target.featurizer
-        X = Table.of(X)
+        table = Table.of(X)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature n")
-            rows = fill_gaps(X.given, featurizer.vectorizer, data.reference_rows)
-            parts = featurizer.vectorize(rows, data.memory)
-        return self._holding(featurizer.scale_compactly(parts), (X,))
+            features = self.data.target.featurizer.features(table, self.data.memory)
+        return self._holding(features, (table,))
 
     def with_rows(self, X: object) -> Self:
         """Return the pool with `X` appended. Nothing is refitted."""
@@ -182,11 +167,9 @@ class Pool:
         """
         data = self.data
         featurizer = data.target.featurizer
-        if not featurizer.takes_texts:
+        if not featurizer.phrase_blocks:
             return None
-        row = data.once(
-            ("phrase", phrase), lambda: featurizer.read_phrases([phrase], data.memory)
-        )
+        row = data.once(("phrase", phrase), lambda: data.read_phrases([phrase]))
         if not row.sparse.nnz and featurizer.encoder is None:
             return None
         words, dense = self._holding(row, ()).words_and_dense()
@@ -263,7 +246,7 @@ class _IdentityPickler(pickle.Pickler):
         return None
 
 
-def _digests(settings: Settings) -> dict[str, str]:
+def _digests(settings: PreparationSettings) -> dict[str, str]:
     """Return a hash of each setting, which is the same for a classifier's clones."""
     large = (settings.label_embeddings, settings.feature_embeddings, settings.encoder)
     shared_ids = {

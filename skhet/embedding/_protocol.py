@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skhet.data._domain import check_has_rows
@@ -18,8 +17,8 @@ from skhet.embedding._classifier import HeteroEmbeddingClassifier
 from skhet.embedding._fitted import FittedSource
 from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings, source_keys
-from skhet.preparation._features import Features
 from skhet.preparation._table import as_table, infer_kinds
+from skhet.reading._features import Features
 
 __all__ = [
     "ClassifierSettings",
@@ -69,4 +68,4 @@ def _source_features(
                 return prepared.features[positions]
     assert source.domain is not None
     check_has_rows([source.domain], "source")
-    return source.read(_safe_indexing(source.domain.X, positions))
+    return source.read(source.domain.table.take(positions))

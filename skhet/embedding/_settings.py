@@ -17,6 +17,7 @@ from skhet._validation import (
     check_seed,
     check_transformer,
 )
+from skhet.columns._kinds import KindNames, check_column_kinds
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain, check_has_rows, check_label_terms
 from skhet.data._encoders import check_encoder
@@ -30,7 +31,10 @@ from skhet.network._trainers import (
     SmoothedTrainer,
     Trainer,
 )
-from skhet.preparation._prepare import Settings, is_identity
+from skhet.preparation._column_vectors import is_identity
+from skhet.preparation._prepared import PreparationSettings
+from skhet.reading._steps import Transformer
+from skhet.target._classes import read_classes
 from skhet.target._marks import Label, MissingLabel
 from skhet.target._tags import Multilabel
 
@@ -45,14 +49,14 @@ class ClassifierSettings:
     classes: Iterable[Label] | None
     missing_label: MissingLabel
     multilabel: Multilabel
-    column_kinds: Mapping[str | int, str] | None
+    column_kinds: KindNames | None
     encoder: object
     fine_tune: bool
     n_components: int | str | None
     activation: str
     margin: float
     head: str
-    vectorizer: BaseEstimator | None
+    vectorizer: Transformer
     lsa_components: int | None
     scale: str | bool
     feature_embeddings: str | ArrayLike | None
@@ -117,6 +121,7 @@ class ClassifierSettings:
         check_option(self.scale, "scale", ["auto", True, False])
         check_option(self.multilabel, "multilabel", ["auto", True, False])
         check_transformer(self.vectorizer, "vectorizer")
+        check_column_kinds(self.column_kinds)
         check_encoder(self.encoder)
         check_option(self.fine_tune, "fine_tune", [True, False])
         if self.fine_tune:
@@ -171,11 +176,10 @@ class ClassifierSettings:
         sources = zip(self.source_keys, as_sources(self.source), strict=True)
         return {key: source for key, source in sources if isinstance(source, Teacher)}
 
-    def preparation(self, target_vectorizer: object) -> Settings:
+    def preparation(self) -> PreparationSettings:
         """Return the parameters on which the prepared rows depend."""
-        return Settings(
+        return PreparationSettings(
             vectorizer=self.vectorizer,
-            target_vectorizer=target_vectorizer,
             lsa_components=self.lsa_components,
             scale=self.scale,
             encoder=self.encoder,
@@ -186,7 +190,16 @@ class ClassifierSettings:
             embeds_columns=NAMES in self.evidence_kinds,
             word_pairs=self.uses_evidence,
             n_neighbors=self.n_neighbors,
+            public_texts=self._public_texts(),
         )
+
+    def _public_texts(self) -> tuple[str, ...]:
+        """Return the classes' names and descriptions, whose words a model may keep."""
+        texts = list((check_label_terms(self.label_terms) or {}).values())
+        if self.classes is not None:
+            names = read_classes(self.classes).tolist()
+            texts += [name for name in names if isinstance(name, str)]
+        return tuple(texts)
 
     def trainer(self, n_inputs: int, n_classes: int) -> Trainer:
         """Return the trainer for a target's inputs, and the classes of all domains."""

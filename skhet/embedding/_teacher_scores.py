@@ -9,9 +9,8 @@ from skhet.data._table import Table
 from skhet.data._teacher_answers import TeacherAnswer
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
-from skhet.preparation._prepare import PreparedData
+from skhet.preparation._prepared import PreparedData
 from skhet.preparation._teachers import FittedTeacher, check_told_apart
-from skhet.preparation._vectorizer import text_columns
 from skhet.target._family import Family
 
 # Fewer rows may well be of one class.
@@ -29,13 +28,11 @@ def with_teachers(
         check_told_apart(settings.teachers.values())
     names = labels.target.names
     phrases = dict(zip(names, labels.target_phrases, strict=True))
-    texts = settings.teachers and list(
-        text_columns(tables[0].given, data.target.featurizer.vectorizer).values()
-    )
+    text_columns = data.target.featurizer.reader.text_columns
     teachers = {}
     scores = {}
     for key, teacher in settings.teachers.items():
-        fitted = FittedTeacher.for_table(teacher, key, tables[0], texts, phrases)
+        fitted = FittedTeacher.for_table(teacher, key, tables[0], text_columns, phrases)
         by_table = [
             fitted.ask(table, settings.memory, settings.verbose) for table in tables
         ]

@@ -12,13 +12,13 @@ from skhet._constants import (
     SMOOTHING,
     WORD_SCORES_LENGTH,
 )
-from skhet.data._rows import Matrix
+from skhet.data._rows import Matrix, sample_rows
 from skhet.embedding._network_inputs import NetworkInputs
 from skhet.evidence._ridge import fit_ridge
 from skhet.evidence._weighing import PseudoLabels
 from skhet.network._training_set import Anchor, TrainingSet, total_variance
-from skhet.preparation._features import Features, LinearMap, sample_rows
-from skhet.preparation._featurizer import Featurizer
+from skhet.reading._features import Features, LinearMap
+from skhet.reading._fitted import FittedFeaturizer
 from skhet.target._target import Target
 
 # Smaller probabilities would become denormal numbers, which multiply slowly.
@@ -38,7 +38,7 @@ class PseudoLabelledRows(NamedTuple):
 
 
 def labelled_set(
-    featurizer: Featurizer,
+    featurizer: FittedFeaturizer,
     features: Features,
     target: Target,
     label_vectors: np.ndarray,
@@ -64,7 +64,7 @@ def labelled_set(
 
 def pseudo_labelled_rows(
     pseudo: PseudoLabels,
-    featurizer: Featurizer,
+    featurizer: FittedFeaturizer,
     label_vectors: np.ndarray,
     class_weight: np.ndarray | str,
     alpha: float,
@@ -157,7 +157,10 @@ def _soft_labels(
 
 
 def _linear_model(
-    pseudo: PseudoLabels, featurizer: Featurizer, logits: np.ndarray, penalty: float
+    pseudo: PseudoLabels,
+    featurizer: FittedFeaturizer,
+    logits: np.ndarray,
+    penalty: float,
 ) -> Anchor:
     """Return class scores that are linear in the Features, and close to the logits.
 
@@ -192,7 +195,7 @@ def _linear_model(
 
 
 def _inputs_and_anchor(
-    featurizer: Featurizer, features: Features, linear: Anchor
+    featurizer: FittedFeaturizer, features: Features, linear: Anchor
 ) -> tuple[NetworkInputs, Anchor]:
     """Restate a linear model of the Features as one of the network's inputs.
 

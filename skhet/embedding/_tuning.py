@@ -16,17 +16,17 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from skhet._records import saved_as
+from skhet.columns._text import TextEmbedding, column_texts
 from skhet.data._cache import SECONDS_BEFORE_PROGRESS
 from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._table import Table
 from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import FINE_TUNE, LabelSpace
-from skhet.preparation._cells import read_texts
-from skhet.preparation._featurizer import Featurizer
-from skhet.preparation._prepare import PreparedData
-from skhet.preparation._table import as_table
+from skhet.preparation._prepared import PreparedData
+from skhet.reading._fitted import FittedFeaturizer
 from skhet.target._family import Family
+from skhet.target._marks import Label
 
 _N_FOLDS = 3
 _MIN_LABELS = 6
@@ -44,7 +44,7 @@ _LabelledRows: TypeAlias = frozenset[tuple[_RowKey, bytes]]
 class _TuningSetup(NamedTuple):
     """All that a tuning depends on, apart from the labels."""
 
-    class_names: list[object]
+    class_names: list[Label]
     phrases: list[str]
     length: float  # the root mean squared length of a row's scores
 
@@ -95,14 +95,17 @@ class RecentTunings:
         self._tunings = [*others, tuning][-_N_KEPT:]
 
 
-def row_texts(featurizer: Featurizer, tables: Sequence[Table]) -> np.ndarray:
+def row_texts(featurizer: FittedFeaturizer, tables: Sequence[Table]) -> np.ndarray:
     """Return the texts of each row as one. The rows come in one or more `tables`."""
-    frames = [as_table(rows.given) for rows in tables]
-    columns = [
-        [text for table in frames for text in read_texts(table.iloc[:, i])]
-        for i in featurizer.encoded_columns
-    ]
-    return np.array(list(map("\n".join, zip(*columns, strict=True))), dtype=object)
+    texts: list[str] = []
+    for table in tables:
+        aligned = featurizer.reader.align(table)
+        columns = [
+            column_texts(aligned, embedding.column)
+            for embedding in featurizer.text_embeddings
+        ]
+        texts += ["\n".join(cells) for cells in zip(*columns, strict=True)]
+    return np.array(texts, dtype=object)
 
 
 def with_tuning(
@@ -157,7 +160,9 @@ def _read_setup(
     length = 1.0
     if not settings.uses_evidence:
         # With no gate to scale them, the scores count as much as the frozen vectors.
-        length = data.target.featurizer.encoded_blocks[0].weight
+        blocks = data.target.featurizer.blocks
+        encoded = [block for block in blocks if isinstance(block.added, TextEmbedding)]
+        length = encoded[0].weight
     return _TuningSetup(labels.target.names, phrases, length)
 
 
