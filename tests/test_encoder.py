@@ -45,7 +45,8 @@ def test_all_of_a_long_text_is_read():
     assert similarities.diagonal().min() > 0.25
     assert encode(NAME, texts).all()
     # The models of older files predict as they did.
-    assert_allclose(*encode(FittedEncoder.from_state(NAME), texts[:2]), atol=1e-5)
+    cutting = FittedEncoder(NAME, splits_texts=False)
+    assert_allclose(*encode(cutting, texts[:2]), atol=1e-5)
 
 
 def test_a_prefix_is_added_once(tmp_path):

@@ -14,7 +14,7 @@ from skhet._records import RECORD_KEY
 State = dict[str, Any]
 
 
-def migrate(state: State) -> State:
+def migrate_augmenter(state: State) -> State:
     """Return the augmenter's state in format 4."""
     if "rbm_" not in state:
         return state
@@ -49,3 +49,6 @@ def _ranged_reader(
         "lows": lows,
         "widths": widths,
     }
+
+
+migrate = migrate_augmenter  # OLD

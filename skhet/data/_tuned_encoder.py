@@ -5,7 +5,8 @@ Only this file uses torch. A copy is held as its difference from the user's enco
 
 import copy
 import os
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -16,10 +17,14 @@ from tqdm import tqdm
 from skhet._records import saved_as
 from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
+from skhet.target._family import ONE_CLASS, TAGS, Family
 
-_BATCH_ROWS, _EPOCHS = 16, 6
-_MIN_STEPS, _MAX_STEPS = 12, 500
-_LEARNING_RATE, _WARM_UP_SHARE = 1e-4, 0.1
+_BATCH_ROWS = 16
+_EPOCHS = 6
+_MIN_STEPS = 12
+_MAX_STEPS = 500
+_LEARNING_RATE = 1e-4
+_WARM_UP_SHARE = 0.1
 # Logits are this many times the cosines to the class vectors.
 _SHARPNESS = 10.0
 
@@ -49,10 +54,11 @@ class TunedEncoder:
 
     @cached_property
     def _model(self) -> Any:
-        model, weights = _copy(self.base)
-        parts = np.split(self.changes, np.cumsum([own.numel() for own in weights])[:-1])
-        for own, part in zip(weights, parts, strict=True):
-            own.data += own.new_tensor(part).view_as(own)
+        model, weights = _trainable_copy(self.base)
+        ends = np.cumsum([tensor.numel() for tensor in weights])
+        changes = np.split(self.changes, ends[:-1])
+        for tensor, change in zip(weights, changes, strict=True):
+            tensor.data += tensor.new_tensor(change).view_as(tensor)
         tuned = replace(self.base.open(), model=model, kept={})
         if not tuned.matches(self.probe):
             raise ValueError(
@@ -61,10 +67,11 @@ class TunedEncoder:
             )
         return tuned
 
-    def scores(self, texts: Any, verbose: int = 0) -> np.ndarray:
+    def scores(self, texts: Sequence[str] | np.ndarray, verbose: int = 0) -> np.ndarray:
         """Return each text's score for each class, and zeros for a blank one."""
         scores = np.zeros((len(texts), len(self.class_vectors)), dtype=np.float32)
-        if rows := [i for i, text in enumerate(texts) if text.strip()]:
+        rows = [i for i, text in enumerate(texts) if text.strip()]
+        if rows:
             filled = [texts[i] for i in rows]
             vectors = self._model.read(filled, self.base.prefix, True, verbose)
             scores[rows] = (normalize(vectors) - self.centre) @ self.class_vectors.T
@@ -76,20 +83,8 @@ class TunedEncoder:
             return self
         return replace(self, probe=self._model.probe)
 
-    def to_state(self) -> dict[str, Any]:
-        """Return plain containers."""
-        state = {own.name: getattr(self, own.name) for own in fields(self)}
-        probe = self._model.probe if self.probe is None else self.probe
-        return state | {"base": self.base.to_state(), "probe": probe}
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        """Undo `to_state`."""
-        saved: Any = state | {"base": FittedEncoder.from_state(state["base"])}
-        return cls(**saved)
-
-
-def check_tunable(encoder: Any) -> None:
+def check_tunable(encoder: object) -> None:
     """Refuse an `encoder` whose weights cannot be trained."""
     if not (isinstance(encoder, str | os.PathLike) or is_sentence_transformer(encoder)):
         raise ValueError(
@@ -108,7 +103,7 @@ def train_copy(
     examples: Examples,
     centre: np.ndarray,
     class_vectors: np.ndarray,
-    are_tags: bool,
+    family: Family,
     random: np.random.RandomState,
     bar: tqdm,
 ) -> TunedEncoder:
@@ -120,30 +115,28 @@ def train_copy(
     from sentence_transformers.util import batch_to_device
     from torch.nn import functional
 
-    model, weights = _copy(base)
+    model, weights = _trainable_copy(base)
     start = torch.nn.utils.parameters_to_vector(weights).detach()
     tensor = start.new_tensor
     prefix = base.prefix + model.prompts.get(model.default_prompt_name, "")
     texts = [prefix + whole_characters(t).removeprefix(prefix) for t in examples.texts]
-    sizes, total = examples.weights @ examples.indicators, examples.weights.sum()
-    prior = np.log(sizes + 1e-6) - are_tags * np.log(total - sizes + 1e-3)
-    loss_of: Any = functional.cross_entropy
-    if are_tags:
-        loss_of = functional.binary_cross_entropy_with_logits
+    family = {True: TAGS, False: ONE_CLASS}.get(family, family)  # type: ignore[call-overload]  # OLD
+    sizes = examples.weights @ examples.indicators
+    # The small terms keep the logit of an absent or a universal class finite.
+    prior = family.logits((sizes + 1e-6) / (examples.weights.sum() + 1e-3 + 1e-6))
+    n_steps = count_steps(len(texts))
+    size = min(_BATCH_ROWS, len(texts))
 
-    def loss(rows: list[int]) -> torch.Tensor:
-        tokens = batch_to_device(
-            model.preprocess([texts[i] for i in rows]), model.device
-        )
-        vectors = model(tokens)["sentence_embedding"][:, : len(centre)]
-        scores = (functional.normalize(vectors) - tensor(centre)) @ tensor(
-            class_vectors.T
-        )
-        logits = _SHARPNESS * scores + tensor(prior)
-        losses = loss_of(logits, tensor(examples.indicators[rows]), reduction="none")
-        return (tensor(examples.weights[rows]) @ losses).sum()
+    def add_gradient(rows: list[int]) -> None:
+        """That of the cross-entropy by the logits is ``probabilities - truth``."""
+        tokens = model.preprocess([texts[i] for i in rows])
+        outputs = model(batch_to_device(tokens, model.device))
+        vectors = functional.normalize(outputs["sentence_embedding"][:, : len(centre)])
+        logits = _SHARPNESS * (vectors - tensor(centre)) @ tensor(class_vectors.T)
+        probabilities = family.probabilities(logits.detach().cpu().numpy() + prior)
+        errors = probabilities - examples.indicators[rows]
+        logits.backward(tensor(errors * examples.weights[rows, None] / size))
 
-    n_steps, size = count_steps(len(texts)), min(_BATCH_ROWS, len(texts))
     epochs = range(n_steps * size // len(texts) + 1)
     order = np.concatenate([random.permutation(len(texts)) for _ in epochs])
     optimizer = torch.optim.AdamW(weights, weight_decay=0, fused=True)
@@ -155,7 +148,7 @@ def train_copy(
         rows = sorted(batch, key=lambda i: len(texts[i]))
         with torch.enable_grad():
             for half in filter(None, [rows[: size // 2], rows[size // 2 :]]):
-                (loss(half) / size).backward()
+                add_gradient(half)
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         bar.update()
@@ -163,7 +156,7 @@ def train_copy(
     return TunedEncoder(base, changes.half().cpu().numpy(), centre, class_vectors)
 
 
-def _copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
+def _trainable_copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
     """Return a copy of the model, and its weights bar the tables of word embeddings.
 
     It has no dropout, which would draw on torch's global random numbers.
@@ -176,4 +169,4 @@ def _copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
     for module in model.modules():
         if isinstance(module, torch.nn.Embedding):
             module.requires_grad_(False)
-    return model, [own for own in model.parameters() if own.requires_grad]
+    return model, [tensor for tensor in model.parameters() if tensor.requires_grad]

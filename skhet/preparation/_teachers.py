@@ -93,8 +93,8 @@ def check_told_apart(teachers: Iterable[Teacher]) -> None:
     "are_probabilities",
     "statistics",
     "unit",
-    column_names="names",
-    text_columns="texts",
+    "column_names",
+    "text_columns",
 )
 @dataclass(frozen=True, eq=False)
 class FittedTeacher:
@@ -105,8 +105,8 @@ class FittedTeacher:
 
     teacher: Teacher
     key: str  # its entry in `evidence_weights_`
-    names: np.ndarray | None  # of the columns of X, as the user gave them
-    texts: list[ColumnName]
+    column_names: np.ndarray | None  # of X, as the user gave it
+    text_columns: list[ColumnName]
     hypotheses: Sequence[str] = ("",)  # for an NLI model, one for each class
     probe: np.ndarray | None = None  # a Hugging Face model's logits for fixed texts
     revision: str | None = None
@@ -238,8 +238,8 @@ class FittedTeacher:
         model = self.teacher.model
         if table.form is Form.TEXTS:
             return table.given.tolist()
-        if self.names is not None and table.form is Form.ARRAY:
-            table = table.holding(table.named(self.names.tolist()).cells)
+        if self.column_names is not None and table.form is Form.ARRAY:
+            table = table.holding(table.named(self.column_names.tolist()).cells)
         present = frame_columns(table.given)
         if hasattr(model, "feature_names_in_"):
             return self._columns_of_its_fit(table, list(model.feature_names_in_))
@@ -247,11 +247,13 @@ class FittedTeacher:
         was_fitted_on_texts = _is_sklearn(model) and not hasattr(
             model, "n_features_in_"
         )
-        if isinstance(model, str) or (self.texts and was_fitted_on_texts):
+        if isinstance(model, str) or (self.text_columns and was_fitted_on_texts):
             return self._joined_texts(table)
-        if present is None or self.names is None:
+        if present is None or self.column_names is None:
             return table.given
-        return table.select([name for name in self.names if name in present]).given
+        return table.select(
+            [name for name in self.column_names if name in present]
+        ).given
 
     def _columns_of_its_fit(self, table: Table, wanted: list[str]) -> Rows:
         present = frame_columns(table.given)
@@ -266,13 +268,13 @@ class FittedTeacher:
 
     def _joined_texts(self, table: Table) -> list[str]:
         """Return each row's texts as the lines of one."""
-        if not self.texts:
+        if not self.text_columns:
             raise ValueError(
                 f"{self.teacher!r} reads texts, and X has none. Give the classifier "
                 "the texts themselves, with any earlier Pipeline step as vectorizer."
             )
-        table = table.keeping(self.texts)
-        columns = [read_texts(table.objects(name)) for name in self.texts]
+        table = table.keeping(self.text_columns)
+        columns = [read_texts(table.objects(name)) for name in self.text_columns]
         return ["\n".join(filter(None, row)) for row in zip(*columns, strict=True)]
 
 

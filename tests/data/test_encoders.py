@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import joblib
@@ -53,13 +54,10 @@ def test_a_memory_that_cannot_be_made(tmp_path):
 
 
 def test_another_model_in_the_place_of_the_fitted_one():
-    state = FittedEncoder.of(LengthEncoder()).to_state()
-    same = FittedEncoder.from_state(state | {"encoder": LengthEncoder()})
-    assert encode(same, ["a"])[0, 0] == 1
+    fitted = FittedEncoder.of(LengthEncoder())
+    assert encode(replace(fitted, encoder=LengthEncoder()), ["a"])[0, 0] == 1
     with pytest.raises(ValueError, match="weights have changed"):
-        encode(
-            FittedEncoder.from_state(state | {"encoder": LengthEncoder(1.01)}), ["a"]
-        )
+        encode(replace(fitted, encoder=LengthEncoder(1.01)), ["a"])
 
 
 def test_a_name_that_has_moved_on_is_loaded_at_its_revision(monkeypatch):
