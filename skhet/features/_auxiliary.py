@@ -14,8 +14,7 @@ from skhet.data._table import Form, Table
 from skhet.features._contrastive import c_ordered
 from skhet.features._ranges import RangedReader
 from skhet.reading._featurizer import Featurizer, is_matrix
-from skhet.reading._readers import Reader
-from skhet.reading._readers import _typical_rows_as_written as typical_rows_as_written
+from skhet.reading._readers import Reader, typical_rows_as_written
 from skhet.reading._steps import Transformer, reads_labels
 
 _AUXILIARY = "The auxiliary data"

@@ -380,7 +380,7 @@ class VectorizerReader(Reader):
         reader = cls(
             table.feature_names,
             table.n_columns,
-            _typical_rows_as_written(table.cells),
+            typical_rows_as_written(table.cells),
             fitted,
             list(names.values()),
         )
@@ -478,7 +478,7 @@ def _kinds_beside(vectorizer: Transformer, cells: pd.DataFrame) -> KindNames:
     return infer_kinds(cells, shown)
 
 
-def _typical_rows_as_written(cells: pd.DataFrame) -> TypicalRows:
+def typical_rows_as_written(cells: pd.DataFrame) -> TypicalRows:
     """Keep numbers and dates that are strings so, as the vectorizer expects them."""
     others = cells.iloc[:, ~has_numeric_dtype(cells, "biuf")]
     kinds = infer_kinds(others, {})
