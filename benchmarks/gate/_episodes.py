@@ -15,14 +15,15 @@ from benchmarks.common.report import progress
 from benchmarks.gate._problems import PROBLEMS
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
-from skhet.embedding._models import with_teachers
-from skhet.embedding._protocol import Pool
-from skhet.evidence._experts import fixed_expert
-from skhet.evidence._gate import tag_lean
-from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable, gather_experts
-from skhet.evidence._opinions import Opinions, ask
+from skhet.embedding._protocol import ClassifierSettings, Pool
+from skhet.embedding._teacher_scores import with_teachers
+from skhet.evidence._experts import Expert, FixedScores
+from skhet.evidence._gathering import gather_experts
+from skhet.evidence._kinds import EVIDENCE_KINDS, WhereAvailable
+from skhet.evidence._opinions import Opinions, ask_experts
+from skhet.evidence._statistics import expert_terms
 from skhet.evidence._task import Task
-from skhet.evidence._weighing import expert_terms, weigh
+from skhet.evidence._weighing import weigh_opinions
 from skhet.model_selection import mask_labels
 
 # Labels a class, how they are drawn, and the evidence that is left out.
@@ -66,7 +67,7 @@ class Episode:
 
 
 def group_of(episode):
-    if episode.opinions.are_tags:
+    if not episode.opinions.family.is_exclusive:
         return "Tags"
     if episode.problem in ("rings", "moons"):
         return "Curves"
@@ -90,27 +91,35 @@ def draw(y, n_per_class, way, seed):
     return np.where(shown[:, None], y, -1) if y.ndim == 2 else np.where(shown, y, None)
 
 
+def task_of(classifier, pool, y, guesses=None, *, wants_graph):
+    """Return what the classifier's experts would read, on a fit with these labels."""
+    settings = ClassifierSettings.of(classifier)
+    labels = read_label_space(settings, y, len(y), weak_labels=guesses)
+    labels = with_teachers(settings, labels, pool.data, pool.tables)
+    return Task(pool.data, labels, wants_graph=wants_graph)
+
+
 def play(name, quick):
     """Return the problem's episodes."""
     episodes = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", skhet.SkhetWarning)
         classifier, given = PROBLEMS[name](quick)
-        y, data = given.y, Pool.prepare(classifier, given.X)._data
+        y = given.y
+        pool = Pool.prepare(classifier, given.X)
         is_named = classifier.classes is not None
         for seed, (k, way, without) in enumerate(
             DRAWS[:: 4 if quick else 1], start=100
         ):
             if not is_named and (k == 0 or way == "random"):
                 continue
-            labels = read_label_space(
-                classifier, draw(y, k, way, seed), len(y), weak_labels=given.guesses
-            )
-            labels = with_teachers(classifier, labels, data, [given.X])
             kinds = WhereAvailable(kind for kind in EVIDENCE_KINDS if kind != without)
-            task = Task(data, labels, wants_graph="neighbors" in kinds)
+            shown = draw(y, k, way, seed)
+            task = task_of(
+                classifier, pool, shown, given.guesses, wants_graph="neighbors" in kinds
+            )
             try:
-                experts, _ = gather_experts(task, kinds)
+                experts = gather_experts(task, kinds).experts
             except NoEvidenceError:
                 continue
             if task.counts.all() or any(expert.is_zero_shot for expert in experts):
@@ -131,7 +140,8 @@ def stranger(task, y, key):
     smooth = view.rows.dense @ random.normal(size=(len(view.centre), task.n_classes))
     scores = smooth if random.randint(2) else random.normal(size=truth.shape)
     scores = scores + random.choice([0, 0, 0.7, 1.5]) * truth
-    return fixed_expert(("stranger",), scores, view=view, keys={"stranger": 1.0})
+    finds = np.ones(task.n_classes, dtype=bool)
+    return Expert(("stranger",), view, FixedScores(scores), {"stranger": 1.0}, finds)
 
 
 def _indicators(task, y):
@@ -139,7 +149,7 @@ def _indicators(task, y):
 
 
 def _episode(name, n_per_class, task, experts, y):
-    opinions = ask(task, experts, task.rows)
+    opinions = ask_experts(task, experts, task.rows)
     terms = expert_terms(task, experts, opinions)
     n_scored = min(_MAX_SCORED_ROWS, max(100, _MAX_SCORED_CELLS // task.n_classes))
     rows = np.random.RandomState(n_per_class).permutation(task.pool)[:n_scored]
@@ -160,7 +170,10 @@ def episodes_of(name, quick):
         return play(name, quick)
     package = Path(skhet.__file__).parent
     code = [
+        *package.glob("columns/*.py"),
+        *package.glob("reading/*.py"),
         *package.glob("preparation/*.py"),
+        package / "target" / "_family.py",
         *package.glob("evidence/*.py"),
         package / "_constants.py",
         Path(__file__),
@@ -181,8 +194,8 @@ def all_episodes(quick):
 def episode_score(episode, gate):
     """Return the accuracy in % on the hidden rows, or for tags the micro-F1."""
     opinions, truth = episode.opinions, episode.truth
-    weights = weigh(episode.terms, opinions, gate)
-    logits = np.tensordot(weights.experts, opinions.scores, axes=1) + weights.biases
-    if opinions.are_tags:
-        return 100 * f1_score(truth.ravel(), logits.ravel() > -tag_lean(logits))
+    logits = weigh_opinions(episode.terms, opinions, gate).logits(opinions.scores)
+    if not opinions.family.is_exclusive:
+        is_predicted = logits > opinions.family.threshold(logits)
+        return 100 * f1_score(truth.ravel(), is_predicted.ravel())
     return 100 * np.mean(logits.argmax(axis=1) == truth.argmax(axis=1))

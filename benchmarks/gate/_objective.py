@@ -38,7 +38,7 @@ class Objective:
         sizes = [len(episode.kinds) for episode in episodes]
         self.starts = np.cumsum([0, *sizes])
         self.owners = np.repeat(np.arange(len(sizes)), sizes)
-        self.are_tags = np.concatenate([episode.terms["tags"] for episode in episodes])
+        self.tag_terms = np.concatenate([episode.terms["tags"] for episode in episodes])
         self.scores = [e.opinions.scores.reshape(len(e.kinds), -1) for e in episodes]
         self.worths = [_worth(episode) for episode in episodes]
 
@@ -57,7 +57,7 @@ class Objective:
     def __call__(self, coef):
         """Return the penalised loss, and its gradient."""
         outputs, starts, owners = self.terms @ coef, self.starts[:-1], self.owners
-        outputs[:, 4] *= self.are_tags
+        outputs[:, 4] *= self.tag_terms
         shares = np.exp(
             outputs[:, 0] - np.maximum.reduceat(outputs[:, 0], starts)[owners]
         )
@@ -78,7 +78,7 @@ class Objective:
             biases += opinions.prior + means[i, 4]
             logits = (weights[own].astype("f4") @ flat).reshape(episode.truth.shape)
             logits += biases.astype("f4")
-            loss, residuals = episode_loss(logits, episode.truth, opinions.are_tags)
+            loss, residuals = episode_loss(logits, episode.truth, opinions.family)
             total += worth * loss
             by_bias = worth * (np.ones(len(residuals), dtype="f4") @ residuals)
             by_weight[own] = worth * (flat @ residuals.ravel())
@@ -89,7 +89,7 @@ class Objective:
         by_mean[:, 1] = np.add.reduceat(by_weight * weights, starts)
         gradient = shares[:, None] * by_mean[owners]
         gradient[:, 2] = by_kept * weights
-        gradient[:, 4] *= self.are_tags
+        gradient[:, 4] *= self.tag_terms
         by_share = by_weight * weights + shares * (by_mean[owners] * outputs).sum(
             axis=1
         )
@@ -100,12 +100,12 @@ class Objective:
         ) * self.is_free
 
 
-def episode_loss(logits, truth, are_tags):
+def episode_loss(logits, truth, family):
     """Return the summed log loss, less a smooth count of right answers; and its slope.
 
     Among many classes, log loss alone gives up accuracy to fit the unlikely ones.
     """
-    if are_tags:
+    if not family.is_exclusive:
         losses = np.logaddexp(0, logits)
         return losses.sum(dtype=float) - np.vdot(truth, logits), expit(logits) - truth
     # Products with this sum short rows several times faster than `sum` does.
@@ -129,7 +129,9 @@ def _as_matrix(gate, names):
 def _worth(episode):
     """Return the factor under which each episode's loss counts about alike."""
     shares = episode.truth.mean(axis=0)
-    entropy = entr(shares).sum() + episode.opinions.are_tags * entr(1 - shares).sum()
+    entropy = entr(shares).sum()
+    if not episode.opinions.family.is_exclusive:
+        entropy += entr(1 - shares).sum()
     group = group_of(episode)
     # A problem has one episode with no label, and many with some.
     worth = _GROUP_WORTHS.get(group, 1) * (1 if episode.n_per_class else 3)

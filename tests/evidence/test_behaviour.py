@@ -14,9 +14,9 @@ from benchmarks.accuracy._tasks import TASKS
 from benchmarks.common.protocol import calibration_error
 from benchmarks.transfer.sources import shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.data._rows import sample_rows
 from skhet.model_selection import mask_labels
-from skhet.preparation import _features
-from skhet.preparation._features import nearest_nodes
+from skhet.preparation._views import nearest_nodes
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +209,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows(text_classifier, corpus)
 
 def test_labels_outside_the_graphs_sample_count(text_classifier, corpus, monkeypatch):
     monkeypatch.setattr("skhet._constants.MAX_SAMPLE_ROWS", 90)
-    outside = np.setdiff1d(np.arange(150), _features.sample_rows(150))
+    outside = np.setdiff1d(np.arange(150), sample_rows(150))
     labels = np.full(150, None)
     labels[outside] = mask_labels(corpus.y[outside], 3, random_state=0)
     for model in (

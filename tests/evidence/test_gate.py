@@ -7,24 +7,24 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine, make_classification
 
-from benchmarks.gate._episodes import Episode
+from benchmarks.gate._episodes import Episode, task_of
 from benchmarks.gate._objective import Objective, episode_loss
 from skhet import HeteroEmbeddingClassifier
-from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import Pool
-from skhet.evidence._experts import Expert
-from skhet.evidence._gate import gate_outputs, gate_weights, load_gate
-from skhet.evidence._kinds import evidence_kinds, gather_experts
-from skhet.evidence._opinions import ask
-from skhet.evidence._task import Task
-from skhet.evidence._weighing import expert_terms, weigh
+from skhet.evidence._experts import Expert, FixedScores
+from skhet.evidence._gate import gate_blend, gate_outputs, load_gate
+from skhet.evidence._gathering import gather_experts
+from skhet.evidence._kinds import evidence_kinds
+from skhet.evidence._opinions import ask_experts
+from skhet.evidence._statistics import expert_terms
+from skhet.evidence._weighing import weigh_opinions
 from skhet.model_selection import mask_labels
+from skhet.target._family import TAGS
 
 
 def task_and_experts(classifier, X, y):
-    data = Pool.prepare(classifier, X)._data
-    task = Task(data, read_label_space(classifier, y, len(y)), wants_graph=True)
-    return task, gather_experts(task, evidence_kinds("auto"))[0]
+    task = task_of(classifier, Pool.prepare(classifier, X), y, wants_graph=True)
+    return task, gather_experts(task, evidence_kinds("auto")).experts
 
 
 @pytest.fixture(params=["texts", "table"])
@@ -37,7 +37,7 @@ def problem(request, text_classifier, corpus, blobs):
 def test_every_expert_is_informative_and_on_one_scale(problem):
     classifier, X, y = problem
     task, experts = task_and_experts(classifier, X, mask_labels(y, 5, random_state=0))
-    opinions = ask(task, experts, task.rows)
+    opinions = ask_experts(task, experts, task.rows)
     truth = np.unique(y, return_inverse=True)[1][task.pool]
     for expert, scores in zip(experts, opinions.scores[:, task.pool], strict=True):
         assert np.mean(scores.argmax(axis=1) == truth) > 0.6, expert.kinds
@@ -50,7 +50,7 @@ def test_held_out_scores_know_nothing_of_random_labels():
     task, experts = task_and_experts(
         HeteroEmbeddingClassifier(), rng.normal(size=(400, 30)), y
     )
-    opinions = ask(task, experts, task.rows)
+    opinions = ask_experts(task, experts, task.rows)
     assert (opinions.scores[:, :300].argmax(axis=2) == task.codes).mean(
         axis=1
     ).max() > 0.95
@@ -66,15 +66,14 @@ def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, 
         scores = np.eye(2)[y] + noise * np.random.default_rng(seed).normal(
             size=(400, 2)
         )
-        fixed = {"is_zero_shot": True, "learns": False}
+        finds = np.ones(2, dtype=bool)
         experts.append(
-            Expert(
-                ("new",), task.views[0], lambda _: lambda rows: rows @ scores, **fixed
-            )
+            Expert(("new",), task.views[0], FixedScores(scores), finds=finds)
         )
-        opinions = ask(task, experts, task.rows)
-        weights = weigh(expert_terms(task, experts, opinions), opinions, load_gate())
-        return weights.experts[-1] / weights.experts.sum()
+        opinions = ask_experts(task, experts, task.rows)
+        terms = expert_terms(task, experts, opinions)
+        weights = weigh_opinions(terms, opinions, load_gate()).weights
+        return weights[-1] / weights.sum()
 
     # Fifty labels can agree with noise by chance, so one draw says little.
     assert low < np.median([share(seed) for seed in range(7)]) < high
@@ -82,23 +81,23 @@ def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, 
 
 def test_the_gate_is_fitted_on_the_formula_that_it_is_used_in(blobs):
     task, experts = task_and_experts(HeteroEmbeddingClassifier(), blobs.X, blobs.few)
-    opinions = ask(task, experts, task.rows)
+    opinions = ask_experts(task, experts, task.rows)
     terms, truth = expert_terms(task, experts, opinions), np.eye(3)[blobs.codes]
     tags = terms | {"tags": np.ones(len(experts))}
     episodes = [
         Episode("blobs", 3, experts, terms, opinions, truth),
-        Episode("tags", 3, experts, tags, replace(opinions, are_tags=True), truth),
+        Episode("tags", 3, experts, tags, replace(opinions, family=TAGS), truth),
     ]
     objective, rng = Objective(episodes), np.random.default_rng(0)
     objective.penalties[:] = 0
     coef, step = rng.normal(size=(2, *objective.is_free.shape)) * objective.is_free / 30
     gate, expected = dict(zip(objective.names, coef.tolist(), strict=True)), 0
     for episode, worth in zip(episodes, objective.worths, strict=True):
-        weights = gate_weights(
+        blend = gate_blend(
             gate_outputs(episode.terms, gate), opinions.means, opinions.prior
         )
-        logits = np.tensordot(weights.experts, opinions.scores, 1) + weights.biases
-        expected += worth * episode_loss(logits, truth, episode.opinions.are_tags)[0]
+        logits = blend.logits(opinions.scores)
+        expected += worth * episode_loss(logits, truth, episode.opinions.family)[0]
     total, gradient = objective(coef)
     assert total == pytest.approx(expected, rel=1e-5)
     slope = (objective(coef + step / 50)[0] - objective(coef - step / 50)[0]) * 25

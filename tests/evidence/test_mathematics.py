@@ -10,10 +10,11 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import euclidean_distances
 
-from skhet.evidence._experts import fit_discriminant
-from skhet.evidence._gate import Weights, adjustment_loss
+from skhet.evidence._gate import Blend, adjustment_loss
+from skhet.evidence._learners import fit_discriminant
 from skhet.evidence._ridge import fit_kernel_ridge, fit_ridge, laplace_kernel
-from skhet.preparation._features import Features
+from skhet.reading._features import Features
+from skhet.target._family import ONE_CLASS, TAGS
 
 
 @pytest.fixture
@@ -56,11 +57,11 @@ def test_with_many_rows_the_discriminant_is_scikit_learns(rng):
     assert np.mean((rows @ coef + intercept).argmax(axis=1) == expected) > 0.99
 
 
-@pytest.mark.parametrize("are_tags", [False, True])
-def test_gradient_of_the_adjustment(rng, are_tags):
-    start = Weights(rng.random(4), rng.normal(size=3))
+@pytest.mark.parametrize("family", [ONE_CLASS, TAGS])
+def test_gradient_of_the_adjustment(rng, family):
+    start = Blend(rng.random(4), rng.normal(size=3))
     truth = np.eye(3)[rng.integers(3, size=9)]
-    arguments = start, rng.normal(size=(4, 9, 3)), truth, rng.random(9), are_tags
+    arguments = start, rng.normal(size=(4, 9, 3)), truth, rng.random(9), family
     parameters = rng.normal(size=8)
     numeric = approx_fprime(
         parameters, lambda p: adjustment_loss(p, *arguments)[0], 1e-7

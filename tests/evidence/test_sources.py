@@ -13,10 +13,10 @@ from sklearn.model_selection import cross_val_score
 from benchmarks.transfer.sources import misnamed, shuffled, two_sites
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.evidence._credence import correlation, is_contradicted, skill
-from skhet.evidence._experts import spread
 from skhet.evidence._links import in_other_units
 from skhet.evidence._sources import gaussian_slope
 from skhet.model_selection import LabeledKFold, mask_labels, transfer_gain
+from skhet.target._family import ONE_CLASS
 
 CODES = np.arange(240) % 3
 
@@ -231,7 +231,7 @@ def test_the_gaussian_slope_is_calibrated():
     scores -= scores.mean(axis=1, keepdims=True)
     slope = gaussian_slope(correlation(scores, truth)[0], 4)
     # With unit noise, the scores themselves are the true logits.
-    found = softmax(slope * scores / spread(scores, False), axis=1)
+    found = softmax(slope * scores / ONE_CLASS.root_mean_square(scores), axis=1)
     assert_allclose(found, softmax(scores, axis=1), atol=0.03)
 
 
