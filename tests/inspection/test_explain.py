@@ -17,7 +17,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import LinearSVC
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.inspection import _explain, explain
+from skhet.inspection import explain
+from skhet.inspection._scores import class_log_odds, class_margins
 
 TEXTS = ["my card is lost", "lost my card", "my refund is late", "late refund again"]
 LABELS = ["card", "card", "refund", "refund"]
@@ -61,19 +62,18 @@ def test_classifier_and_learner(text_classifier, corpus):
         assert found.feature.str.contains("filler").mean() < 0.15
 
 
-def test_a_long_text_is_searched_in_groups(monkeypatch):
-    words = [f"w{i}" for i in range(3000)]
+def test_a_long_text_is_searched_in_groups():
+    words = [f"w{i}" for i in range(15_000)]
     model = make_pipeline(CountVectorizer(), LogisticRegression())
     model.fit([" ".join(words), ""], [1, 0])
-    model[1].coef_[:], model[1].intercept_[:] = 0.001, 0
-    for word, weight in {"w7": 3, "w1500": 2, "w2999": 1}.items():
+    model[1].coef_[:], model[1].intercept_[:] = 0.0002, 0
+    for word, weight in {"w7": 3, "w1500": 2, "w14999": 1}.items():
         model[1].coef_[0, model[0].vocabulary_[word]] = weight
     asked, predict = [], model.predict_proba
-    monkeypatch.setattr(_explain, "MAX_FEATURES_TRIED", 80)
     model.predict_proba = lambda X: asked.append(len(X)) or predict(X)
     found = contributions(model, [" ".join(words)], n_features=3)
-    assert found == pytest.approx({"w7": 3, "w1500": 2, "w2999": 1})
-    assert sum(asked) < 300
+    assert found == pytest.approx({"w7": 3, "w1500": 2, "w14999": 1})
+    assert sum(asked) < len(words) / 10
 
 
 @pytest.fixture(scope="module")
@@ -133,8 +133,8 @@ def test_each_predicted_tag_is_explained(wrapper):
 
 def test_scores_keep_their_digits():
     sure = np.array([[1, 1e-13, 1e-13], [0.2, 0.3, 0.5]])
-    assert_allclose(_explain.log_odds(sure, False)[:, 0], np.log([5e12, 0.25]))
-    assert_allclose(_explain.margins(np.array([[3, 1, 0]]), False), [[2, -2, -3]])
+    assert_allclose(class_log_odds(sure, False)[:, 0], np.log([5e12, 0.25]))
+    assert_allclose(class_margins(np.array([[3, 1, 0]]), False), [[2, -2, -3]])
 
 
 def test_errors():
