@@ -4,8 +4,11 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+_Value = TypeVar("_Value", bound=Hashable)
+_Item = TypeVar("_Item")
 
 # What is typed, or exported, in place of a value, and seldom means anything else.
 _GAP_MARK = re.compile(
@@ -24,7 +27,7 @@ _DOTTED_CODE = re.compile(r"\d+\.0*[1-9]\d*")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
-def spelling(value: Any) -> str:
+def spelling(value: object) -> str:
     """Return what is left of a value without its case, spacing and Unicode form.
 
     >>> spelling(" Credit  card") == spelling("credit_card"), spelling(3.0)
@@ -33,7 +36,8 @@ def spelling(value: Any) -> str:
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))
     text = unicodedata.normalize("NFKC", text.casefold()).replace("\u2019", "'")
     text = _SPACING.sub(lambda match: " " if match[1] else "", text)
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    whole_number = _WHOLE_NUMBER.fullmatch(text)
+    return whole_number[1] if whole_number else text
 
 
 def whole_characters(text: str) -> str:
@@ -43,39 +47,41 @@ def whole_characters(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def is_gap_mark(value: Any) -> bool:
+def is_gap_mark(value: object) -> bool:
     """Tell whether this is a string such as "?", "N/A", "tbd" or "#DIV/0!"."""
     return isinstance(value, str) and _GAP_MARK.fullmatch(spelling(value)) is not None
 
 
-def is_gap_word(value: Any) -> bool:
+def is_gap_word(value: object) -> bool:
     """Tell whether this is a word such as "none", which may or may not mark a gap."""
     return isinstance(value, str) and spelling(value) in _GAP_WORDS
 
 
-def respell(values: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+def respell(values: Iterable[_Value], known: Iterable[_Value]) -> list[_Value]:
     """Replace each value by the one `known` value that it spells, if there is one."""
     exact = {value: value for value in known}
     alike = defaultdict(list)
     for value in exact:
         alike[spelling(value)].append(value)
 
-    def find(value: Any) -> Any:
-        found = alike.get(spelling(value), [])
-        if len(found) > 1:  # told apart by case, say, so only spaces are forgiven
-            found = [other for other in found if _tidy(other) == _tidy(value)]
-        return found[0] if len(found) == 1 else value
+    def find(value: _Value) -> _Value:
+        matches = alike.get(spelling(value), [])
+        if len(matches) > 1:  # told apart by case, say, so only spaces are forgiven
+            matches = [other for other in matches if _tidy(other) == _tidy(value)]
+        return matches[0] if len(matches) == 1 else value
 
     return [exact[value] if value in exact else find(value) for value in values]
 
 
-def respell_keys(mapping: Mapping[Any, Any], known: Iterable[Any]) -> dict[Any, Any]:
+def respell_keys(
+    mapping: Mapping[_Value, _Item], known: Iterable[_Value]
+) -> dict[_Value, _Item]:
     """Return `mapping` with keys spelt as the `known` values. An exact key wins."""
     pairs = zip(respell(mapping, known), mapping, strict=True)
     return {new: mapping.get(new, mapping[old]) for new, old in pairs}
 
 
-def usual_spellings(counts: Mapping[Any, int]) -> list[Any]:
+def usual_spellings(counts: Mapping[_Value, int]) -> list[_Value]:
     """Return one spelling of each value: a number, or the commonest tidy string."""
     order = sorted(
         counts, key=lambda v: (not isinstance(v, str), _tidy(v) == v, counts[v], str(v))
@@ -83,7 +89,7 @@ def usual_spellings(counts: Mapping[Any, int]) -> list[Any]:
     return list({spelling(value): value for value in order}.values())
 
 
-def told_apart_by_case(counts: Mapping[Any, int]) -> list[str]:
+def told_apart_by_case(counts: Mapping[Hashable, int]) -> list[str]:
     """Return codes such as "hAd" beside "had" and "hEd" beside "hed".
 
     These are no typing errors: a capital stands inside the word, about as often as
@@ -114,12 +120,12 @@ def told_apart_by_zeros(values: Iterable[object], known: Iterable[object]) -> li
     return [text for text in texts if re.fullmatch(r"\d+(\.0+)?", text)]
 
 
-def _tidy(value: Any) -> str:
+def _tidy(value: object) -> str:
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value)))
     return " ".join(text.split())
 
 
-def did_you_mean(values: Iterable[Any], known: Iterable[Any]) -> str:
+def did_you_mean(values: Iterable[object], known: Iterable[object]) -> str:
     """Return a sentence that offers the nearest `known` strings, or ""."""
     options = {spelling(option): option for option in known if isinstance(option, str)}
     offers = [
@@ -160,7 +166,7 @@ _CATCH_ALL_PHRASES = {
 }
 
 
-def class_phrases(labels: Sequence[Any], terms: Mapping[Any, str]) -> list[str]:
+def class_phrases(labels: Sequence[_Value], terms: Mapping[_Value, str]) -> list[str]:
     """Return each class's words, or "" for a code such as 3, "B" or "class_2"."""
     terms = respell_keys(terms, labels)
     given = (terms.get(label, label) for label in labels)
@@ -169,7 +175,10 @@ def class_phrases(labels: Sequence[Any], terms: Mapping[Any, str]) -> list[str]:
     # Names that differ only in a number or a letter say nothing by their words.
     if len(set(words)) == 1:
         return [""] * len(phrases)
-    return [phrase if own else "" for phrase, own in zip(phrases, words, strict=True)]
+    return [
+        phrase if has_words else ""
+        for phrase, has_words in zip(phrases, words, strict=True)
+    ]
 
 
 def is_catch_all(phrases: Sequence[str]) -> list[bool]:

@@ -13,7 +13,7 @@ from skhet._pipelines import last_step, unwrap
 from skhet.data._rows import Rows, take_rows
 from skhet.data._teacher import as_sources
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._label_space import source_keys
+from skhet.embedding._protocol import source_keys
 from skhet.evidence._kinds import (
     NAMES,
     NEIGHBORS,

@@ -21,8 +21,8 @@ from skhet.data._rows import Rows
 from skhet.data._table import Table
 from skhet.data._teacher import as_sources
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._inputs import check_parameters
-from skhet.evidence._kinds import NAMES, evidence_kinds
+from skhet.embedding._protocol import ClassifierSettings
+from skhet.evidence._kinds import NAMES
 from skhet.model_selection._chance import guesser_p_values, informative_p_values
 from skhet.model_selection._split import labelled_folds, labels_for_fit
 from skhet.model_selection._statistics import corrected_interval, verdicts
@@ -127,9 +127,10 @@ def transfer_gain(
         raise ValueError(f"scoring must be one scorer; got {scoring!r}.")
     estimator = clone(estimator)
     classifier = _classifier_in(estimator)
+    kinds = ClassifierSettings.of(classifier).evidence_kinds
     scorer = check_scoring(estimator, scoring)
-    random_state = check_random_state(random_state)
-    seed = random_state.randint(2**31 - 1)
+    generator = check_random_state(random_state)
+    seed = generator.randint(2**31 - 1)
 
     table = Table.of(X)
     check_row_order(table.index, groups=groups)
@@ -154,12 +155,9 @@ def transfer_gain(
 
     tests = informative_p_values(estimator, table.given, labels, target, groups, seed)
     tests |= guesser_p_values(target, groups, seed)
-    kinds = evidence_kinds(classifier.evidence)
     sources = as_sources(classifier.source)
     variants = list(
-        list_variants(
-            kinds, sources, list(target.guesses), NAMES in tests, random_state
-        )
+        list_variants(kinds, sources, list(target.guesses), NAMES in tests, generator)
     )
     comparison = _Comparison(variants, table, labels, target, scorer)
     parts = Parallel(n_jobs=n_jobs)(
@@ -172,7 +170,7 @@ def transfer_gain(
 
 
 def _classifier_in(estimator: BaseEstimator) -> HeteroEmbeddingClassifier:
-    """Return the classifier that ends `estimator`, once its parameters are checked."""
+    """Return the classifier that ends `estimator`."""
     parts = unwrap(estimator)
     only_pipelines = all(isinstance(wrapper, Pipeline) for wrapper in parts.wrappers)
     if not (only_pipelines and isinstance(parts.last_step, HeteroEmbeddingClassifier)):
@@ -180,7 +178,6 @@ def _classifier_in(estimator: BaseEstimator) -> HeteroEmbeddingClassifier:
             "estimator must be a HeteroEmbeddingClassifier or a Pipeline that ends in "
             f"one (of a search, its best_estimator_); got {type(estimator).__name__}."
         )
-    check_parameters(parts.last_step)
     return parts.last_step
 
 

@@ -1,7 +1,7 @@
 """Variants of a classifier, each without one ingredient or with a spoilt one."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from skhet.data._domain import Domain
 from skhet.data._table import Form
 from skhet.data._teacher import Teacher, source_domains
-from skhet.embedding._label_space import source_keys
+from skhet.embedding._protocol import source_keys
 from skhet.evidence._kinds import NAMES, NEIGHBORS, SOURCE, WhereAvailable
 
 
@@ -67,7 +67,7 @@ def list_variants(
 
 def _controls(
     domains: Sequence[Domain],
-) -> dict[str, Callable[[Domain, RandomState], Domain]]:
+) -> Mapping[str, Callable[[Domain, RandomState], Domain]]:
     """Return the ways to make these sources useless, by the variant's name."""
     if not domains:
         return {}

@@ -2,13 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from skhet.data._rows import Rows
 from skhet.inspection._explain import explain_rows
-from skhet.plotting._base import AS_TYPED, Display, import_pyplot, read_results
+from skhet.plotting._base import (
+    AS_TYPED,
+    Display,
+    Results,
+    import_pyplot,
+    read_results,
+)
+from skhet.target._marks import Label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,19 +59,19 @@ class ExplanationDisplay(Display):
     """
 
     features: Sequence[str]
-    contributions: Any
-    labels: Sequence[Any]
+    contributions: ArrayLike
+    labels: Sequence[Label]
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Rows,
         *,
         row: int = 0,
         n_features: int = 10,
-        background: Any = None,
-        ax: Any = None,
+        background: Rows = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Run :func:`~skhet.inspection.explain` on one row, and draw its results.
 
@@ -77,7 +90,7 @@ class ExplanationDisplay(Display):
 
     @classmethod
     def from_results(
-        cls, results: Any, *, row: int | None = None, ax: Any = None
+        cls, results: Results, *, row: int | None = None, ax: "Axes | None" = None
     ) -> Self:
         """Draw one row of what :func:`~skhet.inspection.explain` returned.
 
@@ -100,7 +113,7 @@ class ExplanationDisplay(Display):
             labels=labels[chosen].tolist(),
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw a bar for each feature, on `ax` or on a new figure."""
         n_bars = len(self.features)
         ax = self._use_axes(ax, (6, 1.2 + 0.3 * n_bars))

@@ -1,14 +1,19 @@
 """Source labels against target labels: Moon and Carbonell's Table 3 as a picture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.metrics.pairwise import cosine_similarity
 
-from skhet.embedding._network import fitted_source
-from skhet.plotting._base import AS_TYPED, Display, class_names, unwrap_fitted
+from skhet.embedding._protocol import fitted_source
+from skhet.plotting._base import AS_TYPED, Display, Style, class_names, unwrap_fitted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MAX_CLASSES_WITH_VALUES = 30
 _CELL_INCHES = (0.45, 0.3)
@@ -52,7 +57,7 @@ class LabelSimilarityDisplay(Display):
     '0.60'
     """
 
-    similarity: Any
+    similarity: ArrayLike
     _: KW_ONLY
     source_labels: Sequence[str]
     target_labels: Sequence[str]
@@ -61,11 +66,11 @@ class LabelSimilarityDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         source: int | str | None = 0,
         show_terms: bool = False,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **plot_options: Any,
     ) -> Self:
         """Draw the similarities that a fitted classifier works with.
@@ -83,13 +88,18 @@ class LabelSimilarityDisplay(Display):
             Passed to :meth:`plot`.
         """
         classifier = unwrap_fitted(estimator).last_step
-        names = class_names(classifier, classifier.classes_, None, show_terms)
-        vectors, source_names, title = classifier.label_vectors_, names, "Target"
+        terms = classifier.label_terms
+        names = class_names(classifier.classes_, terms, None, show_terms)
+        vectors = classifier.label_vectors_
+        source_names = names
+        title = "Target"
         if source is not None:
-            domain, branch = fitted_source(classifier, source)
-            vectors = branch.label_vectors
-            source_names = class_names(classifier, branch.classes, domain, show_terms)
-            title = "Source" if domain.name is None else f"Source: {domain.name}"
+            fitted = fitted_source(classifier, source)
+            vectors = fitted.label_vectors
+            source_names = class_names(fitted.classes, terms, fitted.domain, show_terms)
+            title = "Source"
+            if fitted.domain is not None and fitted.domain.name is not None:
+                title = f"Source: {fitted.domain.name}"
         return cls(
             cosine_similarity(vectors, classifier.label_vectors_),
             source_labels=source_names,
@@ -99,11 +109,11 @@ class LabelSimilarityDisplay(Display):
 
     def plot(
         self,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         *,
         include_values: bool | None = None,
         colorbar: bool = True,
-        im_kw: Mapping[str, Any] | None = None,
+        im_kw: Style | None = None,
     ) -> Self:
         """Draw the heat map.
 
@@ -119,8 +129,9 @@ class LabelSimilarityDisplay(Display):
             Passed to `imshow`, such as ``{"cmap": "viridis"}``.
         """
         similarity = np.asarray(self.similarity, dtype=float)
-        n_rows, n_columns = shape = len(self.source_labels), len(self.target_labels)
-        if similarity.shape != shape:
+        n_rows = len(self.source_labels)
+        n_columns = len(self.target_labels)
+        if similarity.shape != (n_rows, n_columns):
             raise ValueError(
                 f"similarity has shape {similarity.shape}, but there are {n_rows} "
                 f"source_labels and {n_columns} target_labels."
@@ -129,17 +140,17 @@ class LabelSimilarityDisplay(Display):
         ax = self._use_axes(ax, tuple(np.minimum(size, _MAX_INCHES)))
 
         limit = np.abs(similarity).max() or 1.0
-        style = {"cmap": "RdBu", "aspect": "auto", **(im_kw or {})}
+        style: Style = {"cmap": "RdBu", "aspect": "auto", **(im_kw or {})}
         if "norm" not in style:
             style = {"vmin": -limit, "vmax": limit, **style}
         self.im_ = ax.imshow(similarity, **style)
         if include_values is None:
-            include_values = max(shape) <= _MAX_CLASSES_WITH_VALUES
+            include_values = max(n_rows, n_columns) <= _MAX_CLASSES_WITH_VALUES
         self.text_ = self._write_values(similarity) if include_values else None
         if colorbar:
             self.figure_.colorbar(self.im_, ax=ax, label="Cosine similarity", aspect=30)
 
-        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        slanted: Style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(n_columns), self.target_labels, **slanted, **AS_TYPED)
         ax.set_yticks(range(n_rows), self.source_labels, **AS_TYPED)
         ax.set_xlabel("Target")

@@ -1,31 +1,44 @@
 """Rows and label terms in one t-SNE map: Moon and Carbonell's Fig. 3."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import orth
+from sklearn.base import BaseEstimator
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_consistent_length, check_random_state
 
 from skhet._validation import check_count
-from skhet.data._labels import read_labels
-from skhet.data._rows import check_rows, take_rows
+from skhet.data._rows import Rows
+from skhet.data._table import Table
 from skhet.data._teacher import source_domains
-from skhet.embedding._network import fitted_source
-from skhet.embedding._protocol import source_projection
+from skhet.embedding import HeteroEmbeddingClassifier
+from skhet.embedding._protocol import fitted_source, source_projection
+from skhet.model_selection._types import RandomSeed
 from skhet.plotting._base import (
     AS_TYPED,
     Display,
+    Style,
     class_names,
     import_pyplot,
     unwrap_fitted,
 )
+from skhet.target._reading import read_later_target
+from skhet.target._target import UNLABELLED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.figure import Figure
+    from matplotlib.text import Annotation
 
 # In points.
-_PADDING, _MARKER_SIZE = 6, 9
+_PADDING = 6
+_MARKER_SIZE = 9
 # The places to try for a name, nearest first, in half widths and heights.
 _PLACES = [(x, y) for x in (0, 1, -1, 2, -2) for y in range(-6, 7) if x or y]
 _PLACES.sort(key=lambda place: (1.5 * place[0]) ** 2 + (place[1] - 0.1) ** 2)
@@ -89,16 +102,16 @@ class ProjectionDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: Rows,
+        y: object = None,
         *,
         source: int | str | None = 0,
         show_terms: bool = False,
         max_samples: int | None = 1000,
-        tsne_kw: Mapping[str, Any] | None = None,
-        random_state: Any = 0,
-        ax: Any = None,
+        tsne_kw: Style | None = None,
+        random_state: RandomSeed = 0,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Project rows with a fitted classifier, and draw their map.
 
@@ -128,49 +141,56 @@ class ProjectionDisplay(Display):
         check_count(max_samples, "max_samples", optional=True)
         parts = unwrap_fitted(estimator)
         classifier = parts.last_step
-        if classifier._network.target.are_tags:
+        if not classifier.model_.family.is_exclusive:
             raise ValueError(
                 "ProjectionDisplay colours a row by its one class, so it cannot apply "
                 "to tags. The classifier's transform gives the rows' coordinates."
             )
-        random_state = check_random_state(random_state)
-        X = check_rows(X)
-        codes = _class_codes(classifier, X, y)
-        rows = _choose_rows(codes >= 0, max_samples, random_state)
-        X, codes = parts.transform(take_rows(X, rows)), codes[rows]
+        generator = check_random_state(random_state)
+        table = Table.of(X)
+        codes = _class_codes(classifier, table, y)
+        rows = _choose_rows(codes != UNLABELLED, max_samples, generator)
+        codes = codes[rows]
+        is_labelled = codes != UNLABELLED
+        X = parts.transform(table.take(rows).given)
         predicted = np.searchsorted(classifier.classes_, classifier.predict(X))
         blocks = _comparable(classifier.transform(X), classifier.label_vectors_)
 
+        terms = classifier.label_terms
         source_labels = []
-        domains = source_domains(classifier.source)
-        if source is not None and (domains or source != 0):
-            domain, branch = fitted_source(classifier, source)
-            projection = np.empty((0, branch.label_vectors.shape[1]))
-            if n_rows := domain.X.shape[0]:  # a saved model has only the labels
-                rows = _choose_rows(np.ones(n_rows, bool), max_samples, random_state)
+        if source is not None and (source_domains(classifier.source) or source != 0):
+            fitted = fitted_source(classifier, source)
+            projection = np.empty((0, fitted.label_vectors.shape[1]))
+            # A saved model has only the labels.
+            if fitted.domain is not None and fitted.domain.has_rows:
+                is_preferred = np.ones(len(fitted.domain.table), dtype=bool)
+                rows = _choose_rows(is_preferred, max_samples, generator)
                 projection = source_projection(classifier, source, rows)
-            blocks += _comparable(projection, branch.label_vectors)
-            source_labels = class_names(classifier, branch.classes, domain, show_terms)
+            blocks += _comparable(projection, fitted.label_vectors)
+            source_labels = class_names(
+                fitted.classes, terms, fitted.domain, show_terms
+            )
 
-        points = _embed(blocks, {"random_state": random_state, **(tsne_kw or {})})
-        names = class_names(classifier, classifier.classes_, None, show_terms)
+        points = _embed(blocks, {"random_state": generator, **(tsne_kw or {})})
+        names = class_names(classifier.classes_, terms, None, show_terms)
         return cls(
             target_points=points[0],
-            target_codes=np.where(codes >= 0, codes, predicted),
+            target_codes=np.where(is_labelled, codes, predicted),
             target_labels=names,
             target_label_points=points[1],
-            labelled=codes >= 0,
+            labelled=is_labelled,
             source_points=points[2] if source_labels else None,
             source_label_points=points[3] if source_labels else None,
             source_labels=source_labels,
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the map, on `ax` or on a new figure."""
         ax = self._use_axes(ax, (9, 7.5))
-        self.scatters_: dict[str, Any] = {}
+        self.scatters_: dict[str, PathCollection] = {}
         colours = _class_colours(len(self.target_labels))
-        rows, codes = np.asarray(self.target_points), np.asarray(self.target_codes)
+        rows = np.asarray(self.target_points)
+        codes = np.asarray(self.target_codes)
         given = np.ones(len(rows), bool)
         if self.labelled is not None:
             given = np.asarray(self.labelled, dtype=bool)
@@ -197,44 +217,58 @@ class ProjectionDisplay(Display):
         self.text_ = _write_names(ax, terms, names, styles)
         return self
 
-    def _scatter(self, name: str, points: Any, colour: Any, **style: Any) -> None:
+    def _scatter(
+        self,
+        name: str,
+        points: np.ndarray | None,
+        colour: np.ndarray | str | None,
+        **style: Any,
+    ) -> None:
         if points is not None and len(points):
+            x, y = np.transpose(points)
             self.scatters_[name] = self.ax_.scatter(
-                *np.transpose(points), c=colour, linewidths=0.7, **style
+                x, y, c=colour, linewidths=0.7, **style
             )
 
 
-def _class_codes(classifier: Any, X: Any, y: Any) -> np.ndarray:
-    """Return each row's position in `classes_`, or -1 if it has no label."""
-    codes = np.full(X.shape[0], -1)
-    if y is not None:
-        classes, is_closed = classifier.classes_, classifier.classes is not None
-        marker = classifier.missing_label
-        labels, labelled = read_labels(y, marker, classes, is_closed=is_closed)
-        check_consistent_length(codes, labelled)
-        known = {label: i for i, label in enumerate(classes.tolist())}
-        if strangers := sorted(set(labels.tolist()) - set(known)):
-            raise ValueError(
-                f"y holds labels that the classifier does not know: {strangers}. Mark "
-                "those rows as unlabelled, or fit with all the classes in classes=."
-            )
-        codes[labelled] = [known[label] for label in labels.tolist()]
-    return codes
+def _class_codes(
+    classifier: HeteroEmbeddingClassifier, table: Table, y: object
+) -> np.ndarray:
+    """Return each row's position in `classes_`, or UNLABELLED."""
+    if y is None:
+        return np.full(len(table), UNLABELLED)
+    target = read_later_target(
+        y,
+        classifier.classes_,
+        missing_label=classifier.missing_label,
+        is_closed=classifier.classes is not None,
+        index=table.index,
+    )
+    check_consistent_length(table.given, target.is_labelled)
+    strangers = target.names[len(classifier.classes_) :]
+    if strangers:
+        raise ValueError(
+            f"y holds labels that the classifier does not know: {strangers}. Mark "
+            "those rows as unlabelled, or fit with all the classes in classes=."
+        )
+    return target.codes
 
 
 def _choose_rows(
     preferred: np.ndarray, max_samples: int | None, random_state: np.random.RandomState
 ) -> np.ndarray:
+    """Return the sorted positions of a random sample, the `preferred` rows first."""
     order = np.lexsort([random_state.permutation(len(preferred)), ~preferred])
     return np.sort(order[:max_samples])
 
 
-def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
+def _comparable(projection: ArrayLike, label_vectors: np.ndarray) -> list[np.ndarray]:
     """Return a domain's rows and label vectors as directions, as Eq. 2 uses them."""
     # Only the directions in which the label vectors differ change a prediction.
     contrasts = label_vectors - label_vectors.mean(axis=0)
     basis = orth(contrasts.T, rcond=1e-6)
-    rows, terms = np.asarray(projection) @ basis @ basis.T, normalize(contrasts)
+    rows = np.asarray(projection) @ basis @ basis.T
+    terms = normalize(contrasts)
     if not len(rows):
         return [rows, terms]
     if len(terms) > 2:
@@ -243,7 +277,7 @@ def _comparable(projection: Any, label_vectors: np.ndarray) -> list[np.ndarray]:
     return [rows / (np.linalg.norm(rows, axis=1).mean() or 1), terms]
 
 
-def _embed(blocks: list[np.ndarray], options: dict[str, Any]) -> list[np.ndarray]:
+def _embed(blocks: list[np.ndarray], options: Style) -> list[np.ndarray]:
     """Run one t-SNE over all the blocks, and return each block's points."""
     stacked = np.vstack(blocks)
     options = {"perplexity": min(30, max((len(stacked) - 1) / 3, 1)), **options}
@@ -260,27 +294,29 @@ def _class_colours(n_classes: int) -> np.ndarray:
     return palette[np.arange(n_classes) % len(palette)]
 
 
-def _name_style(edge: Any, **font: str) -> dict[str, Any]:
+def _name_style(edge: np.ndarray | str, **font: str) -> Style:
     box = {"boxstyle": "round,pad=0.2", "fc": (1, 1, 1, 0.8), "ec": edge}
     centred = {"ha": "center", "va": "center"}
     return {"bbox": box, "zorder": 5, "fontsize": 8, **centred, **font, **AS_TYPED}
 
 
 def _write_names(
-    ax: Any, points: np.ndarray, names: list[str], styles: list[dict[str, Any]]
-) -> list[Any]:
+    ax: "Axes", points: np.ndarray, names: list[str], styles: list[Style]
+) -> list["Annotation"]:
     """Annotate each point, at the nearest free place inside the axes."""
-    ax.figure.draw_without_rendering()  # settles the layout and the limits
-    points_per_pixel = 72 / ax.figure.dpi
+    figure = cast("Figure", ax.figure)
+    figure.draw_without_rendering()  # settles the layout and the limits
+    points_per_pixel = 72 / figure.dpi
     anchors = ax.transData.transform(points) * points_per_pixel
     low, high = ax.bbox.get_points() * points_per_pixel
     # The points themselves stay visible too.
-    centres, sizes = list(anchors), [np.full(2, _MARKER_SIZE)] * len(anchors)
-    tags = []
+    centres = list(anchors)
+    sizes = [np.full(2, _MARKER_SIZE)] * len(anchors)
+    annotations = []
     for point, anchor, name, style in zip(points, anchors, names, styles, strict=True):
-        tag = ax.text(0, 0, name, **style)
-        size = tag.get_window_extent().size * points_per_pixel + _PADDING
-        tag.remove()
+        trial = ax.text(0, 0, name, **style)
+        size = np.array(trial.get_window_extent().size) * points_per_pixel + _PADDING
+        trial.remove()
         places = anchor + np.multiply(_PLACES, (size[0] / 2 + _PADDING, size[1] + 1))
         places = np.clip(places, low + size / 2, high - size / 2)
         gaps = np.abs(places[:, None] - centres) - (size + np.array(sizes)) / 2
@@ -289,6 +325,6 @@ def _write_names(
         sizes.append(size)
         line = {"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 0}
         options = {"textcoords": "offset points", "arrowprops": line, **style}
-        tags.append(ax.annotate(name, point, place - anchor, **options))
-        tags[-1].set_in_layout(False)
-    return tags
+        annotations.append(ax.annotate(name, point, place - anchor, **options))
+        annotations[-1].set_in_layout(False)
+    return annotations

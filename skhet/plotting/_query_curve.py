@@ -1,20 +1,30 @@
 """The score against the labels asked for: Moon and Carbonell's Fig. 4."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from skhet.data._rows import Rows
 from skhet.model_selection import query_curve
+from skhet.model_selection._types import ScoreFunction
 from skhet.plotting._base import (
     AS_TYPED,
     Display,
+    Results,
+    Style,
     import_pyplot,
     name_of_score,
     read_results,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PolyCollection
+    from matplotlib.lines import Line2D
 
 _MARKERS = "os^DvPX"
 
@@ -60,23 +70,23 @@ class QueryCurveDisplay(Display):
     ['coverage', 'random']
     """
 
-    strategy: Any
-    n_labels: Any
-    mean_score: Any
-    std_score: Any
+    strategy: ArrayLike
+    n_labels: ArrayLike
+    mean_score: ArrayLike
+    std_score: ArrayLike
     score_name: str = "Score"
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any,
+        estimator: BaseEstimator,
+        X: Rows,
+        y: object,
         *,
-        scoring: Any = None,
+        scoring: str | ScoreFunction | None = None,
         score_name: str | None = None,
         bands: bool = True,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
         """Run :func:`~skhet.model_selection.query_curve`, and draw its results.
@@ -98,11 +108,11 @@ class QueryCurveDisplay(Display):
     @classmethod
     def from_results(
         cls,
-        results: Mapping[str, Any],
+        results: Results,
         *,
         score_name: str = "Score",
         bands: bool = True,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw what :func:`~skhet.model_selection.query_curve` returned.
 
@@ -118,7 +128,7 @@ class QueryCurveDisplay(Display):
             score_name=score_name,
         ).plot(ax, bands=bands)
 
-    def plot(self, ax: Any = None, *, bands: bool = True) -> Self:
+    def plot(self, ax: "Axes | None" = None, *, bands: bool = True) -> Self:
         """Draw the curves.
 
         Parameters
@@ -130,19 +140,25 @@ class QueryCurveDisplay(Display):
             Turn them off if many curves overlap.
         """
         ax = self._use_axes(ax, (7, 4.5))
-        self.lines_: dict[str, Any] = {}
-        self.bands_: dict[str, Any] = {}
-        earlier = [own for own in ax.lines if not own.get_label().startswith("_child")]
+        self.lines_: dict[str, Line2D] = {}
+        self.bands_: dict[str, PolyCollection] = {}
+        earlier = [
+            line for line in ax.lines if not str(line.get_label()).startswith("_child")
+        ]
         strategy = np.asarray(self.strategy, dtype=str)
         points = np.column_stack([self.n_labels, self.mean_score, self.std_score])
         markers = cycle(np.roll(list(_MARKERS), -len(earlier)))
         for name in dict.fromkeys(strategy.tolist()):
-            own = points[strategy == name]
-            n_labels, mean, std = own[np.argsort(own[:, 0])].T
+            curve = points[strategy == name]
+            n_labels, mean, std = curve[np.argsort(curve[:, 0])].T
             (line,) = ax.plot(n_labels, mean, marker=next(markers), ms=4, label=name)
             self.lines_[name] = line
             if bands:
-                shade = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
+                shade: Style = {
+                    "color": line.get_color(),
+                    "alpha": 0.15,
+                    "linewidth": 0,
+                }
                 self.bands_[name] = ax.fill_between(
                     n_labels, mean - std, mean + std, **shade
                 )
@@ -151,5 +167,5 @@ class QueryCurveDisplay(Display):
         ax.locator_params(axis="x", integer=True)
         ax.grid(alpha=0.3)
         lines = [*earlier, *self.lines_.values()]
-        self._add_legend(lines, [line.get_label() for line in lines])
+        self._add_legend(lines, [str(line.get_label()) for line in lines])
         return self

@@ -1,22 +1,32 @@
 """What each ingredient added, with its interval."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from skhet.data._rows import Rows
 from skhet.model_selection import transfer_gain
+from skhet.model_selection._types import ScoreFunction
 from skhet.plotting._base import (
     AS_TYPED,
     Display,
+    Results,
+    Style,
     import_pyplot,
     name_of_score,
     read_results,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.container import ErrorbarContainer
+
 # By the side of zero that the interval lies on. Markers differ too, for print in grey.
-_SIDES = {
+_SIDES: dict[int, tuple[str, Style]] = {
     1: ("full model is better", {"color": "tab:blue", "marker": "o"}),
     0: ("no clear difference", {"color": "tab:gray", "marker": "o", "mfc": "white"}),
     -1: ("full model is worse", {"color": "tab:red", "marker": "X"}),
@@ -61,22 +71,22 @@ class TransferGainDisplay(Display):
     """
 
     variants: Sequence[str]
-    gain: Any
-    gain_low: Any
-    gain_high: Any
+    gain: ArrayLike
+    gain_low: ArrayLike
+    gain_high: ArrayLike
     score_name: str = "Score"
     verdicts: Sequence[str] | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any,
+        estimator: BaseEstimator,
+        X: Rows,
+        y: object,
         *,
-        scoring: Any = None,
+        scoring: str | ScoreFunction | None = None,
         score_name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
         """Run :func:`~skhet.model_selection.transfer_gain`, and draw its results.
@@ -97,7 +107,7 @@ class TransferGainDisplay(Display):
 
     @classmethod
     def from_results(
-        cls, results: Mapping[str, Any], *, score_name: str = "Score", ax: Any = None
+        cls, results: Results, *, score_name: str = "Score", ax: "Axes | None" = None
     ) -> Self:
         """Draw what :func:`~skhet.model_selection.transfer_gain` returned.
 
@@ -117,7 +127,7 @@ class TransferGainDisplay(Display):
             verdicts=verdicts[compared].tolist(),
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw each gain and its interval, on `ax` or on a new figure."""
         n_variants = len(self.variants)
         if n_variants == 0:
@@ -127,7 +137,8 @@ class TransferGainDisplay(Display):
             )
         ax = self._use_axes(ax, (8, 1.4 + 0.45 * n_variants))
         self._name_rows(self.variants)
-        self.errorbars_, handles = [], {}
+        self.errorbars_: list[ErrorbarContainer] = []
+        handles = {}
         verdicts = [""] * n_variants if self.verdicts is None else self.verdicts
         intervals = np.column_stack([self.gain, self.gain_low, self.gain_high])
         for row, (gain, low, high) in enumerate(intervals):

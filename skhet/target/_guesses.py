@@ -15,6 +15,7 @@ from skhet.data._spelling import (
     is_gap_word,
     respell,
     spelling,
+    told_apart_by_zeros,
     usual_spellings,
 )
 from skhet.target._family import Family
@@ -101,20 +102,14 @@ def guessed_classes(
     median class. The commonest guesses also do, as long as there are not two classes.
     """
     counts = _count_guesses(guesses, known, missing_label)
-    bare_first = sorted(
-        usual_spellings(counts), key=lambda label: _bare(label) != label
-    )
-    usual: dict[str, Label] = {}
-    for label in (*known, *bare_first):
-        usual.setdefault(spelling(_bare(label)), label)
-
+    class_of = _class_of_each_guess(counts, known)
     totals: Counter[Label] = Counter()
     regular: set[Label] = set()
     for cells in guesses.values():
         sizes: Counter[Label] = Counter()
         for label, count in _count_labels(cells).items():
             if label in counts:
-                sizes[usual[spelling(_bare(label))]] += count
+                sizes[class_of[label]] += count
         totals += sizes
         regular.update(_regular_guesses(sizes, known))
 
@@ -126,6 +121,21 @@ def guessed_classes(
         if is_new and (label in regular or len(known) + len(added) < 2):
             added.append(label)
     return sorted(added, key=str)
+
+
+def _class_of_each_guess(
+    counts: Counter[Label], known: Sequence[Label]
+) -> dict[Label, Label]:
+    """Return each guess as a `known` class spells it, or else in its usual spelling."""
+    spellings = usual_spellings(counts)
+    spellings.sort(key=lambda label: _bare(label) != label)
+    usual: dict[str, Label] = {}
+    for label in (*known, *spellings):
+        usual.setdefault(spelling(_bare(label)), label)
+    class_of = {label: usual[spelling(_bare(label))] for label in counts}
+    for code in told_apart_by_zeros(counts, known):
+        class_of[code] = code
+    return class_of
 
 
 def _regular_guesses(sizes: Counter[Label], known: Sequence[Label]) -> list[Label]:

@@ -77,7 +77,7 @@ def find_marks(
         Whether `known` lists all the classes.
     """
     unknown = counts.keys() - set(known)
-    marks = {value for value in counts if value == missing_label}
+    marks: set[Label] = {value for value in counts if value == missing_label}
     if missing_label is not None:
         declared = spelling(missing_label)
         marks |= {value for value in unknown if spelling(value) == declared}

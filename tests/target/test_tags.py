@@ -1,3 +1,5 @@
+"""Every form of tags gives the same model, and an ambiguous one is refused."""
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -5,11 +7,18 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from skhet.data._tags import is_tags, read_tags, tag_accuracy
+from skhet import HeteroEmbeddingClassifier
+from skhet.model_selection import mask_labels
 
 LISTS = [["b", "a"], None, [], ["c"]]
 ROWS = [[1, 1, 0], None, [0, 0, 0], [0, 0, 1]]
 NAMES = ["a", "b", "c"]
+
+
+def fit(y, n_rows=None, **parameters):
+    """Return the model, and the tags of its rows: as given, or else predicted."""
+    model = HeteroEmbeddingClassifier(random_state=0, **parameters)
+    return model, model.fit_predict(np.eye(n_rows or len(y)), y)
 
 
 def matrix(mark, dtype=None):
@@ -57,18 +66,17 @@ NUMBERED = {
 @pytest.mark.parametrize("form", [*NAMED, *NUMBERED])
 def test_every_form_reads_alike(form):
     y = (NAMED | NUMBERED)[form]
-    assert is_tags(y)
-    indicators, tags, labelled = read_tags(y)
-    assert indicators.tolist() == matrix(0, bool).tolist()
-    assert tags.tolist() == (NAMES if form in NAMED else [0, 1, 2])
-    assert labelled.tolist() == [True, False, True, True]
+    model, indicators = fit(y, 4)
+    assert indicators[[0, 2, 3]].tolist() == [row for row in ROWS if row]
+    assert model.classes_.tolist() == (NAMES if form in NAMED else [0, 1, 2])
+    # With [] in place of the gap, the model would differ.
+    expected = fit(ROWS)[0].predict_proba(np.eye(4))
+    np.testing.assert_allclose(model.predict_proba(np.eye(4)), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     "y",
     [
-        None,
-        "ab",
         [],
         ["a", None],
         [None, None],
@@ -78,39 +86,50 @@ def test_every_form_reads_alike(form):
         pl.Series(["a", None]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A column-vector")
 def test_one_label_a_row_is_not_tags(y):
-    assert not is_tags(y)
+    masked = mask_labels(y, 5)
+    assert masked.shape == (len(y),)
+    assert all(label is None or np.isscalar(label) for label in masked)
+
+
+@pytest.mark.parametrize("y", [None, "ab"])
+def test_a_single_value_is_not_tags(y):
+    with pytest.raises(ValueError, match="1d array or a list of labels"):
+        mask_labels(y, 5)
 
 
 @pytest.mark.parametrize(
     "y", [[{"a"}, {"b"}], [["a"], ["b"], None], pd.Series([["a"], ["b"]])]
 )
 def test_rows_with_one_tag_each(y):
-    assert is_tags(y)
-    assert read_tags(y)[0][:2].tolist() == [[True, False], [False, True]]
+    assert fit(y)[1][:2].tolist() == [[1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize("y", [[[3, 5], None, [5, 7]], [{3, 5}, {5, 7}]])
 def test_equally_many_numbered_tags_are_no_matrix(y):
-    assert read_tags(y)[1].tolist() == [3, 5, 7]
+    assert fit(y)[0].classes_.tolist() == [3, 5, 7]
 
 
 def test_the_order_of_classes_and_of_columns_is_kept():
-    indicators, tags, _ = read_tags(LISTS, ["c", "unseen", "a", "b"])
-    assert tags.tolist() == ["c", "unseen", "a", "b"]
-    assert indicators[3].tolist() == [True, False, False, False]
-    assert read_tags(np.eye(2), ["z", "a"])[1].tolist() == ["z", "a"]
-    assert read_tags(pd.DataFrame(np.eye(2), columns=[7, 3]))[1].tolist() == [7, 3]
-    assert read_tags(LISTS, {"c", "b", "a"})[1].tolist() == NAMES
+    model, indicators = fit(LISTS, classes=["c", "unseen", "a", "b"])
+    assert model.classes_.tolist() == ["c", "unseen", "a", "b"]
+    assert indicators[3].tolist() == [1, 0, 0, 0]
+    assert fit(np.eye(2), classes=["z", "a"])[0].classes_.tolist() == ["z", "a"]
+    assert fit(pd.DataFrame(np.eye(2), columns=[7, 3]))[0].classes_.tolist() == [7, 3]
+    assert fit(LISTS, classes={"c", "b", "a"})[0].classes_.tolist() == NAMES
 
 
 def test_other_marks_and_no_label_at_all():
-    assert read_tags([["a"], "?"], None, "?")[2].tolist() == [True, False]
-    assert read_tags([[0, 1], [9, 9]], None, 9)[2].tolist() == [True, False]
+    assert mask_labels([["a"], "?"], 1, missing_label="?").tolist() == [["a"], "?"]
+    marked = [[0, 1], [9, 9]]
+    assert mask_labels(marked, 1, missing_label=9).tolist() == marked
+    texts, names = ["tea", "milk"], ["milk", "tea", "sugar"]
     for y in ([None, None], np.full((2, 3), np.nan)):
-        indicators, tags, labelled = read_tags(y, NAMES)
-        assert (indicators.shape, tags.tolist()) == ((2, 3), NAMES)
-        assert not indicators.any() and not labelled.any()
+        model = HeteroEmbeddingClassifier(classes=names, multilabel=True).fit(texts, y)
+        assert (model.predict(texts).shape, model.classes_.tolist()) == ((2, 3), names)
+        with pytest.raises(ValueError, match="No row to score"):
+            model.score(texts, y)
 
 
 @pytest.mark.parametrize(
@@ -139,13 +158,15 @@ def test_other_marks_and_no_label_at_all():
 )
 def test_ambiguous_input_is_refused(y, arguments, message):
     with pytest.raises(ValueError, match=message):
-        read_tags(y, **arguments)
+        fit(y, **arguments)
 
 
 def test_accuracy_skips_unlabelled_rows_and_misses_an_unknown_tag():
-    tags, predicted = np.array(NAMES), matrix(1)
-    assert tag_accuracy(LISTS, predicted, tags, None) == 1
+    X = np.eye(4)
+    model = HeteroEmbeddingClassifier(random_state=0)
+    model.fit(np.tile(X, (5, 1)), [["b", "a"], NAMES, [], ["c"]] * 5)
+    assert model.score(X, LISTS) == 1
     y = [["a", "b"], None, ["new"], ["c", "a"]]
-    assert tag_accuracy(y, predicted, tags, None, [2, 9, 1, 1]) == 0.5
+    assert model.score(X, y, [2, 9, 1, 1]) == 0.5
     with pytest.raises(ValueError, match="No row to score"):
-        tag_accuracy([None] * 4, predicted, tags, None)
+        model.score(X, [None] * 4)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skhet.data._labels import deal_folds
+from skhet.target._folds import deal_folds
 
 
 @pytest.mark.parametrize(
