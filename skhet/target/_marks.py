@@ -82,9 +82,12 @@ def find_marks(
         declared = spelling(missing_label)
         marks |= {value for value in unknown if spelling(value) == declared}
 
+    suspects = set(filter(_looks_like_a_mark, unknown - marks))
+    if not suspects:
+        return marks
+
     spellings = {_signed_spelling(v) for v in (*counts, *known) if v not in marks}
     has_strings = any(isinstance(value, str) for value in counts)
-    suspects = sorted(filter(_looks_like_a_mark, unknown - marks), key=str)
     marks |= {v for v in suspects if _cannot_be_a_class(v, spellings, has_strings)}
 
     sizes: Counter[str] = Counter()
@@ -92,9 +95,7 @@ def find_marks(
         sizes[_signed_spelling(value)] += counts[value]
     spellings = {*sizes, *map(_signed_spelling, known)}
     n_unlabelled = n_rows - sizes.total()
-    for value in suspects:
-        if value in marks:
-            continue
+    for value in sorted(suspects - marks, key=str):
         meaning = _meaning(value, spellings, sizes)
         if meaning is _Meaning.CLASS:
             continue
@@ -121,8 +122,8 @@ def is_on_signed_scale(value: Label, labels: Collection[Label]) -> bool:
     """
     text = _signed_spelling(value)
     if _NEGATIVE_INTEGER.fullmatch(text):
-        others = set(map(_signed_spelling, labels)) - {text}
-        return any(map(_SIGNED_NUMBER.fullmatch, others))
+        signed = filter(_SIGNED_NUMBER.fullmatch, map(_signed_spelling, labels))
+        return any(other != text for other in signed)
     if set(text) != {"-"}:
         return False
     others = set(map(_signed_spelling, labels))

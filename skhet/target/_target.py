@@ -110,12 +110,3 @@ class Target:
     def class_weights(self, class_weight: object) -> np.ndarray | str:
         """Return the parameter `class_weight` as "balanced", or a weight a class."""
         return weights_of_classes(class_weight, self.classes.tolist(), self.names)
-
-    # Transitional names.
-    @property
-    def are_tags(self) -> bool:
-        return not self.family.is_exclusive
-
-    @property
-    def tags(self) -> np.ndarray | None:
-        return self.matrix.toarray() if self.are_tags else None

@@ -128,6 +128,7 @@ def test_codes_need_names_in_one_order():
     [
         ([f"T-{i}" for i in range(60)], "identifiers"),
         (np.arange(300), "identifiers"),
+        (-np.arange(20_000), "identifiers"),
         (np.arange(30_003) // 3, "limit is 10,000"),
     ],
 )
