@@ -1,13 +1,11 @@
 """What a learner can tell about the estimator that it wraps, before any fit."""
 
 import copy
-import inspect
 from itertools import takewhile
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import (
@@ -18,11 +16,13 @@ from sklearn.semi_supervised import (
 from sklearn.utils import get_tags
 
 from skhet._pipelines import last_step
+from skhet.active._rows import holds_texts
 from skhet.active._types import HeldRows, RowLabel
 from skhet.data._domain import check_label_terms
 from skhet.data._embeddings import embed_labels, resolve_embeddings
-from skhet.data._rows import as_matrix, check_rows, is_texts
+from skhet.data._table import Table
 from skhet.embedding._protocol import HeteroEmbeddingClassifier
+from skhet.reading._steps import reads_labels
 
 
 def ends_in_embedding(estimator: BaseEstimator) -> bool:
@@ -52,14 +52,13 @@ def check_readable(estimator: BaseEstimator, rows: HeldRows, name: str = "X") ->
     takes_anything = tags.input_tags.allow_nan or tags.no_validation
     if takes_anything or not is_stock or len(_with_parts(estimator)) != 1:
         return
-    rows = check_rows(rows)
-    if is_texts(rows):
+    if holds_texts(rows):
         raise ValueError(
             f"{name} holds texts, but the classifier has no vectorizer. Use "
             "HeteroEmbeddingClassifier, or a Pipeline that starts with a vectorizer, "
             "as the learner's estimator."
         )
-    as_matrix(rows, name)
+    Table.of(rows, name).matrix()
 
 
 def check_new_classes(estimator: BaseEstimator, labels: list[RowLabel]) -> None:
@@ -113,7 +112,7 @@ def with_label_free_vectorizer(
 
 
 def _is_label_free(step: BaseEstimator | None) -> bool:
-    return not any(map(_reads_labels, _with_parts(step)))
+    return not reads_labels(step)
 
 
 def label_free_parameters(estimator: BaseEstimator) -> list[BaseEstimator]:
@@ -129,13 +128,3 @@ def _with_parts(step: BaseEstimator) -> list[BaseEstimator]:
     """Return the estimators in `step`, itself included, that a fit would fit."""
     parts = [] if isinstance(step, FrozenEstimator) else _and_params(step)
     return [part for part in parts if hasattr(part, "fit")]
-
-
-def _reads_labels(step: BaseEstimator) -> bool:
-    # SelectKBest and most hand-written transformers do not set the tag.
-    y = inspect.signature(step.fit).parameters.get("y")
-    return (
-        isinstance(step, SelectorMixin)
-        or (y is not None and y.default is y.empty)
-        or (hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required)
-    )

@@ -22,7 +22,8 @@ from skhet.active._log import as_positions, as_target
 from skhet.active._query import Candidates, Picks, Strategy, StrategyFunction
 from skhet.active._settings import ModALCompatible
 from skhet.active._types import GivenLabels, HeldRows
-from skhet.data._rows import as_matrix, check_rows, take_rows
+from skhet.data._rows import take_rows
+from skhet.data._table import Table
 from skhet.target._index import check_row_order, index_of
 
 MODAL_NAMES = {
@@ -254,7 +255,7 @@ class RankedBatch(FunctionStrategy):
     def _arguments(self, candidates: Candidates) -> tuple[object, HeldRows]:
         parts = list(filter(len, [candidates.pool, candidates.model.labelled]))
         try:
-            matrices = [as_matrix(check_rows(part.take())) for part in parts]
+            matrices = [Table.of(part.take()).matrix() for part in parts]
         except (TypeError, ValueError):
             matrices = [candidates.space.read(part).features() for part in parts]
         classifier = _stand_in(candidates)

@@ -1,9 +1,8 @@
 """Held rows, in the container they came in: taking, appending and showing."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import narwhals.stable.v1 as nw
 import numpy as np
@@ -17,10 +16,10 @@ from skhet.data._rows import (
     check_rows,
     count_rows,
     is_frame,
-    is_texts,
     take_rows,
     wrap_frame,
 )
+from skhet.data._table import Form, Table
 
 _MAX_NUMBERS = 30
 _MAX_KEYS = 200
@@ -63,7 +62,15 @@ def has_columns(rows: HeldRows) -> bool:
     return len(getattr(rows, "shape", ())) > 1
 
 
-def column_names(rows: HeldRows) -> list[Any]:
+def holds_texts(rows: HeldRows) -> bool:
+    """Tell whether the rows are plain texts, and no table."""
+    table = Table.of(rows)
+    if table.form is not Form.TEXTS:
+        return False
+    return any(isinstance(row, str | bytes) for row in table.given)
+
+
+def column_names(rows: HeldRows) -> list[Hashable]:
     """Return a frame's column names, which in pandas may repeat. Others have none."""
     return list(wrap_frame(rows).columns) if is_frame(rows) else []
 
@@ -108,7 +115,7 @@ def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
 def _describe(rows: HeldRows) -> str:
     if has_columns(rows):
         return " x ".join(map(str, rows.shape[1:])) + " features"
-    return "texts" if is_texts(check_rows(rows)) else "one dimension"
+    return "texts" if holds_texts(rows) else "one dimension"
 
 
 def append_rows(held: HeldRows, new: HeldRows) -> HeldRows:
