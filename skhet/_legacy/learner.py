@@ -14,7 +14,7 @@ from skhet._records import RECORD_KEY
 _UNREADABLE = (TypeError, ValueError, NotImplementedError, ImportError)
 
 
-def migrate(state: dict[str, Any]) -> dict[str, Any]:
+def migrate2(state: dict[str, Any]) -> dict[str, Any]:
     """Return a learner's state in format 3. Its answers belong to nobody by name."""
     if "label_store" not in state or "journal" in state["label_store"]:
         return state
@@ -43,6 +43,9 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     names = state["model"]["classes"].tolist()
     model = state["model"] | {"choices": [], "names": names, "domains": []}
     return state | {"label_store": store | added, "model": model}
+
+
+migrate = migrate2  # until format2.py uses the new name
 
 
 def migrate3(state: dict[str, Any]) -> dict[str, Any]:

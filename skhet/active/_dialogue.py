@@ -47,7 +47,8 @@ class Dialogue:
         self.again: int | None = None  # the row of the step that was last undone
         self.by_digit: dict[str, RowLabel] = {}  # the suggestions for the present row
         self.on_enter: list[RowLabel] = []
-        self.advice, self.n_at_advice = False, 0  # of the last `should_stop`
+        self.advice = False  # of the last `should_stop`
+        self.n_at_advice = 0
 
     def run(self) -> None:
         self.store.record([])
@@ -90,16 +91,23 @@ class Dialogue:
 
     def _needs_answer(self, row: int) -> bool:
         """Someone else may have answered the row, or spent the budget."""
-        is_allowed, log = self.effort.answers_left() > 0, self.store.log
+        is_allowed = self.effort.answers_left() > 0
+        log = self.store.log
         is_open = (is_allowed and row in log.pool) or row in log.open_audit
         return is_open or row == self.again
 
     def _ask(self, row: int) -> None:
-        log, self.unknown, self.again = self.store.log, None, None
-        self.by_digit, self.on_enter = {}, []
-        n_done, n_left = len(log.answered), self.effort.answers_left()
-        if is_audited := row in log.audit:
-            n_done, n_left = len(log.audit_answers), len(log.open_audit)
+        log = self.store.log
+        self.unknown = None
+        self.again = None
+        self.by_digit = {}
+        self.on_enter = []
+        n_done = len(log.answered)
+        n_left = self.effort.answers_left()
+        is_audited = row in log.audit
+        if is_audited:
+            n_done = len(log.audit_answers)
+            n_left = len(log.open_audit)
         progress = f"{'Audit ' if is_audited else ''}{n_done + 1}/{n_done + n_left}"
         print(f"\n[{progress}] Row {row}")
         for line in row_text(log.rows, row).splitlines():
@@ -121,7 +129,8 @@ class Dialogue:
         """Use the model as it was when the round began."""
         chances = self.effort.suggestions([row]).iloc[0]
         best = chances.sort_values(ascending=False, kind="stable")[:_N_SUGGESTIONS]
-        if (best := best[best >= 0.005]).empty:
+        best = best[best >= 0.005]
+        if best.empty:
             return
         shown = [f"{label} {chance:.0%}" for label, chance in best.items()]
         # Where a class is itself a number, a digit must mean that class.
@@ -204,7 +213,8 @@ class Dialogue:
     def _undo(self) -> bool:
         if not self.undoings:
             raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
-        undoing, self.batch = self.undoings.pop(), uuid4().hex
+        undoing = self.undoings.pop()
+        self.batch = uuid4().hex
         with self.store.synced() as log:
             if undoing.position is None and log.count(undoing.label):
                 raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
@@ -219,10 +229,12 @@ def _match_class(
     text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
 ) -> RowLabel:
     """Return the class that `text` is, in any case, or else begins or is a part of."""
-    known, typed = classes.tolist(), as_class_type(text, classes)
+    known = classes.tolist()
+    typed = as_class_type(text, classes)
     if typed in known:
         return known[known.index(typed)]
-    part, names = _folded(text), [_folded(str(label)) for label in known]
+    part = _as_compared(text)
+    names = [_as_compared(str(label)) for label in known]
     tests: list[Callable[[str, str], bool]] = [str.__eq__]
     if classes.dtype.kind not in "iuf":  # "1" must not match the class 12
         tests += [str.startswith, str.__contains__]
@@ -241,7 +253,7 @@ def _match_class(
     raise ValueError(f"{text!r} is no class.{hint} To make it one, {cure}.")
 
 
-def _folded(name: str) -> str:
+def _as_compared(name: str) -> str:
     spaced = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
     return " ".join(spaced.split())
 

@@ -66,7 +66,7 @@ class Lesson:
         return np.unique(self.classes.searchsorted(self.y))
 
 
-def fit_classifier(
+def fit_on_lesson(
     lesson: Lesson, previous: BaseEstimator | None = None
 ) -> tuple[BaseEstimator | None, np.ndarray]:
     """Fit as much of a classifier as the labels allow.
@@ -144,7 +144,7 @@ def _fit_embedding(
     if not parts.wrappers and final.warm_start and ends_in_embedding(previous):
         parameters = final.get_params(deep=False)
         estimator = copy.copy(last_step(previous)).set_params(**parameters)
-    return _fit_on_all_rows(estimator, _labels_of_all_rows(lesson), lesson)
+    return _fit_behind_steps(estimator, _labels_of_all_rows(lesson), lesson)
 
 
 def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
@@ -174,7 +174,7 @@ def _labels_of_all_rows(lesson: Lesson) -> np.ndarray:
     return aligned(lesson.labels, lesson.n_rows)
 
 
-def _fit_on_all_rows(
+def _fit_behind_steps(
     estimator: BaseEstimator, y: np.ndarray, lesson: Lesson
 ) -> BaseEstimator | None:
     """Fit what follows the label-free steps, and return it behind those steps."""
@@ -188,10 +188,8 @@ def _fit_on_all_rows(
         # Classes without a label are expected while labelling is under way.
         warnings.simplefilter("ignore", UnlabelledClassWarning)
         try:
-            if space.trains_on_pool:
-                space.pool.fit(estimator, y, **options)
-            else:
-                estimator.fit(space.output, y, **options)
+            rows = space.pool if space.trains_on_pool else space.output
+            estimator.fit(rows, y, **options)
         except NoEvidenceError:
             return None
     return space.around(estimator)
@@ -205,7 +203,7 @@ def _fit_search(
     splits = _splits_with_pool(search.cv, lesson)
     if not splits:
         # Until there are labels enough to search with, the defaults serve.
-        return _fit_on_all_rows(_without_search(estimator, search), y, lesson)
+        return _fit_behind_steps(_without_search(estimator, search), y, lesson)
     if lesson.y.dtype.kind in "iuf" and not lesson.log.has_tags:
         # Metrics cannot read numbers from an object array.
         mark = int(lesson.classes.min(initial=0)) - 1
@@ -213,7 +211,7 @@ def _fit_search(
         last_step(estimator).set_params(missing_label=mark)
     given_cv = search.cv
     search.cv = splits
-    fitted = _fit_on_all_rows(estimator, y, lesson)
+    fitted = _fit_behind_steps(estimator, y, lesson)
     search.cv = given_cv
     return fitted
 

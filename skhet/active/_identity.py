@@ -182,7 +182,7 @@ class RowFinder:
             if not all(map(_DIGITS.fullmatch, sample)):
                 is_long = np.mean([len(text) for text in sample]) >= _MIN_TEXT_LENGTH
                 has_text |= bool(is_long) and _is_varied(codes)
-            elif not _are_numbers(np.concatenate([cells[:, i], codes])):
+            elif not _are_number_codes(np.concatenate([cells[:, i], codes])):
                 places[i] = None
         if not has_text or places == lookup.places:
             return {}
@@ -333,20 +333,20 @@ def _plain(cell: Any, *, loose: bool, keeps_case: bool) -> float | bytes:
         )
         cell = _parsed(text) if loose else text
     if isinstance(cell, str):
-        return _digest(cell if keeps_case else cell.casefold()) if cell else np.nan
+        return _text_digest(cell if keeps_case else cell.casefold()) if cell else np.nan
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return _digest(json.dumps(_nested(cell), default=str).casefold())
+        return _text_digest(json.dumps(_nested(cell), default=str).casefold())
     if pd.isna(cell) is True:
         return np.nan
     if isinstance(cell, Integral) and abs(int(cell)) >= _LARGEST_EXACT:
-        return _digest(str(cell))
+        return _text_digest(str(cell))
     if isinstance(cell, Real | Decimal | np.bool_):
         return float(cell)
     if isinstance(cell, date | np.datetime64):
         moment = pd.Timestamp(cell)
         moment = moment.tz_convert(None) if moment.tz else moment
-        return _digest((moment.round("s") if loose else moment).isoformat())
-    return _digest(str(cell).casefold())
+        return _text_digest((moment.round("s") if loose else moment).isoformat())
+    return _text_digest(str(cell).casefold())
 
 
 def _parsed(text: str) -> Any:
@@ -367,7 +367,7 @@ def _nested(value: Any) -> Any:
     return list(map(_nested, value)) if isinstance(value, list | tuple) else value
 
 
-def _digest(text: str) -> bytes:
+def _text_digest(text: str) -> bytes:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
 
 
@@ -379,7 +379,7 @@ def _is_varied(codes: np.ndarray) -> bool:
     return len(np.unique(codes)) > min(len(codes) / 2, _MAX_CATEGORIES)
 
 
-def _are_numbers(codes: np.ndarray) -> bool:
+def _are_number_codes(codes: np.ndarray) -> bool:
     """Tell loose codes of numbers and gaps from digests, which rounding changes."""
     with np.errstate(all="ignore"):
         return bool((_number_codes(codes.view(np.float64), loose=True) == codes).all())

@@ -79,7 +79,8 @@ class Journal:
 
     def read_all(self, finder: RowFinder, own: list[Event]) -> list[Event]:
         """Add the `own` events that the file lacks, and return all in order."""
-        self.finder, self.unmatched = finder, set()
+        self.finder = finder
+        self.unmatched = set()
         self._positions: dict[int, int] = {}  # of the rows in the file, by their id
         self._ids: dict[int, int] = {}
         self._last_event = self._last_row = 0
@@ -97,7 +98,8 @@ class Journal:
     def exchange(self, new: list[Event]) -> list[Event]:
         """Commit events, renew their owners' claims, and return what others wrote."""
         with self._transaction(writes=bool(new)) as connection:
-            earlier, now = self._read(connection, {}), time.time()
+            earlier = self._read(connection, {})
+            now = time.time()
             self._write(connection, new)
             connection.executemany(
                 "UPDATE claims SET until = ? WHERE owner = ? AND until > ?",
@@ -170,7 +172,8 @@ class Journal:
             [self._last_event],
         ):
             event = Event(action, self._positions.get(row), _decoded(label), *rest)
-            event, self._last_event = own.get((event.batch, event.step), event), number
+            event = own.get((event.batch, event.step), event)
+            self._last_event = number
             if self._n_at_opening is not None and number > self._n_at_opening:
                 self.later_batches.add(event.batch)
             if row is None or event.position is not None:
@@ -241,7 +244,8 @@ class Journal:
         self, connection: sqlite3.Connection, position: int, row: int | None = None
     ) -> int:
         assert self.finder is not None
-        index, record = self.finder.index, self.finder.describe(position)
+        index = self.finder.index
+        record = self.finder.describe(position)
         content = row_text(index.table, position, index.ignored)
         connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])
         cursor = connection.execute(

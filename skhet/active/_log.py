@@ -55,7 +55,9 @@ class LabelLog:
         events: Sequence[Event] = (),
         accepted: frozenset[RowLabel] | None = None,
     ) -> None:
-        self.index, self.seeds, self.accepted = index, seeds, accepted
+        self.index = index
+        self.seeds = seeds
+        self.accepted = accepted
         self.events: list[Event] = []
         self.version = 0  # it rises with every change that a model should learn of
         # For each row, its owners, and where in `events` their standing step is.
@@ -104,7 +106,8 @@ class LabelLog:
     @property
     def open_audit(self) -> np.ndarray:
         """The rows of the audit that wait for an answer, without their copies."""
-        drawn, keys = as_positions(self.audit), self.index.keys
+        drawn = as_positions(self.audit)
+        keys = self.index.keys
         settled = keys[as_positions([*self.audit_answers, *self.skips])]
         return self.index.distinct(drawn[~np.isin(keys[drawn], settled)])
 
@@ -213,7 +216,8 @@ class LabelLog:
         is_audited = row in self.audit
         labels = self.audit_answers if is_audited else self.training
         counts = self.audit_counts if is_audited else self.training_counts
-        if (old := labels.get(row)) is not None:
+        old = labels.get(row)
+        if old is not None:
             counts.subtract(members(old))
         self.n_tagged += isinstance(new, tuple) - isinstance(old, tuple)
         if new is None:
@@ -287,7 +291,8 @@ def aligned(
     labels: RowLabels, n_rows: int, missing_label: RowLabel = None
 ) -> np.ndarray:
     """Return one entry for each row; numeric if the labels and the mark both are."""
-    values, dtype = label_array(labels.values()), np.dtype(object)
+    values = label_array(labels.values())
+    dtype = np.dtype(object)
     if isinstance(missing_label, Real) and values.dtype.kind in "iuf":
         dtype = np.result_type(values if values.size else int, np.array(missing_label))
     result = np.full(n_rows, missing_label, dtype=dtype)

@@ -14,14 +14,13 @@ from skhet._exceptions import warn
 from skhet._pipelines import last_step, unwrap
 from skhet.active._classes import find_classes, listed_classes
 from skhet.active._estimators import ends_in_embedding, is_semi_supervised
-from skhet.active._fitting import ENOUGH_LABELS, Lesson, fit_classifier
+from skhet.active._fitting import ENOUGH_LABELS, Lesson, fit_on_lesson
 from skhet.active._log import LabelLog, all_members, indicators
 from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection
 from skhet.active._settings import LearnerSettings
 from skhet.active._types import HeldRows, RowLabel, RowLabels
 from skhet.data._rows import Matrix, count_rows
-from skhet.embedding._label_space import with_own_guesses
 from skhet.target._classes import read_classes
 from skhet.target._family import ONE_CLASS, TAGS, Family
 from skhet.target._guesses import guess_codes, guesses_for
@@ -63,6 +62,8 @@ class Model:
     @property
     def threshold(self) -> float:
         """The probability above which the classifier gives a row a tag."""
+        if self.has_tags and ends_in_embedding(self.fitted):
+            return last_step(self.fitted).threshold_
         return 0.5
 
     @property
@@ -113,7 +114,7 @@ class Model:
         model = replace(self, labels=labels, fitted=None, failure=None, is_pooled=False)
         lesson = Lesson(self.space, self.log, self.classes, self.names, labels)
         try:
-            fitted, columns = fit_classifier(lesson, previous)
+            fitted, columns = fit_on_lesson(lesson, previous)
         except ValueError as error:
             # scikit-learn has no error type for too few labels. It cannot be that if a
             # parameter is invalid (also a TypeError), if the classifier is skhet's,
@@ -217,14 +218,14 @@ class Model:
         final = last_step(self.fitted)
         is_held = selection.rows is self.space.rows
         if self.is_pooled and is_held:
-            chances = self.space.read(selection).call(final, "predict_proba")
+            chances = final.predict_proba(self.space.read(selection))
         else:
             chances = selection.map(lambda part: self.predict_proba(part.take()))
         if not (is_held and self._uses_guesses):
             return chances
         guesses = guesses_for(self.log.seeds.guesses, selection.positions, self.names)
         codes = guess_codes(guesses, self.names, self.family)
-        return with_own_guesses(final, chances, codes)
+        return final.model_.with_guesses(chances, codes)
 
     @property
     def _uses_guesses(self) -> bool:
@@ -278,7 +279,7 @@ class Model:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""
         parts = unwrap(self.fitted)
         if self.is_pooled and selection.rows is self.space.rows:
-            projected = self.space.read(selection).call(parts.last_step, "transform")
+            projected = parts.last_step.transform(self.space.read(selection))
         else:
             projected = parts.last_step.transform(parts.transform(selection.take()))
         return np.asarray(projected)

@@ -58,14 +58,16 @@ def _pack_index(index: pd.Index) -> dict[str, Any]:
 
 
 def _unpack_index(state: dict[str, Any]) -> pd.Index:
-    levels, names = list(map(_unpack_values, state["levels"])), state["names"]
+    levels = list(map(_unpack_values, state["levels"]))
+    names = state["names"]
     if len(levels) > 1:
         return pd.MultiIndex.from_arrays(levels, names=names)
     return pd.Index(levels[0], dtype=levels[0].dtype).rename(names[0])
 
 
 def _pack_values(values: pd.Series | pd.Index) -> dict[str, Any]:
-    array, dtype = values.array, values.dtype
+    array = values.array
+    dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return {
             "codes": np.array(array.codes),
@@ -110,9 +112,11 @@ def _unpack_values(state: dict[str, Any]) -> pd.Series:
 
 def _time_zone(dtype: str) -> tzinfo | str:
     """Return the zone that dateutil's name stands for, or else UTC."""
-    if offset := re.search(r"tzoffset\(.*, (-?\d+)\)", dtype):
+    offset = re.search(r"tzoffset\(.*, (-?\d+)\)", dtype)
+    if offset:
         return timezone(timedelta(seconds=int(offset[1])))
-    if file := re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", dtype):
+    file = re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", dtype)
+    if file:
         return f"dateutil/{file[1]}"
     return UTC
 

@@ -24,7 +24,8 @@ from skhet.active._types import RowLabel, RowLabels
 # Predictions have settled if doubling the labels moved them by less than this.
 _MAX_MOVEMENT = 0.06
 # With fewer labels, stable predictions may just mean that nothing has been learnt yet.
-_MIN_LABELS, _MIN_LABELS_A_CLASS = 40, 5
+_MIN_LABELS = 40
+_MIN_LABELS_A_CLASS = 5
 _MAX_STOP_ROWS = 5_000
 _N_FOLDS = 10
 
@@ -91,13 +92,16 @@ def check_audit(log: LabelLog, method: str) -> None:
             in_python="Call indices, rows = learner.audit(100), and then "
             "learner.label(indices, answers) or learner.annotate().",
         )
-    if len(log) > 1.05 * (n_held := min(log.audit.values())):
+    n_held = min(log.audit.values())
+    if len(log) > 1.05 * n_held:
         warn(
             f"The audit began when the learner held {n_held} rows. It does not stand "
             f"for the {len(log) - n_held} that have been added since."
         )
-    n_skipped, n_open = len(log.audit.keys() & log.skips.keys()), len(log.open_audit)
-    if n_missing := n_skipped + n_open:
+    n_skipped = len(log.audit.keys() & log.skips.keys())
+    n_open = len(log.open_audit)
+    n_missing = n_skipped + n_open
+    if n_missing:
         warn(
             f"{n_missing} of the audit's {n_missing + len(log.audit_answers)} rows "
             f"have no answer ({n_skipped} skipped, {n_open} still open). If they are "
@@ -108,7 +112,8 @@ def check_audit(log: LabelLog, method: str) -> None:
 
 def results(log: LabelLog, model: Model, accuracy: float | None) -> pd.DataFrame:
     """Return each row's label; see `ProactiveLearner.results`."""
-    given, keys = _with_copies(log, model.labels | log.audit_answers), log.index.keys
+    given = _with_copies(log, model.labels | log.audit_answers)
+    keys = log.index.keys
     is_given = np.isin(np.arange(len(log)), list(given))
     predicted, confidence = model.decisions(Selection.all_of(log.rows))
     agreement = np.ones(len(log))
@@ -144,8 +149,10 @@ def _certify(
     is_wrong = [False] * len(pool) + [y != predicted[r] for r, y in answers.items()]
     # Break ties at random: a forest gives many, and the audit's rows would come last.
     order = np.lexsort((np.random.RandomState(0).rand(len(rows)), -confidence[rows]))
-    is_audited, errors = order >= len(pool), np.array(is_wrong, dtype=bool)[order]
-    if n_accepted := maths.count_certified(is_audited, errors, accuracy):
+    is_audited = order >= len(pool)
+    errors = np.array(is_wrong, dtype=bool)[order]
+    n_accepted = maths.count_certified(is_audited, errors, accuracy)
+    if n_accepted:
         return rows[order[~is_audited][:n_accepted]], 0
     doubts = 1 - confidence[rows[order]]
     n_more = maths.more_audit_needed(is_audited, errors, doubts, accuracy)
@@ -167,13 +174,15 @@ def estimate_accuracy(log: LabelLog, model: Model, level: float) -> AccuracyEsti
     answers = _audited(log)
     predicted, _ = model.decisions(model.space.select(answers))
     is_right = [a == b for a, b in zip(predicted, answers.values(), strict=True)]
-    k, n = sum(is_right), len(is_right)
+    k = sum(is_right)
+    n = len(is_right)
     return AccuracyEstimate(k / n, *maths.blaker_interval(k, n, level), n)
 
 
 def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
-    given, answers = _with_copies(log, model.labels | log.audit_answers), _audited(log)
+    given = _with_copies(log, model.labels | log.audit_answers)
+    answers = _audited(log)
     classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
     classes = classes if model.has_tags else sorted(classes)
     rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), as_positions(given))
@@ -199,11 +208,13 @@ def has_settled(log: LabelLog, model: Model) -> bool:
     n_least = max(_MIN_LABELS, _MIN_LABELS_A_CLASS * len(model.classes))
     if len(log.training) < n_least or not model.is_informed:
         return False
-    random, answered = np.random.RandomState(model.space.seed), list(log.answered)
+    random = np.random.RandomState(model.space.seed)
+    answered = list(log.answered)
     # Seeds came all at once, and may well be sorted by class.
     seeds = random.permutation(np.setdiff1d(as_positions(log.training), answered))
     arrivals = [*seeds.tolist(), *answered]
-    if not (earlier := model.without(arrivals[len(arrivals) // 2 :])).is_informed:
+    earlier = model.without(arrivals[len(arrivals) // 2 :])
+    if not earlier.is_informed:
         return False
     pool = model.space.select(np.sort(random.permutation(log.pool)[:_MAX_STOP_ROWS]))
     before = earlier.decided(earlier.probabilities(pool))

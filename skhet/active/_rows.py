@@ -1,7 +1,7 @@
 """Held rows, in the container they came in: taking, appending and showing."""
 
 import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import narwhals.stable.v1 as nw
@@ -100,10 +100,11 @@ def copy_rows(rows: HeldRows) -> HeldRows:
 
 def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
     """Refuse new rows that cannot stand below the held ones."""
-    if _describe(held) != _describe(new):
+    if _shape_in_words(held) != _shape_in_words(new):
         raise ValueError(
-            f"{name} has {_describe(new)}, but the learner holds rows with "
-            f"{_describe(held)}. Pass rows like those given to fit, even for one row."
+            f"{name} has {_shape_in_words(new)}, but the learner holds rows with "
+            f"{_shape_in_words(held)}. Pass rows like those given to fit, even for "
+            "one row."
         )
     if is_frame(held) and is_frame(new) and column_names(held) != column_names(new):
         raise ValueError(
@@ -112,7 +113,7 @@ def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
         )
 
 
-def _describe(rows: HeldRows) -> str:
+def _shape_in_words(rows: HeldRows) -> str:
     if has_columns(rows):
         return " x ".join(map(str, rows.shape[1:])) + " features"
     return "texts" if holds_texts(rows) else "one dimension"
@@ -142,7 +143,8 @@ def append_rows(held: HeldRows, new: HeldRows) -> HeldRows:
     below = nw.from_dict(by_name, backend=nw.get_native_namespace(above))
     casts = []
     for name in above.columns:
-        old, added = above[name].dtype, below[name].dtype
+        old = above[name].dtype
+        added = below[name].dtype
         widens = old == nw.Unknown or (old.is_integer() and added.is_float())
         if old != added:
             casts.append(nw.col(name).cast(added if widens else old))
@@ -170,13 +172,14 @@ def cell_columns(rows: HeldRows) -> list[np.ndarray]:
         columns = list(rows.reshape(len(rows), int(np.prod(rows.shape[1:]))).T)
     else:
         columns = [rows]
-    return [
-        np.asarray(column)
-        if isinstance(dtype := getattr(column, "dtype", None), np.dtype)
-        and dtype.kind in "biuf"
-        else np.fromiter(column, dtype=object, count=len(column))
-        for column in columns
-    ]
+    return list(map(_numbers_or_objects, columns))
+
+
+def _numbers_or_objects(column: Collection[object]) -> np.ndarray:
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return np.asarray(column)
+    return np.fromiter(column, dtype=object, count=len(column))
 
 
 def row_text(rows: HeldRows, position: int, hidden: Sequence[int] = ()) -> str:
@@ -199,7 +202,8 @@ def row_text(rows: HeldRows, position: int, hidden: Sequence[int] = ()) -> str:
         for count, (name, value) in enumerate(cells)
         if count < _MAX_NUMBERS or isinstance(value, str)
     ]
-    if n_more := len(cells) - len(shown):
+    n_more = len(cells) - len(shown)
+    if n_more:
         shown.append(f"({n_more} more columns)")
     return "\n".join(shown)
 

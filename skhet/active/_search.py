@@ -49,7 +49,7 @@ class Search(Strategy):
         is_ours = ends_in_embedding(estimator) and not is_frozen(estimator)
         described, wanted = self._examples(candidates)
         if wanted.any() and (is_ours or not self._is_learnt(candidates)):
-            return _relevance(candidates, described, wanted)
+            return _likeness(candidates, described, wanted)
         column = model.classes.tolist().index(candidates.settings.pos_label)
         return model.probabilities(candidates.pool)[:, column]
 
@@ -68,7 +68,7 @@ class Search(Strategy):
         return ([], wanted) if row is None else ([row], np.append(True, wanted))
 
 
-def _relevance(
+def _likeness(
     candidates: Candidates, examples: list[_Example], wanted: np.ndarray
 ) -> np.ndarray:
     """Score each row by its features, and mix in the scores of its neighbours."""
@@ -91,7 +91,8 @@ def _relevance(
         return words @ of_words + _DENSE_VARIANCE**0.5 * dense @ of_dense
 
     scores = candidates.pool.map(lambda rows: score(space.read(rows)))
-    if (in_graph := candidates.in_graph).any():
+    in_graph = candidates.in_graph
+    if in_graph.any():
         own = nodes.searchsorted(candidates.pool.positions[in_graph])
         nearby = (links @ score(pool[nodes]))[own]
         scores[in_graph] += _NEIGHBORS_SHARE * (nearby - scores[in_graph])

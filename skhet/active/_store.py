@@ -37,7 +37,8 @@ from skhet.active._types import GivenLabels, RowLabel, RowLabels
 from skhet.target._classes import read_classes
 
 _N_SHOWN = 10
-_PERSON, _RUN = "person:", "run:"
+_PERSON = "person:"
+_RUN = "run:"
 _live_runs: weakref.WeakValueDictionary[str, "LabelStore"] = (
     weakref.WeakValueDictionary()
 )
@@ -79,7 +80,8 @@ class LabelStore:
         self.opened: tuple[str, str] | None = None
         self._claims: dict[str, Claim] = {}  # while there is no journal
         self._reported_strays: RowLabels = {}
-        self._steps, self._run = count(), uuid4().hex
+        self._steps = count()
+        self._run = uuid4().hex
         _live_runs[self._run] = self
 
     @property
@@ -105,7 +107,8 @@ class LabelStore:
     def record(self, events: list[Event], batch: str = "") -> None:
         """Commit events, as part of any `batch`, and take up those of others."""
         with self.lock:
-            log, batch = self.log, batch or uuid4().hex
+            log = self.log
+            batch = batch or uuid4().hex
             # Record each seed that an answer replaces. A later `fit` can then tell that
             # seed from a label that was exported from the answer.
             marks = {
@@ -120,7 +123,8 @@ class LabelStore:
             ]
             arrived: list[Event] = []
             try:
-                if journal := self._open_journal():
+                journal = self._open_journal()
+                if journal:
                     arrived = journal.exchange(events)
             except BaseException:
                 # The next call reads the file in full, and adds what it lacks.
@@ -152,13 +156,15 @@ class LabelStore:
         if settings.journal is None or settings.simulate or self.is_simulated:
             self.journal = None
             return None
-        given, named = os.fspath(settings.journal), settings.classes
+        given = os.fspath(settings.journal)
+        named = settings.classes
         classes = set() if named is None else set(read_classes(named).tolist())
         if self.journal is None or self.opened is None or self.opened[0] != given:
             journal = Journal(self._locate(given))
             seeded = {*all_members(log.seeds.labels.values()), *log.seeds.classes}
             journal.check_task(classes or seeded, bool(classes), log.has_tags)
-            self.journal, self.opened = journal, (given, str(journal.path))
+            self.journal = journal
+            self.opened = (given, str(journal.path))
         accepted = frozenset(classes) or None
         if accepted and all(isinstance(label, str) for label in classes):
             accepted |= frozenset(range(len(classes)))  # integer codes for the names
@@ -175,7 +181,8 @@ class LabelStore:
         path = Path(given).expanduser().absolute()
         if self.opened is None or self.opened[0] != given or path.exists():
             return path
-        if (earlier := Path(self.opened[1])).exists():
+        earlier = Path(self.opened[1])
+        if earlier.exists():
             return earlier
         raise FileNotFoundError(
             f"This learner was saved with the journal {given}, which is not at {path}. "
@@ -236,7 +243,8 @@ class LabelStore:
         """Record "unlabel" or "unskip" for this person's own steps."""
         who = self.person(annotator)
         with self.synced() as log:
-            steps, events = log.answers if action == "unlabel" else log.skips, []
+            steps = log.answers if action == "unlabel" else log.skips
+            events = []
             for row in rows:
                 owners = self._own(steps.get(row, {}), who)
                 is_seed = action == "unlabel" and row in log.standing_seeds

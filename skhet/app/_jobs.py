@@ -66,23 +66,23 @@ def export(options: Namespace) -> None:
             f"No row has a label in column {task.column!r} yet: check the name, or "
             "give some with skhet label."
         )
-    _say("Labelling every row ...")
+    _report("Labelling every row ...")
     data, summary = task.result(suffix, options.accuracy)
     if options.out.exists() and options.out.read_bytes() != data:
         _back_up(options.out)
     with replacing(options.out) as draft:
         draft.write_bytes(data)
-    _say(f"Wrote {options.out}. {summary}")
+    _report(f"Wrote {options.out}. {summary}")
     if options.model:
         with replacing(options.model) as draft, draft.open("wb") as file:
             joblib.dump(learner.estimator_.set_params(memory=None), file)
-        _say(f"Wrote the model to {options.model}.")
+        _report(f"Wrote the model to {options.model}.")
 
 
 def open_task(options: Namespace) -> SheetTask:
     """Read the sheet, and fit a learner on it and on the journal beside it."""
     _recall(options)
-    _say(f"Reading {options.file} ...")
+    _report(f"Reading {options.file} ...")
     sheet = read_sheet(
         options.file,
         title=options.sheet,
@@ -90,7 +90,9 @@ def open_task(options: Namespace) -> SheetTask:
         header_row=options.header_row,
         column=options.column,
     )
-    table, names, column = sheet.table(), sheet.names(), tidy(options.column)
+    table = sheet.table()
+    names = sheet.names()
+    column = tidy(options.column)
     if not column:
         raise ValueError("--column needs a name.")
     if folded(column) in map(folded, names):
@@ -115,9 +117,10 @@ def open_task(options: Namespace) -> SheetTask:
     if not set(used) - set(ids):
         raise ValueError(f"Apart from {column!r}, no column is left to learn from.")
     if ids:
-        _check_ids(table[ids[0]])
+        _check_id_cells(table[ids[0]])
 
-    classes, tags = [tidy(name) for name in options.classes or []], bool(options.tags)
+    classes = [tidy(name) for name in options.classes or []]
+    tags = bool(options.tags)
     given = labels_of_people(table, column, added, classes, tags)
     y = list(map(given.get, table.index)) if given else None
     guesses = {
@@ -126,7 +129,7 @@ def open_task(options: Namespace) -> SheetTask:
     }
     learner = _new_learner(options, sheet, ids[0] if ids else None)
     place = f" in sheet {sheet.title!r}" if sheet.title else ""
-    _say(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
+    _report(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
     rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
     found = sorted(set().union(*given.values()) if tags else set(given.values()))
     if not read_later_target(found, missing_label=np.nan).is_labelled.all():
@@ -145,9 +148,9 @@ def open_task(options: Namespace) -> SheetTask:
     state = f"{len(given):,} labels" if column in names else "a new column"
     kinds[column] = f"{state}; classes: {listed}"
     for name, kind in kinds.items():
-        _say(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
+        _report(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
     if learner.journal:
-        _say(f"{len(learner.answers()):,} answers so far, kept in {learner.journal}")
+        _report(f"{len(learner.answers()):,} answers so far, kept in {learner.journal}")
     lines = table.index.to_numpy()
     return SheetTask(
         learner, sheet, lines, lines + 1, column, options.file.name, hidden, given
@@ -186,9 +189,10 @@ def _find_column(name: str, names: list[str]) -> str:
     return alike[0]
 
 
-def _check_ids(cells: pd.Series) -> None:
+def _check_id_cells(cells: pd.Series) -> None:
     ids = cells.map(tidy)
-    if (lines := cells.index[ids.duplicated() | (ids == "")]).size:
+    lines = cells.index[ids.duplicated() | (ids == "")]
+    if lines.size:
         raise ValueError(
             f"Row {lines[0] + 1} has no {cells.name!r} of its own, so correct that or "
             "give another --id-column."
@@ -229,7 +233,8 @@ def _find_journal(options: Namespace, sheet: Sheet) -> Path:
 def _check_new_column(column: str, names: list[str]) -> None:
     """Refuse a slip, with which the model would read the labels as a feature."""
     spelled = {folded(name): name for name in names}
-    if near := get_close_matches(folded(column), spelled, n=1, cutoff=0.8):
+    near = get_close_matches(folded(column), spelled, n=1, cutoff=0.8)
+    if near:
         raise ValueError(
             f"There is no column {column!r}; did you mean {spelled[near[0]]!r}? To "
             "start a new one of that name, add it to the sheet, or --ignore the other."
@@ -241,7 +246,7 @@ def _back_up(path: Path) -> None:
     names = (path.with_stem(f"{path.stem}.backup{n}") for n in count(1))
     backup = next(name for name in names if not name.exists())
     shutil.copy2(path, backup)
-    _say(f"Kept the earlier {path} as {backup}.")
+    _report(f"Kept the earlier {path} as {backup}.")
 
 
 def _recall(options: Namespace) -> None:
@@ -261,7 +266,7 @@ def _recall(options: Namespace) -> None:
             setattr(options, key, value)
             shown = ",".join(map(str, value)) if type(value) is list else value
             shown = "" if value is True else shown
-            _say(f"As before: --{key.replace('_', '-')} {shown}")
+            _report(f"As before: --{key.replace('_', '-')} {shown}")
 
 
 def _check_target(path: Path, *others: Path | None) -> None:
@@ -277,6 +282,6 @@ def _check_target(path: Path, *others: Path | None) -> None:
         raise ValueError(f"There is no folder {path.parent}.")
 
 
-def _say(line: str) -> None:
+def _report(line: str) -> None:
     """Print without the control characters that a sheet may hold."""
     print("".join(c if c.isprintable() else " " for c in line).rstrip(), flush=True)

@@ -46,7 +46,9 @@ _ACTIONS = (
     "progress"
 )
 _MAX_REQUEST_BYTES = 1_000_000
-_N_PLANNED, _N_LISTED, _N_SUSPECTS = 30, 100, 10
+_N_PLANNED = 30
+_N_LISTED = 100
+_N_SUSPECTS = 10
 _LONG_TEXT = 40
 # A row that someone has on their page goes to others after this long.
 _HOLD_SECONDS = 15 * 60
@@ -188,7 +190,8 @@ class Desk:
     """
 
     def __init__(self, task: SheetTask) -> None:
-        self.task, self.learner = task, task.learner
+        self.task = task
+        self.learner = task.learner
         self._lock = threading.Lock()
         self._version = 0  # counts the changes
         self._held: dict[str, tuple[int, float]] = {}  # each person's row, and when
@@ -201,7 +204,8 @@ class Desk:
         self._plan.result = self._choose_rows()
 
     def act(self, action: str, name: str, **arguments: Any) -> Any:
-        if not (name := tidy(name)):
+        name = tidy(name)
+        if not name:
             raise ValueError("Give your name first.")
         with self._lock:
             return getattr(self, action)(name, **arguments)
@@ -210,7 +214,8 @@ class Desk:
         """Return this row or the person's next, with all that is shown around it."""
         answers = self.learner.answers()
         mine = _given_by(name, answers)
-        pool, audit = self.learner.pool_indices_, self._open_audit(answers)
+        pool = self.learner.pool_indices_
+        audit = self._open_audit(answers)
         if row is None:
             row = self._next_row(name, pool, audit)
         state = {
@@ -313,7 +318,8 @@ class Desk:
 
     def answers(self, name: str, query: str = "") -> list[Json]:
         """Return the person's latest answers that match the query."""
-        answers, found = self.learner.answers(), []
+        answers = self.learner.answers()
+        found = []
         words = [folded(word) for word in query.split()]
         mine = _given_by(name, answers)[::-1]
         for row, label in zip(mine["row"].tolist(), mine["label"], strict=True):
@@ -329,7 +335,8 @@ class Desk:
     def progress(self, name: str) -> Json:
         self._assessment.update(self._version)
         self._suspects.update(self._version)
-        answers, labels = self.learner.answers(), self._labels()
+        answers = self.learner.answers()
+        labels = self._labels()
         sizes = Counter(each for label in labels.values() for each in _names(label))
         people = answers["annotator"].fillna("(no name)").value_counts()
         disputes: dict[int, list[Json]] = {}
@@ -445,9 +452,12 @@ class Background:
     def __init__(self, work: Callable[[], Any], rest: float = 0) -> None:
         self.result: Any = None
         self.error: str | None = None
-        self._work, self._rest, self._not_before = work, rest, 0.0
+        self._work = work
+        self._rest = rest
+        self._not_before = 0.0
         self._lock = threading.Lock()
-        self._wanted, self._is_busy = -1, False
+        self._wanted = -1
+        self._is_busy = False
 
     def update(self, version: int) -> None:
         with self._lock:
@@ -461,14 +471,18 @@ class Background:
 
     def _run(self) -> None:
         while True:
-            version, start = self._wanted, time.monotonic()
+            version = self._wanted
+            start = time.monotonic()
             try:
-                self.result, self.error = self._work(), None
+                self.result = self._work()
+                self.error = None
             except Exception as error:
-                self.result, self.error = None, without_python(error)
+                self.result = None
+                self.error = without_python(error)
             with self._lock:
                 if version == self._wanted:
-                    now, self._is_busy = time.monotonic(), False
+                    now = time.monotonic()
+                    self._is_busy = False
                     self._not_before = now + self._rest * (now - start)
                     return
 

@@ -65,7 +65,9 @@ class Sheet:
     def table(self) -> pd.DataFrame:
         """Return the rows of data, indexed by their positions in `grid`."""
         lines = [
-            i for i, row in enumerate(self.grid) if i > self.header and _filled(row)
+            i
+            for i, row in enumerate(self.grid)
+            if i > self.header and _count_filled(row)
         ]
         if len(lines) > 1 and _is_total(self.grid[lines[-1]]):
             lines.pop()
@@ -126,14 +128,14 @@ def read_sheet(
     elif suffix == ".parquet":
         sheet = _read_parquet(path)
     else:
-        sheet = _read_text(path, encoding or "utf-8", header_row)
-    n_rows = sum(_filled(row) > 0 for row in sheet.grid) - 1
+        sheet = _read_delimited(path, encoding or "utf-8", header_row)
+    n_rows = sum(_count_filled(row) > 0 for row in sheet.grid) - 1
     _check_size(path, n_rows=n_rows, n_cells=n_rows * sheet.width)
     if header_row:
         sheet.header = header_row - 1
     elif n_rows > 0 and suffix != ".parquet":
         sheet.header = _find_header(sheet.grid, column)
-    if n_rows < 1 or not any(map(_filled, sheet.grid[sheet.header + 1 :])):
+    if n_rows < 1 or not any(map(_count_filled, sheet.grid[sheet.header + 1 :])):
         raise ValueError(f"{path} has no rows below its column names.")
     if suffix in (".csv", ".tsv"):
         _check_lengths(sheet, path)
@@ -187,14 +189,14 @@ def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
     with _reading(path, "an Excel workbook"):
         counts = [archive.read(part).count(b"</row>") for part in archive.infolist()]
     _check_size(path, n_rows=max(counts, default=0) - _N_TOP_ROWS)
-    with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
+    with _reading(path, "an Excel workbook"), closing(_open_workbook(data)) as book:
         tops = {
             page.title: [list(row) for row in islice(page.values, _N_TOP_ROWS)]
             for page in book.worksheets
             if page.sheet_state == "visible" or title
         }
     title = _choose_sheet(tops, path, title, column)
-    with _reading(path, "an Excel workbook"), closing(_open(data)) as book:
+    with _reading(path, "an Excel workbook"), closing(_open_workbook(data)) as book:
         results, titles = _formula_results(data, title), book.sheetnames
         grid, padded = _read_cells(book[title].rows, results)
     _keep_codes_apart(grid, padded)
@@ -204,7 +206,7 @@ def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
     return Sheet(grid, workbook=data, title=title, titles=titles)
 
 
-def _open(data: bytes, *, data_only: bool = False) -> Any:
+def _open_workbook(data: bytes, *, data_only: bool = False) -> Any:
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only)
     for page in book.worksheets:
         # Some programs state a wrong size, which would cut off rows.
@@ -218,7 +220,7 @@ def _formula_results(data: bytes, title: str) -> Any:
 
     def result(cell: Any) -> Any:
         if not stored:
-            with closing(_open(data, data_only=True)) as book:
+            with closing(_open_workbook(data, data_only=True)) as book:
                 stored.extend(book[title].rows)
         found = stored[cell.row - 1][cell.column - 1]
         was_computed = found.value is not None or found.data_type != "n"
@@ -285,7 +287,7 @@ def _choose_sheet(
         found = [name for name in tops if folded(name) == folded(title)]
     else:
         found = [name for name, top in tops.items() if _rows_naming(top, column)]
-        found = found or [n for n, top in tops.items() if any(map(_filled, top))]
+        found = found or [n for n, top in tops.items() if any(map(_count_filled, top))]
         found = found or list(tops)[:1]
     if len(found) != 1:
         raise ValueError(
@@ -294,7 +296,7 @@ def _choose_sheet(
     return found[0]
 
 
-def _read_text(path: Path, encoding: str, header_row: int | None) -> Sheet:
+def _read_delimited(path: Path, encoding: str, header_row: int | None) -> Sheet:
     try:
         text = path.read_bytes().decode(encoding)
     except LookupError:
@@ -341,12 +343,14 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
         header = (header_row or 1) - 1
         with suppress(ValueError):
             header = header if header_row else _find_header(top, None)
-        lengths = [len(row) for row in top[header:] if _filled(row)] or [1]
+        lengths = [len(row) for row in top[header:] if _count_filled(row)] or [1]
         n_even = lengths.count(lengths[0])
         is_even = n_even >= max(0.8 * len(lengths), 2)
         # A single column of texts with commas would give uneven rows, and its name
         # would be taken for a title above them.
-        splits = lengths[0] > 1 and (is_even or not any(map(_filled, top[:header])))
+        splits = lengths[0] > 1 and (
+            is_even or not any(map(_count_filled, top[:header]))
+        )
         ranks[separator] = (splits, n_even, -header, lengths[0])
     return max(ranks, key=ranks.__getitem__)
 
@@ -354,7 +358,7 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
 def _check_lengths(sheet: Sheet, path: Path) -> None:
     n_names = len(sheet.grid[sheet.header])
     for i in range(sheet.header + 1, len(sheet.grid)):
-        if _filled(sheet.grid[i][n_names:]):
+        if _count_filled(sheet.grid[i][n_names:]):
             raise ValueError(
                 f"Row {i + 1} of {path} has more cells than the {n_names} column names "
                 f"in row {sheet.header + 1}: put quotation marks around a text with "
@@ -362,7 +366,7 @@ def _check_lengths(sheet: Sheet, path: Path) -> None:
             )
 
 
-def _filled(row: Sequence[Any]) -> int:
+def _count_filled(row: Sequence[Any]) -> int:
     """Count the cells that are not blank."""
     return sum(bool(c.strip()) if isinstance(c, str) else c is not None for c in row)
 
@@ -380,8 +384,10 @@ def _rows_naming(top: Grid, column: str | None) -> list[int]:
 
 def _find_header(grid: Grid, column: str | None) -> int:
     """Return the position of the first row that is no title or note."""
-    top = list(islice((i for i, row in enumerate(grid) if _filled(row)), _N_TOP_ROWS))
-    fills = {i: _filled(grid[i]) for i in top}
+    top = list(
+        islice((i for i, row in enumerate(grid) if _count_filled(row)), _N_TOP_ROWS)
+    )
+    fills = {i: _count_filled(grid[i]) for i in top}
     width = max(fills.values())
     # Notes end at an empty row, after which comes a row that is wider than them all.
     after_gap = next((i for i in top[1:] if i - 1 not in fills), 0)
@@ -393,7 +399,7 @@ def _find_header(grid: Grid, column: str | None) -> int:
     wide = [
         i
         for i in top
-        if 2 * fills[i] > width or (width == 2 and not _filled(grid[i][:1]))
+        if 2 * fills[i] > width or (width == 2 and not _count_filled(grid[i][:1]))
     ]
     named = [i for i in _rows_naming(grid[: top[-1] + 1], column) if i in wide]
     if not named and width == 1 and len(notes) == 1 and after_gap + 1 in fills:
@@ -488,7 +494,7 @@ def _edited_workbook(data: bytes, title: str, cells: dict[Any, Any]) -> bytes:
     book = openpyxl.load_workbook(io.BytesIO(data), rich_text=True)
     # openpyxl would drop the results of formulas, and a float's last digit.
     result = _formula_results(data, title)
-    for page in _open(data).worksheets:
+    for page in _open_workbook(data).worksheets:
         for cell in (cell for row in page.rows for cell in row):
             if cell.data_type == "f" and page.title == title:
                 _put(book[title][cell.coordinate], result(cell))

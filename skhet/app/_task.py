@@ -70,7 +70,8 @@ class SheetTask:
             f"People labelled {len(results) - n_model:,} rows and the model "
             f"{n_model:,}; {results['review'].sum():,} are marked for review."
         )
-        if n_more := results.attrs.get("n_more_audit"):
+        n_more = results.attrs.get("n_more_audit")
+        if n_more:
             summary += f" An audit of about {n_more:,} more rows may lower that."
         if n_guarded:
             summary += (
@@ -117,7 +118,8 @@ def task_of_learner(learner: ServedLearner) -> SheetTask:
 
 def added_names(sheet: Sheet, column: str) -> list[str]:
     """Name the result's other columns: as an earlier export did, or else anew."""
-    taken, prefix = sheet.names(), ""
+    taken = sheet.names()
+    prefix = ""
     while True:
         names = [prefix + name for name in _ADDED_COLUMNS]
         if set(names).isdisjoint([*taken, column]):
@@ -126,7 +128,8 @@ def added_names(sheet: Sheet, column: str) -> list[str]:
             table = sheet.table()
             makers = set(map(folded, table[names[1]])) - {""}
             # Another column's export stands before this column, and has other digits.
-            digits, cells = _digits(table, names[0]), table[column]
+            digits = _digits(table, names[0])
+            cells = table[column]
             is_own = taken.index(column) < taken.index(names[1]) or any(
                 (digits == cells.map(partial(check_digits, tags=tags))).any()
                 for tags in (False, True)

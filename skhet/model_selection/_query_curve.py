@@ -21,6 +21,7 @@ from skhet.active._rows import Selection, hold_rows
 from skhet.active._settings import LearnerSettings
 from skhet.active._types import GivenLabels, HeldRows
 from skhet.model_selection._split import LabeledKFold
+from skhet.target._index import check_row_order, index_of
 
 
 def query_curve(
@@ -52,7 +53,7 @@ def query_curve(
         The values of `query_strategy` to compare, or a dict that names them. None is
         the learner's.
     groups : array-like of shape (n_samples,), default=None
-        Give each row's group if the splitter needs it.
+        Each row's group. The default folds keep a group on one side.
     cv : int, splitter or iterable of splits, default=None
         Folds of `LabeledKFold`, by default five. Use fewer to save time.
     scoring : str or callable, default=None
@@ -103,6 +104,7 @@ def query_curve(
     scorer = check_scoring(learner, scoring)
     missing_label = settings.missing_label
     rows = hold_rows(X)
+    check_row_order(index_of(X), groups=groups)
     truth = LabelLog(RowIndex(rows), read_seeds(settings, rows, y))
     if truth.has_tags:
         # Every fold must predict the same columns.

@@ -26,7 +26,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.model_selection import LabeledKFold
-from skhet.preparation import _features
+from skhet.preparation import _views
 
 
 def test_it_is_modals_learner_and_a_scikit_learn_estimator():
@@ -200,7 +200,7 @@ def calls(monkeypatch):
 
     count(TfidfVectorizer, "fit_transform")
     count(TfidfVectorizer, "transform")
-    count(_features, "neighbor_links")
+    count(_views, "neighbor_links")
     return counts
 
 

@@ -152,7 +152,7 @@ def test_an_interrupted_refit_loses_no_answer(learner, blobs, monkeypatch):
     X, y = blobs
     first_batch = learner.fit(X).query()[0]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("skhet.active._model.fit_classifier", interrupt)
+        patch.setattr(type(learner.estimator), "fit", interrupt)
         learner.run(y.__getitem__)
     assert_array_equal(learner.queried_indices_, first_batch)
     assert learner.score(X, y) > 0.7
@@ -220,7 +220,7 @@ def test_ctrl_c_in_labels_refit_keeps_the_batch(learner, blobs, few, monkeypatch
 
     learner.fit(blobs[0], few)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("skhet.active._model.fit_classifier", interrupt)
+        patch.setattr(type(learner.estimator), "fit", interrupt)
         learner.label([1, 2], ["chess", "chess"])
     assert learner.labels_[1] == "chess"
     assert learner.predict_proba(blobs[0]).shape == (90, 4)

@@ -121,3 +121,43 @@ def test_a_tag_that_never_varies_is_as_all_rows_have_it():
     assert_array_equal(learner.fit(X, y).predict(X), y)
     assert_array_equal(learner.decision_function(X) > 0, y)
     assert_array_equal(learner.fit(X[:99], y[:99]).suggestions(range(99)) > 0.5, y[:99])
+
+
+@pytest.fixture
+def rare_tags():
+    """A learner of noisy, rare tags, whose classifier's threshold is far from 0.5."""
+    random = np.random.RandomState(0)
+    rows = random.normal(size=(400, 6))
+    has = rows[:, :3] + random.normal(size=(400, 3)) > 1.5
+    y = np.where(np.arange(400)[:, None] < 150, has, -1)
+    learner = ProactiveLearner(classes=TAGS, random_state=0).fit(rows, y)
+    chances = learner.predict_proba(rows)
+    assert ((chances > 0.5) != learner.predict(rows)).any(axis=1).mean() > 0.1
+    return learner, rows
+
+
+def test_the_results_follow_the_classifiers_threshold(rare_tags):
+    learner, rows = rare_tags
+    predicted = [TAGS[row > 0].tolist() for row in learner.predict(rows)]
+    assert learner.results()["label"].tolist()[150:] == predicted[150:]
+    indices, _ = learner.audit(40)
+    learner.label(indices, [set(predicted[row]) for row in indices])
+    assert learner.estimate_accuracy().estimate == 1
+
+
+def test_the_margin_is_measured_from_the_threshold(rare_tags):
+    learner, rows = rare_tags
+    [row], _ = learner.set_params(query_strategy="margin").query(n_instances=1)
+    distances = abs(learner.predict_proba(rows)[row] - learner.estimator_.threshold_)
+    assert distances.min() < 0.01
+
+
+def test_enter_accepts_the_predicted_tags(rare_tags, monkeypatch):
+    learner, rows = rare_tags
+    predicted = learner.predict(rows)
+    monkeypatch.setattr("builtins.input", lambda prompt: "")
+    learner.set_params(query_strategy="random", budget=120, batch_size=120).annotate()
+    tagged = [row for row in learner.queried_indices_ if predicted[row].any()]
+    assert (predicted[tagged].sum(axis=1) > 1).any()
+    for row in tagged:
+        assert learner.labels_[row] == TAGS[predicted[row] > 0].tolist()
