@@ -128,7 +128,7 @@ def rare_tags():
     """A learner of noisy, rare tags, whose classifier's threshold is far from 0.5."""
     random = np.random.RandomState(0)
     rows = random.normal(size=(400, 6))
-    has = rows[:, :3] + random.normal(size=(400, 3)) > 1.5
+    has = rows[:, [0, 0, 1]] + random.normal(size=(400, 3)) > 1.5
     y = np.where(np.arange(400)[:, None] < 150, has, -1)
     learner = ProactiveLearner(classes=TAGS, random_state=0).fit(rows, y)
     chances = learner.predict_proba(rows)
