@@ -60,15 +60,9 @@ def skhet_scores(name, classifier, data, counts, quick):
         test = pool.read(data.X_test)
         for count in counts:
             for seed, labels in draws(data.y, count, quick):
-                model = pool.fit(
-                    clone(classifier).set_params(random_state=seed), labels
-                )
-                yield (
-                    count,
-                    scores(
-                        test.call(model, "predict_proba"), model.classes_, data.y_test
-                    ),
-                )
+                model = clone(classifier).set_params(random_state=seed)
+                proba = model.fit(pool, labels).predict_proba(test)
+                yield count, scores(proba, model.classes_, data.y_test)
 
 
 def stock_features(classifier, X, X_test, classes):

@@ -17,6 +17,7 @@ from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import print_table, progress
 from skhet import SkhetWarning, Teacher
+from skhet.data._table import Table
 from skhet.embedding._protocol import Pool
 from skhet.preparation._teachers import FittedTeacher
 
@@ -58,8 +59,9 @@ def nli_logits(texts, classes, quick):
     if quick:
         return np.random.default_rng(0).normal(size=(len(texts), len(classes), 3))
     phrases = dict(zip(classes, classes, strict=True))
-    asking = FittedTeacher.of(nli_teacher(), "", texts, "vectorizer", phrases)
-    answers = asking.ask(texts, cache_path("teachers"), 0)
+    table = Table.of(texts)
+    asking = FittedTeacher.for_table(nli_teacher(), "", table, table.columns, phrases)
+    answers = asking.ask(table, cache_path("teachers"), 0)
     return np.stack([[logits for _, logits in own] for own in answers], axis=1)
 
 
@@ -83,7 +85,7 @@ def measure(name, counts, quick):
                 predicted[1] = stock.predict(test_scores)
             for source in None, random if quick else nli_teacher(), random:
                 model = clone(classifier).set_params(source=source, random_state=seed)
-                predicted.append(test.call(pool.fit(model, y), "predict"))
+                predicted.append(model.fit(pool, y).predict(test))
             yield count, *(100 * np.mean(own == data.y_test) for own in predicted)
 
 

@@ -57,9 +57,12 @@ def _branch(old: State) -> State:
 
 def _feature_map(old: State) -> State:
     """All the columns were one block."""
-    kind = (
-        "words" if old["is_sparse"] else "embedding" if old["unit_rows"] else "numbers"
-    )
+    if old["is_sparse"]:
+        kind = "words"
+    elif old["unit_rows"]:
+        kind = "embedding"
+    else:
+        kind = "numbers"
     block = {
         "name": kind,
         "kind": kind,
@@ -86,7 +89,8 @@ def _learner(state: State) -> State:
         events += [("label", row, label, number) for row, label in pairs]
     skipped = ledger["is_skipped"].nonzero()[0].tolist()
     events += [("skip", row, None, "skip") for row in skipped]
-    hidden, seed = state.pop("_hidden_classes"), state.pop("_seed")
+    hidden = state.pop("_hidden_classes")
+    seed = state.pop("_seed")
     # A journal knows an event by its batch, which must be the same at every loading.
     effort = sha256(repr((seed, events)).encode()).hexdigest()[:24]
     state["label_store"] = {

@@ -11,9 +11,11 @@ State = dict[str, Any]
 
 
 def _classifier(state: State) -> State:
-    if (seen_rows := state.pop("seen_rows", None)) is not None:
+    seen_rows = state.pop("seen_rows", None)
+    if seen_rows is not None:
         state["row_summary"] = seen_rows | {"n_neighbors": 5}
-    if (network := state.get("network")) is not None:
+    network = state.get("network")
+    if network is not None:
         sources = state["source"]
         sources = sources if isinstance(sources, list | tuple) else [sources]
         state["network"] = network | {
@@ -28,7 +30,8 @@ def _classifier(state: State) -> State:
 
 def _source_branch(old: State, sources: Any) -> State:
     """A numeric source's gaps were filled from its own rows, which are now left out."""
-    rows, features = sources[old["position"]].X, old["features"]
+    rows = sources[old["position"]].X
+    features = old["features"]
     is_read = features["vectorizer"] is not None or features["default_vectorizer"]
     if is_read or not isinstance(rows, np.ndarray):
         return _branch(old)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from skhet._records import RECORD_KEY, saved_as
 State = dict[str, Any]
 
 
+@runtime_checkable
 class _SavedDomain(Protocol):
-    """What is read of a loaded Domain. Its class cannot be imported, as it is saved."""
+    """What is read of a loaded Domain. Importing the class would be circular."""
 
     X: np.ndarray
     feature_names: np.ndarray | None
@@ -73,7 +74,7 @@ def _family(branch: State) -> State:
 def _domains(source: object) -> list[_SavedDomain]:
     """Return the data sets in the `source` parameter, without the teachers."""
     sources = source if isinstance(source, list | tuple) else [source]
-    return [candidate for candidate in sources if hasattr(candidate, "X")]
+    return [candidate for candidate in sources if isinstance(candidate, _SavedDomain)]
 
 
 def _columns(names: np.ndarray | None, n_columns: int | None) -> reading3.Columns:

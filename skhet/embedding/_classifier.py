@@ -75,7 +75,8 @@ class HeteroEmbeddingClassifier(
         holds integer codes for these names, they must be sorted.
     missing_label : int, float or str, default=None
         Set it if a value such as -1 marks unlabelled rows. None, NaN and a blank always
-        do, and so do "?", "-", "N/A" and the like, unless they are in `classes`.
+        do, and so do "?", "-", "N/A" and the like, unless they are in `classes`. A mark
+        that could also be a class raises an error that asks.
     multilabel : "auto" or bool, default="auto"
         Set it to True for tags if `y` does not show them, as when it has no label yet.
     column_kinds : mapping, default=None

@@ -13,7 +13,6 @@ from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
@@ -128,7 +127,7 @@ class Pool:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, positions: ArrayLike | slice) -> Self:
+    def __getitem__(self, positions: np.ndarray | list[int] | slice) -> Self:
         return replace(self, positions=self.positions[positions])
 
     @property

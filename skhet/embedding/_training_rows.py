@@ -149,7 +149,8 @@ def _soft_labels(
     given = pseudo.indicators * np.exp(class_shifts)
     experts_share = EXPERTS_SHARE_OF_LABEL * _share_of_labels_seen(pseudo)
     blended = (1 - experts_share) * given + experts_share * proba[pseudo.labelled]
-    if pseudo.family.is_exclusive:  # whose class weights have changed the sums
+    if pseudo.family.is_exclusive:
+        # The classes' weights have changed the rows' sums.
         blended /= blended.sum(axis=1, keepdims=True)
     proba[pseudo.labelled] = blended
     proba[proba < _NEGLIGIBLE] = 0

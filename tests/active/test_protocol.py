@@ -4,20 +4,21 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.embedding._protocol import Pool, column_kinds, source_projection
+from skhet import Domain, Featurizer, HeteroEmbeddingClassifier
+from skhet.embedding._protocol import Pool, source_projection
 
 
 def test_prepared_rows_stand_for_the_real_ones(texts, blobs, few):
     source = Domain(texts[::2], blobs[1][::2])
     classifier = HeteroEmbeddingClassifier(source=source, random_state=0)
     pool = Pool.prepare(classifier, texts)
-    fitted, rows = pool.fit(clone(classifier), few), [texts[5], texts[2]]
+    fitted = clone(classifier).fit(pool, few)
+    rows = [texts[5], texts[2]]
     expected = clone(classifier).fit(texts, few)
     for view in pool[[5, 2]], pool.read(rows), pool.with_rows(rows)[90:]:
         for method in ("predict_proba", "decision_function", "transform"):
             real = getattr(expected, method)(rows)
-            assert_allclose(view.call(fitted, method), real, atol=1e-5)
+            assert_allclose(getattr(fitted, method)(view), real, atol=1e-5)
     assert_allclose(
         source_projection(fitted, 0, [4, 1], pool),
         source_projection(fitted, 0, [4, 1]),
@@ -45,5 +46,5 @@ def test_a_phrase_is_read_like_a_text(texts, blobs):
 
 def test_identifiers_are_ignored(mixed_table):
     table = mixed_table[["height", "colour"]].reset_index()
-    kinds = column_kinds(HeteroEmbeddingClassifier(), table)
-    assert kinds == ["ignored", "number", "category"]
+    kinds = Featurizer().fit(table).column_kinds_
+    assert list(kinds.values()) == ["ignored", "number", "category"]

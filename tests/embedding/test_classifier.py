@@ -20,7 +20,6 @@ from sklearn.preprocessing import OneHotEncoder
 from skhet import Domain, HeteroEmbeddingClassifier
 from skhet.data import _cache
 from skhet.model_selection import LabeledKFold, mask_labels
-from skhet.preparation import _featurizer
 
 
 @pytest.mark.parametrize("head", ["nearest", "softmax"])
@@ -145,14 +144,17 @@ def test_clone_shares_vectors_and_sources(text_classifier):
 def test_memory_reuses_work_and_is_never_stale(
     text_classifier, corpus, tmp_path, monkeypatch
 ):
-    calls, basis = [], _featurizer.lsa_basis
-
     def proba(model):
         return model.fit(corpus.X, corpus.few).predict_proba(corpus.X_test)
 
-    monkeypatch.setattr(
-        _featurizer, "lsa_basis", lambda *a: calls.append(1) or basis(*a)
-    )
+    calls = []
+    fit_transform = TfidfVectorizer.fit_transform
+
+    def counted(vectorizer, texts):
+        calls.append(1)
+        return fit_transform(vectorizer, texts)
+
+    monkeypatch.setattr(TfidfVectorizer, "fit_transform", counted)
     source = Domain(corpus.source.X.copy(), corpus.source.y)
     text_classifier.set_params(source=source)
     cached = clone(text_classifier).set_params(memory=tmp_path)

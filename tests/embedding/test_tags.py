@@ -76,7 +76,7 @@ def test_it_beats_one_against_the_rest(fitted):
 def test_the_outputs_agree(fitted):
     predicted, proba = fitted.predict(TEST.X), fitted.predict_proba(TEST.X)
     assert fitted.classes_.tolist() == TAGS
-    assert_array_equal(predicted, proba > 0.5)
+    assert_array_equal(predicted, proba > fitted.threshold_)
     assert_array_equal(predicted, fitted.decision_function(TEST.X) > 0)
     assert_array_equal(
         predicted, fitted.transform(TEST.X) @ fitted.label_vectors_.T > 0
@@ -84,6 +84,38 @@ def test_the_outputs_agree(fitted):
     assert np.mean((proba - TEST.Y) ** 2) < 0.05
     exact = (predicted == TEST.Y).all(axis=1)
     assert fitted.score(TEST.X, TEST.lists) == pytest.approx(exact.mean())
+
+
+def noisy_tags(cut):
+    """Rows that say little of their tags, so that the threshold lies far below 0.5."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 8))
+    return X, (X[:, :4] + 2 * random.normal(size=(900, 4)) > cut).astype(int)
+
+
+@pytest.mark.parametrize("cut", [1.5, 2.5])
+@pytest.mark.parametrize("n_labels", [100, 300, 900])
+def test_the_threshold_suits_f1_and_the_probabilities_stay_true(cut, n_labels):
+    X, Y = noisy_tags(cut)
+    y = np.where(np.arange(900)[:, None] < n_labels, Y, -1)
+    model = HeteroEmbeddingClassifier(random_state=0)
+    labels = model.fit_predict(X, y)
+    proba = model.predict_proba(X)
+    predicted = model.predict(X)
+    assert proba.mean() == pytest.approx(Y[:n_labels].mean(), abs=0.02)
+    assert model.threshold_ < 0.4
+    assert_array_equal(predicted, proba > model.threshold_)
+    assert_array_equal(labels, np.where(y < 0, predicted, Y))
+    at_a_half = f1_score(Y, proba > 0.5, average="micro")
+    assert f1_score(Y, predicted, average="micro") > at_a_half
+    assert pickle.loads(pickle.dumps(model)).threshold_ == model.threshold_
+
+
+def test_only_tags_with_evidence_move_the_threshold():
+    X, Y = noisy_tags(2.5)
+    published = HeteroEmbeddingClassifier(evidence=None, random_state=0)
+    assert published.fit(X[:100], Y[:100]).threshold_ == 0.5
+    assert HeteroEmbeddingClassifier().fit(X[:100], Y[:100, 0]).threshold_ is None
 
 
 def test_a_matrix_gives_the_same_model_as_lists(fitted):

@@ -19,6 +19,7 @@ from sklearn.svm import LinearSVC
 
 import skhet
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher
+from skhet.data._fingerprint import model_fingerprint
 from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold, mask_labels
 
@@ -168,23 +169,30 @@ def test_stored_scores_are_not_confused(tmp_path):
     def teacher(model):
         return Teacher(lambda rows: model.predict(rows))
 
-    def above_zero(column):
-        return Teacher(lambda rows: np.where(rows[column] > 0, "a", "b"))
+    def above(column):
+        return Teacher(
+            lambda rows: np.where(rows[column] > ROWS[column].median(), "a", "b")
+        )
 
     with pytest.raises(ValueError, match="Give each a name"):
         classifier([teacher(OLD), teacher(OLD)], memory=tmp_path).fit(ROWS, FEW)
-    assert above_zero("pa")._identity != above_zero("pb")._identity
+    for column in ("pa", "pb"):
+        stored = classifier(above(column), memory=tmp_path).fit(ROWS, FEW)
+        fresh = classifier(above(column)).fit(ROWS, FEW)
+        np.testing.assert_array_equal(
+            stored.predict_proba(ROWS), fresh.predict_proba(ROWS)
+        )
 
 
 def test_stored_scores_follow_what_a_function_reads(monkeypatch):
     def above(limits):
-        return Teacher(lambda rows: rows["pa"] > limits["pa"])._identity
+        return model_fingerprint(lambda rows: rows["pa"] > limits["pa"], None)
 
     def guess(rows):
         return [OLD.predict(rows[i : i + 1])[0] for i in range(len(rows))]
 
     def through_helper():
-        return Teacher(lambda rows: guess(rows)[:])._identity
+        return model_fingerprint(lambda rows: guess(rows)[:], None)
 
     assert above({"pa": 22}) == above({"pa": 22}) != above({"pa": 32})
     before = through_helper()
