@@ -98,5 +98,5 @@ def _joined(maps: list[State], columns: np.ndarray) -> State | None:
 # The state of the classes that are not listed is the same in both formats.
 MIGRATIONS: dict[str, Callable[[State], State]] = {
     "HeteroEmbeddingClassifier": _classifier,
-    "ProactiveLearner": learner.migrate,
+    "ProactiveLearner": learner.migrate2,
 }

@@ -45,9 +45,6 @@ def migrate2(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"label_store": store | added, "model": model}
 
 
-migrate = migrate2  # until format2.py uses the new name
-
-
 def migrate3(state: dict[str, Any]) -> dict[str, Any]:
     """Return a learner's state in format 4, where its effort is one record."""
     if "label_store" not in state:

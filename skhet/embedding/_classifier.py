@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -449,11 +448,6 @@ class HeteroEmbeddingClassifier(
             aligned = check_columns(self, table, model.featurizer.reader)
             batches = model.batches(table, aligned, self.memory, self.verbose)
         return np.concatenate([method(model, features) for features in batches])
-
-    @property
-    def _network(self) -> Any:  # Superseded.
-        are_tags = not self.model_.family.is_exclusive
-        return SimpleNamespace(target=SimpleNamespace(are_tags=are_tags))
 
     @property
     def column_kinds_(self) -> KindNames:

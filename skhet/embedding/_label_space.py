@@ -1,7 +1,6 @@
 """Reading the labels of every domain, and giving each class a vector."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,8 +32,6 @@ def read_label_space(
     index: pd.Index | None = None,
 ) -> LabelSpace:
     """Read `y`, any guesses and the sources' labels. `index` is that of X."""
-    if not isinstance(settings, ClassifierSettings):  # Superseded.
-        settings = ClassifierSettings.of(settings)
     _check_labels_are_usable(settings, y, weak_labels)
     target = read_target(
         y,
@@ -80,13 +77,10 @@ def _check_labels_are_usable(
     if weak_labels is not None and not settings.uses_evidence:
         raise ValueError("weak_labels are evidence, which evidence=None turns off.")
     if y is None and settings.classes is None and weak_labels is None:
-        raise ValueError(_NO_Y)
-
-
-_NO_Y = (
-    "HeteroEmbeddingClassifier requires y to be passed, but the target y is None. To "
-    "learn with no label, name the classes in classes=."
-)
+        raise ValueError(
+            "HeteroEmbeddingClassifier requires y to be passed, but the target y is None. To "
+            "learn with no label, name the classes in classes=."
+        )
 
 
 def _check_guessers(settings: ClassifierSettings, target: Target) -> None:
@@ -214,37 +208,3 @@ def _check_tag_vectors(vectors: np.ndarray) -> None:
             in_python="Give each tag words of its own in label_terms, or leave out "
             "label_embeddings.",
         )
-
-
-# Superseded.
-from skhet.embedding._settings import source_keys  # noqa: E402, F401
-from skhet.target import _reading  # noqa: E402
-
-
-def read_weak_labels(classifier: Any, y: Any, n_rows: int, weak_labels: Any) -> Any:
-    """Superseded by `read_target`."""
-    settings = ClassifierSettings.of(classifier)
-    _check_labels_are_usable(settings, y, weak_labels)
-    guesses, classes, multilabel = _reading.read_weak_labels(
-        weak_labels,
-        y,
-        n_rows,
-        settings.classes,
-        settings.missing_label,
-        settings.multilabel,
-    )
-    if clashes := sorted(
-        {*EVIDENCE_KINDS, *settings.source_keys}.intersection(guesses)
-    ):
-        raise ValueError(
-            f"Rename the guesser {clashes[0]!r}: other evidence is so named."
-        )
-    settled: Any = {"multilabel": True} if multilabel is True else {}
-    if classes is not None and settings.classes is None:
-        settled["classes"] = classes
-    return guesses, settled
-
-
-def with_own_guesses(fitted: Any, proba: Any, codes: Any) -> Any:
-    """Superseded by `model_.with_guesses`."""
-    return fitted.model_.with_guesses(proba, codes)

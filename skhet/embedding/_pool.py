@@ -10,7 +10,7 @@ import pickle
 import warnings
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -211,19 +211,6 @@ class Pool:
         """The mask of the rows whose diffused features are already known."""
         holds_prepared_rows = self.table_features is self.data.target.features
         return np.isin(self.positions, self.data.sample) & holds_prepared_rows
-
-    # Superseded.
-    @property
-    def _data(self) -> PreparedData:
-        return self.data
-
-    def fit(self, classifier: Any, y: Any, **fit_params: Any) -> Any:
-        """Superseded by `classifier.fit(pool, y)`."""
-        return classifier.fit(self, y, **fit_params)
-
-    def call(self, fitted: Any, method_name: str) -> np.ndarray:
-        """Superseded by `classifier.predict(pool)`."""
-        return getattr(fitted, method_name)(self)
 
 
 class _IdentityPickler(pickle.Pickler):

@@ -5,8 +5,6 @@ as `X`, and its fitted attribute `model_`. Each function takes the classifier it
 not a Pipeline or a search that holds it.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +15,6 @@ from skhet.embedding._classifier import HeteroEmbeddingClassifier
 from skhet.embedding._fitted import FittedSource
 from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings, source_keys
-from skhet.preparation._table import as_table, infer_kinds
 from skhet.reading._features import Features
 
 __all__ = [
@@ -29,11 +26,6 @@ __all__ = [
     "source_keys",
     "source_projection",
 ]
-
-
-def column_kinds(classifier: HeteroEmbeddingClassifier, table: Any) -> list[str]:
-    """Superseded by `Featurizer.infer_kinds`."""
-    return list(infer_kinds(as_table(table), classifier.column_kinds or {}).values())
 
 
 def fitted_source(
