@@ -192,9 +192,7 @@ def _cross_fit(
             centre = text_vectors[~is_test].mean(axis=0)
             centred = text_vectors[~is_test] - centre
             vectors = _class_vectors(centred, train, name_vectors)
-            tuned = train_copy(
-                base, train, centre, vectors, not family.is_exclusive, random_state, bar
-            )
+            tuned = train_copy(base, train, centre, vectors, family, random_state, bar)
             held_out[is_test] = tuned.scores(examples.texts[is_test])
             copies.append(tuned)
 

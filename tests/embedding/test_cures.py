@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -11,17 +12,18 @@ from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 RANDOM = np.random.RandomState(0)
 CODES = np.arange(60) % 2
 X = RANDOM.normal(size=(60, 2)) + 3 * np.eye(2)[CODES]
+FRAME = pd.DataFrame(X, columns=["purr", "bark"])
 Y = np.array(["cat", "dog"])[CODES]
 TEXTS = [f"{name} {RANDOM.choice(['sat', 'ran'])}" for name in Y]
 TAGS = [[name] for name in Y[:-1]] + [["cat", "dog"]]
 VECTORS = {"cat": [1.0, 0.0], "dog": [0.0, 1.0]}
-ALIKE = {"cat": [1.0, 0.0], "dog": [1.0, 0.0], "hound": [0.0, 1.0]}
+ALIKE = {"cat": [1.0, 0.0], "dog": [-1.0, 0.0], "hound": [0.0, 1.0]}
 ONE_CLASS = {"X": TEXTS, "y": ["cat"] + [None] * 59}
 FIT_ARGUMENTS = {"X", "y", "sample_weight", "weak_labels"}
 
 
 def guess(rows):
-    return np.where(rows[:, 0] > rows[:, 1], "cat", "dog")
+    return np.where(rows["purr"] > rows["bark"], "cat", "dog")
 
 
 # The start of the message, what provokes it, and each change that it advises.
@@ -73,10 +75,14 @@ CASES = [
     ),
     (
         "a name of its own",
-        {"source": [Domain(X, Y, name="a"), Teacher(guess, name="a")]},
-        [{"source": [Domain(X, Y, name="a"), Teacher(guess, name="b")]}],
+        {"X": FRAME, "source": [Domain(FRAME, Y, name="a"), Teacher(guess, name="a")]},
+        [{"source": [Domain(FRAME, Y, name="a"), Teacher(guess, name="b")]}],
     ),
-    ("Write Domain", {"source": Domain(X)}, [{"source": Domain(X, Y)}]),
+    (
+        "Write Domain",
+        {"X": FRAME, "source": Domain(FRAME)},
+        [{"source": Domain(FRAME, Y)}],
+    ),
 ]
 
 
