@@ -78,8 +78,8 @@ def _check_labels_are_usable(
         raise ValueError("weak_labels are evidence, which evidence=None turns off.")
     if y is None and settings.classes is None and weak_labels is None:
         raise ValueError(
-            "HeteroEmbeddingClassifier requires y to be passed, but the target y is None. To "
-            "learn with no label, name the classes in classes=."
+            "HeteroEmbeddingClassifier requires y to be passed, but the target y is "
+            "None. To learn with no label, name the classes in classes=."
         )
 
 
