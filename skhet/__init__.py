@@ -18,7 +18,7 @@ from skhet.reading._featurizer import Featurizer
 if TYPE_CHECKING:
     from skhet.active import ProactiveLearner
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Domain",

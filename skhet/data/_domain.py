@@ -1,7 +1,7 @@
 """Another data set, held as a constructor parameter."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Self
 
@@ -260,13 +260,6 @@ def _with_dtypes(frame: pd.DataFrame, dtypes: list[str]) -> pd.DataFrame:
     return frame.astype(
         {i: name for i, name in enumerate(dtypes) if name != present[i]}
     )
-
-
-def domain_rows(domain: Domain, names: np.ndarray | None = None) -> Rows:
-    """Going: use `Domain.table`."""
-    if names is not None and domain.feature_names is None and domain.X.ndim == 2:
-        return replace(domain, y=None, pairs=None, feature_names=names).table.given
-    return domain.table.given
 
 
 def as_domains(value: object, name: str) -> list[Domain]:

@@ -67,7 +67,8 @@ def embed_columns(
         warn(
             f"label_embeddings covers almost none of the columns ({len(positions)} "
             f"of {len(columns)}), so the label names add little. Use vectors in the "
-            "language of the columns, or set feature_embeddings=None."
+            "language of the columns.",
+            in_python="Or set feature_embeddings=None.",
         )
     if coverage == 0:
         return None
