@@ -107,7 +107,9 @@ def test_a_seed_repeats_it_and_nothing_else_changes(classifier, encoder, capsys)
         for seed in (0, 0, 1)
     )
     assert_array_equal(one.predict_proba(X), same.predict_proba(X))
-    assert (one.model_.tuning.encoder.changes != other.model_.tuning.encoder.changes).any()
+    assert (
+        one.model_.tuning.encoder.changes != other.model_.tuning.encoder.changes
+    ).any()
     assert "Tuning: 100%" in capsys.readouterr().err
     assert all(weights[name].equal(own) for name, own in encoder.state_dict().items())
     assert all(own.grad is None and own.requires_grad for own in encoder.parameters())

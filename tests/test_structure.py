@@ -55,7 +55,9 @@ def test_no_two_things_share_a_name():
 
 @pytest.mark.parametrize("folder", ["active", "app"])
 def test_the_learner_and_the_command_use_only_the_classifiers_protocol(folder):
-    inner = re.compile(r"skhet\.(embedding\._(?!protocol)|evidence|network|preparation)")
+    inner = re.compile(
+        r"skhet\.(embedding\._(?!protocol)|evidence|network|preparation)"
+    )
     users = [name for name in TREES if name.startswith(f"skhet.{folder}")]
     assert not [name for name in users if any(map(inner.match, imports_of(name)))]
 

@@ -75,7 +75,12 @@ def test_a_lazy_frame_is_refused_with_the_cure(numbers):
             call(lazy)
 
 
-TEXTS = ["my card is lost", "lost my card again", "my refund is late", "late refund again"]
+TEXTS = [
+    "my card is lost",
+    "lost my card again",
+    "my refund is late",
+    "late refund again",
+]
 
 
 @pytest.mark.parametrize("vectorizer", [None, TfidfVectorizer()])
