@@ -10,8 +10,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from skhet import Domain, HeteroEmbeddingClassifier
-from skhet.preparation import _prepare
+from skhet import Domain, Featurizer, HeteroEmbeddingClassifier
 
 
 def fit(X, y, **parameters):
@@ -233,7 +232,7 @@ def no_long_work(monkeypatch):
     def refuse(*args, **kwargs):
         pytest.fail("the features were fitted before the input was checked")
 
-    monkeypatch.setattr(_prepare, "fit_featurizer", refuse)
+    monkeypatch.setattr(Featurizer, "fit_table", refuse)
 
 
 @pytest.mark.usefixtures("no_long_work")
