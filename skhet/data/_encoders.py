@@ -73,16 +73,6 @@ class FittedEncoder:
         """Return it with the encoder's name, if that gives the same model."""
         return replace(self, encoder=saved_encoder(self.encoder))
 
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"encoder": saved_encoder(self.encoder)}
-
-    @classmethod
-    def from_state(cls, state: Any) -> Self | None:
-        """Undo `to_state`. Older files hold the parameter's value alone."""
-        if state is None:
-            return None
-        return cls(**state) if type(state) is dict else cls(state, splits_texts=False)
-
     def open(self) -> "_Model":
         """Return the model of `fit`, or refuse another in its place."""
         model = _open(self.encoder)

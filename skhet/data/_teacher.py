@@ -12,9 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._persistence import read_state, stamp_state
 from skhet.data._domain import Domain, SharedByClones, check_label_terms
 from skhet.data._teacher_answers import SCORING_METHODS
-from skhet.data._teacher_answers import UNNAMED as UNNAMED  # OLD
-from skhet.data._teacher_answers import TeacherAnswer as Answer  # OLD  # noqa: F401
-from skhet.data._text_classifier import entailment_output as entailment_output  # OLD
 from skhet.data._text_classifier import open_classifier as open_classifier  # OLD
 
 
@@ -63,12 +60,6 @@ class Teacher(SharedByClones):
             model=_checked_model(self.model),
             label_terms=check_label_terms(self.label_terms),
         )
-
-    @property
-    def _identity(self) -> str | None:  # OLD
-        from skhet.data._fingerprint import model_fingerprint
-
-        return model_fingerprint(self.model, self.name)
 
     def __repr__(self) -> str:
         if isinstance(self.model, str):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from skhet._records import saved_as
 from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
-from skhet.target._family import ONE_CLASS, TAGS, Family
+from skhet.target._family import Family
 
 _BATCH_ROWS = 16
 _EPOCHS = 6
@@ -120,7 +120,6 @@ def train_copy(
     tensor = start.new_tensor
     prefix = base.prefix + model.prompts.get(model.default_prompt_name, "")
     texts = [prefix + whole_characters(t).removeprefix(prefix) for t in examples.texts]
-    family = {True: TAGS, False: ONE_CLASS}.get(family, family)  # type: ignore[call-overload]  # OLD
     sizes = examples.weights @ examples.indicators
     # The small terms keep the logit of an absent or a universal class finite.
     prior = family.logits((sizes + 1e-6) / (examples.weights.sum() + 1e-3 + 1e-6))

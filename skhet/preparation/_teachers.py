@@ -117,16 +117,6 @@ class FittedTeacher:
     unit: float = 1.0
 
     @classmethod
-    def of(  # OLD
-        cls, teacher: Teacher, key: str, X: Any, vectorizer: Any, phrases: Any
-    ) -> Self:
-        from skhet.preparation._vectorizer import text_columns
-
-        table = Table.of(X)
-        texts = list(text_columns(table.given, vectorizer).values())
-        return cls.for_table(teacher, key, table, texts, phrases)
-
-    @classmethod
     def for_table(
         cls,
         teacher: Teacher,
@@ -147,7 +137,7 @@ class FittedTeacher:
 
     def ask(self, table: Table, memory: MemoryLike, verbose: int) -> AnswerGrid:
         """Return the teacher's answers, and call it only for those that are new."""
-        rows = self._rows_to_show(Table.of(table))
+        rows = self._rows_to_show(table)
         n_rows = count_rows(rows)
         memo = _memo_of(self.teacher)
         model = self.teacher.model
