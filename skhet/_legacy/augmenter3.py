@@ -49,6 +49,3 @@ def _ranged_reader(
         "lows": lows,
         "widths": widths,
     }
-
-
-migrate = migrate_augmenter  # OLD

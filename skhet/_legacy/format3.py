@@ -144,5 +144,5 @@ def _row_summary(old: State | None) -> State:
 MIGRATIONS: dict[str, Callable[[State], State]] = {
     "HeteroEmbeddingClassifier": _classifier,
     "ProactiveLearner": learner.migrate3,
-    "RBMFeatureAugmenter": augmenter3.migrate,
+    "RBMFeatureAugmenter": augmenter3.migrate_augmenter,
 }

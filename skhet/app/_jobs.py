@@ -21,7 +21,7 @@ from skhet._persistence import replacing
 from skhet.app._server import Server
 from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
 from skhet.app._task import SheetTask, added_names, labels_of_people, read_label_cells
-from skhet.data._teacher import open_classifier
+from skhet.data._text_classifier import open_classifier
 from skhet.target._reading import read_later_target
 
 _REMEMBERED = {

@@ -35,6 +35,7 @@ TEXT_COLUMN = "text"
 # How deep lists and dicts may lie inside one another in a cell.
 MAX_NESTING = 20
 
+_MIN_ROWS_FOR_LONE_KEYS = 3
 _FLOATS = [np.float64, np.float32]
 _NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 _NESTED = (dict, list, tuple, set, frozenset)
@@ -110,8 +111,10 @@ class Table:
         """
         if self.renamed is not None:
             return self._unflattened.set_axis(list(self.renamed), axis=1)
-        index = _stored_index(self.given)
-        return _flattened(self._unflattened, set(self.kept), index)
+        frame = self._unflattened
+        if self.form is Form.RECORDS:
+            frame = _without_lone_keys(frame, set(self.kept))
+        return _flattened(frame, set(self.kept), _stored_index(self.given))
 
     @cached_property
     def _unflattened(self) -> pd.DataFrame:
@@ -328,7 +331,8 @@ def _check_nesting(frame: pd.DataFrame) -> None:
     for name, dtype in frame.dtypes.items():
         if not is_object_dtype(dtype):
             continue
-        level = [cell for cell in frame[name].to_numpy() if isinstance(cell, _NESTED)]
+        cells = frame[name].to_numpy()
+        level: list[Collection[object]] = [c for c in cells if isinstance(c, _NESTED)]
         for _ in range(MAX_NESTING):
             level = _nested_items(level)
         if level:
@@ -369,11 +373,23 @@ def _flattened(
         elif dtype.kind == "O" and _holds_structs(frame[name]):
             records = [c if isinstance(c, Mapping) else {} for c in frame[name]]
             fields = pd.json_normalize(records).add_prefix(f"{name}.")
-            replaced[name] = fields.set_axis(frame.index)
+            replaced[name] = _without_lone_keys(fields, kept).set_axis(frame.index)
     if not replaced:
         return frame
     parts = [replaced.get(name, frame[[name]]) for name in frame.columns]
     return _with_plain_names(pd.concat(parts, axis=1))
+
+
+def _without_lone_keys(
+    fields: pd.DataFrame, kept: Collection[ColumnName]
+) -> pd.DataFrame:
+    """Drop the keys of dicts that only one row has, as they may be names of people."""
+    if len(fields) < _MIN_ROWS_FOR_LONE_KEYS:
+        return fields
+    lone = [name for name in fields.columns[fields.count() <= 1] if name not in kept]
+    # A struct stays if `fit` saw any of its fields.
+    seen = {str(name).partition(".")[0] for name in kept if "." in str(name)}
+    return fields.drop(columns=[name for name in lone if name not in seen])
 
 
 def _holds_structs(column: pd.Series) -> bool:

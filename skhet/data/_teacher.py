@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._persistence import read_state, stamp_state
 from skhet.data._domain import Domain, SharedByClones, check_label_terms
 from skhet.data._teacher_answers import SCORING_METHODS
-from skhet.data._text_classifier import open_classifier as open_classifier  # OLD
 
 
 @dataclass(frozen=True, eq=False, repr=False)

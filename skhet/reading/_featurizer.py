@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhet._exceptions import InputError
+from skhet._exceptions import AmbiguousLabelError, InputError
 from skhet._persistence import VersionedStateMixin
 from skhet._validation import check_count, check_number, check_option, check_transformer
 from skhet.columns._base import Content, Resources
@@ -82,7 +82,8 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         Give one to make the columns yourself. They are then only reduced and scaled.
         Its steps that read labels get those of `y`.
     lsa_components : int or None, default=200
-        The LSA size of each text. None gives the words themselves, as a sparse matrix.
+        The LSA size of each text, and of a category with more values than this. None
+        gives the words themselves, as a sparse matrix.
     scale : "auto" or bool, default="auto"
         Whether to clip outliers and standardise dense columns. "auto" does so as far as
         their units differ.
@@ -154,7 +155,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         table = Table.of(X)
         target = None
         if y is not None and reads_labels(self.vectorizer):
-            target = read_target(y, len(table), index=table.index)
+            target = _read_step_target(y, table)
         fitted, rows = self._fit_blocks(self.as_read(table), target)
         self.fitted_ = fitted
         record_columns(self, fitted.reader)
@@ -183,10 +184,12 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
 
     @property
     def column_kinds_(self) -> KindNames:
+        check_is_fitted(self)
         return self.fitted_.reader.column_kinds
 
     @property
     def vectorizer_(self) -> Transformer:
+        check_is_fitted(self)
         return self.fitted_.reader.vectorizer
 
     # The methods below are for skhet's own estimators. They leave this one unfitted.
@@ -234,7 +237,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         stated = self.check_parameters()
         table = self.as_read(table)
         labels = self._step_labels(table, target)
-        reader, matrix = _fit_reader(
+        reader, matrix = _choose_reader(
             table, self.vectorizer, stated, labels, (), by_kinds
         )
         if matrix.shape[1] == 0:
@@ -330,7 +333,19 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _fit_reader(
+def _read_step_target(y: ArrayLike, table: Table) -> Target:
+    try:
+        return read_target(y, len(table), index=table.index)
+    except AmbiguousLabelError as error:
+        raise AmbiguousLabelError(
+            error.message,
+            in_python="Featurizer cannot be told which. Give the vectorizer to "
+            "HeteroEmbeddingClassifier, or put None in the rows that have no label.",
+            value=error.value,
+        ) from None
+
+
+def _choose_reader(
     table: Table,
     vectorizer: Transformer,
     stated: KindNames,
@@ -370,7 +385,7 @@ def _fit_named_columns(
     is_embedding: bool,
 ) -> tuple[Reader, Matrix, list[Block]]:
     """Fit the reader and its blocks. This is the part that `memory` keeps whole."""
-    reader, matrix = _fit_reader(table, vectorizer, stated, labels, public_texts)
+    reader, matrix = _choose_reader(table, vectorizer, stated, labels, public_texts)
     sample = matrix[sample_rows(matrix.shape[0])]
     if is_embedding:
         spans = [Span("embedding", Content.EMBEDDING, np.arange(matrix.shape[1]))]

@@ -18,7 +18,6 @@ from skhet._exceptions import InputError
 from skhet._records import saved_as
 from skhet.columns._base import ColumnKind, Content
 from skhet.columns._category import Category
-from skhet.columns._date import Date
 from skhet.columns._kinds import (
     IGNORED,
     KindNames,
@@ -42,6 +41,7 @@ from skhet.reading._steps import (
     output_names,
     reads_texts,
     text_steps,
+    weighs_its_columns,
 )
 
 _KEYS = "names", "n_columns", "typical_rows"
@@ -443,6 +443,9 @@ class VectorizerReader(Reader):
 
     def spans(self, sample: Matrix) -> list[Span]:
         positions = np.arange(sample.shape[1])
+        gives_words = self.n_columns is None and sparse.issparse(sample)
+        if gives_words and weighs_its_columns(self.fitted):
+            return [Span(TEXT_COLUMN, Content.WORDS, positions)]
         is_left = np.ones(len(positions), dtype=bool)
         spans = []
         for name, outputs in text_steps(self.fitted):
@@ -479,12 +482,12 @@ def _kinds_beside(vectorizer: Transformer, cells: pd.DataFrame) -> KindNames:
 
 
 def typical_rows_as_written(cells: pd.DataFrame) -> TypicalRows:
-    """Keep numbers and dates that are strings so, as the vectorizer expects them."""
+    """Keep values that are strings as they are written, as the vectorizer expects."""
     others = cells.iloc[:, ~has_numeric_dtype(cells, "biuf")]
     kinds = infer_kinds(others, {})
     for column, kind in kinds.items():
-        is_converted = kind in (Number.name, Date.name)
-        if is_converted and any(isinstance(cell, str) for cell in others[column]):
+        has_values = kind != IGNORED and not kind_named(kind).has_pieces
+        if has_values and any(isinstance(cell, str) for cell in others[column]):
             kinds[column] = Category.name
     return typical_rows(cells, kinds)
 
@@ -520,5 +523,6 @@ def nothing_to_learn(table: Table) -> InputError:
         )
     return InputError(
         "There is nothing to learn from: every text is empty, or shares no word with "
-        "another. Add more rows."
+        "another. Add more rows.",
+        in_python="Or pass an encoder.",
     )

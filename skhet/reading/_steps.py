@@ -1,22 +1,33 @@
 """A vectorizer of the user's own: what its steps read, and fitting them."""
 
 import inspect
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from skhet.data._rows import Rows, take_rows
+from skhet.data._rows import Rows, count_rows, take_rows
 from skhet.data._table import TEXT_COLUMN, ColumnName
 
 # Any object with `fit` and `transform`. scikit-learn has no type for that.
 Transformer: TypeAlias = Any
+
+# The attributes in which scikit-learn's composite transformers list their steps.
+_STEP_LISTS = {"steps", "transformer_list", "transformers", "transformers_"}
+
+
+@runtime_checkable
+class TakesUnlabelledRows(Protocol):
+    """A step that is told which rows lack a label, as skhet's own are."""
+
+    missing_label: object
 
 
 class StepLabels(NamedTuple):
@@ -85,27 +96,92 @@ def _inner_steps(step: Transformer) -> Iterator[Transformer]:
 def fit_vectorizer(
     vectorizer: Transformer, rows: Rows, labels: StepLabels | None
 ) -> tuple[Transformer, Rows]:
-    """Return a fitted clone of `vectorizer`, and its output for all the rows."""
+    """Return a fitted clone of `vectorizer`, and its output for all the rows.
+
+    Only the steps that read labels are restricted to the labelled rows.
+    """
     fitted = clone(vectorizer)
-    return fitted, _fit_transform(fitted, rows, labels)
+    if labels is None:
+        if hasattr(fitted, "fit_transform"):
+            return fitted, fitted.fit_transform(rows)
+        return fitted, fitted.fit(rows, None).transform(rows)
+
+    def wrap(step: Transformer) -> Transformer:
+        return _WithLabels(step, labels) if reads_labels(step) else step
+
+    def unwrap(step: Transformer) -> Transformer:
+        return step.step if isinstance(step, _WithLabels) else step
+
+    fitted = _replace_steps(fitted, wrap)
+    output = fitted.fit_transform(rows)
+    return _replace_steps(fitted, unwrap), output
 
 
-def _fit_transform(step: Transformer, rows: Rows, labels: StepLabels | None) -> Rows:
-    """Fit each step on all the rows that it can take."""
-    if labels is None or not reads_labels(step):
-        if hasattr(step, "fit_transform"):
-            return step.fit_transform(rows)
-        return step.fit(rows, None).transform(rows)
-    if isinstance(step, Pipeline):
-        for _, inner in step.steps:
-            if inner not in (None, "passthrough"):
-                rows = _fit_transform(inner, rows, labels)
-        return rows
-    if hasattr(step, "missing_label"):  # skhet's own steps take unlabelled rows
-        y = np.full((rows.shape[0], *labels.y.shape[1:]), np.nan)
-        y[labels.rows] = labels.y
-        return step.fit(rows, y).transform(rows)
-    return step.fit(take_rows(rows, labels.rows), labels.y).transform(rows)
+def _replace_steps(
+    transformer: Transformer, replace: Callable[[Transformer], Transformer]
+) -> Transformer:
+    """Replace, in place, each innermost step of Pipelines, unions and column splits."""
+    if not isinstance(transformer, Pipeline | FeatureUnion | ColumnTransformer):
+        return replace(transformer)
+    attributes = vars(transformer)
+    for name in attributes.keys() & _STEP_LISTS:
+        attributes[name] = [
+            (step_name, _replace_steps(step, replace), *columns)
+            for step_name, step, *columns in attributes[name]
+        ]
+    if isinstance(transformer, ColumnTransformer):
+        transformer.remainder = _replace_steps(transformer.remainder, replace)
+    return transformer
+
+
+class _WithLabels(BaseEstimator):
+    """Stands in for a step during `fit`, and gives it labels for rows that have one."""
+
+    def __init__(self, step: Transformer, labels: StepLabels) -> None:
+        self.step = step
+        self.labels = labels
+
+    def fit(self, X: Rows, y: None = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Rows, y: None = None) -> Rows:
+        rows, y_labelled = self.labels
+        if isinstance(self.step, TakesUnlabelledRows):
+            return self._fit_on_all_rows(X)
+        if not hasattr(self.step, "fit_transform"):
+            return self.step.fit(take_rows(X, rows), y_labelled).transform(X)
+        of_labelled = self.step.fit_transform(take_rows(X, rows), y_labelled)
+        output = self.step.transform(X)
+        # TargetEncoder keeps a row's own label out of it only in `fit_transform`.
+        if isinstance(output, pd.DataFrame):
+            output.iloc[rows] = of_labelled.to_numpy()
+        elif isinstance(output, np.ndarray):
+            output = output.copy()
+            output[rows] = of_labelled
+        return output
+
+    def _fit_on_all_rows(self, X: Rows) -> Rows:
+        if self.labels.y.ndim > 1:
+            raise ValueError(
+                f"The vectorizer's {type(self.step).__name__} needs one class a row, "
+                "but y holds tags. Leave that step out."
+            )
+        codes = np.full(count_rows(X), np.nan)
+        codes[self.labels.rows] = self.labels.y
+        # Its own mark is meant for the user's labels, and could be one of the codes.
+        self.step.set_params(missing_label=np.nan)
+        return self.step.fit(X, codes).transform(X)
+
+    def transform(self, X: Rows) -> Rows:
+        return self.step.transform(X)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return self.step.get_feature_names_out(input_features)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        self.step.set_output(transform=transform)
+        return self
 
 
 def output_names(vectorizer: Transformer) -> np.ndarray | None:
@@ -128,6 +204,16 @@ def text_steps(vectorizer: Transformer) -> list[TextStep]:
         for name, step, _ in getattr(vectorizer, "transformers_", [])
         if reads_texts(step)
     ]
+
+
+def weighs_its_columns(vectorizer: Transformer) -> bool:
+    """Tell a fitted RBMFeatureAugmenter, also if selectors follow it.
+
+    It has weighed its features against the raw columns, which scaling apart would undo.
+    """
+    steps = getattr(vectorizer, "steps", [("only", vectorizer)])
+    first, *later = (step for _, step in steps)
+    return hasattr(first, "rbm_") and all(isinstance(s, SelectorMixin) for s in later)
 
 
 def first_steps(

@@ -183,6 +183,7 @@ def _question(value: Label, size: int, n_rows: int) -> AmbiguousLabelError:
         f"{value!r} stands in {size} of the {n_rows} labels, and could be a class or a "
         "mark for no label.",
         in_python=f"If it is a mark, set missing_label={value!r}. If it is a class, "
-        "list all the classes in classes=, or set missing_label=np.nan.",
+        "list all the classes in an estimator's classes=, or set missing_label=np.nan. "
+        "A splitter or a selector needs its own missing_label.",
         value=value,
     )

@@ -12,9 +12,10 @@ from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 from sklearn.utils import estimator_checks
 
-from skhet import Domain, Featurizer, HeteroEmbeddingClassifier
+from skhet import Domain, Featurizer, HeteroEmbeddingClassifier, KernelAlignmentSelector
 from tests.saved.encoder import LetterEncoder
 
 
@@ -110,6 +111,48 @@ def test_each_domain_gives_such_a_step_its_own_labels(corpus):
     model.fit(corpus.X[:75], np.where(np.arange(75) < 30, corpus.y[:75], None))
     assert model.evidence_weights_["source"] > 0
     assert np.mean(model.predict_source(corpus.X_test) == corpus.y_test) > 0.9
+
+
+def test_the_steps_beside_it_get_every_row(corpus, table):
+    X = table.assign(shop=["north"] * 149 + ["new"])
+    steps = make_column_transformer(
+        (selected_words(), "body"), (OneHotEncoder(), ["shop"])
+    )
+    half = np.where(np.arange(150) < 75, corpus.y, None)
+    fitted = Featurizer(vectorizer=steps).fit(X, half)
+    assert "onehotencoder__shop_new" in fitted.get_feature_names_out()
+    assert pickle.dumps(fitted).count(b"skhet.") == 1
+
+
+def test_a_target_encoder_does_not_leak_a_rows_own_label():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    X = pd.DataFrame({"user": rng.integers(400, size=300).astype(str)})
+    encoded = Featurizer(vectorizer=TargetEncoder()).fit_transform(X, y)
+    assert np.corrcoef(encoded.ravel(), y)[0, 1] < 0.2
+
+
+def test_a_steps_own_mark_is_not_taken_for_a_class(blobs):
+    y = np.where(np.arange(90) < 30, blobs.codes % 2 + 1, 0)
+    selector = KernelAlignmentSelector(k=2, missing_label=0)
+    model = HeteroEmbeddingClassifier(missing_label=0, vectorizer=selector)
+    assert model.fit(blobs.X, y).vectorizer_.get_support().sum() == 2
+
+
+def test_skhets_own_steps_refuse_tags_by_name(blobs):
+    tags = np.eye(3, dtype=int)[blobs.codes]
+    model = HeteroEmbeddingClassifier(vectorizer=KernelAlignmentSelector())
+    with pytest.raises(ValueError, match="KernelAlignmentSelector needs one class"):
+        model.fit(blobs.X, tags)
+
+
+def test_a_doubtful_mark_is_refused_with_cures_that_work(blobs):
+    y = np.where(np.arange(90) < 30, blobs.codes, -1)
+    step = SelectKBest(k=2)
+    with pytest.raises(ValueError, match="Featurizer cannot be told"):
+        Featurizer(vectorizer=step).fit(blobs.X, y)
+    Featurizer(vectorizer=step).fit(blobs.X, np.where(y < 0, None, y))
+    HeteroEmbeddingClassifier(vectorizer=step, missing_label=-1).fit(blobs.X, y)
 
 
 def test_such_a_step_needs_a_label(corpus):

@@ -72,6 +72,16 @@ def test_no_word_of_one_row_of_the_target_or_a_source(corpus):
         assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
 
 
+@pytest.mark.parametrize("in_struct", [False, True])
+def test_no_key_that_only_one_rows_dict_has(in_struct):
+    dicts = [{"team": "ab"[i % 2], "size": i % 5} for i in range(30)]
+    dicts[3]["jane@example.org"] = "yes"
+    X = pd.DataFrame({"cc": dicts}) if in_struct else dicts
+    fitted = Featurizer().fit(X)
+    assert b"jane" not in pickle.dumps(fitted)
+    assert_array_equal(fitted.transform(X[3:4]), fitted.transform(X)[3:4])
+
+
 def test_a_stock_phrase_is_no_secret():
     texts = ["where is my parcel", "cancel this order"] * 3
     assert (
