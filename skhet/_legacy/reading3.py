@@ -88,7 +88,14 @@ def _added_blocks(old: State, columns: Columns) -> list[State | None]:
         names = old["default_vectorizer"]["columns"]
     encoder = models3.encoder(old["encoder"])
     embeddings = [
-        _record("text embedding", column=names[i], encoder=encoder)
+        _record(
+            "text embedding",
+            column=names[i],
+            encoder=encoder,
+            rank=0,
+            centre=None,
+            scales=None,
+        )
         for i in old["encoded_columns"]
     ]
     pairs = [

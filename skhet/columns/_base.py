@@ -46,7 +46,8 @@ class Output(NamedTuple):
 class Resources:
     """What a kind may use beside the cells: pretrained models and a cache."""
 
-    encoder: object = None  # the parameter of that name
+    encoders: Sequence[object] = ()  # of texts
+    image_encoder: object = None  # the parameter of that name, or "auto"
     word_pairs: bool = False
     memory: object = None
     verbose: int = 0
@@ -65,6 +66,16 @@ class AddedBlock(ABC):
     def space(self) -> str | None:
         """Blocks with the same space mean the same in any data set, and link two."""
         return None
+
+    @property
+    def view(self) -> str:
+        """The name of its view. Each space is compared by its own distances."""
+        return self.space or EMBEDDING
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        """What the gate is told of its view, beside that it is an embedding."""
+        return ()
 
     @abstractmethod
     def transform(self, table: Table, resources: Resources) -> Matrix:

@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
 import numpy as np
 
 from skhet._records import saved_as
-from skhet.columns._base import AddedBlock, ColumnKind, Content, Output, Resources
+from skhet.columns._base import (
+    EMBEDDING,
+    WORDS,
+    AddedBlock,
+    ColumnKind,
+    Content,
+    Output,
+    Resources,
+)
 from skhet.columns._cells import (
     MAX_CATEGORIES,
     Cell,
@@ -31,6 +39,8 @@ from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._rows import Matrix
 from skhet.data._table import ColumnName, Table
 
+# The mean of fewer texts would give one of them away.
+_MIN_CENTRED_TEXTS = 3
 _CODE = re.compile(r"\S*[\d@]\S*")
 
 
@@ -91,9 +101,8 @@ class Text(ColumnKind):
         cls, table: Table, column: ColumnName, resources: Resources
     ) -> list[tuple[AddedBlock, Matrix]]:
         added: list[tuple[AddedBlock, Matrix]] = []
-        if resources.encoder is not None:
-            embedding = TextEmbedding(column, FittedEncoder.of(resources.encoder))
-            added.append((embedding, embedding.transform(table, resources)))
+        for rank, encoder in enumerate(resources.encoders):
+            added.append(TextEmbedding.fit(table, column, encoder, rank, resources))
         if resources.word_pairs:
             vocabulary, pairs = fit_word_pairs(column_texts(table, column))
             if vocabulary.lines:
@@ -107,28 +116,72 @@ class Text(ColumnKind):
         return Words(spans, [normal_form(word) for word in spans[1::2]])
 
 
-@saved_as("text embedding", "column", "encoder")
+@saved_as("text embedding", "column", "encoder", "rank", "centre", "scales")
 @dataclass(frozen=True)
 class TextEmbedding(AddedBlock):
-    """An encoder's vector of each text."""
+    """One encoder's vector of each text.
+
+    A model's inner layers give all texts nearly the same direction. So each is centred
+    on the rows of `fit`, and scaled to a mean squared length of 1.
+    """
 
     content = Content.EMBEDDING
     reads_phrases = True
 
     column: ColumnName
     encoder: FittedEncoder
+    rank: int = 0  # the encoder's position among those of the fit
+    centre: np.ndarray | None = None
+    scales: np.ndarray | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        table: Table,
+        column: ColumnName,
+        encoder: object,
+        rank: int,
+        resources: Resources,
+    ) -> tuple[Self, np.ndarray]:
+        """Return the fitted block, and its vectors of the rows."""
+        embedding = cls(column, FittedEncoder.of(encoder), rank)
+        vectors = embedding.transform(table, resources)
+        n_layers = len(embedding.encoder.layers)
+        filled = vectors[vectors.any(axis=1)]
+        if not n_layers or len(filled) < _MIN_CENTRED_TEXTS:
+            return embedding, vectors
+        variances = filled.var(axis=0).reshape(n_layers, -1).sum(axis=1)
+        scales = np.repeat((variances + 1e-9) ** -0.5, vectors.shape[1] // n_layers)
+        embedding = replace(embedding, centre=filled.mean(axis=0), scales=scales)
+        return embedding, embedding._standardised(vectors)
 
     @property
     def space(self) -> str:
-        return "text encoder"
+        return f"text encoder {self.rank}"
+
+    @property
+    def view(self) -> str:
+        return self.space if self.rank else EMBEDDING
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        return ("inner layers",) if self.encoder.layers else ()
 
     def transform(self, table: Table, resources: Resources) -> np.ndarray:
         return self.read_phrases(column_texts(table, self.column), resources)
 
     def read_phrases(self, phrases: Sequence[str], resources: Resources) -> np.ndarray:
-        return encode(
+        vectors = encode(
             self.encoder, phrases, memory=resources.memory, verbose=resources.verbose
         )
+        return self._standardised(vectors)
+
+    def _standardised(self, vectors: np.ndarray) -> np.ndarray:
+        if self.centre is None:
+            return vectors
+        # A blank text stays at 0.
+        is_filled = vectors.any(axis=1, keepdims=True)
+        return (vectors - self.centre) * self.scales * is_filled
 
 
 @saved_as("word pairs", "column", "vocabulary")
@@ -141,6 +194,10 @@ class WordPairs(AddedBlock):
 
     column: ColumnName
     vocabulary: Vocabulary
+
+    @property
+    def view(self) -> str:
+        return WORDS
 
     def transform(self, table: Table, resources: Resources) -> Matrix:
         return self.read_phrases(column_texts(table, self.column), resources)

@@ -16,6 +16,7 @@ import numpy as np
 from skhet._records import saved_as
 from skhet.data._cache import Codec, compute_once
 from skhet.data._spelling import whole_characters
+from skhet.pretrained._pinned import PinnedEncoder
 
 MAX_CHARACTERS = 1_000_000
 # For each of the two encoders last used.
@@ -36,8 +37,21 @@ _PREFIXES = {r"\be5-(small|base|large)(?!-instruct)": "query: "}
 _PREFIXES |= {r"\bnomic-embed-text": "classification: "}
 
 
-def check_encoder(value: Any) -> None:
-    """Refuse anything but None, a name, a folder or an object with `encode`."""
+def as_encoders(parameter: object) -> list[object]:
+    """Return the parameter `encoder`, with "auto" resolved already, as a list."""
+    if parameter is None:
+        return []
+    return list(parameter) if isinstance(parameter, list | tuple) else [parameter]
+
+
+def check_encoder(parameter: object) -> None:
+    """Refuse anything but "auto", None, or encoders: names, folders and objects."""
+    for encoder in as_encoders(parameter):
+        if not isinstance(encoder, PinnedEncoder):
+            _check_one_encoder(encoder)
+
+
+def _check_one_encoder(value: Any) -> None:
     is_object = callable(getattr(value, "encode", None)) and not isinstance(value, type)
     if not (value is None or is_object or isinstance(value, os.PathLike)):
         raise TypeError(
@@ -68,6 +82,11 @@ class FittedEncoder:
         card = getattr(model.model, "model_card_data", None)
         revision = getattr(card, "base_model_revision", None)
         return cls(encoder, model.probe, revision, model.prefix)
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The layers whose vectors stand side by side, or () for a sentence vector."""
+        return self.encoder.layers if isinstance(self.encoder, PinnedEncoder) else ()
 
     def for_saving(self) -> Self:
         """Return it with the encoder's name, if that gives the same model."""
@@ -112,6 +131,8 @@ def encode(
 
 def saved_encoder(encoder: Any) -> Any:
     """Return what to save for the parameter: a name, if that gives the same model."""
+    if isinstance(encoder, list | tuple):
+        return type(encoder)(map(saved_encoder, encoder))
     if isinstance(encoder, os.PathLike):
         return os.fspath(encoder)
     if is_sentence_transformer(encoder):

@@ -80,9 +80,12 @@ class HeteroEmbeddingClassifier(
         Set it to True for tags if `y` does not show them, as when it has no label yet.
     column_kinds : mapping, default=None
         Set it where `column_kinds_` is wrong. It maps a column, also of a source, to
-        "text", "category", "number", "boolean", "date", "vector" or "ignored".
-    encoder : str, path or object with ``encode(texts)``, default=None
-        A sentence-transformers name or folder. Give one for short texts.
+        "text", "category", "number", "boolean", "date", "vector", "image" or "ignored".
+    encoder : "auto", str, path, object with ``encode(texts)`` or list, default=None
+        Use "auto" to have small pretrained models for texts and pictures chosen and
+        downloaded. Or give sentence-transformers names or folders.
+    image_encoder : str, path or object with ``encode(images)``, default=None
+        Give a Hugging Face name or folder in place of the model that "auto" chooses.
     fine_tune : bool, default=False
         Set it to train a copy of the `encoder` too, if you have dozens of labels a
         class. It needs six, takes minutes on a CPU, and makes the saved model larger.
@@ -205,6 +208,7 @@ class HeteroEmbeddingClassifier(
         multilabel: Multilabel = "auto",
         column_kinds: Mapping[Any, str] | None = None,
         encoder: object = None,
+        image_encoder: object = None,
         fine_tune: bool = False,
         n_components: int | str | None = "auto",
         activation: str = "auto",
@@ -236,6 +240,7 @@ class HeteroEmbeddingClassifier(
         self.multilabel = multilabel
         self.column_kinds = column_kinds
         self.encoder = encoder
+        self.image_encoder = image_encoder
         self.fine_tune = fine_tune
         self.n_components = n_components
         self.activation = activation
@@ -318,11 +323,13 @@ class HeteroEmbeddingClassifier(
             settings = ClassifierSettings.of(self)
             if isinstance(X, Pool):
                 pool = X
+                settings = settings.for_prepared(pool.data.settings)
                 labels = read_label_space(
                     settings, y, len(pool), sample_weight, weak_labels
                 )
             else:
                 table = Table.of(X)
+                settings = settings.for_rows(table)
                 labels = read_label_space(
                     settings,
                     y,
@@ -493,10 +500,8 @@ class HeteroEmbeddingClassifier(
 
     def __sklearn_clone__(self) -> Self:
         # Vectors can take gigabytes and are never modified, so clones share them.
-        shared = {
-            name: getattr(self, name)
-            for name in ("label_embeddings", "feature_embeddings", "encoder")
-        }
+        names = ("label_embeddings", "feature_embeddings", "encoder", "image_encoder")
+        shared = {name: getattr(self, name) for name in names}
         light = copy.copy(self).set_params(**dict.fromkeys(shared))
         return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
 

@@ -11,7 +11,7 @@ from skhet._exceptions import InputError, warn
 from skhet._validation import check_fits_in_memory
 from skhet.data._domain import Domain, check_label_terms
 from skhet.data._embeddings import embed_labels, orthogonal_codes, resolve_embeddings
-from skhet.data._encoders import encode
+from skhet.data._encoders import as_encoders, encode
 from skhet.data._spelling import class_phrases, respell_keys
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._kinds import EVIDENCE_KINDS
@@ -179,7 +179,7 @@ def _label_vectors(
         ]
     phrases = list(map(class_phrases, names, terms))
     has_words = all(phrase for domain_phrases in phrases for phrase in domain_phrases)
-    if settings.encoder is not None and has_words:
+    if as_encoders(settings.encoder) and has_words:
         vectors = [_encode_phrases(settings, texts) for texts in phrases]
         if all(map(_are_told_apart, vectors)):
             return vectors
@@ -187,7 +187,9 @@ def _label_vectors(
 
 
 def _encode_phrases(settings: ClassifierSettings, phrases: list[str]) -> np.ndarray:
-    vectors = encode(settings.encoder, phrases, memory=settings.memory)
+    """Return the phrases' unit vectors from the first encoder."""
+    encoder = as_encoders(settings.encoder)[0]
+    vectors = encode(encoder, phrases, memory=settings.memory)
     return normalize(vectors.astype(float))
 
 

@@ -32,7 +32,8 @@ _SOURCE_SETTINGS = (
     "vectorizer",
     "lsa_components",
     "scale",
-    "encoder",
+    "encoders",
+    "image_encoder",
     "column_kinds",
     "sources",
 )
@@ -103,8 +104,7 @@ class Pool:
         table = Table.of(rows)
         n_rows = len(table)
         n_fitted = min(n_fitted or n_rows, n_rows)
-        preparation = settings.preparation()
-        digests = _digests(preparation)
+        digests = _digests(settings.preparation())
         sources = None
         tunings = RecentTunings()
         if previous is not None:
@@ -116,6 +116,7 @@ class Pool:
                 tunings = previous.tunings
 
         fitted_rows = table if n_fitted == n_rows else table.take(slice(n_fitted))
+        preparation = settings.for_rows(fitted_rows).preparation()
         data = prepare(
             fitted_rows, preparation, settings.memory, settings.verbose, sources=sources
         )
@@ -234,7 +235,8 @@ class _IdentityPickler(pickle.Pickler):
 
 def _digests(settings: PreparationSettings) -> dict[str, str]:
     """Return a hash of each setting, which is the same for a classifier's clones."""
-    large = (settings.label_embeddings, settings.feature_embeddings, settings.encoder)
+    large = [settings.label_embeddings, settings.feature_embeddings]
+    large += [*settings.encoders, settings.image_encoder]
     shared_ids = {
         id(value) for value in large if not isinstance(value, str | os.PathLike | None)
     }

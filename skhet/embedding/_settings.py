@@ -1,7 +1,7 @@
 """The classifier's parameters, checked before any long work starts."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -20,7 +20,8 @@ from skhet._validation import (
 from skhet.columns._kinds import KindNames, check_column_kinds
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain, check_has_rows, check_label_terms
-from skhet.data._encoders import check_encoder
+from skhet.data._encoders import as_encoders, check_encoder
+from skhet.data._table import Table
 from skhet.data._teacher import Teacher, as_sources, source_domains
 from skhet.data._tuned_encoder import check_tunable
 from skhet.evidence._kinds import EVIDENCE_KINDS, NAMES, evidence_kinds, uses_evidence
@@ -33,6 +34,8 @@ from skhet.network._trainers import (
 )
 from skhet.preparation._column_vectors import is_identity
 from skhet.preparation._prepared import PreparationSettings
+from skhet.pretrained._auto import is_auto
+from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._steps import Transformer
 from skhet.target._classes import read_classes
 from skhet.target._marks import Label, MissingLabel
@@ -51,6 +54,7 @@ class ClassifierSettings:
     multilabel: Multilabel
     column_kinds: KindNames | None
     encoder: object
+    image_encoder: object
     fine_tune: bool
     n_components: int | str | None
     activation: str
@@ -176,13 +180,31 @@ class ClassifierSettings:
         sources = zip(self.source_keys, as_sources(self.source), strict=True)
         return {key: source for key, source in sources if isinstance(source, Teacher)}
 
+    def for_rows(self, table: Table) -> Self:
+        """Return the settings with the encoders that "auto" means for these rows."""
+        if not is_auto(self.encoder):
+            return self
+        tables = [table, *(domain.table for domain in self.domains.values())]
+        stated = check_column_kinds(self.column_kinds)
+        chosen = resolve_encoders(self.encoder, self.image_encoder, tables, stated)
+        return replace(self, **chosen._asdict())
+
+    def for_prepared(self, prepared: PreparationSettings) -> Self:
+        """Return the settings with the encoders that some rows were prepared with."""
+        if not is_auto(self.encoder):
+            return self
+        return replace(
+            self, encoder=prepared.encoders, image_encoder=prepared.image_encoder
+        )
+
     def preparation(self) -> PreparationSettings:
         """Return the parameters on which the prepared rows depend."""
         return PreparationSettings(
             vectorizer=self.vectorizer,
             lsa_components=self.lsa_components,
             scale=self.scale,
-            encoder=self.encoder,
+            encoders=as_encoders(self.encoder),
+            image_encoder=self.image_encoder,
             column_kinds=self.column_kinds,
             sources=source_domains(self.source),
             label_embeddings=self.label_embeddings,

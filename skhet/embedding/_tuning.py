@@ -100,10 +100,8 @@ def row_texts(featurizer: FittedFeaturizer, tables: Sequence[Table]) -> np.ndarr
     texts: list[str] = []
     for table in tables:
         aligned = featurizer.reader.align(table)
-        columns = [
-            column_texts(aligned, embedding.column)
-            for embedding in featurizer.text_embeddings
-        ]
+        names = dict.fromkeys(block.column for block in featurizer.text_embeddings)
+        columns = [column_texts(aligned, name) for name in names]
         texts += ["\n".join(cells) for cells in zip(*columns, strict=True)]
     return np.array(texts, dtype=object)
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import entr, logit
 
-from skhet.columns._base import EMBEDDING, WORDS
+from skhet.columns._base import WORDS
 from skhet.data._rows import sample_rows
 from skhet.evidence._experts import Expert, smoothness
 from skhet.evidence._gate import gate_terms
@@ -41,7 +41,10 @@ def _context(task: Task, expert: Expert) -> dict[str, float]:
     view = expert.view
     shares = (task.counts + 0.5) / (task.counts + 0.5).sum()
     evenness = entr(shares).sum() / np.log(max(task.n_classes, 2))
-    is_embedding = view.name == EMBEDDING
+    is_embedding = view.is_embedding
+    # An embedding's share is taken as if it were the only one.
+    rivals = sum(v.share for v in task.views if v.is_embedding and v is not view)
+    share = view.share / (1 - rivals) if is_embedding else 0.5
     return {
         "constant": 1.0,
         "labels a class": np.log1p(min(task.counts.mean(), 300)) / 1.5 - 1.5,
@@ -54,7 +57,7 @@ def _context(task: Task, expert: Expert) -> dict[str, float]:
         "embedding": is_embedding,
         "pool a class": np.log(np.clip(len(task.pool) / task.n_classes, 5, 200)) - 4,
         # An encoder that does not know the language tells the texts less apart.
-        "embedding's share": is_embedding * (logit(np.clip(view.share, 0.1, 0.9)) - 1),
+        "embedding's share": is_embedding * (logit(np.clip(share, 0.1, 0.9)) - 1),
         "support": 0 if expert.support is None else 3 * expert.support - 1.5,
         "other views": len(task.views) > 1,
         "dimensions": np.log(min(view.n_dimensions, 200)) / 1.5 - 2,

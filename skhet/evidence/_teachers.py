@@ -165,7 +165,7 @@ def _mapping_by_names(task: Task, teacher: FittedTeacher) -> tuple[np.ndarray, b
     )
     if is_same.any(axis=0).all():
         return is_same / is_same.sum(axis=0), True
-    encoder = task.data.settings.encoder
+    encoder = next(iter(task.data.settings.encoders), None)
     output_phrases = class_phrases(outputs, terms)
     if encoder is None or not (all(output_phrases) and all(phrases)):
         return is_same, False

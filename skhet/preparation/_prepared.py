@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from skhet._constants import MAX_PAIRS
-from skhet.columns._base import EMBEDDING, WORDS
+from skhet.columns._base import WORDS
 from skhet.columns._kinds import KindNames, check_column_kinds
 from skhet.columns._terms import NGRAM_PREFIX
 from skhet.data._cache import read_memory
@@ -26,6 +26,7 @@ from skhet.preparation._column_vectors import (
     with_mean_word_vector,
 )
 from skhet.preparation._views import View
+from skhet.pretrained._pinned import PinnedEncoder
 from skhet.reading._features import Features
 from skhet.reading._featurizer import Featurizer, Reading, is_matrix
 from skhet.reading._readers import check_vectorizer_input
@@ -43,7 +44,8 @@ class PreparationSettings(NamedTuple):
     vectorizer: Transformer
     lsa_components: int | None
     scale: str | bool
-    encoder: object
+    encoders: list[object]
+    image_encoder: object
     column_kinds: KindNames | None
     sources: list[Domain]
     label_embeddings: object
@@ -121,8 +123,12 @@ class PreparedData:
         total = sum(view.scales[1] ** -2 for view in views.values())
         for name, view in views.items():
             views[name] = replace(view, share=view.scales[1] ** -2 / total)
-        if EMBEDDING in views:
-            views[EMBEDDING] = replace(views[EMBEDDING], words=views.get(WORDS))
+        traits = {b.view: b.added.traits for b in featurizer.blocks if b.added}
+        for name, view in views.items():
+            if view.is_embedding:
+                views[name] = replace(
+                    view, words=views.get(WORDS), traits=traits.get(name, ())
+                )
         return list(views.values())
 
     def with_rows(self, features: Features) -> Self:
@@ -150,7 +156,8 @@ def prepare(
     def featurizer(vectorizer: Transformer, column_kinds: object) -> Featurizer:
         return Featurizer(
             column_kinds=check_column_kinds(column_kinds),
-            encoder=settings.encoder,
+            encoder=settings.encoders,
+            image_encoder=settings.image_encoder,
             vectorizer=vectorizer,
             lsa_components=settings.lsa_components,
             scale=settings.scale,
@@ -177,7 +184,7 @@ def prepare(
             )
             for source, labels in zip(inputs, source_labels, strict=True)
         ]
-    _check_encoder_is_used(settings.encoder, [target, *sources])
+    _check_encoder_is_used(settings.encoders, [target, *sources])
 
     filled = np.flatnonzero(~is_empty(target))
     sample = filled[sample_rows(len(filled))]
@@ -250,8 +257,9 @@ def _target_words(target: Reading, source: Table) -> list[str]:
     return [name for name in names if not name.startswith(NGRAM_PREFIX)]
 
 
-def _check_encoder_is_used(encoder: object, domains: list[Reading]) -> None:
-    if encoder is not None and not any(d.featurizer.encoder for d in domains):
+def _check_encoder_is_used(encoders: list[object], domains: list[Reading]) -> None:
+    is_named = not all(isinstance(encoder, PinnedEncoder) for encoder in encoders)
+    if is_named and not any(d.featurizer.encoder for d in domains):
         raise ValueError(
             "There is an encoder, but no text for it to encode. Give the classifier "
             "the texts themselves, with any earlier Pipeline step as its vectorizer. "

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from skhet._constants import FEATURE_DIFFUSION, ONE_WAY_LINK
-from skhet.columns._base import COLUMNS
+from skhet.columns._base import COLUMNS, WORDS
 from skhet.data._cache import cached_call
 from skhet.data._rows import sample_rows
 from skhet.reading._features import Features
@@ -113,6 +113,7 @@ class View:
     share: float = 1.0  # of the variance of all views
     sample: "View | None" = None  # the view that this one extends
     words: "View | None" = None  # of an embedding's texts; its graph reads them too
+    traits: tuple[str, ...] = ()  # what else the gate is told of it
 
     @classmethod
     def fit(
@@ -136,6 +137,10 @@ class View:
     def has_unit_rows(self) -> bool:
         """Whether only a row's direction counts, as with words and embeddings."""
         return self.name != COLUMNS
+
+    @property
+    def is_embedding(self) -> bool:
+        return self.name not in (COLUMNS, WORDS)
 
     def place(self, features: Features) -> Features:
         """Return other rows in this view."""

@@ -23,7 +23,6 @@ _NORMAL_RANGE = 3.29
 _MAX_WORD_ENERGY = 0.1
 _VIEW_OF_CONTENT: dict[str, str] = {
     Content.WORDS: WORDS,
-    Content.WORD_PAIRS: WORDS,
     Content.EMBEDDING: EMBEDDING,
 }
 
@@ -118,6 +117,8 @@ class Block:
     @property
     def view(self) -> str:
         """The name of the view that it belongs to."""
+        if self.added is not None:
+            return self.added.view
         return _VIEW_OF_CONTENT.get(self.content, COLUMNS)
 
     @property
@@ -163,7 +164,7 @@ def fit_added_block(added: AddedBlock, matrix: Matrix, named: list[Block]) -> Bl
     """Weigh an embedding or word pairs against the heaviest of the `named` blocks."""
     weight = max((block.weight for block in named), default=0.0) or 1.0
     positions = np.arange(matrix.shape[1], dtype=np.int32)
-    name = f"{added.column}:{added.content}"
+    name = f"{added.column}:{added.content if added.view == WORDS else added.view}"
     block = Block(name, added.content.value, positions, added, weight=weight)
     if added.content is Content.WORD_PAIRS:
         return replace(block, lsa_basis=np.zeros((len(positions), 0), dtype=np.float32))

@@ -36,6 +36,7 @@ from skhet.reading._blocks import (
     split_numbers,
 )
 from skhet.reading._columns import check_columns, record_columns
+from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._features import Features
 from skhet.reading._fitted import FittedFeaturizer, Unscaled
 from skhet.reading._readers import (
@@ -76,8 +77,11 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
     column_kinds : mapping, default=None
         Set it where `column_kinds_` is wrong. It maps a column to "text", "category",
         "number", "boolean", "date", "vector" or "ignored".
-    encoder : str, path or object with ``encode(texts)``, default=None
-        A sentence-transformers name or folder. It adds an embedding of each text.
+    encoder : "auto", str, path, object with ``encode(texts)`` or list, default=None
+        Use "auto" to have small pretrained models for texts and pictures chosen and
+        downloaded. Or give sentence-transformers names or folders.
+    image_encoder : str, path or object with ``encode(images)``, default=None
+        Give a Hugging Face name or folder in place of the model that "auto" chooses.
     vectorizer : transformer, default=None
         Give one to make the columns yourself. They are then only reduced and scaled.
         Its steps that read labels get those of `y`.
@@ -124,6 +128,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         *,
         column_kinds: Mapping[ColumnName, str] | None = None,
         encoder: object = None,
+        image_encoder: object = None,
         vectorizer: Transformer = None,
         lsa_components: int | None = 200,
         scale: str | bool = "auto",
@@ -132,6 +137,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
     ) -> None:
         self.column_kinds = column_kinds
         self.encoder = encoder
+        self.image_encoder = image_encoder
         self.vectorizer = vectorizer
         self.lsa_components = lsa_components
         self.scale = scale
@@ -291,7 +297,10 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         )
         # With a vectorizer of their own, users have chosen which terms count.
         word_pairs = word_pairs and self.vectorizer is None
-        resources = Resources(self.encoder, word_pairs, memory, self.verbose)
+        encoders, image_encoder = resolve_encoders(
+            self.encoder, self.image_encoder, [table], stated
+        )
+        resources = Resources(encoders, image_encoder, word_pairs, memory, self.verbose)
         added = [
             pair
             for column, kind in reader.kinds_in_use.items()
@@ -322,8 +331,9 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # An encoder can take gigabytes and is never modified, so clones share it.
-        light = copy.copy(self).set_params(encoder=None)
-        return BaseEstimator.__sklearn_clone__(light).set_params(encoder=self.encoder)
+        shared = {"encoder": self.encoder, "image_encoder": self.image_encoder}
+        light = copy.copy(self).set_params(**dict.fromkeys(shared))
+        return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,1 @@
+"""Pretrained models: choosing, fetching and running them. Nothing here is public."""
