@@ -10,7 +10,8 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from skhet import Domain, Featurizer, HeteroEmbeddingClassifier
+from skhet import Domain, HeteroEmbeddingClassifier
+from skhet.reading import _featurizer
 
 
 def fit(X, y, **parameters):
@@ -232,7 +233,8 @@ def no_long_work(monkeypatch):
     def refuse(*args, **kwargs):
         pytest.fail("the features were fitted before the input was checked")
 
-    monkeypatch.setattr(Featurizer, "fit_table", refuse)
+    monkeypatch.setattr(TfidfVectorizer, "fit_transform", refuse)
+    monkeypatch.setattr(_featurizer, "fit_named_blocks", refuse)
 
 
 @pytest.mark.usefixtures("no_long_work")
