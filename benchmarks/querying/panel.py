@@ -12,6 +12,7 @@ from benchmarks.common.report import print_table, progress
 from benchmarks.querying._effort import accuracy, answer
 from skhet import ProactiveLearner, SkhetWarning
 from skhet.active._mathematics import prediction_powered_shares
+from skhet.target._family import ONE_CLASS
 
 PANELS = {
     "26 tables": catalog.TABLE_PROBLEMS,
@@ -67,7 +68,7 @@ def shares(learner, y, audited):
     is_rest = (learner.results()["labelled_by"] == "model").to_numpy()
     blank = np.zeros(is_class.shape)
     _, low, high = is_rest.mean() * prediction_powered_shares(
-        is_class[audited], blank[audited], blank[is_rest], 0.95, False
+        is_class[audited], blank[audited], blank[is_rest], 0.95, ONE_CLASS
     )
     is_covered = (estimated["low"] <= truth + 1e-9) & (
         truth <= estimated["high"] + 1e-9

@@ -69,11 +69,11 @@ def read_seeds(
     frozen_tags = _tags_of_frozen(settings.classifier, rows)
     if frozen_tags is not None:
         return Seeds(labels, frozen_tags, multilabel=True)
-    has_tags = not target.family.is_exclusive
+    multilabel = not target.family.is_exclusive
     classes: tuple[RowLabel, ...] = ()
-    if settings.classes is None or (has_tags and y is not None):
+    if settings.classes is None or (multilabel and y is not None):
         classes = _classes_to_keep(target, y)
-    return Seeds(labels, classes, has_tags, target.guesses)
+    return Seeds(labels, classes, multilabel, target.guesses)
 
 
 def _tags_of_frozen(

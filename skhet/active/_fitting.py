@@ -54,16 +54,11 @@ class Lesson:
     @cached_property
     def y(self) -> np.ndarray:
         """Their labels, or the indicators of their tags."""
-        return as_target(self.labels, self.classes, self.log.has_tags)
+        return as_target(self.labels, self.classes, self.log.family)
 
     def learnable_columns(self) -> np.ndarray:
         """Return where the classes that a plain classifier can learn stand in all."""
-        if self.log.has_tags:
-            # Most classifiers refuse a constant column.
-            return np.flatnonzero(self.y.any(axis=0) & ~self.y.all(axis=0))
-        if not self.labels:
-            return np.empty(0, dtype=int)
-        return np.unique(self.classes.searchsorted(self.y))
+        return self.log.family.learnable_columns(self.y, self.classes)
 
 
 def fit_on_lesson(

@@ -10,6 +10,7 @@ import numpy as np
 
 from skhet.active._identity import RowIndex
 from skhet.active._types import HeldRows, RowLabel, RowLabels
+from skhet.target._family import ONE_CLASS, TAGS, Family
 
 # The owner of the seeds, and of any answer that is recorded without one.
 NOBODY = ""
@@ -90,8 +91,15 @@ class LabelLog:
         return self.index.rows
 
     @property
+    def family(self) -> Family:
+        """TAGS if `fit` or any answer gave tags, and else ONE_CLASS."""
+        if self.seeds.multilabel or self.n_tagged > 0:
+            return TAGS
+        return ONE_CLASS
+
+    @property
     def has_tags(self) -> bool:
-        return self.seeds.multilabel or self.n_tagged > 0
+        return not self.family.is_exclusive
 
     @property
     def taken(self) -> np.ndarray:
@@ -276,15 +284,12 @@ def indicators(
     labels: Iterable[RowLabel], classes: Sequence[RowLabel] | np.ndarray
 ) -> np.ndarray:
     """Return labels or tags as a matrix of 0 and 1, with a column for each class."""
-    names = np.asarray(classes).tolist()
-    rows = [[name in own for name in names] for own in map(set, map(members, labels))]
-    return np.array(rows, dtype=int).reshape(len(rows), len(names))
+    return TAGS.labels_as_y(list(labels), np.asarray(classes))
 
 
-def as_target(labels: RowLabels, classes: np.ndarray, has_tags: bool) -> np.ndarray:
+def as_target(labels: RowLabels, classes: np.ndarray, family: Family) -> np.ndarray:
     """Return the labelled rows' `y` as scikit-learn takes it, by position."""
-    y = in_row_order(labels)
-    return indicators(y, classes) if has_tags else np.array(y)
+    return family.labels_as_y(in_row_order(labels), classes)
 
 
 def aligned(

@@ -10,12 +10,11 @@ from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
+from skhet.target._family import Family
+
 _ROWS_FOR_WIDTH = 200
 # Near copies would give a width of zero, and texts one that spans several topics.
 _WIDTH_LIMITS = 1e-3, 0.2
-_UNCERTAINTY_FLOOR = 0.05
-# Nearly every row has some doubtful tag, so their plain sums would differ too little.
-_TAG_POWER = 4
 _BLOCK_ROWS, _BLOCK_ENTRIES = 128, 4_000_000
 # Terms this far below the largest add nothing, and underflow is slow.
 _NEGLIGIBLE = -80.0
@@ -35,17 +34,6 @@ def kernel_width(points: np.ndarray, n_labels: int) -> float:
     rank = min(max(len(points) // n_labels, 2), len(points) - 1)
     typical = np.median(np.partition(distances, rank)[:, rank])
     return float(np.clip(typical, *_WIDTH_LIMITS))
-
-
-def class_uncertainty(proba: np.ndarray) -> np.ndarray:
-    """Return one minus each row's margin between its two likeliest classes."""
-    proba = np.partition(proba, -2, axis=1)
-    return _UNCERTAINTY_FLOOR + 1 - (proba[:, -1] - proba[:, -2])
-
-
-def tag_uncertainty(proba: np.ndarray) -> np.ndarray:
-    """Return a weight that grows with the summed variance of each row's tags."""
-    return (_UNCERTAINTY_FLOOR + (proba * (1 - proba)).sum(axis=1)) ** _TAG_POWER
 
 
 def similarity(points: np.ndarray, targets: np.ndarray, width: float) -> np.ndarray:
@@ -295,7 +283,11 @@ def level_of_each_test(n: int, error_rate: float, level: float = 0.05) -> float:
 
 
 def prediction_powered_shares(
-    truth: np.ndarray, audited: np.ndarray, rest: np.ndarray, level: float, tags: bool
+    truth: np.ndarray,
+    audited: np.ndarray,
+    rest: np.ndarray,
+    level: float,
+    family: Family,
 ) -> np.ndarray:
     """Estimate the share of each class among some rows, from an audit of others.
 
@@ -310,8 +302,7 @@ def prediction_powered_shares(
         The model's probabilities for the rows in question.
     level : float
         The confidence level.
-    tags : bool
-        If so, the shares need not sum to 1.
+    family : Family
 
     Returns
     -------
@@ -323,7 +314,7 @@ def prediction_powered_shares(
     weight = np.clip((y * p).sum() / ((p**2).sum() or 1), 0, _MAX_WEIGHT)
     shift = weight * (rest.mean(axis=0) - audited.mean(axis=0))
     share = np.clip(truth.mean(axis=0) + shift, 0, 1)
-    share = share if tags else share / share.sum()
+    share = family.normalised_shares(share)
     # One more error than was seen keeps the interval open if the model made none.
     gain = ((y**2).sum(axis=0) + 1) / (((y - weight * p) ** 2).sum(axis=0) + 1)
     size = gain * max(n - 1, 1) / (1 + n / len(rest))

@@ -116,7 +116,7 @@ class ModALLearner(ActiveLearner):
         if not (self.__sklearn_is_fitted__() and self._effort.labels):
             return None
         effort = self._effort
-        return as_target(effort.labels, effort.classes, effort.store.log.has_tags)
+        return as_target(effort.labels, effort.classes, effort.store.log.family)
 
     def _in_a_committee(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
@@ -271,8 +271,5 @@ def _stand_in(candidates: Candidates) -> SimpleNamespace:
     chances = np.full((len(candidates), 2), 0.5)
     if candidates.model.is_informed:
         chances = candidates.model.centred_probabilities(candidates.pool)
-        if not candidates.model.family.is_exclusive:
-            # The two classes are to lack and to have the row's least certain tag.
-            has = chances[np.arange(len(chances)), abs(chances - 0.5).argmin(axis=1)]
-            chances = np.column_stack([1 - has, has])
+        chances = candidates.model.family.hardest_problem(chances)
     return SimpleNamespace(predict_proba=lambda X: chances, on_transformed=False)

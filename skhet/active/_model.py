@@ -22,7 +22,7 @@ from skhet.active._settings import LearnerSettings
 from skhet.active._types import HeldRows, RowLabel, RowLabels
 from skhet.data._rows import Matrix, count_rows
 from skhet.target._classes import read_classes
-from skhet.target._family import ONE_CLASS, TAGS, Family
+from skhet.target._family import Family
 from skhet.target._guesses import guess_codes, guesses_for
 
 
@@ -52,17 +52,13 @@ class Model:
         return cls(space, log, classes, names.tolist(), log.training)
 
     @property
-    def has_tags(self) -> bool:
-        return self.log.has_tags
-
-    @property
     def family(self) -> Family:
-        return TAGS if self.has_tags else ONE_CLASS
+        return self.log.family
 
     @property
     def threshold(self) -> float:
         """The probability above which the classifier gives a row a tag."""
-        if self.has_tags and ends_in_embedding(self.fitted):
+        if self.log.has_tags and ends_in_embedding(self.fitted):
             return last_step(self.fitted).threshold_
         return 0.5
 
@@ -154,7 +150,7 @@ class Model:
             )
 
     def predict(self, X: HeldRows) -> np.ndarray:
-        if self.has_tags:
+        if self.log.has_tags:
             return self._tag_outputs("predict", X).astype(int)
         with np.errstate(invalid="ignore"):
             predicted = self.fitted.predict(X)
@@ -165,7 +161,7 @@ class Model:
     def predict_proba(self, X: HeldRows) -> np.ndarray:
         """Return probabilities, or what comes closest if the classifier has none."""
         fitted = self.fitted
-        if self.has_tags:
+        if self.log.has_tags:
             methods = "predict_proba", "decision_function", "predict"
             method = next(name for name in methods if hasattr(fitted, name))
             return self._tag_outputs(method, X)
@@ -181,14 +177,19 @@ class Model:
         return self._for_all_classes(chances, 0)
 
     def decision_function(self, X: HeldRows) -> np.ndarray:
-        if self.has_tags:
-            return self._tag_outputs("decision_function", X, as_scores=True)
+        if self.log.has_tags:
+            scores = self._tag_outputs("decision_function", X, as_scores=True)
+        else:
+            scores = self._scores_of_all_classes(X)
+        return self.family.decision_values(scores)
+
+    def _scores_of_all_classes(self, X: HeldRows) -> np.ndarray:
+        """Call the classifier. A class that it has not learnt scores below the rest."""
         if len(self.columns) == 1:
             scores = np.ones((count_rows(X), 1))
         else:
             scores = _class_scores(self.fitted, X)
-        scores = self._for_all_classes(scores, scores.min(axis=1, keepdims=True) - 1)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return self._for_all_classes(scores, scores.min(axis=1, keepdims=True) - 1)
 
     def _for_all_classes(
         self, values: np.ndarray, fill: float | np.ndarray
@@ -233,15 +234,7 @@ class Model:
 
     def decided(self, chances: np.ndarray) -> np.ndarray:
         """Return whether each row gets each class or tag, given their probabilities."""
-        if self.family.is_exclusive:
-            return chances.argmax(axis=1)[:, None] == np.arange(chances.shape[1])
-        return chances > self.threshold
-
-    def labels_of(self, decided: np.ndarray) -> list[RowLabel]:
-        """Return what `decided` returns as the log holds labels."""
-        if self.family.is_exclusive:
-            return self.classes[decided.argmax(axis=1)].tolist()
-        return [tuple(sorted(self.classes[row].tolist())) for row in decided]
+        return self.family.choose(chances, self.threshold)
 
     def decisions(self, selection: Selection) -> tuple[list[RowLabel], np.ndarray]:
         """Return labels as the log holds them, and the chance that each is right."""
@@ -250,30 +243,18 @@ class Model:
             decided = self.decided(chances)
         else:
             decided = selection.map(self._predicted_indicators)
-        if self.family.is_exclusive:
-            confidence = chances[decided]
-        else:
-            confidence = np.where(decided, chances, 1 - chances).prod(axis=1)
-        return self.labels_of(decided), confidence
+        labels = self.family.indicators_as_labels(decided, self.classes)
+        return labels, self.family.confidence(chances, decided)
 
     def _predicted_indicators(self, selection: Selection) -> np.ndarray:
         """Ask `predict`, which in some classifiers differs from the likeliest class."""
         predicted = self.predict(selection.take())
-        if self.family.is_exclusive:
-            return predicted[:, None] == self.classes
-        return predicted > 0
+        return self.family.y_as_indicators(predicted, self.classes)
 
     def centred_probabilities(self, selection: Selection) -> np.ndarray:
-        """Return the probabilities of the learnt classes, for measures of doubt.
-
-        A tag's odds are divided by those of the threshold, so that the most doubtful
-        decision has the probability 0.5.
-        """
+        """Return the probabilities of the learnt classes, for measures of doubt."""
         chances = self.probabilities(selection)[:, self.columns]
-        if self.family.is_exclusive:
-            return chances
-        shift = self.family.logits(np.asarray(self.threshold))
-        return self.family.probabilities(self.family.logits(chances) - shift)
+        return self.family.centred_probabilities(chances, self.threshold)
 
     def projection(self, selection: Selection) -> np.ndarray:
         """Return x W_T W_f, of shape (n_rows, n_dimensions)."""

@@ -184,7 +184,7 @@ def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
     given = _with_copies(log, model.labels | log.audit_answers)
     answers = _audited(log)
     classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
-    classes = classes if model.has_tags else sorted(classes)
+    classes = classes if model.log.has_tags else sorted(classes)
     rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), as_positions(given))
     chances = np.zeros((len(answers) + len(rest), len(classes)))
     if model.fitted is not None:
@@ -196,7 +196,7 @@ def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
         truth = indicators(answers.values(), classes)
         of_audit, of_rest = np.split(chances, [len(answers)])
         counts = counts + len(rest) * maths.prediction_powered_shares(
-            truth, of_audit, of_rest, level, model.has_tags
+            truth, of_audit, of_rest, level, model.family
         )
     shares = counts.T / (len(given) + len(rest))
     index = pd.Index(classes, name="class")
@@ -238,12 +238,9 @@ def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
         blind = model.without(labelled.positions[held_out].tolist()).checked()
         chances[held_out] = blind.probabilities(labelled[held_out])
         decided[held_out] = blind.decided(chances[held_out])
-    given = as_target(model.labels, model.classes, model.has_tags)
-    if model.has_tags:
-        doubt = abs(chances - given).max(axis=1)
-    else:
-        # The given label's probability finds more errors than the margin does.
-        doubt = -chances[given[:, None] == model.classes]
-    suggested = label_array(model.labels_of(decided))
+    family = model.family
+    y = as_target(model.labels, model.classes, family)
+    doubt = family.suspicion(chances, family.y_as_indicators(y, model.classes))
+    suggested = label_array(family.indicators_as_labels(decided, model.classes))
     worst = np.argsort(-doubt, kind="stable")[:n]
     return labelled.positions[worst], suggested[worst]

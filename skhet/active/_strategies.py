@@ -104,8 +104,7 @@ class Coverage(Strategy):
         points = space.read(targets).diffused()
         weights = np.ones(len(targets))
         if model.is_informed:
-            doubt = maths.tag_uncertainty if model.has_tags else maths.class_uncertainty
-            weights = doubt(model.centred_probabilities(targets))
+            weights = model.family.uncertainty(model.centred_probabilities(targets))
         n_next = max(_MIN_NEXT_LABELS, len(model.classes))
         width = maths.kernel_width(points, len(model.labels) + n_next)
 

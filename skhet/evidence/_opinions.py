@@ -11,7 +11,7 @@ from skhet._constants import ENOUGH_HELD_OUT, N_FOLDS, PRIOR_ROWS
 from skhet.evidence._experts import Expert
 from skhet.evidence._task import Task, TrainingRows
 from skhet.target._family import Family
-from skhet.target._folds import NEVER_TESTED, deal_folds
+from skhet.target._folds import NEVER_TESTED
 
 
 @dataclass(frozen=True)
@@ -105,10 +105,7 @@ def _fold_numbers(task: Task) -> np.ndarray:
     n_labels = len(task.labelled)
     if n_labels < 2:
         return np.full(n_labels, NEVER_TESTED)
-    if task.family.is_exclusive:
-        folds = deal_folds(task.codes, N_FOLDS, restart=True)
-    else:
-        folds = np.arange(n_labels) % N_FOLDS
+    folds = task.family.evidence_folds(task.codes, N_FOLDS)
     n_held_out = np.cumsum(np.bincount(folds[folds != NEVER_TESTED], minlength=1))
     last_needed = np.searchsorted(n_held_out, ENOUGH_HELD_OUT)
     return np.where(folds > last_needed, N_FOLDS, folds)

@@ -119,11 +119,7 @@ class Task:
         weights = target.weights[in_x]
         if weights.size:
             weights = weights / weights.mean()
-        self.class_weights = np.ones(self.n_classes)
-        if self.family.is_exclusive:
-            totals = weights @ indicators
-            np.divide(totals, self.counts, out=self.class_weights, where=totals > 0)
-            weights = weights / self.class_weights[self.codes]
+        self.class_weights, weights = self.family.factor_weights(weights, indicators)
         self.given = TrainingRows(
             self.rows[self.labelled], indicators, weights.astype(np.float32)
         )

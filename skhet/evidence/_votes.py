@@ -10,10 +10,8 @@ from scipy import sparse
 
 from skhet._constants import (
     PENALTIES,
-    PROTOTYPE_SHARE,
     PROTOTYPE_WORTH,
     SCORE_DIFFUSION,
-    TAGS_PER_ROW,
 )
 from skhet.evidence._experts import (
     Expert,
@@ -27,7 +25,6 @@ from skhet.evidence._learners import fit_diffused, fit_linear
 from skhet.evidence._task import Task, TrainingRows
 from skhet.preparation._views import diffuse
 from skhet.reading._features import Features, LinearMap
-from skhet.target._folds import rank_within_class
 
 _SMOOTHED_VOTE = "smoothed vote"
 
@@ -75,10 +72,7 @@ def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
     trusts = np.array([vote.trust for vote in votes])
     scores = np.array([vote.fit(task.given)(task.rows[task.pool]) for vote in votes])
     scores = np.tensordot(trusts, scores - scores.mean(axis=1, keepdims=True), axes=1)
-    if task.family.is_exclusive:
-        prototypes = class_prototypes(task, scores)
-    else:
-        prototypes = _tag_prototypes(task, scores)
+    prototypes = class_prototypes(task, scores)
     if not prototypes.weights.size:
         return
 
@@ -113,33 +107,8 @@ def _fit_with_prototypes(
 
 
 def class_prototypes(task: Task, scores: np.ndarray) -> TrainingRows:
-    """Return each class's mean of the surest pool rows that are predicted for it.
-
-    The number of rows follows the predictions, so a small class is not padded with
-    rows of the others.
-    """
-    leads = task.family.leads(scores).ravel()
-    order = np.argsort(-leads, kind="stable")
-    order = order[leads[order] > 1e-3]
-    codes = scores.argmax(axis=1)[order]
-    quotas = np.ceil(PROTOTYPE_SHARE * np.bincount(codes, minlength=1))
-    is_chosen = rank_within_class(codes) < quotas[codes]
-    return _mean_of_each_class(task, order[is_chosen], codes[is_chosen])
-
-
-def _tag_prototypes(task: Task, scores: np.ndarray) -> TrainingRows:
-    """Return each tag's mean of its best pool rows."""
-    share = PROTOTYPE_SHARE * TAGS_PER_ROW / (task.n_classes + TAGS_PER_ROW)
-    tags = np.flatnonzero(np.ptp(scores, axis=0) > 0)
-    order = np.argsort(-scores[:, tags], axis=0, kind="stable")
-    best = order[: int(np.ceil(share * len(scores)))]
-    return _mean_of_each_class(task, best.ravel(), np.tile(tags, len(best)))
-
-
-def _mean_of_each_class(
-    task: Task, pool_rows: np.ndarray, codes: np.ndarray
-) -> TrainingRows:
-    """Return one labelled row for each code: the mean of the pool rows that have it."""
+    """Return one labelled row a class: the mean of the pool rows that stand for it."""
+    pool_rows, codes = task.family.prototype_rows(scores)
     present, groups, counts = np.unique(codes, return_inverse=True, return_counts=True)
     mixing = sparse.csr_matrix(
         (1 / counts[groups], (groups, task.pool[pool_rows])),

@@ -106,12 +106,11 @@ def guesser_p_values(
     random_state = RandomState(seed)
     rows, units = _tested_rows(target, groups, random_state)
     truth = target.indicators(rows)
-    # The code of a vote for each column: the class's position, or 1 for "has the tag".
-    vote_codes = range(len(target.names)) if target.family.is_exclusive else [1]
     p_values = {}
     for guesser, cells in target.guesses.items():
         codes = guess_codes({guesser: cells[rows]}, target.names, target.family)
-        votes = np.equal(codes[..., 0].T, vote_codes).astype(float)
+        votes = target.family.guess_indicators(codes, len(target.names))[0]
+        votes = votes.astype(float)
         if votes.any():
             p_values[guesser] = permutation_p_value(votes, truth, units, random_state)
     return p_values

@@ -8,9 +8,8 @@ from sklearn.utils import check_random_state
 
 from skhet._validation import check_count
 from skhet.data._rows import is_frame
-from skhet.model_selection._split import read_target_alone, strata_of
+from skhet.model_selection._split import read_target_alone
 from skhet.model_selection._types import RandomSeed
-from skhet.target._folds import rank_within_class
 from skhet.target._index import index_of
 from skhet.target._marks import MissingLabel
 from skhet.target._tags import as_tag_cells, lists_tags
@@ -55,20 +54,10 @@ def mask_labels(
     target = read_target_alone(y, missing_label)
     order = check_random_state(random_state).permutation(len(target.labelled))
     rows = target.labelled[order]
+    kept = rows[target.family.first_examples(target.matrix[rows], n_per_class)]
     if target.family.is_exclusive:
-        kept = rows[rank_within_class(target.codes[rows]) < n_per_class]
         return _with_labels_of(kept, target, missing_label)
-    kept = rows[_cover(strata_of(target)[order].toarray() > 0, n_per_class)]
     return _with_tags_of(kept, y, target, missing_label)
-
-
-def _cover(indicators: np.ndarray, n_per_tag: int) -> np.ndarray:
-    """Mark the first rows of each tag; those of rare tags count toward the others."""
-    is_kept = np.zeros(len(indicators), dtype=bool)
-    for has_tag in indicators.T[np.argsort(indicators.sum(axis=0), kind="stable")]:
-        n_lacking = max(0, n_per_tag - np.sum(has_tag & is_kept))
-        is_kept[np.flatnonzero(has_tag & ~is_kept)[:n_lacking]] = True
-    return is_kept
 
 
 def _with_labels_of(

@@ -15,7 +15,7 @@ from skhet import active
 from skhet.active._answers import read_seeds
 from skhet.active._classes import find_classes
 from skhet.active._identity import RowIndex
-from skhet.active._log import LabelLog, aligned, in_row_order, indicators, label_array
+from skhet.active._log import LabelLog, aligned, in_row_order, label_array
 from skhet.active._rounds import as_answers
 from skhet.active._rows import Selection, hold_rows
 from skhet.active._settings import LearnerSettings
@@ -164,10 +164,7 @@ def _fold_curves(
         raise ValueError("A test fold has no labelled row. Use cv=LabeledKFold().")
     X_test = Selection(truth.rows, test).take()
     known = [truth.training[row] for row in test]
-    if truth.has_tags:
-        y_test = indicators(known, np.asarray(learner.classes))
-    else:
-        y_test = np.array(known)
+    y_test = truth.family.labels_as_y(known, np.asarray(learner.classes))
     y_train = as_answers(map(truth.training.get, train))
     X_train = Selection(truth.rows, np.asarray(train)).take()
     curves: dict[str, dict[int, float]] = {name: {} for name in strategies}

@@ -17,7 +17,7 @@ from skhet.data._rows import Rows
 from skhet.model_selection._types import Fold, RandomSeed, Splits
 from skhet.target._classes import as_label_array
 from skhet.target._family import ONE_CLASS, TAGS
-from skhet.target._folds import deal_by_rarest_class, deal_folds
+from skhet.target._folds import deal_by_rarest_class
 from skhet.target._index import check_row_order, index_of
 from skhet.target._marks import MissingLabel
 from skhet.target._reading import read_later_target
@@ -111,15 +111,8 @@ def read_target_alone(y: object, missing_label: MissingLabel) -> Target:
 
 
 def strata_of(target: Target) -> sparse.csr_array:
-    """Return the indicators of the labelled rows, each with at least one entry.
-
-    Classes that no row has are left out. Tags get a last column for "no tag".
-    """
-    matrix = target.matrix[target.is_labelled].astype(int)
-    if target.family.is_exclusive:
-        return matrix[:, matrix.sum(axis=0) > 0]
-    has_no_tag = sparse.csr_array(matrix.sum(axis=1)[:, None] == 0)
-    return sparse.csr_array(sparse.hstack([matrix, has_no_tag]))
+    """Return the strata of the labelled rows, each of which is in at least one."""
+    return target.family.strata(target.matrix[target.is_labelled])
 
 
 def group_codes(groups: ArrayLike) -> np.ndarray:
@@ -145,8 +138,8 @@ def _stratified_folds(
     turn_of_class = random_state.permutation(counts.shape[1])
     units = np.flatnonzero(is_testable)
     units = units[np.argsort(random_state.rand(len(units)))]
-    if groups is None and target.family.is_exclusive:
-        folds = deal_folds(turn_of_class[counts[units].indices], n_splits)
+    if groups is None:
+        folds = target.family.stratified_folds(counts[units], turn_of_class, n_splits)
     else:
         sizes = np.bincount(unit_of_row)[units]
         folds = deal_by_rarest_class(counts[units][:, turn_of_class], sizes, n_splits)
@@ -169,10 +162,8 @@ def _count_by_unit(
     members = sparse.csr_array(entries, shape=(n_units, n_rows))
     counts = members @ strata
     is_in_one_unit = np.bincount(counts.indices, minlength=counts.shape[1]) == 1
-    if not target.family.is_exclusive:
-        # "No tag" needs no example of its own.
-        is_in_one_unit[-1] = False
-    is_learnable = strata @ is_in_one_unit == 0
+    is_untaught = is_in_one_unit & target.family.strata_to_teach(counts.shape[1])
+    is_learnable = strata @ is_untaught == 0
     return counts, members @ is_learnable > 0
 
 

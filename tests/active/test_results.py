@@ -11,6 +11,7 @@ from skhet.active._mathematics import (
     level_of_each_test,
     prediction_powered_shares,
 )
+from skhet.target._family import TAGS
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_the_intervals_cover_and_a_good_model_narrows_them():
         p = random.beta(0.1, 0.4, (1000, 1))
         y = random.rand(1000, 1) < p
         ours, alone = (
-            prediction_powered_shares(y[:80], q[:80], q[80:], 0.95, True)[1:, 0]
+            prediction_powered_shares(y[:80], q[:80], q[80:], 0.95, TAGS)[1:, 0]
             for q in (p**0.5, 0 * p)
         )
         found.append(

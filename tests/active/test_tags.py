@@ -11,8 +11,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._mathematics import tag_uncertainty
 from skhet.model_selection import query_curve
+from skhet.target import _family
 
 TAGS = np.array(["big", "hot", "red"])
 X = np.random.RandomState(0).choice([-3, 3], (150, 3))
@@ -111,7 +111,7 @@ def test_tags_after_a_single_label_name_the_cure(learner):
 
 def test_coverage_prefers_a_row_with_several_doubtful_tags():
     proba = np.array([[0.4, 0.6, 0.4], [0.5, 1.0, 0.0], [1.0, 0.0, 0.0]])
-    several, one, none = tag_uncertainty(proba)
+    several, one, none = _family.TAGS.uncertainty(proba)
     assert several > one > none > 0
 
 
