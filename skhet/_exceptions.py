@@ -38,6 +38,10 @@ class NoEvidenceError(InputError):
     """No row has a label, and nothing else tells the classes apart."""
 
 
+class ModelUnavailableError(Explained, ValueError):
+    """A pretrained model is not on this computer, and cannot be downloaded."""
+
+
 class SkhetWarning(Explained, UserWarning):
     """The base class of skhet's own warnings, by which they can be filtered.
 

@@ -12,7 +12,7 @@ def encoder(old: object) -> State | None:
     if old is None:
         return None
     if type(old) is dict:
-        return {RECORD_KEY: "encoder", **old}
+        return {RECORD_KEY: "encoder", **old, "as_prompt": False}
     # Format 2 held the parameter's value alone, and cut a text at the model's limit.
     return {
         RECORD_KEY: "encoder",
@@ -21,6 +21,7 @@ def encoder(old: object) -> State | None:
         "revision": None,
         "prefix": "",
         "splits_texts": False,
+        "as_prompt": False,
     }
 
 

@@ -143,9 +143,19 @@ def _results_path(
         if folder and name:
             # `Memory.clear` empties this folder.
             path = Path(folder, "joblib", "rows", f"{name}.sqlite")
-            path.parent.mkdir(parents=True, exist_ok=True)
+            _create(path, Path(folder))
             return path
     return None
+
+
+def _create(path: Path, folder: Path) -> None:
+    """Make the folders of a file of results. In a private `folder`, all is private."""
+    if not folder.is_dir() or folder.stat().st_mode & 0o077:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.exists():
+        path.parent.parent.mkdir(0o700, exist_ok=True)
+        path.parent.mkdir(0o700, exist_ok=True)
+        path.touch(0o600)
 
 
 @dataclass(frozen=True)

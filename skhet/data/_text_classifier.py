@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skhet.data._encoders import locate
 from skhet.data._spelling import whole_characters
+from skhet.pretrained._hub import locate
 
 # Saved models hold the logits of these, so they may never change.
 _PROBE_TEXTS = ["The quick brown fox jumps over the lazy dog.", "I want a refund, now!"]

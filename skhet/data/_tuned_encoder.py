@@ -17,6 +17,7 @@ from tqdm import tqdm
 from skhet._records import saved_as
 from skhet.data._encoders import FittedEncoder, is_sentence_transformer
 from skhet.data._spelling import whole_characters
+from skhet.pretrained._loaded import LoadedEncoder
 from skhet.target._family import Family
 
 _BATCH_ROWS = 16
@@ -59,7 +60,7 @@ class TunedEncoder:
         changes = np.split(self.changes, ends[:-1])
         for tensor, change in zip(weights, changes, strict=True):
             tensor.data += tensor.new_tensor(change).view_as(tensor)
-        tuned = replace(self.base.open(), model=model, kept={})
+        tuned = LoadedEncoder(model)
         if not tuned.matches(self.probe):
             raise ValueError(
                 "The tuned encoder no longer gives the vectors that it gave when it "
@@ -162,7 +163,7 @@ def _trainable_copy(base: FittedEncoder) -> tuple[Any, list[Any]]:
     """
     import torch
 
-    model = base.open().model
+    model = base.open_in_torch()
     shared = {id(model.tokenizer): model.tokenizer}  # slow to copy, and never trained
     model = copy.deepcopy(model, shared).float().eval().requires_grad_()
     for module in model.modules():

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skhet.data import _cache, _encoders
+from skhet.data import _cache
 from skhet.data._encoders import FittedEncoder, check_encoder, encode, saved_encoder
+from skhet.pretrained import _loaded, _opening
 
 
 class LengthEncoder:
@@ -16,7 +17,7 @@ class LengthEncoder:
         self.factor, self.seen = factor, []
 
     def encode(self, texts):
-        self.seen += [text for text in texts if text not in _encoders._PROBES]
+        self.seen += [text for text in texts if text not in _loaded.PROBES]
         return [[self.factor * len(text), 1] for text in texts]
 
 
@@ -40,7 +41,7 @@ def test_encoders_do_not_share_vectors():
 
 
 def test_only_so_many_texts_are_kept(monkeypatch):
-    monkeypatch.setattr(_encoders, "MAX_KEPT_TEXTS", 2)
+    monkeypatch.setattr(_loaded, "MAX_KEPT_TEXTS", 2)
     encoder = LengthEncoder()
     for text in "abacda":
         encode(encoder, [text])
@@ -64,7 +65,7 @@ def test_a_name_that_has_moved_on_is_loaded_at_its_revision(monkeypatch):
     models = {None: LengthEncoder(2), "abc": LengthEncoder()}
     probe = FittedEncoder.of(models["abc"]).probe
     monkeypatch.setattr(
-        _encoders, "_load", lambda _, at, __: _encoders._open(models[at])
+        _opening, "_load_named", lambda _, at, __: _loaded.LoadedEncoder(models[at])
     )
     assert encode(FittedEncoder("some/model", probe, "abc"), ["a"])[0, 0] == 1
 
@@ -116,6 +117,7 @@ def test_progress_is_for_long_work_or_verbose(capsys, monkeypatch):
 
 def test_a_name_without_the_package_gets_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ImportError, match=r'pip install "skhet\[encoder\]"'):
         encode("some/model", ["a"])
 
