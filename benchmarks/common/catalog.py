@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import datasets
-from benchmarks.common.encoder import MINILM, encoder
+from benchmarks.common.encoder import AUTO, MINILM, encoder
 from skhet import Domain, HeteroEmbeddingClassifier
 
 TABLES = [
@@ -99,6 +99,9 @@ def text_pair(source, target, model, quick):
 TABLE_PROBLEMS = {name: partial(table, name) for name in TABLES}
 ENCODED_PROBLEMS = {
     f"{name}+encoder": partial(texts, f"texts/{name}", MINILM) for name in TEXTS
+}
+AUTO_PROBLEMS = {
+    f"{name}+auto": partial(texts, f"texts/{name}", AUTO) for name in TEXTS
 }
 WORD_PROBLEMS = {name: partial(texts, f"texts/{name}", None) for name in TEXTS}
 SOURCE_PROBLEMS = {

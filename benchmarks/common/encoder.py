@@ -11,13 +11,16 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from benchmarks.common.datasets import cache_path
 
 MINILM = "all-MiniLM-L6-v2"
+AUTO = "auto"
 MPNET = "all-mpnet-base-v2"
 MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def encoder(name=MINILM, quick=False):
     """An object with `encode(texts)`. The quick one needs no torch and no download."""
-    return HashingEncoder() if quick else CachedEncoder(name)
+    if quick:
+        return HashingEncoder()
+    return AUTO if name == AUTO else CachedEncoder(name)
 
 
 @dataclass(frozen=True)

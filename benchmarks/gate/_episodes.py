@@ -12,7 +12,7 @@ import skhet
 from benchmarks.common.datasets import cache_path
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import progress
-from benchmarks.gate._problems import PROBLEMS
+from benchmarks.gate._problems import AUTO_PROBLEMS, PROBLEMS
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import ClassifierSettings, Pool
@@ -104,7 +104,7 @@ def play(name, quick):
     episodes = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", skhet.SkhetWarning)
-        classifier, given = PROBLEMS[name](quick)
+        classifier, given = (PROBLEMS | AUTO_PROBLEMS)[name](quick)
         y = given.y
         pool = Pool.prepare(classifier, given.X)
         is_named = classifier.classes is not None
@@ -158,7 +158,7 @@ def _episode(name, n_per_class, task, experts, y):
         name,
         n_per_class,
         [expert.kinds for expert in experts],
-        {k: v for k, v in terms.items() if not k.startswith("stranger")},
+        {k: v for k, v in terms.items() if "stranger" not in k},
         replace(opinions, scores=opinions.scores[:, rows]),
         truth.astype(np.float32),
     )

@@ -14,6 +14,8 @@ from skhet.evidence._gate import HEADS
 # episodes. Those of one kind are held tighter, so that what all experts share does most
 # of the work, and a kind that the gate has never seen is judged well.
 SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 5.0, 10.0, 1.5
+# Few problems have a trait, so its terms stay near those of all the others.
+TRAIT_PENALTY = 10.0
 # Where the penalty pulls: an expert counts in proportion to the trust that it claims.
 _PRIOR = {"trust": [1.0, 0.5]}
 # A set of texts is played with and without an encoder, and a table once. Teachers
@@ -24,7 +26,7 @@ _GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5}
 class Objective:
     """The coefficients are a matrix with a row for each term and a column a head."""
 
-    def __init__(self, episodes):
+    def __init__(self, episodes, fixed=None):
         self.episodes = episodes
         self.names = sorted({name for e in episodes for name in e.terms})
         places = {name: i for i, name in enumerate(self.names)}
@@ -53,6 +55,11 @@ class Objective:
             :, None
         ]
         self.penalties[self.prior.any(axis=1)] = 300.0
+        if fixed is not None:
+            self.prior = _as_matrix(fixed, self.names)
+            is_trait = np.array([is_trait_term(name) for name in self.names])
+            self.is_free[~is_trait] = False
+            self.penalties[is_trait] = TRAIT_PENALTY
 
     def __call__(self, coef):
         """Return the penalised loss, and its gradient."""
@@ -142,10 +149,18 @@ def _worth(episode):
     return worth / (len(episode.truth) * max(entropy, 0.5))
 
 
-def fit_gate(episodes, start=None, n_steps=100):
-    """Return the gate: the coefficients of each term, without trailing zeros."""
-    objective = Objective(episodes)
-    free, coef = objective.is_free, _as_matrix(start or _PRIOR, objective.names)
+def is_trait_term(name):
+    return name.startswith("[")
+
+
+def fit_gate(episodes, fixed=None, n_steps=100):
+    """Return the gate: the coefficients of each term, without trailing zeros.
+
+    With a `fixed` gate, only the terms of traits are fitted, and are added to it.
+    """
+    objective = Objective(episodes, fixed)
+    free = objective.is_free
+    coef = objective.prior.copy()
     # Steps in proportion to each term's size take far fewer iterations.
     sizes = np.asarray(objective.terms.power(2).sum(axis=0)).T / 100
     scales = np.broadcast_to((sizes + objective.penalties) ** -0.5, coef.shape)[free]
@@ -161,4 +176,5 @@ def fit_gate(episodes, start=None, n_steps=100):
     )
     coef[free] = result.x * scales
     rows = (np.trim_zeros((row.round(3) + 0.0).tolist(), "b") for row in coef)
-    return {name: row for name, row in zip(objective.names, rows, strict=True) if row}
+    fitted = zip(objective.names, rows, strict=True)
+    return (fixed or {}) | {name: row for name, row in fitted if row}

@@ -15,7 +15,7 @@ from sklearn.utils import Bunch, _safe_indexing
 
 from benchmarks.accuracy._tasks import TASKS
 from benchmarks.common import catalog, datasets
-from benchmarks.common.encoder import MINILM, MULTILINGUAL, encoder
+from benchmarks.common.encoder import AUTO, MINILM, MULTILINGUAL, encoder
 from benchmarks.common.features import table_steps, words_and_characters
 from benchmarks.transfer import _tasks, sources, teachers, weak_labels
 from skhet import Domain, HeteroEmbeddingClassifier, Teacher
@@ -65,8 +65,9 @@ def with_useless_columns(name, quick):
 
 def halves(name, quick):
     """Return the classifier, one part of the rows, and a part that differs from it."""
-    problem = catalog.TABLE_PROBLEMS.get(name) or catalog.WORD_PROBLEMS.get(name)
-    classifier, data = (problem or catalog.ENCODED_PROBLEMS[name])(quick)
+    problems = catalog.TABLE_PROBLEMS | catalog.WORD_PROBLEMS
+    problems |= catalog.ENCODED_PROBLEMS | catalog.AUTO_PROBLEMS
+    classifier, data = problems[name](quick)
     X, y = _fewer(data.X, data.y)
     random = np.random.RandomState(zlib.crc32(name.encode()))
     steps = table_steps() if X.ndim == 2 else HashingVectorizer(n_features=256)
@@ -347,3 +348,38 @@ _PROBLEMS |= {
     if name.endswith(("tags", "ag-news joined", "titles joined"))
 }
 PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}
+
+# English texts under encoder="auto". On these the terms of its inner layers are fitted.
+_AUTO_PROBLEMS = {
+    **catalog.AUTO_PROBLEMS,
+    **{
+        f"{n}+auto": partial(catalog.texts, n, AUTO)
+        for n in ["banking77", "clinc150", "hwu64", "tweet-emotion", "sib200-eng"]
+    },
+    **{f"{n}+auto": partial(tags, n, AUTO) for n in ["nlupp-banking", "nlupp-hotels"]},
+    "emotion+auto as tags": partial(
+        classes_as_tags, catalog.AUTO_PROBLEMS["emotion+auto"]
+    ),
+    "uci-amazon+auto from uci-imdb": partial(
+        catalog.text_pair, "uci-imdb", "uci-amazon", AUTO
+    ),
+    "sst2+auto from sst5": partial(catalog.text_pair, "sst5", "sst2", AUTO),
+    **{
+        f"{n}+auto from its other half": partial(with_other_half, f"{n}+auto")
+        for n in ["emotion", "financial-phrasebank"]
+    },
+    **{
+        f"{n}+auto taught by a model": partial(taught_by_other_half, f"{n}+auto")
+        for n in ["ade", "uci-imdb"]
+    },
+    **{
+        f"{n}+auto guessed by a strong model": partial(
+            guessed_by_other_half, 0.5, f"{n}+auto"
+        )
+        for n in ["subj", "tweet-irony"]
+    },
+}
+del _AUTO_PROBLEMS["tweet-sentiment-de+auto"]
+AUTO_PROBLEMS = {
+    name: partial(shortened, problem) for name, problem in _AUTO_PROBLEMS.items()
+}

@@ -64,6 +64,26 @@ def gate_terms(
     return terms
 
 
+def trait_terms(
+    experts_kinds: Sequence[Sequence[str]],
+    traits: Mapping[str, np.ndarray],
+    terms: Mapping[str, np.ndarray],
+) -> dict[str, np.ndarray]:
+    """Return further terms for the experts that have a trait, given as a mask.
+
+    A trait has coefficients of its own for all the shared `terms`, and for each kind.
+    """
+    shared = {name: values for name, values in terms.items() if ":" not in name}
+    kinds = dict.fromkeys(kind for kinds in experts_kinds for kind in kinds)
+    for kind in kinds:
+        shared[f"{kind}: constant"] = terms[f"{kind}: constant"]
+    return {
+        f"[{trait}] {name}": has_trait * values
+        for trait, has_trait in traits.items()
+        for name, values in shared.items()
+    }
+
+
 def gate_outputs(
     terms: Mapping[str, np.ndarray], gate: Mapping[str, list[float]]
 ) -> np.ndarray:

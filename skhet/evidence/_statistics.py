@@ -12,7 +12,7 @@ from scipy.special import entr, logit
 from skhet.columns._base import WORDS
 from skhet.data._rows import sample_rows
 from skhet.evidence._experts import Expert, smoothness
-from skhet.evidence._gate import gate_terms
+from skhet.evidence._gate import gate_terms, trait_terms
 from skhet.evidence._opinions import Opinions, reliability
 from skhet.evidence._task import Task
 
@@ -33,7 +33,18 @@ def expert_terms(
     of_experts = _held_out_statistics(opinions)
     of_experts["trust"] = np.log([expert.trust for expert in experts])
     of_experts |= _unlabelled_statistics(task, experts, opinions)
-    return gate_terms([expert.kinds for expert in experts], of_task, of_experts)
+    kinds = [expert.kinds for expert in experts]
+    terms = gate_terms(kinds, of_task, of_experts)
+    return terms | trait_terms(kinds, _traits(task, experts), terms)
+
+
+def _traits(task: Task, experts: Sequence[Expert]) -> dict[str, np.ndarray]:
+    """Tell which experts read a view with each trait, and that the task has one."""
+    masks = {}
+    for trait in dict.fromkeys(trait for view in task.views for trait in view.traits):
+        masks[trait] = np.array([trait in expert.view.traits for expert in experts])
+        masks[f"with {trait}"] = np.ones(len(experts), dtype=bool)
+    return masks
 
 
 def _context(task: Task, expert: Expert) -> dict[str, float]:
