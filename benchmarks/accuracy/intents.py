@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from benchmarks.common import datasets
-from benchmarks.common.encoder import MINILM
+from benchmarks.common.encoder import AUTO, MINILM
 from benchmarks.common.protocol import held_out_accuracy, named_classifier
 from benchmarks.common.report import print_table, progress
 
@@ -38,7 +38,7 @@ def load(name, quick):
 
 def run(quick):
     rows = []
-    for model in progress([MINILM] if quick else [None, MINILM], "encoders"):
+    for model in progress([MINILM] if quick else [None, MINILM, AUTO], "encoders"):
         rows.append([f"skhet, {model or 'no encoder'}"])
         for name in SETS:
             data = load(name, quick)

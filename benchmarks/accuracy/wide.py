@@ -12,12 +12,16 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.preprocessing import normalize
 
 from benchmarks.common import catalog
 from benchmarks.common.datasets import cache_path
-from benchmarks.common.encoder import MULTILINGUAL
-from benchmarks.common.features import class_names, table_steps, words_and_characters
+from benchmarks.common.encoder import AUTO, MULTILINGUAL
+from benchmarks.common.features import (
+    class_names,
+    encoder_vectors,
+    table_steps,
+    words_and_characters,
+)
 from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import print_table, progress, save_figure
@@ -26,12 +30,12 @@ from skhet.embedding._protocol import Pool
 
 METRICS = ["accuracy", "macro-F1", "log loss"]
 LOGISTIC, FOREST = "Logistic regression", "Random forest"
+WITH_AUTO = '19 sets of texts, with "auto"'
+WITH_MINILM = "The same with all-MiniLM-L6-v2"
 PANELS = {
     "26 tables": (catalog.TABLE_PROBLEMS, [3, 10, 40, "all"]),
-    "19 sets of texts, with all-MiniLM-L6-v2": (
-        catalog.ENCODED_PROBLEMS,
-        [0, 2, 8, 32, "all"],
-    ),
+    WITH_AUTO: (catalog.AUTO_PROBLEMS, [0, 2, 8, 32, "all"]),
+    WITH_MINILM: (catalog.ENCODED_PROBLEMS, [0, 2, 8, 32, "all"]),
     "The same with no encoder": (catalog.WORD_PROBLEMS, [8, 32, "all"]),
 }
 
@@ -72,7 +76,7 @@ def stock_features(classifier, X, X_test, classes):
         return steps.transform(X), steps.transform(X_test)
     texts = [*X, *class_names(classes)]
     if classifier.encoder:
-        return [normalize(classifier.encoder.encode(own)) for own in (texts, X_test)]
+        return encoder_vectors(classifier.encoder, X, texts, X_test)
     words = words_and_characters().fit(X)
     return words.transform(texts), words.transform(X_test)
 
@@ -122,7 +126,7 @@ def summary(title, results):
         cells = {
             m: "{:.1f} / {:.1f} / {:.2f}".format(*means.loc[m]) for m in means.index
         }
-        worst = f"{leads.min():+z.1f} ({leads.idxmin().removesuffix('+encoder')})"
+        worst = f"{leads.min():+z.1f} ({leads.idxmin().partition('+')[0]})"
         yield [
             title,
             count,
@@ -163,13 +167,39 @@ def unknown_language(quick):
         yield [model or "None", f"{mean_accuracy(found):.1f}"]
 
 
+def against_minilm(details):
+    """Yield the mean, worst and best gain of "auto" at each count."""
+    accuracies = [
+        details[title]["accuracy"]
+        .xs("skhet", level="model")
+        .rename(lambda name: name.partition("+")[0], level="data")
+        for title in (WITH_AUTO, WITH_MINILM)
+    ]
+    gains = accuracies[0] - accuracies[1]
+    for count, own in gains.groupby("count", sort=False):
+        own = own.droplevel("count")
+        worst = f"{own.min():+z.1f} ({own.idxmin()})"
+        best = f"{own.max():+z.1f} ({own.idxmax()})"
+        yield [count, f"{own.mean():+z.1f}", worst, best]
+
+
+def other_languages(quick):
+    paths = ["sib200-tha", "sib200-arb", "texts/tweet-sentiment-de"]
+    for path in paths[: 1 if quick else None]:
+        row = [path.rpartition("/")[2]]
+        for model in (None, MULTILINGUAL, AUTO):
+            found = skhet_scores(path, *catalog.texts(path, model, quick), [8], quick)
+            row.append(f"{mean_accuracy(found):.1f}")
+        yield row
+
+
 def picture(details):
     from matplotlib.figure import Figure
 
     figure = Figure((9.6, 3.2), dpi=110, layout="constrained")
     colours = {"skhet": "C0", LOGISTIC: "C1", FOREST: "C2"}
     for axes, (title, results) in zip(
-        figure.subplots(1, 3), details.items(), strict=True
+        figure.subplots(1, len(details)), details.items(), strict=True
     ):
         means = results["accuracy"].groupby(["model", "count"], sort=False).mean()
         for model in means.index.unique("model"):
@@ -189,7 +219,8 @@ def run(quick):
         details[title] = measure(problems, counts[:1] if quick else counts, quick)
         rows += summary(title, details[title])
     pd.concat(details).to_csv(cache_path("wide.csv"))
-    save_figure(picture(details), "wide.png")
+    drawn = {title: own for title, own in details.items() if title != WITH_MINILM}
+    save_figure(picture(drawn), "wide.png")
     print_table(
         "Accuracy in % / macro-F1 in % / log loss, as means over the data sets",
         [
@@ -202,6 +233,18 @@ def run(quick):
         ],
         rows,
         name="wide",
+    )
+    print_table(
+        'The gain of "auto" over all-MiniLM-L6-v2 alone, in points of accuracy',
+        ["Labels a class", "Mean", "Worst set", "Best set"],
+        against_minilm(details),
+        name="wide_auto",
+    )
+    print_table(
+        "Accuracy in % in other languages, at 8 labels a class",
+        ["Data", "No encoder", MULTILINGUAL, '"auto"'],
+        other_languages(quick),
+        name="wide_languages",
     )
     print_table(
         "Accuracy in % at 8 labels a class, with a source",

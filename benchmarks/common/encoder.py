@@ -20,7 +20,24 @@ def encoder(name=MINILM, quick=False):
     """An object with `encode(texts)`. The quick one needs no torch and no download."""
     if quick:
         return HashingEncoder()
-    return AUTO if name == AUTO else CachedEncoder(name)
+    if name != AUTO:
+        return CachedEncoder(name)
+    _cache_pinned_encoders()
+    return AUTO
+
+
+@cache
+def _cache_pinned_encoders():
+    """Keep the vectors of the models that "auto" chooses on disk too."""
+    from skhet.pretrained import _onnx_encoder
+
+    run = _onnx_encoder.run_pinned
+
+    def run_cached(pinned, texts):
+        name = f"{pinned.name.rpartition('/')[2]} in 8 bits, layers {pinned.layers}"
+        return _cached_vectors(name, texts, lambda new: run(pinned, new))
+
+    _onnx_encoder.run_pinned = run_cached
 
 
 @dataclass(frozen=True)
@@ -30,20 +47,9 @@ class CachedEncoder:
     name: str
 
     def encode(self, texts, **options):
-        texts, known = [str(text) for text in texts], _read_vectors(self.name)
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        if new:
-            self.store(new, _load_model(self.name).encode(new))
-        return np.array([known[text] for text in texts])
-
-    def store(self, texts, vectors):
-        vectors = np.asarray(vectors, dtype=np.float32)
-        with closing(_connect(self.name)) as connection, connection:
-            connection.executemany(
-                "INSERT OR REPLACE INTO vectors VALUES (?, ?)",
-                zip(texts, map(np.ndarray.tobytes, vectors), strict=True),
-            )
-        _read_vectors(self.name).update(zip(texts, vectors, strict=True))
+        return _cached_vectors(
+            self.name, texts, lambda new: _load_model(self.name).encode(new)
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,25 @@ class HashingEncoder:
     def encode(self, texts, **options):
         words = HashingVectorizer(n_features=64, dtype=np.float32)
         return words.transform([str(text)[:200] for text in texts]).toarray()
+
+
+def _cached_vectors(name, texts, compute):
+    texts = [str(text) for text in texts]
+    known = _read_vectors(name)
+    new = [text for text in dict.fromkeys(texts) if text not in known]
+    if new:
+        _store(name, new, compute(new))
+    return np.array([known[text] for text in texts])
+
+
+def _store(name, texts, vectors):
+    vectors = np.asarray(vectors, dtype=np.float32)
+    with closing(_connect(name)) as connection, connection:
+        connection.executemany(
+            "INSERT OR REPLACE INTO vectors VALUES (?, ?)",
+            zip(texts, map(np.ndarray.tobytes, vectors), strict=True),
+        )
+    _read_vectors(name).update(zip(texts, vectors, strict=True))
 
 
 def _connect(name):

@@ -18,6 +18,7 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler, nor
 
 from benchmarks.common import datasets
 from benchmarks.common.encoder import encoder
+from skhet import Featurizer
 
 # Of unit-length words beside a unit-length sentence embedding.
 _WORDS_WEIGHT = 0.65
@@ -76,3 +77,10 @@ def table_views(data, names, quick):
     lsa, words = text_views(texts, names, quick)
     columns = np.vstack([normalize(columns), np.zeros((len(names), columns.shape[1]))])
     return [lsa, words, sparse.hstack([words, 0.3 * columns], format="csr")]
+
+
+def encoder_vectors(model, X, *other_texts):
+    """Return the unit vectors that skhet gets from `model`, for each list of texts."""
+    featurizer = Featurizer(encoder=model, lsa_components=1).fit(X)
+    is_vector = [":embedding" in name for name in featurizer.get_feature_names_out()]
+    return [normalize(featurizer.transform(own)[:, is_vector]) for own in other_texts]

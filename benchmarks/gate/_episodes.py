@@ -93,7 +93,7 @@ def draw(y, n_per_class, way, seed):
 
 def task_of(classifier, pool, y, guesses=None, *, wants_graph):
     """Return what the classifier's experts would read, on a fit with these labels."""
-    settings = ClassifierSettings.of(classifier)
+    settings = ClassifierSettings.of(classifier).for_prepared(pool.data.settings)
     labels = read_label_space(settings, y, len(y), weak_labels=guesses)
     labels = with_teachers(settings, labels, pool.data, pool.tables)
     return Task(pool.data, labels, wants_graph=wants_graph)

@@ -160,6 +160,8 @@ def fit_gate(episodes, fixed=None, n_steps=100):
     """
     objective = Objective(episodes, fixed)
     free = objective.is_free
+    if not free.any():
+        return fixed
     coef = objective.prior.copy()
     # Steps in proportion to each term's size take far fewer iterations.
     sizes = np.asarray(objective.terms.power(2).sum(axis=0)).T / 100

@@ -1,6 +1,7 @@
 """Fit the gate, and one more without each fold of the data sets.
 
 With `--write` they replace skhet/evidence/gate.json and benchmarks/gate/held_out.json.
+Then run `gate.layers --write`, which adds the terms for encoder="auto".
 The experts' scores are kept on disk until the code that gave them changes.
 """
 
@@ -22,6 +23,11 @@ def as_json(gate):
     """One term a line, so that the file and its changes can be read."""
     lines = (f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in gate.items())
     return "{\n" + ",\n".join(lines) + "\n}"
+
+
+def write_gates(shipped, held_out):
+    SHIPPED.write_text(as_json(shipped) + "\n")
+    GATES.write_text("[\n" + ",\n".join(map(as_json, held_out)) + "\n]\n")
 
 
 def held_out_gates(episodes, n_steps):
@@ -47,5 +53,4 @@ def run(quick):
         scores.groupby(0).mean().round(1).itertuples(),
     )
     if is_writing():
-        SHIPPED.write_text(as_json(gate) + "\n")
-        GATES.write_text("[\n" + ",\n".join(map(as_json, gates)) + "\n]\n")
+        write_gates(gate, gates)

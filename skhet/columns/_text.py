@@ -161,7 +161,7 @@ class TextEmbedding(AddedBlock):
 
     @property
     def view(self) -> str:
-        return self.space if self.rank else EMBEDDING
+        return f"{EMBEDDING} {self.rank + 1}" if self.rank else EMBEDDING
 
     @property
     def traits(self) -> tuple[str, ...]:
