@@ -1,7 +1,7 @@
 """Fit the gate's terms for the inner layers that encoder="auto" reads.
 
-All other terms stay as they are, so no task without those layers changes. With `--write`
-the terms replace their earlier values in the shipped gate, and in each held-out one.
+All other terms stay as they are, so no task without those layers changes. With
+`--write` they replace their earlier values in the shipped gate and the held-out ones.
 """
 
 import json
