@@ -77,6 +77,7 @@ def test_the_command_scores_a_row_once_for_good(tmp_path, monkeypatch):
     pd.DataFrame({"review": TEXTS}).to_csv(sheet, index=False)
     arguments = ["export", sheet, "--out", out, "--model", tmp_path / "model.joblib"]
     arguments += ["--teacher", SENTIMENT, "--classes", "positive,negative"]
+    arguments += ["--encoder", "none"]
     assert main(list(map(str, arguments))) == 0
     out.unlink()
     monkeypatch.delattr(TextClassifier, "logits")

@@ -4,14 +4,16 @@ import argparse
 import csv
 import functools
 import io
+import os
 import sqlite3
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from skhet import __version__
+from skhet._exceptions import UnlabelledClassWarning
 from skhet.app._messages import INSTALL_HINT, without_python
 
 
@@ -55,7 +57,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--use", **names, help="the only columns that the model reads")
     add("--ignore", **names, help="columns that neither the model nor the page gets")
     add("--id-column", metavar="NAME", help="a column that identifies each row")
-    add("--encoder", metavar="NAME", help="a sentence-transformers model for the texts")
+    add(
+        "--encoder",
+        metavar="NAME",
+        help="auto (the default) downloads small models once; none uses words alone; "
+        "or a sentence-transformers model's name or folder",
+    )
     add("--weak-labels", **names, help="columns of guesses, such as a language model's")
     add("--teacher", metavar="NAME", help="a Hugging Face text classifier or NLI model")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
@@ -92,9 +99,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         import skhet.app._jobs as jobs
+        from skhet.app._handover import is_encoding
     except ModuleNotFoundError as error:
         _tell(f"The command needs {error.name}. {INSTALL_HINT}")
         return 1
+    status = _run(getattr(jobs, options.command), options)
+    if arguments is None and is_encoding():
+        # Python's own exit would wait for a download, or abort inside an encoder. All
+        # answers and vectors are on disk.
+        sys.stdout.flush()
+        os._exit(status)
+    return status
+
+
+def _run(job: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
+    """Do a job, with each warning and any error as one line."""
     # Each refit would repeat its warnings.
     tell_once = functools.cache(_tell)
 
@@ -106,7 +125,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = show_warning
             # It warns of each feature of Excel that it does not know.
             warnings.filterwarnings("ignore", module="openpyxl")
-            getattr(jobs, options.command)(options)
+            # A learner hides it during each fit, which two at once would undo.
+            warnings.simplefilter("ignore", UnlabelledClassWarning)
+            job(options)
     except KeyboardInterrupt:
         return 130
     except OSError as error:

@@ -10,17 +10,21 @@ from difflib import get_close_matches
 from hashlib import blake2b
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner, Teacher
+from skhet._exceptions import warn
 from skhet._persistence import replacing
+from skhet.app._handover import Handover
+from skhet.app._protocol import ClassOrTags
 from skhet.app._server import Server
 from skhet.app._sheet import Sheet, file_format, folded, read_sheet, tidy
 from skhet.app._task import SheetTask, added_names, labels_of_people, read_label_cells
+from skhet.app._vectors import ModelInput, PrivateFolder, SheetVectors
 from skhet.data._text_classifier import open_classifier
 from skhet.target._reading import read_later_target
 
@@ -30,27 +34,112 @@ _REMEMBERED = {
     "tags": bool,
     "header_row": int,
 }
+_SECONDS_BEFORE_BAR = 1
 
 
 @dataclass(frozen=True)
-class _ScoresFolder:
-    """A `memory` for the teacher's scores alone, as the rest would be pickles."""
+class Job:
+    """A sheet as the options describe it, before any model is fitted."""
 
-    location: Path
+    options: Namespace
+    sheet: Sheet
+    lines: np.ndarray  # each row's position in the grid
+    column: str
+    id_column: str | None
+    hidden: list[str]  # the columns that the page does not show
+    classes: list[str]  # those of --classes
+    given: dict[int, ClassOrTags]  # the labels in the sheet, by line
+    guesses: dict[str, list[ClassOrTags]]
+    journal: Path | None
+    vectors: SheetVectors
+    memory: PrivateFolder | None
 
-    def cache(self, function: Any, **options: Any) -> Any:
-        return function
+    def fit_learner(self, reading: ModelInput) -> ProactiveLearner:
+        """Fit a learner on the sheet's labels and on the journal."""
+        tags = bool(self.options.tags)
+        classifier = HeteroEmbeddingClassifier(
+            encoder=reading.encoder,
+            image_encoder=reading.image_encoder,
+            column_kinds=reading.column_kinds or None,
+            source=Teacher(self.options.teacher) if self.options.teacher else None,
+            multilabel=tags,
+        ).set_params(memory=self.memory)
+        learner = ProactiveLearner(
+            classifier,
+            journal=self.journal,
+            id_column=self.id_column,
+            # The sheet's marks are settled by now, so a -1 that is left is a class.
+            missing_label=np.nan,
+            random_state=0,
+        )
+        labels = self.given.values()
+        found = sorted(set().union(*labels) if tags else set(labels))
+        if not read_later_target(found, missing_label=np.nan).is_labelled.all():
+            # The learner takes a label such as "N/A" for a gap, unless it is listed.
+            learner.set_params(classes=found)
+        y = list(map(self.given.get, self.lines)) if self.given else None
+        return learner.fit(reading.rows, y, weak_labels=self.guesses or None)
+
+    def start(self, reading: ModelInput) -> SheetTask:
+        """Fit the first learner, and say how each column is read."""
+        sheet = self.sheet
+        place = f" in sheet {sheet.title!r}" if sheet.title else ""
+        below = f"below row {sheet.header + 1}"
+        _report(f"Preparing {len(self.lines):,} rows{place}, {below} ...")
+        learner = self.fit_learner(reading)
+        known = {folded(name) for name in learner.classes_}
+        for name in self.classes:
+            if folded(name) not in known:
+                learner.add_class(name, refit=False)
+        self._report_columns(learner)
+        if self.journal:
+            n_answers = len(learner.answers())
+            _report(f"{n_answers:,} answers so far, kept in {self.journal}")
+        return SheetTask(
+            learner,
+            sheet,
+            self.lines.tolist(),
+            (self.lines + 1).tolist(),
+            self.column,
+            self.options.file.name,
+            self.hidden,
+            self.given,
+        )
+
+    def _report_columns(self, learner: ProactiveLearner) -> None:
+        names = self.sheet.names()
+        kinds = dict.fromkeys(names, "ignored")
+        kinds |= {str(name): kind for name, kind in learner.column_kinds_.items()}
+        kinds |= dict.fromkeys(map(str, self.vectors.pictures), "image")
+        kinds |= dict.fromkeys(self.guesses, "guesses")
+        if self.id_column:
+            kinds[self.id_column] = "identifier"
+        listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60)
+        is_new = self.column not in names
+        state = "a new column" if is_new else f"{len(self.given):,} labels"
+        kinds[self.column] = f"{state}; classes: {listed or 'none yet'}"
+        for name, kind in kinds.items():
+            _report(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
 
 
 def label(options: Namespace) -> None:
     """Remember the options, and serve the page until Ctrl-C."""
-    task = open_task(options)
+    job = open_job(options)
+    task = job.start(job.vectors.words)
     kept = {key: value for key in _REMEMBERED if (value := getattr(options, key))}
     with replacing(_beside(options, ".json")) as draft:
         draft.write_text(json.dumps(kept))
     server = Server(task, options.host, options.port)
+    handover = None
+    if job.vectors.subject:
+        _report(f"The {job.vectors.subject} are encoded while you label.")
+        handover = Handover(server, job.vectors, job.memory, job.fit_learner)
     server.announce(open_browser=not options.no_browser)
+    if handover:
+        handover.start()
     server.wait()
+    if handover:
+        handover.cancel()
 
 
 def export(options: Namespace) -> None:
@@ -59,13 +148,19 @@ def export(options: Namespace) -> None:
     _check_target(options.out, options.file, options.model)
     if options.model:
         _check_target(options.model, options.file)
-    task = open_task(options)
+    job = open_job(options)
+    no_labels = ValueError(
+        f"No row has a label in column {job.column!r} yet: check the name, or give "
+        "some with skhet label."
+    )
+    if not (job.given or job.journal or job.classes):
+        raise no_labels
+    if job.vectors.subject:
+        _encode_with_bar(job)
+    task = job.start(job.vectors.best)
     learner = task.learner
-    if not (task.given or len(learner.answers()) or len(learner.classes_)):
-        raise ValueError(
-            f"No row has a label in column {task.column!r} yet: check the name, or "
-            "give some with skhet label."
-        )
+    if not (job.given or len(learner.answers()) or len(learner.classes_)):
+        raise no_labels
     _report("Labelling every row ...")
     data, summary = task.result(suffix, options.accuracy)
     if options.out.exists() and options.out.read_bytes() != data:
@@ -79,8 +174,19 @@ def export(options: Namespace) -> None:
         _report(f"Wrote the model to {options.model}.")
 
 
-def open_task(options: Namespace) -> SheetTask:
-    """Read the sheet, and fit a learner on it and on the journal beside it."""
+def _encode_with_bar(job: Job) -> None:
+    _report(f"Encoding the {job.vectors.subject} ...")
+    layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} to go"
+    # The delay keeps it clear of a download's own bar, as it appears with a step.
+    with tqdm(total=100, bar_format=layout, delay=_SECONDS_BEFORE_BAR) as bar:
+        for share in job.vectors.compute(job.memory):
+            bar.update(int(100 * share) - bar.n)
+    for problem in job.vectors.problems:
+        warn(problem)
+
+
+def open_job(options: Namespace) -> Job:
+    """Read the sheet, and check the options against it."""
     _recall(options)
     _report(f"Reading {options.file} ...")
     sheet = read_sheet(
@@ -122,61 +228,35 @@ def open_task(options: Namespace) -> SheetTask:
     classes = [tidy(name) for name in options.classes or []]
     tags = bool(options.tags)
     given = labels_of_people(table, column, added, classes, tags)
-    y = list(map(given.get, table.index)) if given else None
     guesses = {
         name: list(map(read_label_cells(table[name], classes, tags).get, table.index))
         for name in guessers
     }
-    learner = _new_learner(options, sheet, ids[0] if ids else None)
-    place = f" in sheet {sheet.title!r}" if sheet.title else ""
-    _report(f"Preparing {len(table):,} rows{place}, below row {sheet.header + 1} ...")
-    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
-    found = sorted(set().union(*given.values()) if tags else set(given.values()))
-    if not read_later_target(found, missing_label=np.nan).is_labelled.all():
-        # The learner takes a label such as "N/A" for a gap, unless it is listed.
-        learner.set_params(classes=found)
-    learner.fit(rows, y, weak_labels=guesses or None)
-    known = {folded(name) for name in learner.classes_}
-    for name in classes:
-        if folded(name) not in known:
-            learner.add_class(name, refit=False)
-
-    kinds = dict.fromkeys(names, "ignored")
-    kinds |= {str(name): kind for name, kind in learner.column_kinds_.items()}
-    kinds |= dict.fromkeys(ids, "identifier") | dict.fromkeys(guessers, "guesses")
-    listed = textwrap.shorten(", ".join(map(str, learner.classes_)), 60) or "none yet"
-    state = f"{len(given):,} labels" if column in names else "a new column"
-    kinds[column] = f"{state}; classes: {listed}"
-    for name, kind in kinds.items():
-        _report(f"  {name:<{min(max(map(len, kinds)), 30)}}  {kind}")
-    if learner.journal:
-        _report(f"{len(learner.answers()):,} answers so far, kept in {learner.journal}")
-    lines = table.index.to_numpy()
-    return SheetTask(
-        learner, sheet, lines, lines + 1, column, options.file.name, hidden, given
-    )
-
-
-def _new_learner(
-    options: Namespace, sheet: Sheet, id_column: str | None
-) -> ProactiveLearner:
-    classifier = HeteroEmbeddingClassifier(
-        encoder=options.encoder or None, multilabel=bool(options.tags)
-    )
+    journal = _find_journal(options, sheet)
     if options.teacher:
         open_classifier(options.teacher)  # a wrong name must fail before anyone answers
-        memory = _ScoresFolder(_beside(options, "-teacher"))
-        memory.location.mkdir(exist_ok=True)
-        classifier.set_params(source=Teacher(options.teacher), memory=memory)
-    journal = _find_journal(options, sheet)
-    return ProactiveLearner(
-        classifier,
+    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
+    vectors = SheetVectors.of(rows, ids, options.encoder, options.file.parent)
+    return Job(
+        options=options,
+        sheet=sheet,
+        lines=table.index.to_numpy(),
+        column=column,
+        id_column=ids[0] if ids else None,
+        hidden=hidden,
+        classes=classes,
+        given=given,
+        guesses=guesses,
         journal=journal if options.command == "label" or journal.exists() else None,
-        id_column=id_column,
-        # The sheet's marks are settled by now, so a -1 that is left is a class.
-        missing_label=np.nan,
-        random_state=0,
+        vectors=vectors,
+        memory=_open_cache(options) if vectors.subject or options.teacher else None,
     )
+
+
+def _open_cache(options: Namespace) -> PrivateFolder | None:
+    """Return the folder of vectors and scores, which all of a file's columns share."""
+    folder = options.file.with_name(f"{options.file.name}.skhet-cache")
+    return PrivateFolder.create(folder)
 
 
 def _find_column(name: str, names: list[str]) -> str:

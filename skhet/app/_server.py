@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,14 @@ _HOLD_SECONDS = 15 * 60
 Json = dict[str, Any]
 
 
+class Notice(NamedTuple):
+    """A line at the foot of the page, about work that goes on behind it."""
+
+    text: str = ""
+    is_busy: bool = False  # the page asks again for as long as this is set
+    share: float | None = None  # of the work that is done, if that is known
+
+
 def serve(learner: ServedLearner, host: str, port: int) -> "Server":
     """Open the page for a fitted learner. Only a script waits for Ctrl-C."""
     server = Server(task_of_learner(learner), host, port)
@@ -76,7 +84,7 @@ class Server:
     """
 
     def __init__(self, task: SheetTask, host: str, port: int) -> None:
-        desk = Desk(task)
+        self.desk = Desk(task)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             listener = socket.create_server((host, port), family=family)
@@ -93,7 +101,7 @@ class Server:
         # It reports every request that has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._server: Any = waitress.create_server(
-            create_app(desk, token),
+            create_app(self.desk, token),
             map=self._channels,
             sockets=[listener],
             threads=8,
@@ -170,6 +178,10 @@ def create_app(desk: "Desk", token: str) -> flask.Flask:
     def act(action: str) -> Any:
         return desk.act(action, **request.get_json())
 
+    @app.get(f"/{token}/api/notice")
+    def notice() -> Json:
+        return desk.notice._asdict()
+
     @app.post(f"/{token}/api/download")
     def download() -> flask.Response:
         path = Path(desk.task.name)
@@ -191,7 +203,7 @@ class Desk:
 
     def __init__(self, task: SheetTask) -> None:
         self.task = task
-        self.learner = task.learner
+        self.notice = Notice()
         self._lock = threading.Lock()
         self._version = 0  # counts the changes
         self._held: dict[str, tuple[int, float]] = {}  # each person's row, and when
@@ -202,6 +214,18 @@ class Desk:
         self._assessment = Background(self._assess, rest=2)
         self._suspects = Background(self._find_suspects, rest=2)
         self._plan.result = self._choose_rows()
+
+    @property
+    def learner(self) -> ServedLearner:
+        return self.task.learner
+
+    def take_up(self, learner: ServedLearner) -> None:
+        """Go on with another learner, which has the same rows and the same journal."""
+        with self._lock:
+            learner.answers()  # it reads what was recorded since its fit
+            self.task.learner = learner
+            self._version += 1
+            self._plan.update(self._version)
 
     def act(self, action: str, name: str, **arguments: Any) -> Any:
         name = tidy(name)

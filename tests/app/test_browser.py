@@ -24,7 +24,8 @@ def start(tickets, tmp_path):
     sheet.to_excel(tmp_path / "tickets.xlsx", index=False)
     processes = []
 
-    def start(*options):
+    def start(*options, encoder="none"):
+        options = [*options, "--encoder", encoder]
         line = ["label", tmp_path / "tickets.xlsx", "--column", "Topic", "--no-browser"]
         process = subprocess.Popen([*COMMAND, *line, *options], stdout=subprocess.PIPE)
         processes.append(process)
@@ -187,3 +188,35 @@ def test_many_tags_by_keyboard(start, join):
     number, _ = shown(page)
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_have_text(f"Saved row {number}: no tag")
+
+
+def test_the_page_works_during_the_encoding_and_after(few, auto, join, while_serving):
+    def visit(server):
+        page = join(server.url, "First")
+        notice = page.locator("#encoding")
+        expect(notice).to_contain_text(re.compile(r"Reading the texts .* \d\d% done"))
+        expect(notice.locator("progress")).to_be_visible()
+        expect(page.locator("#classes")).to_contain_text("%")
+        page.keyboard.press("1")
+        expect(page.locator("#count")).to_have_text("13 of 90 labelled")
+        before = page.locator("#label").inner_text()
+
+        auto.go_on.set()
+        expect(notice).to_have_text("The model now uses the meaning of the texts.")
+        expect(notice.locator("progress")).to_be_hidden()
+        # The row and its keys stay as they are, and the earlier answer can be undone.
+        assert page.locator("#label").inner_text() == before
+        page.keyboard.press("u")
+        expect(page.locator("#count")).to_have_text("12 of 90 labelled")
+
+    auto.go_on.clear()
+    while_serving(visit)
+
+
+def test_without_the_models_the_page_says_so_and_works(offline, start, join):
+    _, url = start("--classes", "billing,delivery,login", encoder="auto")
+    page = join(url, "First")
+    expect(page.locator("#encoding")).to_contain_text("goes on with words alone")
+    expect(page.locator("#encoding")).not_to_contain_text("encoder=")
+    answer(page)
+    expect(page.locator("#problem")).to_be_hidden()

@@ -6,18 +6,14 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from skhet.app.__main__ import _parser, main
-from skhet.app._jobs import open_task
+from skhet.app import __main__ as command
+from skhet.app._jobs import open_job
 from skhet.app._server import Server
 
 
-@pytest.fixture
-def few(tickets, tmp_path, monkeypatch):
-    """A sheet in the working folder, whose first twelve rows have a label."""
-    monkeypatch.chdir(tmp_path)
-    few = tickets.assign(Topic=tickets["Topic"].where(tickets.index < 12))
-    few.to_csv("in.csv", index=False)
-    return few
+def main(arguments):
+    """Run the command with words alone. test_vectors.py has the encoders."""
+    return command.main([*arguments, "--encoder", "none"])
 
 
 def export(*options, file="in.csv", out="out.csv"):
@@ -196,8 +192,9 @@ def test_columns_of_guesses_need_no_label(few, tickets, capsys):
 
 
 def learner_of(file, column, *options):
-    line = ["label", file, "--column", column, *options]
-    return open_task(_parser().parse_args(line)).learner
+    line = ["label", file, "--column", column, "--encoder", "none", *options]
+    job = open_job(command._parser().parse_args(line))
+    return job.start(job.vectors.words).learner
 
 
 @pytest.mark.parametrize("start", ["Does the customer mention a problem with ", "a"])

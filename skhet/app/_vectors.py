@@ -1,0 +1,236 @@
+"""The command's encoders: computing a sheet's vectors, and keeping them privately."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from skhet._exceptions import ModelUnavailableError
+from skhet.app._messages import without_python
+from skhet.app._sheet import tidy
+from skhet.columns._base import Resources
+from skhet.columns._kinds import IGNORED, KindNames, kind_named
+from skhet.columns._text import Text, column_texts
+from skhet.data._encoders import FittedEncoder
+from skhet.data._table import ColumnName, Table
+from skhet.reading._encoder_choice import resolve_encoders
+from skhet.reading._featurizer import Featurizer
+
+AUTO = "auto"
+_IMAGE = "image"
+_PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
+# Work is counted in characters of text. A step takes about a second of one core.
+_STEP_WORK = 6_000
+_WORK_OF_A_TEXT = 20
+_WORK_OF_A_PICTURE = 600
+
+_Function = TypeVar("_Function")
+
+
+@dataclass(frozen=True)
+class PrivateFolder:
+    """A `memory` for each row's vectors and scores alone. The rest would be pickles."""
+
+    location: Path
+
+    @classmethod
+    def create(cls, location: Path) -> Self | None:
+        """Return the folder, or None if it cannot be made or closed to other users."""
+        with suppress(OSError):
+            location.mkdir(mode=0o700, exist_ok=True)
+            location.chmod(0o700)
+            return cls(location)
+        return None
+
+    def cache(self, function: _Function, **options: object) -> _Function:
+        return function
+
+
+@dataclass(frozen=True)
+class _SheetPath(os.PathLike[str]):
+    """A path that opens from the sheet's folder, but is spelt as in its cell.
+
+    The journal knows a row by that spelling, so answers survive a move of the folder.
+    """
+
+    cell: str
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return os.path.join(self.folder, os.path.expanduser(self.cell.strip()))
+
+    def __str__(self) -> str:
+        return tidy(self.cell)
+
+
+class ModelInput(NamedTuple):
+    """A learner's rows, and the parameters with which its classifier reads them."""
+
+    rows: pd.DataFrame
+    column_kinds: KindNames
+    encoder: str | None = None
+    image_encoder: str | None = None
+
+    @property
+    def uses_encoder(self) -> bool:
+        return bool(self.encoder or self.image_encoder)
+
+
+@dataclass
+class SheetVectors:
+    """Encodes a sheet's texts and pictures ahead of the fit that will need them.
+
+    Attributes
+    ----------
+    words : ModelInput
+        What needs no encoder. A picture counts only by its file's name.
+    best : ModelInput
+        `words`, with the encoders whose vectors `compute` has finished.
+    texts, pictures : list
+        The columns to encode.
+    problems : list of str
+        Which models `compute` had to do without, and why.
+    """
+
+    words: ModelInput
+    best: ModelInput
+    texts: list[ColumnName]
+    pictures: list[ColumnName]
+    encoder: str | None
+    table: Table  # with the pictures' paths resolved
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, rows: pd.DataFrame, ids: list[str], option: str | None, folder: Path
+    ) -> Self:
+        """Find the columns to encode. `option` is the value of ``--encoder``."""
+        paths = [name for name in rows if name not in ids and _are_paths(rows[name])]
+        resolved = rows.assign(**{name: _resolve(rows[name], folder) for name in paths})
+        kinds: KindNames = dict.fromkeys(ids, IGNORED)
+        featurizer = Featurizer(column_kinds=kinds)
+        table = featurizer.as_read(Table.of(resolved))
+        inferred = featurizer.infer_kinds(table)
+        texts = [name for name, kind in inferred.items() if kind == Text.name]
+        pictures = [name for name, kind in inferred.items() if kind == _IMAGE]
+        kinds |= {name: inferred[name] for name in paths}
+        # An ignored column would not tell rows apart, as the pictures will.
+        kinds |= {name: Text.name if name in paths else IGNORED for name in pictures}
+        words = ModelInput(rows, kinds)
+        encoder = _read_option(option)
+        if encoder is None:
+            return cls(words, words, [], [], None, table)
+        if encoder != AUTO:
+            _check_named_encoder(encoder, texts)
+        return cls(words, words, texts, pictures, encoder, table)
+
+    @property
+    def subject(self) -> str:
+        """What there is to encode, such as "texts". It is empty if there is nothing."""
+        columns = {"texts": self.texts, "pictures": self.pictures}
+        return " and ".join(name for name in columns if columns[name])
+
+    def compute(self, memory: PrivateFolder | None) -> Iterator[float]:
+        """Encode in short steps, and yield the share that is done after each.
+
+        The first step fetches the models. Each step's vectors are in `memory` when it
+        ends, so a caller can stop at any time.
+        """
+        work = {name: self._text_work(name) for name in self.texts}
+        work |= {name: self._picture_work(name) for name in self.pictures}
+        total = sum(each.sum() for each in work.values())
+        done = 0
+
+        def encode(kind: str, columns: list[ColumnName]) -> Iterator[float]:
+            nonlocal done
+            resources = self._resources(memory)
+            for column in columns:
+                for positions in _steps(work[column]):
+                    rows = self.table.take(positions)
+                    kind_named(kind).fit_added_blocks(rows, column, resources)
+                    done += work[column][positions].sum()
+                    yield float(done / total)
+
+        if self.texts:
+            try:
+                yield from encode(Text.name, self.texts)
+            except (ModelUnavailableError, ImportError) as error:
+                self.problems.append(_unavailable("texts", "words alone", error))
+            else:
+                self.best = self.best._replace(encoder=self.encoder)
+        if self.pictures:
+            try:
+                yield from encode(_IMAGE, self.pictures)
+            except (ModelUnavailableError, ImportError) as error:
+                self.problems.append(_unavailable("pictures", "their names", error))
+            else:
+                self._take_up_pictures()
+
+    def _resources(self, memory: PrivateFolder | None) -> Resources:
+        stated = self.words.column_kinds | dict.fromkeys(self.pictures, _IMAGE)
+        chosen = resolve_encoders(self.encoder, AUTO, [self.table], stated)
+        return Resources(chosen.encoder, chosen.image_encoder, memory=memory)
+
+    def _text_work(self, column: ColumnName) -> np.ndarray:
+        lengths = np.array([len(text) for text in column_texts(self.table, column)])
+        return lengths + _WORK_OF_A_TEXT
+
+    def _picture_work(self, column: ColumnName) -> np.ndarray:
+        return pd.notna(self.table.objects(column)) * _WORK_OF_A_PICTURE
+
+    def _take_up_pictures(self) -> None:
+        rows = self.words.rows.copy()
+        for column in rows.columns.intersection(self.pictures):
+            rows[column] = self.table.objects(column)
+        kinds = self.words.column_kinds | dict.fromkeys(self.pictures, _IMAGE)
+        self.best = ModelInput(rows, kinds, self.best.encoder, AUTO)
+
+
+def _read_option(option: str | None) -> str | None:
+    word = (option or "").strip().casefold()
+    if word == "none":
+        return None
+    return AUTO if word in ("", AUTO) else option
+
+
+def _check_named_encoder(name: str, texts: list[ColumnName]) -> None:
+    """Load the model now, as a wrong name must fail before anyone answers."""
+    if not texts:
+        raise ValueError(
+            f"No column holds texts for the encoder {name!r}, so give --encoder auto."
+        )
+    FittedEncoder.of(name)
+
+
+def _are_paths(cells: pd.Series) -> bool:
+    """Tell whether all filled cells are strings, and most end as pictures' names do."""
+    filled = cells.dropna().tolist()
+    if not all(isinstance(cell, str) for cell in filled):
+        return False
+    n_paths = sum(cell.strip().lower().endswith(_PICTURE_ENDINGS) for cell in filled)
+    return 2 * n_paths > len(filled)
+
+
+def _resolve(cells: pd.Series, folder: Path) -> list[_SheetPath | None]:
+    folder = folder.absolute()
+    return [_SheetPath(cell, folder) if tidy(cell) else None for cell in cells]
+
+
+def _steps(work: np.ndarray) -> list[np.ndarray]:
+    """Split the rows into steps of equal work. Like lengths are quickest together."""
+    order = np.argsort(work, kind="stable")
+    order = order[work[order] > 0]
+    step_of_row = work[order].cumsum() // _STEP_WORK
+    return np.split(order, np.flatnonzero(np.diff(step_of_row)) + 1)
+
+
+def _unavailable(subject: str, fallback: str, error: Exception) -> str:
+    return (
+        f"The models for {subject} are not available, so skhet goes on with "
+        f"{fallback}. {without_python(error)}"
+    )
