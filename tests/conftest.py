@@ -22,6 +22,22 @@ def real_data():
     return datasets
 
 
+@pytest.fixture(scope="session")
+def downloads():
+    """For tests that fetch real models from Hugging Face."""
+    if not os.environ.get("SKHET_DOWNLOADS"):
+        pytest.skip("SKHET_DOWNLOADS is not set, so no model is downloaded")
+
+
+@pytest.fixture(scope="session")
+def make_bert(tmp_path_factory):
+    """Writes a tiny random encoder into a new folder: see `tiny_bert.write_bert`."""
+    pytest.importorskip("onnxruntime")
+    from tests.tiny_bert import write_bert
+
+    return lambda **options: write_bert(tmp_path_factory.mktemp("bert"), **options)
+
+
 def make_texts(language, n_rows, rng):
     """Each topic has words of its own language, and names that languages share."""
     topics = np.arange(n_rows) % 3

@@ -9,6 +9,7 @@ import numpy as np
 
 from skhet.data._spelling import whole_characters
 from skhet.pretrained._hub import locate
+from skhet.pretrained._torch_checks import check_vocabulary, count_positions
 
 # Saved models hold the logits of these, so they may never change.
 _PROBE_TEXTS = ["The quick brown fox jumps over the lazy dog.", "I want a refund, now!"]
@@ -36,6 +37,8 @@ class TextClassifier:
 
     @cached_property
     def probe(self) -> np.ndarray:
+        if self._can_pad:  # saved models hold those of one batch, however it is padded
+            return self._batch_logits(_PROBE_TEXTS)
         return self.logits(_PROBE_TEXTS)
 
     def matches(self, probe: np.ndarray | None) -> bool:
@@ -44,18 +47,55 @@ class TextClassifier:
             return probe is None
         return np.allclose(self.probe, probe, atol=1e-2)
 
+    @cached_property
+    def max_tokens(self) -> int:
+        """The most tokens that it reads of a text and a hypothesis together."""
+        positions = count_positions(self.network)
+        return int(min(self.tokenizer.model_max_length, positions, _MAX_TOKENS))
+
     def logits(
         self, texts: Sequence[str], hypotheses: Sequence[str] = ()
     ) -> np.ndarray:
-        """Return the logits of each text, as far as the model can read it."""
+        """Return the logits of each text, as far as the model can read it.
+
+        A hypothesis is read whole, and no text's logits depend on the other texts.
+        """
+        for hypothesis in filter(None, set(hypotheses)):
+            self._check_length(hypothesis)
+        # Padding on the left would move a text's positions with its batch.
+        if self._can_pad and self.tokenizer.padding_side == "right":
+            return self._batch_logits(texts, hypotheses)
+        rows = [slice(i, i + 1) for i in range(len(texts))]
+        return np.vstack([self._batch_logits(texts[i], hypotheses[i]) for i in rows])
+
+    @property
+    def _can_pad(self) -> bool:
+        """A decoder finds a text's end by the padding token that its config names."""
+        padding_id = self.tokenizer.pad_token_id
+        known_id = getattr(self.network.config, "pad_token_id", None)
+        return padding_id is not None and padding_id == known_id
+
+    def _check_length(self, hypothesis: str) -> None:
+        tokens = self.tokenizer(hypothesis, add_special_tokens=False, verbose=False)
+        n_special = self.tokenizer.num_special_tokens_to_add(pair=True)
+        if len(tokens["input_ids"]) + n_special >= self.max_tokens:
+            raise ValueError(
+                f"The hypothesis {hypothesis[:60]!r} leaves no room for a text among "
+                f"the {self.max_tokens} tokens that the teacher reads. Shorten it in "
+                "the teacher's label_terms."
+            )
+
+    def _batch_logits(
+        self, texts: Sequence[str], hypotheses: Sequence[str] = ()
+    ) -> np.ndarray:
         import torch
 
         inputs = self.tokenizer(
             [whole_characters(text[:_MAX_CHARACTERS]) for text in texts],
             list(hypotheses) if any(hypotheses) else None,
-            padding=True,
-            truncation=True,
-            max_length=min(self.tokenizer.model_max_length, _MAX_TOKENS),
+            padding=len(texts) > 1,
+            truncation="only_first",
+            max_length=self.max_tokens,
             return_tensors="pt",
         )
         with torch.inference_mode():
@@ -112,4 +152,5 @@ def _load_classifier(
             "random. Name a text classifier or an NLI model. A model of sentence "
             "embeddings belongs in encoder=."
         )
+    check_vocabulary(tokenizer, name)
     return TextClassifier(tokenizer, network.to(get_device_name()).eval())

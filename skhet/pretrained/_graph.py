@@ -13,6 +13,7 @@ import onnxruntime
 import safetensors
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from skhet.pretrained._hub import damaged_error
 from skhet.pretrained._threads import allowed_threads, map_in_threads
 
 # The name of a value in the graph, or a constant.
@@ -42,9 +43,7 @@ def read_weights(path: Path) -> dict[str, np.ndarray]:
                 if types[name].startswith("F")
             }
     except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"{path} is damaged ({error}). Delete it, and fetch the model again."
-        ) from error
+        raise damaged_error(path, error) from error
 
 
 def _read_with_bfloat16(path: Path) -> dict[str, np.ndarray]:

@@ -33,7 +33,17 @@ class ModelFiles(NamedTuple):
         """Return the content of a JSON file, or an empty dict if there is none."""
         if not self.has(file):
             return {}
-        return json.loads((self.folder / file).read_text(encoding="utf-8"))
+        try:
+            return json.loads((self.folder / file).read_text(encoding="utf-8"))
+        except ValueError as error:
+            raise damaged_error(self.folder / file, error) from error
+
+
+def damaged_error(path: Path, cause: Exception) -> ValueError:
+    """Return the error for a model's file that cannot be read."""
+    return ValueError(
+        f"{path} is damaged ({cause}). Delete its folder, and fetch the model again."
+    )
 
 
 def locate(name: str | os.PathLike[str]) -> tuple[str, Hashable]:

@@ -1,6 +1,6 @@
 """A model's tokenizer, read by `tokenizers` as transformers would read it."""
 
-from skhet.pretrained._hub import ModelFiles
+from skhet.pretrained._hub import ModelFiles, damaged_error
 
 # The names in tokenizer_config.json of the settings of BERT's normaliser.
 _BERT_SETTINGS = {
@@ -19,17 +19,16 @@ class TextTokenizer:
     def __init__(self, files: ModelFiles, lowers_case: bool = False) -> None:
         from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers
 
+        path = files.folder / "tokenizer.json"
         try:
-            if files.has("tokenizer.json"):
-                tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+            if path.is_file():
+                tokenizer = Tokenizer.from_file(str(path))
             else:
-                pieces = BertWordPieceTokenizer(str(files.folder / "vocab.txt"))
+                path = files.folder / "vocab.txt"
+                pieces = BertWordPieceTokenizer(str(path))
                 tokenizer = Tokenizer.from_str(pieces.to_str())
         except Exception as error:  # tokenizers raises nothing narrower
-            raise ValueError(
-                f"The tokenizer in {files.folder} is damaged ({error}). Delete it, and "
-                "fetch the model again."
-            ) from error
+            raise damaged_error(path, error) from error
         tokenizer.no_padding()
         tokenizer.no_truncation()
         settings = files.read_json("tokenizer_config.json")
@@ -67,10 +66,3 @@ class TextTokenizer:
         """Return the number of tokens that come before a text with this prompt."""
         is_special = self._tokenizer.encode(prompt).special_tokens_mask
         return len(is_special) - sum(is_special[-1:])
-
-    def count_pieces(self, word: str) -> int:
-        """Return the number of a word's tokens, or 0 if any of them is unknown."""
-        tokens = self._tokenizer.encode(word, add_special_tokens=False).tokens
-        if getattr(self._tokenizer.model, "unk_token", None) in tokens:
-            return 0
-        return len(tokens)
