@@ -1,7 +1,8 @@
-"""`fine_tune=True`, on the first layer of a real model, which is downloaded."""
+"""`fine_tune=True`, on real models, which are downloaded. Most use a single layer."""
 
 import copy
 import pickle
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -187,7 +188,7 @@ class Hashing:
         return np.array([[len(text), 1.0] for text in texts])
 
 
-@pytest.mark.parametrize("encoder", [None, Hashing()])
+@pytest.mark.parametrize("encoder", [None, Hashing(), [Hashing()]])
 def test_an_encoder_that_cannot_be_trained(encoder):
     with pytest.raises(ValueError, match="fine_tune=True needs an encoder to train"):
         HeteroEmbeddingClassifier(encoder=encoder, fine_tune=True).fit(X, Y)
@@ -197,3 +198,50 @@ def test_texts_in_the_source_alone(classifier):
     model = clone(classifier).set_params(source=Domain(X, Y))
     with pytest.raises(ValueError, match="needs texts in X"):
         model.fit(np.eye(8), Y[:8])
+
+
+def test_auto_tunes_e5_at_its_pinned_revision(trained_on):
+    model = HeteroEmbeddingClassifier(encoder="auto", fine_tune=True, random_state=0)
+    expected = model.fit(X[:16], first(12)[:16]).predict_proba(X[16:24])
+    assert len(trained_on) == 3
+    assert model.evidence_weights_["fine_tune"] > 0
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_allclose(loaded.predict_proba(X[16:24]), expected, atol=1e-5)
+    tuned = loaded.model_.tuning.encoder
+    assert tuned.base.encoder.name == "intfloat/e5-small-v2"
+    assert len(tuned.base.encoder.revision) == 40
+    assert tuned.base.prefix == "query: "
+    assert tuned.changes.any()
+
+
+@pytest.mark.usefixtures("trained_on")
+@pytest.mark.parametrize("evidence", ["auto", None])
+def test_the_first_encoder_of_a_list_that_can_be_trained(classifier, encoder, evidence):
+    encoders = [Hashing(), encoder, "sentence-transformers/all-MiniLM-L6-v2"]
+    alone = clone(classifier).set_params(evidence=evidence)
+    listed = clone(alone).set_params(encoder=encoders)
+    changes = [
+        model.fit(X[:16], first(9)[:16]).model_.tuning.encoder.changes
+        for model in (alone, listed)
+    ]
+    assert_array_equal(*changes)
+    assert listed.predict_proba(X[16:20]).shape == (4, 2)
+
+
+def test_auto_with_no_text(classifier, trained_on):
+    table = pd.DataFrame({"n": np.arange(12), "word": np.array(["a", "the"])[Y[:12]]})
+    model = HeteroEmbeddingClassifier(encoder="auto", fine_tune=True)
+    for rows in (table, np.eye(12)):
+        with pytest.raises(ValueError, match=r"needs texts in X.*column_kinds"):
+            model.fit(rows, Y[:12])
+    model.set_params(fine_tune=False).fit(table, Y[:12])
+    clone(classifier).set_params(column_kinds={"word": "text"}).fit(table, Y[:12])
+    assert len(trained_on) == 3
+
+
+@pytest.mark.parametrize("module", ["torch", "sentence_transformers"])
+def test_the_extra_is_named_before_there_are_labels_to_tune_on(module, monkeypatch):
+    model = HeteroEmbeddingClassifier(encoder="auto", fine_tune=True)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=r"fine_tune=True needs.*skhet\[encoder\]"):
+        model.fit(X, first(4))

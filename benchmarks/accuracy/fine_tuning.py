@@ -1,39 +1,71 @@
-"""fine_tune=True against the frozen encoder and SetFit, with the same labels.
+"""encoder="auto", frozen and tuned, against SetFit and logistic regression.
 
-Results are kept on disk, so a run can be stopped and resumed.
+All get the same labels. Each tuning and each run of SetFit is kept on disk, so a run
+can be stopped and resumed, and a change to the gate needs no new tuning.
 """
 
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.utils import Bunch
 
-import skhet
 from benchmarks.accuracy.panel import code_digest, stored
 from benchmarks.common.datasets import load_texts
-from benchmarks.common.encoder import MINILM, HashingEncoder
+from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import print_table, progress
+from skhet import HeteroEmbeddingClassifier
+from skhet.data import _tuned_encoder
+from skhet.data._encoders import encode
+from skhet.embedding import _tuning
+from skhet.pretrained._auto import ENGLISH
 
-SETS = ["uci-yelp", "sst2", "amazon-cf", "financial-phrasebank", "sst5", "emotion"]
+SETS = ["uci-yelp", "sst2", "amazon-cf", "emotion"]
 COUNTS = [8, 64]
-MODEL = f"sentence-transformers/{MINILM}"
+# The nearest to question types. With 64 labels a class it would need more rows.
+EXTRA_CASES = [("atis", 8)]
+SETFIT_MODEL = f"sentence-transformers/{MINILM}"
 # By default SetFit trains on all pairs of labels, which at 64 a class takes hours. It
 # then gets the 20 pairs of each kind for each row that its paper uses.
 SETFIT_ITERATIONS = {8: None, 64: 20}
-# The other sets would still take it a quarter of an hour each.
+# The other cases would still take it about a quarter of an hour each.
 SETFIT_CASES = [*((name, 8) for name in SETS), ("uci-yelp", 64), ("sst2", 64)]
+LOGISTIC_CS = [1, 10, 100]
+METHODS = ["Logistic regression", "SetFit", '"auto"', '"auto", `fine_tune=True`']
+
+
+class Result(NamedTuple):
+    """One method on one case. NaN stands for what was not measured."""
+
+    accuracy: float = np.nan
+    macro_f1: float = np.nan
+    seconds: float = np.nan  # of the processor, to tune an encoder and apply it
+
+
+@dataclass(frozen=True)
+class KeptScores:
+    """Stands in for a tuned encoder, on the texts that it has scored."""
+
+    by_text: dict[str, np.ndarray]
+
+    def scores(self, texts, verbose=0):
+        return np.array([self.by_text[text] for text in texts])
 
 
 def load(name, count, quick):
     """Return 500 training rows, some with labels, and at most 400 test rows."""
-    data, random = load_texts(f"texts/{name}", quick), np.random.RandomState(0)
-    train = random.permutation(len(data.y))[:500]
-    test = random.permutation(len(data.y_test))[:400]
+    data = load_texts(f"texts/{name}", quick)
+    random_state = np.random.RandomState(0)
+    train = random_state.permutation(len(data.y))[:500]
+    test = random_state.permutation(len(data.y_test))[:400]
     return Bunch(
         X=data.X[train],
         y=draw_naturally(data.y[train], count, seed=0),
@@ -42,33 +74,87 @@ def load(name, count, quick):
     )
 
 
-def scores(data, predicted, start):
-    """Return the accuracy, the macro-F1, and the processor's seconds since `start`."""
-    spent = time.process_time() - start
-    f1 = f1_score(data.y_test, predicted, average="macro")
-    return 100 * np.mean(predicted == data.y_test), 100 * f1, spent
+def judge(data, predicted):
+    """Return the accuracy and the macro-F1 on the test rows, in %."""
+    macro_f1 = f1_score(data.y_test, predicted, average="macro")
+    return Result(100 * np.mean(predicted == data.y_test), 100 * macro_f1)
 
 
-def skhet_scores(name, count, fine_tune, quick):
-    data, encoder = load(name, count, quick), HashingEncoder()
-    if not quick:
-        from sentence_transformers import SentenceTransformer
+def auto_vectors(data, quick):
+    """Return the vectors of the training and the test rows, side by side.
 
-        encoder = SentenceTransformer(MODEL)  # a new object has no cached vectors
-    classifier = skhet.HeteroEmbeddingClassifier(
-        encoder=encoder, fine_tune=fine_tune, random_state=0
+    Each layer is centred on the training rows, and has a mean squared length of 1.
+    """
+    texts = [*data.X, *data.X_test]
+    layers = []
+    if quick:
+        layers.append(encoder("auto", quick).encode(texts))
+    else:
+        for pinned in ENGLISH:
+            layers += np.hsplit(encode(pinned, texts), max(len(pinned.layers), 1))
+    scaled = []
+    for vectors in layers:
+        train = vectors[: len(data.X)]
+        scaled.append((vectors - train.mean(axis=0)) / np.sqrt(train.var(axis=0).sum()))
+    return np.split(np.hstack(scaled), [len(data.X)])
+
+
+def logistic_result(name, count, quick):
+    """It gets the penalty that is best on the test rows."""
+    data = load(name, count, quick)
+    train, test = auto_vectors(data, quick)
+    labelled = np.not_equal(data.y, None)
+    results = []
+    for C in LOGISTIC_CS:
+        model = LogisticRegression(C=C, max_iter=1000)
+        model.fit(train[labelled], data.y[labelled])
+        results.append(judge(data, model.predict(test)))
+    return max(results, key=lambda result: result.accuracy)
+
+
+def skhet_result(name, count, quick, fine_tune=False):
+    """It uses the gate that was fitted without this data set."""
+    data = load(name, count, quick)
+    classifier = HeteroEmbeddingClassifier(
+        encoder=encoder("auto", quick), fine_tune=fine_tune, random_state=0
     )
-    start = time.process_time()
     with gate_without(name):
-        return scores(data, classifier.fit(data.X, data.y).predict(data.X_test), start)
+        return judge(data, classifier.fit(data.X, data.y).predict(data.X_test))
 
 
-def setfit_scores(name, count, quick):
+def tuned_result(name, count):
+    """Fit with `fine_tune=True`, and take the tuning from the disk if it is there."""
+    data = load(name, count, quick=False)
+    version = code_digest(Path(_tuning.__file__), Path(_tuned_encoder.__file__))
+    cross_fit = _tuning._cross_fit
+    seconds = []
+
+    def kept_cross_fit(*arguments):
+        def tune(name, count, quick):
+            start = time.process_time()
+            tuned, held_out = cross_fit(*arguments)
+            texts = ["", *data.X[np.equal(data.y, None)], *data.X_test]
+            by_text = dict(zip(texts, tuned.scores(texts), strict=True))
+            return by_text, held_out, time.process_time() - start
+
+        by_text, held_out, spent = stored(
+            tune, name, count, version=version, quick=False
+        )
+        seconds.append(spent)
+        return KeptScores(by_text), held_out
+
+    with patch.object(_tuning, "_cross_fit", kept_cross_fit):
+        result = skhet_result(name, count, quick=False, fine_tune=True)
+    return result._replace(seconds=sum(seconds))
+
+
+def setfit_result(name, count, quick):
     """Every other setting that bears on training is SetFit's default."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    data, model = load(name, count, quick), SetFitModel.from_pretrained(MODEL)
+    data = load(name, count, quick)
+    model = SetFitModel.from_pretrained(SETFIT_MODEL)
     labelled = np.not_equal(data.y, None)
     classes, codes = np.unique(data.y[labelled], return_inverse=True)
     rows = Dataset.from_dict({"text": list(data.X[labelled]), "label": codes})
@@ -83,38 +169,49 @@ def setfit_scores(name, count, quick):
         start = time.process_time()
         trainer.train()
     predicted = model.predict(list(data.X_test), as_numpy=True, use_labels=False)
-    return scores(data, classes[predicted], start)
+    seconds = time.process_time() - start
+    return tuple(judge(data, classes[predicted])._replace(seconds=seconds))
 
 
 def measure(name, count, quick):
-    """Return the scores of the frozen encoder, of the tuned one and of SetFit."""
-    found = np.full((3, 3), np.nan)
-    version = code_digest(Path(skhet.__file__).parent)
-    for i, fine_tune in enumerate([False] if quick else [False, True]):
-        case = name, count, fine_tune
-        found[i] = stored(skhet_scores, *case, version=version, quick=quick)
+    """Return a Result for each of METHODS. The quick run trains no encoder."""
+    setfit = Result()
     if not quick and (name, count) in SETFIT_CASES:
-        found[2] = stored(setfit_scores, name, count, version=MODEL, quick=quick)
-    return found
+        kept = stored(setfit_result, name, count, version=SETFIT_MODEL, quick=quick)
+        setfit = Result(*kept)
+    frozen = skhet_result(name, count, quick)
+    tuned = Result() if quick else tuned_result(name, count)
+    return [logistic_result(name, count, quick), setfit, frozen, tuned]
+
+
+def format_result(result):
+    if np.isnan(result.accuracy):
+        return "not run"
+    cell = f"{result.accuracy:.1f} ({result.macro_f1:.0f})"
+    if np.isnan(result.seconds):
+        return cell
+    return f"{cell}, {result.seconds:.0f} s"
 
 
 def run(quick):
-    cases = [(name, count) for count in COUNTS for name in SETS][: 1 if quick else None]
-    found = {case: measure(*case, quick) for case in progress(cases, "cases")}
-    groups = {f"{name}, {count}": [(name, count)] for name, count in cases}
+    sets = SETS[:1] if quick else SETS
+    counts = COUNTS[:1] if quick else COUNTS
+    groups = {}
+    for count in counts:
+        groups |= {f"{name}, {count}": [(name, count)] for name in sets}
+        groups[f"**Mean at {count}**"] = [(name, count) for name in sets]
     if not quick:
-        groups |= {f"Mean at {n}": [(name, n) for name in SETS] for n in COUNTS}
-        groups |= {"Mean of all": cases}
+        groups |= {f"{name}, {count}": [(name, count)] for name, count in EXTRA_CASES}
+
+    cases = dict.fromkeys(case for group in groups.values() for case in group)
+    results = {case: measure(*case, quick) for case in progress(cases, "cases")}
     rows = []
     for title, group in groups.items():
-        cells = [
-            "not run" if np.isnan(own[0]) else "{:.1f} ({:.0f}), {:.0f} s".format(*own)
-            for own in np.mean([found[case] for case in group], axis=0)
-        ]
-        rows.append([title, *cells])
+        means = np.mean([results[case] for case in group], axis=0)
+        rows.append([title, *(format_result(Result(*mean)) for mean in means)])
     print_table(
-        "Accuracy in % (macro-F1), and the time to fit and predict on one core",
-        ["Set, labels a class", "Frozen", "`fine_tune=True`", "SetFit"],
+        "Accuracy in % (macro-F1), and one core's time to tune and apply an encoder",
+        ["Set, labels a class", *METHODS],
         rows,
         name="fine_tuning",
     )

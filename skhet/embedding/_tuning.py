@@ -18,9 +18,17 @@ from tqdm import tqdm
 from skhet._records import saved_as
 from skhet.columns._text import TextEmbedding, column_texts
 from skhet.data._cache import SECONDS_BEFORE_PROGRESS
-from skhet.data._encoders import FittedEncoder, encode
+from skhet.data._encoders import FittedEncoder
 from skhet.data._table import Table
-from skhet.data._tuned_encoder import Examples, TunedEncoder, count_steps, train_copy
+from skhet.data._tuned_encoder import (
+    NO_TEXTS_TO_TUNE,
+    Examples,
+    TunedEncoder,
+    count_steps,
+    is_tunable,
+    train_copy,
+    untuned_vectors,
+)
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import FINE_TUNE, LabelSpace
 from skhet.preparation._prepared import PreparedData
@@ -34,6 +42,8 @@ _MIN_LABELS = 6
 _MAX_CHANGE = 0.25
 # A learner also fits on a part of its labels, to tell when to stop.
 _N_KEPT = 3
+# Texts that are all alike must not make the class vectors endless.
+_MIN_SPREAD = 0.1
 
 # A row's position and its text.
 _RowKey: TypeAlias = tuple[int, str]
@@ -62,15 +72,21 @@ class Tuning:
     def scores(
         self, texts: np.ndarray, rows: Iterable[int], verbose: int = 0
     ) -> np.ndarray:
-        """Score these rows of the `texts` of fit, held out if they were tuned on."""
+        """Return the scores of some `rows` of the pool, whose texts are `texts`.
+
+        A row that was tuned on gets the scores of the copy that did not see it.
+        """
         keys = [(row, texts[row]) for row in rows]
         # The encoder spends no time on an empty text.
         unseen = ["" if key in self.held_out else key[1] for key in keys]
-        tuned = zip(keys, self.encoder.scores(unseen, verbose), strict=True)
-        return np.array([self.held_out.get(key, scores) for key, scores in tuned])
+        scores = self.encoder.scores(unseen, verbose)
+        for position, key in enumerate(keys):
+            if key in self.held_out:
+                scores[position] = self.held_out[key]
+        return scores
 
     def distance(self, labels: _LabelledRows) -> float:
-        """Return the labels that came or else went, as a share of those tuned on."""
+        """Return the share of labels added since tuning, or removed if that is more."""
         n_changed = max(len(labels - self.labels), len(self.labels - labels))
         return n_changed / len(self.labels)
 
@@ -96,7 +112,7 @@ class RecentTunings:
 
 
 def row_texts(featurizer: FittedFeaturizer, tables: Sequence[Table]) -> np.ndarray:
-    """Return the texts of each row as one. The rows come in one or more `tables`."""
+    """Return each row's text columns joined by newlines, for all `tables` in turn."""
     texts: list[str] = []
     for table in tables:
         aligned = featurizer.reader.align(table)
@@ -117,8 +133,7 @@ def with_tuning(
     if not settings.fine_tune:
         return labels, None
     featurizer = data.target.featurizer
-    if featurizer.encoder is None:
-        raise ValueError("fine_tune=True needs texts in X, but only a source has any.")
+    embedding = _embedding_to_tune(featurizer)
     target = labels.target
     texts = row_texts(featurizer, tables)
     rows = np.array([row for row in target.labelled if texts[row].strip()], dtype=int)
@@ -126,14 +141,14 @@ def with_tuning(
     if len(rows) < _MIN_LABELS or (indicators == indicators[0]).all():
         return labels, None
 
-    setup = _read_setup(settings, labels, data)
+    setup = _read_setup(settings, labels, data, embedding)
     keys = list(zip(rows.tolist(), texts[rows], strict=True))
     labelled_rows = frozenset(zip(keys, map(bytes, indicators), strict=True))
     tuning = recent.find(setup, labelled_rows)
     if tuning is None:
         weights = target.weights[rows] / target.weights[rows].mean()
         encoder, held_out = _cross_fit(
-            featurizer.encoder,
+            embedding.encoder,
             Examples(texts[rows], indicators.astype(float), weights),
             setup,
             target.family,
@@ -149,9 +164,26 @@ def with_tuning(
     return replace(labels, model_scores=model_scores), tuning
 
 
+def _embedding_to_tune(featurizer: FittedFeaturizer) -> TextEmbedding:
+    """Return the block of the first encoder that can be trained.
+
+    Of the two that "auto" has for English it is e5, whose inner layers are read: on
+    held-out training rows its tuned copy was the more accurate.
+    """
+    embeddings = featurizer.text_embeddings
+    tunable = [block for block in embeddings if is_tunable(block.encoder.encoder)]
+    if not tunable:
+        raise ValueError(NO_TEXTS_TO_TUNE)
+    return next((block for block in tunable if block.encoder.layers), tunable[0])
+
+
 def _read_setup(
-    settings: ClassifierSettings, labels: LabelSpace, data: PreparedData
+    settings: ClassifierSettings,
+    labels: LabelSpace,
+    data: PreparedData,
+    embedding: TextEmbedding,
 ) -> _TuningSetup:
+    """Return what a tuning of this block's encoder depends on, but for the labels."""
     phrases = labels.target_phrases
     if not data.settings.embeds_columns:
         phrases = [""] * len(phrases)
@@ -159,8 +191,7 @@ def _read_setup(
     if not settings.uses_evidence:
         # With no gate to scale them, the scores count as much as the frozen vectors.
         blocks = data.target.featurizer.blocks
-        encoded = [block for block in blocks if isinstance(block.added, TextEmbedding)]
-        length = encoded[0].weight
+        length = next(block.weight for block in blocks if block.added is embedding)
     return _TuningSetup(labels.target.names, phrases, length)
 
 
@@ -173,28 +204,25 @@ def _cross_fit(
     verbose: int,
 ) -> tuple[TunedEncoder, np.ndarray]:
     """Return the mean of the folds' encoders, and each example's held-out scores."""
-    text_vectors = normalize(encode(base, list(examples.texts)))
-    name_vectors = normalize(encode(base, setup.phrases))
-    shuffled = random_state.permutation(len(text_vectors))
-    by_class = shuffled[np.lexsort(examples.indicators[shuffled].T)]
-    folds = np.argsort(by_class) % _N_FOLDS
+    vectors = untuned_vectors(base, [*examples.texts, *setup.phrases])
+    text_vectors, name_vectors = np.split(vectors, [len(examples.texts)])
+    folds = _deal_folds(examples.indicators, random_state)
+    test_masks = [folds == fold for fold in range(_N_FOLDS)]
 
     copies = []
     held_out = np.zeros(examples.indicators.shape, dtype=np.float32)
-    n_steps = sum(count_steps(np.sum(folds != fold)) for fold in range(_N_FOLDS))
+    n_steps = sum(count_steps(base, np.sum(~is_test)) for is_test in test_masks)
     delay = 0 if verbose else SECONDS_BEFORE_PROGRESS
     with tqdm(total=n_steps, desc="Tuning", unit=" steps", delay=delay) as bar:
-        for fold in range(_N_FOLDS):
-            is_test = folds == fold
+        for is_test in test_masks:
             train = examples.take(~is_test)
-            centre = text_vectors[~is_test].mean(axis=0)
-            centred = text_vectors[~is_test] - centre
-            vectors = _class_vectors(centred, train, name_vectors)
-            tuned = train_copy(base, train, centre, vectors, family, random_state, bar)
+            centre, head = _fixed_head(text_vectors[~is_test], train, name_vectors)
+            tuned = train_copy(base, train, centre, head, family, random_state, bar)
             held_out[is_test] = tuned.scores(examples.texts[is_test])
-            copies.append(tuned)
+            # A new instance lets go of the torch model that scoring built.
+            copies.append(replace(tuned))
 
-    factor = setup.length / (float(np.sqrt(held_out.var(axis=0).sum())) + 1e-3)
+    factor = setup.length / (_spread(held_out) + 1e-3)
     encoder = TunedEncoder(
         base,
         np.mean([tuned.changes for tuned in copies], axis=0),
@@ -204,15 +232,36 @@ def _cross_fit(
     return encoder, factor * held_out
 
 
-def _class_vectors(
-    centred_texts: np.ndarray, examples: Examples, name_vectors: np.ndarray
+def _deal_folds(
+    indicators: np.ndarray, random_state: np.random.RandomState
 ) -> np.ndarray:
-    """Return unit vectors between each class's name and the mean of its texts.
+    """Return each example's fold, so that each class is spread evenly over them."""
+    shuffled = random_state.permutation(len(indicators))
+    by_class = shuffled[np.lexsort(indicators[shuffled].T)]
+    return np.argsort(by_class) % _N_FOLDS
 
-    A class with no name has zeros in `name_vectors`.
+
+def _fixed_head(
+    text_vectors: np.ndarray, examples: Examples, name_vectors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre of the texts, and the class vectors that they are trained to.
+
+    With texts and names each centred, a class's vector is::
+
+        unit(unit(weighted sum of its texts) + unit(its name)) / spread of the texts
+
+    The division lets one sharpness suit all encoders: e5's unit vectors lie half as far
+    apart as MiniLM's. A class with no name has zeros in `name_vectors`.
     """
+    centre = text_vectors.mean(axis=0)
+    sums = (examples.indicators.T * examples.weights) @ (text_vectors - centre)
     is_named = name_vectors.any(axis=1, keepdims=True)
     mean_name = name_vectors.sum(axis=0) / max(is_named.sum(), 1)
     centred_names = is_named * (name_vectors - mean_name)
-    sums = (examples.indicators.T * examples.weights) @ centred_texts
-    return normalize(normalize(sums) + normalize(centred_names))
+    directions = normalize(normalize(sums) + normalize(centred_names))
+    return centre, directions / max(_spread(text_vectors), _MIN_SPREAD)
+
+
+def _spread(vectors: np.ndarray) -> float:
+    """Return the root mean squared distance of the rows from their mean."""
+    return float(np.sqrt(vectors.var(axis=0).sum()))
