@@ -20,6 +20,7 @@ from skhet.embedding import _tuning
 
 pytest.importorskip("sentence_transformers")
 torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.usefixtures("downloads")
 
 # Only the article tells the class, and the frozen encoder makes little of it.
 NOUNS = ["fox", "piano", "doctor", "volcano", "bicycle", "soup", "lawyer", "planet"]

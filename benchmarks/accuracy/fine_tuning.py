@@ -19,26 +19,30 @@ from sklearn.utils import Bunch
 from benchmarks.accuracy.panel import code_digest, stored
 from benchmarks.common.datasets import load_texts
 from benchmarks.common.encoder import MINILM, encoder
+from benchmarks.common.features import encoder_vectors
 from benchmarks.common.folds import gate_without
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import print_table, progress
 from skhet import HeteroEmbeddingClassifier
 from skhet.data import _tuned_encoder
-from skhet.data._encoders import encode
 from skhet.embedding import _tuning
-from skhet.pretrained._auto import ENGLISH
 
 SETS = ["uci-yelp", "sst2", "amazon-cf", "emotion"]
-COUNTS = [8, 64]
-# The nearest to question types. With 64 labels a class it would need more rows.
+# Each set with its labels a class. Emotion's six classes at 64 would leave few rows
+# unlabelled.
+GROUPS = {
+    "Mean at 8": [(name, 8) for name in SETS],
+    "Mean at 32 or 64": [(name, 32 if name == "emotion" else 64) for name in SETS],
+}
+# The nearest that there is to a set of question types.
 EXTRA_CASES = [("atis", 8)]
 SETFIT_MODEL = f"sentence-transformers/{MINILM}"
 # By default SetFit trains on all pairs of labels, which at 64 a class takes hours. It
 # then gets the 20 pairs of each kind for each row that its paper uses.
 SETFIT_ITERATIONS = {8: None, 64: 20}
-# The other cases would still take it about a quarter of an hour each.
+# The other cases would still take it up to a quarter of an hour each.
 SETFIT_CASES = [*((name, 8) for name in SETS), ("uci-yelp", 64), ("sst2", 64)]
-LOGISTIC_CS = [1, 10, 100]
+LOGISTIC_CS = [1, 10, 100, 1000]
 METHODS = ["Logistic regression", "SetFit", '"auto"', '"auto", `fine_tune=True`']
 
 
@@ -80,29 +84,10 @@ def judge(data, predicted):
     return Result(100 * np.mean(predicted == data.y_test), 100 * macro_f1)
 
 
-def auto_vectors(data, quick):
-    """Return the vectors of the training and the test rows, side by side.
-
-    Each layer is centred on the training rows, and has a mean squared length of 1.
-    """
-    texts = [*data.X, *data.X_test]
-    layers = []
-    if quick:
-        layers.append(encoder("auto", quick).encode(texts))
-    else:
-        for pinned in ENGLISH:
-            layers += np.hsplit(encode(pinned, texts), max(len(pinned.layers), 1))
-    scaled = []
-    for vectors in layers:
-        train = vectors[: len(data.X)]
-        scaled.append((vectors - train.mean(axis=0)) / np.sqrt(train.var(axis=0).sum()))
-    return np.split(np.hstack(scaled), [len(data.X)])
-
-
 def logistic_result(name, count, quick):
     """It gets the penalty that is best on the test rows."""
     data = load(name, count, quick)
-    train, test = auto_vectors(data, quick)
+    train, test = encoder_vectors(encoder("auto", quick), data.X, data.X, data.X_test)
     labelled = np.not_equal(data.y, None)
     results = []
     for C in LOGISTIC_CS:
@@ -193,16 +178,18 @@ def format_result(result):
     return f"{cell}, {result.seconds:.0f} s"
 
 
-def run(quick):
-    sets = SETS[:1] if quick else SETS
-    counts = COUNTS[:1] if quick else COUNTS
+def table_rows(quick):
+    """Return each row's title, and the cases whose mean it shows."""
     groups = {}
-    for count in counts:
-        groups |= {f"{name}, {count}": [(name, count)] for name in sets}
-        groups[f"**Mean at {count}**"] = [(name, count) for name in sets]
-    if not quick:
-        groups |= {f"{name}, {count}": [(name, count)] for name, count in EXTRA_CASES}
+    for title, cases in GROUPS.items():
+        groups |= {f"{name}, {count}": [(name, count)] for name, count in cases}
+        groups[f"**{title}**"] = cases
+    groups |= {f"{name}, {count}": [(name, count)] for name, count in EXTRA_CASES}
+    return dict(list(groups.items())[:1]) if quick else groups
 
+
+def run(quick):
+    groups = table_rows(quick)
     cases = dict.fromkeys(case for group in groups.values() for case in group)
     results = {case: measure(*case, quick) for case in progress(cases, "cases")}
     rows = []
