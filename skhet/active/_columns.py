@@ -16,7 +16,9 @@ from skhet.active._rows import (
 )
 from skhet.active._settings import LearnerSettings
 from skhet.active._types import HeldRows
+from skhet.columns._image import Image
 from skhet.columns._kinds import IGNORED
+from skhet.data._pictures import holds_pictures
 from skhet.data._rows import count_rows
 from skhet.data._table import TEXT_COLUMN, Form, Table
 from skhet.embedding._protocol import HeteroEmbeddingClassifier
@@ -59,6 +61,8 @@ def column_kinds_of(settings: LearnerSettings, rows: HeldRows) -> dict[Hashable,
     rows = in_columns(rows)
     table = Table.of(rows)
     if table.form is Form.TEXTS:
+        if holds_pictures(table.given):
+            return {TEXT_COLUMN: Image.name}
         has_texts = any(isinstance(row, str) for row in rows)
         return {TEXT_COLUMN: "text"} if has_texts else {}
     holds_objects = table.form is Form.ARRAY and table.given.dtype.kind in "OU"
@@ -79,11 +83,17 @@ def _kinds_by_name(
     """Return the kinds of the columns as they are held, in which a struct is whole."""
     stated = None
     reader = classifier
+    featurizer = Featurizer()
     if isinstance(classifier, HeteroEmbeddingClassifier):
         stated = classifier.column_kinds
         reader = classifier.vectorizer
+        featurizer = Featurizer(
+            column_kinds=stated,
+            encoder=classifier.encoder,
+            image_encoder=classifier.image_encoder,
+        )
     whole = table.unflattened()
-    inferred = Featurizer(column_kinds=stated).infer_kinds(whole.named(whole.columns))
+    inferred = featurizer.infer_kinds(whole.named(whole.columns))
     kinds = dict(zip(names, inferred.values(), strict=True))
     for name in names:
         if stated and name in stated:

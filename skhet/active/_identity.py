@@ -25,6 +25,7 @@ from sklearn.utils import gen_batches
 
 from skhet.active._rows import cell_columns, column_names, has_columns, in_columns
 from skhet.active._types import HeldRows
+from skhet.data._pictures import UnreadablePictureError, is_pil_image, picture_digest
 from skhet.data._rows import count_rows, is_frame, take_rows
 
 _GAP = 0x7FF8000000000000
@@ -336,6 +337,9 @@ def _plain(cell: Any, *, loose: bool, keeps_case: bool) -> float | bytes:
         return _text_digest(cell if keeps_case else cell.casefold()) if cell else np.nan
     if isinstance(cell, list | tuple | dict | np.ndarray):
         return _text_digest(json.dumps(_nested(cell), default=str).casefold())
+    if is_pil_image(cell):
+        with suppress(UnreadablePictureError):  # the classifier names its row
+            return picture_digest(cell)[:8]
     if pd.isna(cell) is True:
         return np.nan
     if isinstance(cell, Integral) and abs(int(cell)) >= _LARGEST_EXACT:

@@ -18,8 +18,12 @@ from skhet.active._estimators import (
 )
 from skhet.active._rows import Selection, append_rows
 from skhet.active._types import HeldRows
+from skhet.columns._kinds import IGNORED
+from skhet.columns._text import Text
 from skhet.data._rows import count_rows
+from skhet.data._table import Table
 from skhet.embedding._protocol import HeteroEmbeddingClassifier, Pool
+from skhet.reading._picture_columns import picture_columns
 
 # Rows that are added to this many, up to this share of them, are read with the steps
 # and the graph as they stand. Preparing all rows anew would cost many rounds.
@@ -163,7 +167,7 @@ class PoolFeatures:
                 reader = with_label_free_vectorizer(self.rest)
                 output_format = nullcontext()
             else:
-                reader = HeteroEmbeddingClassifier()
+                reader = _stand_in_reader(rows)
                 output_format = config_context(transform_output="default")
             with output_format:
                 pool = Pool.prepare(reader, rows, self._earlier_pool, self.n_fitted)
@@ -191,3 +195,16 @@ class PoolFeatures:
         """Another classifier may take images, which the strategies need as vectors."""
         are_images = getattr(rows, "ndim", 2) > 2 and not self.feeds_embedding
         return rows.reshape(len(rows), -1) if are_images else rows
+
+
+def _stand_in_reader(rows: HeldRows) -> HeteroEmbeddingClassifier:
+    """Return what reads another classifier's rows for the strategies.
+
+    It has no encoder, so it reads the pictures' names if there is nothing else.
+    """
+    table = Table.of(rows)
+    columns = picture_columns(table)
+    if not columns:
+        return HeteroEmbeddingClassifier()
+    kind = IGNORED if len(columns) < table.n_columns else Text.name
+    return HeteroEmbeddingClassifier(column_kinds=dict.fromkeys(columns, kind))

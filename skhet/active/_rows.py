@@ -1,6 +1,7 @@
 """Held rows, in the container they came in: taking, appending and showing."""
 
 import copy
+import os
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from skhet.active._types import HeldRows
+from skhet.data._pictures import describe_picture, is_picture, sample_pictures
 from skhet.data._rows import (
     BATCH_ROWS,
     check_rows,
@@ -100,6 +102,8 @@ def copy_rows(rows: HeldRows) -> HeldRows:
 
 def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
     """Refuse new rows that cannot stand below the held ones."""
+    if _are_plain_pictures(held) and not has_columns(new):
+        return  # paths, bytes and PIL images may be mixed
     if _shape_in_words(held) != _shape_in_words(new):
         raise ValueError(
             f"{name} has {_shape_in_words(new)}, but the learner holds rows with "
@@ -111,6 +115,10 @@ def check_alike(held: HeldRows, new: HeldRows, name: str = "X") -> None:
             f"{name} has the columns {column_names(new)}, but the learner holds "
             f"{column_names(held)}. Pass the same columns in the same order."
         )
+
+
+def _are_plain_pictures(rows: HeldRows) -> bool:
+    return not has_columns(rows) and bool(sample_pictures(Table.of(rows).given))
 
 
 def _shape_in_words(rows: HeldRows) -> str:
@@ -200,7 +208,7 @@ def row_text(rows: HeldRows, position: int, hidden: Sequence[int] = ()) -> str:
     shown = [
         f"{name}: {_cell_text(value)}"
         for count, (name, value) in enumerate(cells)
-        if count < _MAX_NUMBERS or isinstance(value, str)
+        if count < _MAX_NUMBERS or isinstance(value, str) or is_picture(value)
     ]
     n_more = len(cells) - len(shown)
     if n_more:
@@ -209,6 +217,8 @@ def row_text(rows: HeldRows, position: int, hidden: Sequence[int] = ()) -> str:
 
 
 def _cell_text(value: object) -> str:
+    if is_picture(value) and not isinstance(value, os.PathLike):
+        return describe_picture(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if pd.isna(value) is True:

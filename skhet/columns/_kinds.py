@@ -14,6 +14,7 @@ from skhet.columns._base import ColumnKind
 from skhet.columns._category import Boolean, Category, one_hot_runs
 from skhet.columns._cells import Cell, Column
 from skhet.columns._date import Date
+from skhet.columns._image import Image
 from skhet.columns._number import Number, are_measures, names_identifier
 from skhet.columns._numerals import unit_of
 from skhet.columns._text import Text
@@ -22,7 +23,7 @@ from skhet.columns._vector import Vector
 from skhet.data._table import ColumnName, has_numeric_dtype
 
 # A column has the first kind that recognises it. The last recognises any.
-KINDS: list[type[ColumnKind]] = [Vector, Boolean, Date, Number, Text, Category]
+KINDS: list[type[ColumnKind]] = [Image, Vector, Boolean, Date, Number, Text, Category]
 # In place of a kind's name, for a column that is not read.
 IGNORED = "ignored"
 
@@ -150,7 +151,7 @@ def typical_rows(
     for position in np.flatnonzero(~is_numeric & (names != IGNORED)):
         kind = kind_named(names[position])
         column = cells.iloc[:, position]
-        if is_saved or kind.has_pieces or kind is Vector:
+        if is_saved or kind.has_pieces or kind in (Image, Vector):
             rows[:, position] = kind.typical_values(column)
         else:
             rows[:, position] = typical_cells(column, min_rows=1)

@@ -67,6 +67,8 @@ def _of_one_type(cells: list[Any], dtype: DType) -> list[Any]:
     """Convert typical values, which are floats and strings, to a column's own type."""
     if dtype == nw.Boolean:
         return [bool(cell) for cell in cells]
+    if dtype == nw.Binary:
+        return [cell.encode() if isinstance(cell, str) else cell for cell in cells]
     if dtype == nw.Decimal:
         return [Decimal(str(cell)) for cell in cells]
     if dtype.is_integer() and all(cell % 1 == 0 for cell in cells):

@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from skhet import _constants
+from skhet.data._pictures import is_pil_image, sample_pictures
 
 # A 2-d ndarray, or a CSR matrix. SciPy's classes have no type information.
 Matrix: TypeAlias = Any
@@ -71,7 +72,8 @@ def check_rows(X: Rows, name: str = "X") -> Rows:
             f"got {type(X).__name__}."
         )
     if isinstance(X, list | tuple) and X:
-        if np.ndim(X[0]) != 1:
+        # NumPy would decode a PIL image to count its dimensions.
+        if is_pil_image(X[0]) or np.ndim(X[0]) != 1:
             # A string array would pad every text to the longest.
             return _with_blank_gaps(np.fromiter(X, dtype=object, count=len(X)), name)
         if np.asarray(X[0]).dtype.kind == "U":
@@ -103,7 +105,8 @@ def _with_blank_gaps(rows: np.ndarray, name: str) -> np.ndarray:
         return rows
     if gaps.any():
         rows = np.where(gaps, "", rows)
-    check_texts(rows, name)
+    if not sample_pictures(rows):  # which may mix strings, paths and PIL images
+        check_texts(rows, name)
     return rows
 
 

@@ -36,6 +36,7 @@ from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
 from skhet.preparation._prepared import prepare
+from skhet.pretrained._vision import saved_image_encoder
 from skhet.reading._columns import check_columns, record_columns
 from skhet.reading._features import Features
 from skhet.reading._steps import Transformer
@@ -508,6 +509,7 @@ class HeteroEmbeddingClassifier(
     def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Once fitted, leave out the sources' rows, and any unset source whole."""
         attributes["encoder"] = saved_encoder(self.encoder)
+        attributes["image_encoder"] = saved_image_encoder(self.image_encoder)
         if self.__sklearn_is_fitted__():
             domains = source_domains(self.source)
             attributes["model_"] = self.model_.keeping_sources(domains)

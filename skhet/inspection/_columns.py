@@ -10,6 +10,7 @@ from skhet._exceptions import warn
 from skhet._pipelines import unwrap
 from skhet.columns._category import Category
 from skhet.columns._cells import Column
+from skhet.columns._image import Image
 from skhet.columns._kinds import IGNORED, KINDS, KindNames, kind_named, typical_rows
 from skhet.columns._text import Text
 from skhet.columns._typical import N_TYPICAL_ROWS, TYPICAL_QUANTILES
@@ -18,7 +19,8 @@ from skhet.data._table import ColumnName, Table
 from skhet.embedding import HeteroEmbeddingClassifier
 from skhet.features import RBMFeatureAugmenter
 from skhet.reading._featurizer import Featurizer
-from skhet.reading._readers import Reader
+from skhet.reading._picture_columns import plain_kind
+from skhet.reading._readers import KindsReader, Reader
 from skhet.reading._steps import FirstStep, Transformer, first_steps, reads_texts
 
 # A single cell with fewer pieces than this may be a category, such as "New York".
@@ -51,7 +53,15 @@ def describe_table(
         kinds = dict.fromkeys(table.columns, Text.name)
         if reader is not None:
             kinds |= reader.kinds_in_use
-        return DescribedTable(table, kinds, np.full((N_TYPICAL_ROWS, 1), None))
+        elif not reads_texts(first):
+            kinds = dict.fromkeys(table.columns, plain_kind(table))
+        if Image.name not in kinds.values():
+            typical = np.full((N_TYPICAL_ROWS, 1), None)
+        elif isinstance(reader, KindsReader):
+            typical = _typical_in(table.cells, kinds)
+        else:
+            typical = _other_pictures(table, background)
+        return DescribedTable(table, kinds, typical)
 
     if reader is not None and reader.vectorizer is not None:
         first = reader.vectorizer
@@ -66,6 +76,13 @@ def describe_table(
     else:
         typical = _typical_by_steps(table, kinds, steps)
     return DescribedTable(table, kinds, typical)
+
+
+def _other_pictures(table: Table, background: Rows | None) -> np.ndarray:
+    """Return typical rows for the user's own steps, which may not take a blank."""
+    rows = table if background is None else Table.of(background, "The background")
+    cells = rows.cells.to_numpy(dtype=object)
+    return cells[(TYPICAL_QUANTILES * len(cells)).astype(int), :1]
 
 
 def _reader_of(step: Transformer) -> Reader | None:
@@ -85,6 +102,8 @@ def _kinds_as_read(
     known: KindNames = {}
     if reader is not None:
         known = reader.column_kinds | reader.kinds_in_use
+    if not isinstance(reader, KindsReader):
+        known = {c: kind for c, kind in known.items() if kind != Image.name}
     return {
         column: known.get(column) or _kind_by_step(table.cells[column], steps[column])
         for column in table.columns
@@ -104,6 +123,8 @@ def _kind_by_step(cells: pd.Series, first: FirstStep) -> str:
         return Category.name
     column = Column(cells)
     kind = next(kind for kind in KINDS if kind.recognises(column))
+    if kind is Image and not all(isinstance(cell, str) for cell in cells.dropna()):
+        return IGNORED
     if not kind.has_pieces:
         return Category.name
     # No column of a single row is informative.

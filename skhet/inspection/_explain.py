@@ -38,7 +38,8 @@ def explain(
 
     A feature's contribution is how far the predicted class's log-odds fall when the
     feature is taken away. A word is deleted wherever it stands in the row, a column
-    is given typical values, and an entry of a sparse matrix is set to zero.
+    is given typical values, a picture is left out, and an entry of a sparse matrix is
+    set to zero.
 
     Parameters
     ----------

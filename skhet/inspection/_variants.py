@@ -138,6 +138,8 @@ class CellVariants:
 
     def name(self, feature: Feature) -> str:
         if isinstance(feature, int):
+            if not self._table.has_columns:
+                return "picture"  # the only plain cell that is replaced whole
             return feature_name(self._table.columns[feature])
         # Quotes tell the word "price" from a column of that name.
         if self._table.has_columns and feature in self._table.columns:

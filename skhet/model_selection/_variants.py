@@ -10,6 +10,7 @@ from numpy.random import RandomState
 from scipy import sparse
 
 from skhet.data._domain import Domain
+from skhet.data._pictures import holds_pictures
 from skhet.data._table import Form
 from skhet.data._teacher import Teacher, source_domains
 from skhet.embedding._protocol import source_keys
@@ -98,7 +99,7 @@ def noise_rows(domain: Domain, random_state: RandomState) -> Domain:
         noise = sparse.csc_matrix(X, copy=True)
         noise.indices[:] = random_state.randint(X.shape[0], size=noise.nnz)
         return _altered(domain, X=noise.tocoo().tocsr())
-    if domain.table.form is Form.TEXTS:
+    if domain.table.form is Form.TEXTS and not holds_pictures(X):
         return _altered(domain, X=_shuffled_words(X, random_state))
     orders = random_state.rand(*X.shape).argsort(axis=0)
     return _altered(domain, X=np.take_along_axis(X, orders, axis=0))

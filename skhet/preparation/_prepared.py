@@ -29,6 +29,7 @@ from skhet.preparation._views import View
 from skhet.pretrained._pinned import PinnedEncoder
 from skhet.reading._features import Features
 from skhet.reading._featurizer import Featurizer, Reading, is_matrix
+from skhet.reading._picture_columns import picture_columns, warn_of_no_pictures
 from skhet.reading._readers import check_vectorizer_input
 from skhet.reading._steps import Transformer, reads_texts
 from skhet.target._target import Target
@@ -185,6 +186,8 @@ def prepare(
             for source, labels in zip(inputs, source_labels, strict=True)
         ]
     _check_encoder_is_used(settings.encoders, [target, *sources])
+    readers = [domain.featurizer.reader for domain in (target, *sources)]
+    warn_of_no_pictures(settings.image_encoder, [r.kinds_in_use for r in readers])
 
     filled = np.flatnonzero(~is_empty(target))
     sample = filled[sample_rows(len(filled))]
@@ -232,6 +235,8 @@ def _source_input(
         vectorizer = domain.vectorizer
     elif reads_texts(vectorizer) and domain.X.ndim == 2 and domain.X.dtype != object:
         vectorizer = None  # a numeric source for a text target
+    elif reads_texts(vectorizer) and picture_columns(table):
+        vectorizer = None
     if vectorizer is not None:
         check_vectorizer_input(vectorizer, table)
         return _SourceInput(table, vectorizer, {})

@@ -13,6 +13,7 @@ from skhet._constants import EMBEDDING_WORTH, ONE_HOT_WEIGHT, WORDS_WORTH
 from skhet._records import saved_as
 from skhet.columns._base import COLUMNS, EMBEDDING, WORDS, AddedBlock, Content
 from skhet.columns._category import one_hot_runs
+from skhet.columns._image import ImageEmbedding
 from skhet.data._rows import Matrix
 from skhet.reading._features import as_dense, take_columns, unit_rows
 from skhet.reading._readers import Span
@@ -147,14 +148,19 @@ class Block:
 
 
 def fit_named_blocks(
-    spans: list[Span], sample: Matrix, n_components: int, scale: str | bool
+    spans: list[Span],
+    sample: Matrix,
+    n_components: int,
+    scale: str | bool,
+    *,
+    beside_pictures: bool = False,
 ) -> list[Block]:
     """Fit the blocks of a reader's matrix on a sample of its rows."""
     blocks = [
         _fit_block(span, take_columns(sample, span.positions), n_components, scale)
         for span in spans
     ]
-    if len(blocks) == 1:
+    if len(blocks) == 1 and not beside_pictures:
         # A single block is not reweighted, so its features keep their units.
         return [replace(blocks[0], weight=1.0)]
     return blocks
@@ -168,6 +174,9 @@ def fit_added_block(added: AddedBlock, matrix: Matrix, named: list[Block]) -> Bl
     block = Block(name, added.content.value, positions, added, weight=weight)
     if added.content is Content.WORD_PAIRS:
         return replace(block, lsa_basis=np.zeros((len(positions), 0), dtype=np.float32))
+    if named and isinstance(added, ImageEmbedding):
+        # There may be no words, and the weight of numbers only undoes their units.
+        weight = WORDS_WORTH**0.5
     return replace(block, weight=(EMBEDDING_WORTH / WORDS_WORTH) ** 0.5 * weight)
 
 

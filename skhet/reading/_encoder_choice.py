@@ -9,6 +9,7 @@ from skhet.data._encoders import as_encoders
 from skhet.data._rows import sample_rows
 from skhet.data._table import Form, Table
 from skhet.pretrained._auto import choose_encoders, is_auto
+from skhet.reading._picture_columns import plain_kind
 
 _SAMPLE_TEXTS = 300
 
@@ -36,8 +37,9 @@ def resolve_encoders(
 def _sample_texts(table: Table, stated: KindNames) -> list[str]:
     if table.holds_only_numbers:
         return []
-    kinds = dict.fromkeys(table.columns, Text.name) | stated
-    if table.form is not Form.TEXTS:
+    if table.form is Form.TEXTS:
+        kinds = dict.fromkeys(table.columns, plain_kind(table)) | stated
+    else:
         kinds = infer_kinds(table.cells, stated)
     sample = table.take(sample_rows(len(table), _SAMPLE_TEXTS))
     columns = [column for column in sample.columns if kinds.get(column) == Text.name]

@@ -16,18 +16,21 @@ from skhet._exceptions import AmbiguousLabelError, InputError
 from skhet._persistence import VersionedStateMixin
 from skhet._validation import check_count, check_number, check_option, check_transformer
 from skhet.columns._base import Content, Resources
+from skhet.columns._image import Image
 from skhet.columns._kinds import (
+    IGNORED,
     KindNames,
     check_column_kinds,
     has_identifier,
     infer_kinds,
     kind_named,
 )
-from skhet.columns._text import Text
 from skhet.data._cache import cached_call, read_memory
 from skhet.data._encoders import check_encoder, saved_encoder
 from skhet.data._rows import Matrix, Rows, sample_rows
 from skhet.data._table import TEXT_COLUMN, ColumnName, Form, Table, feature_name
+from skhet.pretrained._auto import is_auto
+from skhet.pretrained._vision import check_image_encoder, saved_image_encoder
 from skhet.reading._blocks import (
     Block,
     fit_added_block,
@@ -39,6 +42,12 @@ from skhet.reading._columns import check_columns, record_columns
 from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._features import Features
 from skhet.reading._fitted import FittedFeaturizer, Unscaled
+from skhet.reading._picture_columns import (
+    GIVE_AN_ENCODER,
+    PUT_A_FEATURIZER_FIRST,
+    plain_kind,
+    with_picture_kinds,
+)
 from skhet.reading._readers import (
     KindsReader,
     MatrixReader,
@@ -66,7 +75,7 @@ class Reading:
 
 
 class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
-    """Turn raw texts or an untidy table into named, scaled columns, for any model.
+    """Turn texts, pictures or an untidy table into scaled columns, for any model.
 
     This is how `HeteroEmbeddingClassifier` reads its rows. The kind of each column is
     inferred, gaps are filled, texts become the LSA of their words, and each block of
@@ -76,7 +85,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
     ----------
     column_kinds : mapping, default=None
         Set it where `column_kinds_` is wrong. It maps a column to "text", "category",
-        "number", "boolean", "date", "vector" or "ignored".
+        "number", "boolean", "date", "vector", "image" or "ignored".
     encoder : "auto", str, path, object with ``encode(texts)`` or list, default=None
         Use "auto" to have small pretrained models for texts and pictures chosen and
         downloaded. Or give sentence-transformers names or folders.
@@ -206,6 +215,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         :meta private:
         """
         check_encoder(self.encoder)
+        check_image_encoder(self.image_encoder)
         check_transformer(self.vectorizer, "vectorizer")
         check_count(self.lsa_components, "lsa_components", optional=True)
         check_option(self.scale, "scale", ["auto", True, False])
@@ -228,8 +238,16 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         """
         stated = check_column_kinds(self.column_kinds)
         if table.form is Form.TEXTS:
-            return {TEXT_COLUMN: stated.get(TEXT_COLUMN, Text.name)}
-        return infer_kinds(table.keeping(list(stated)).cells, stated)
+            kinds: KindNames = {TEXT_COLUMN: stated.get(TEXT_COLUMN, plain_kind(table))}
+        else:
+            kinds = infer_kinds(table.keeping(list(stated)).cells, stated)
+        if self._reads_pictures:
+            return kinds
+        return kinds | {c: IGNORED for c, kind in kinds.items() if kind == Image.name}
+
+    @property
+    def _reads_pictures(self) -> bool:
+        return self.image_encoder is not None or is_auto(self.encoder)
 
     def fit_reader(
         self, table: Table, target: Target | None = None, *, by_kinds: bool = False
@@ -242,6 +260,8 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         """
         stated = self.check_parameters()
         table = self.as_read(table)
+        if self.vectorizer is None:
+            stated = with_picture_kinds(table, stated, PUT_A_FEATURIZER_FIRST)
         labels = self._step_labels(table, target)
         reader, matrix = _choose_reader(
             table, self.vectorizer, stated, labels, (), by_kinds
@@ -282,6 +302,10 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         is_embedding: bool = False,
     ) -> tuple[FittedFeaturizer, Unscaled]:
         stated = self.check_parameters()
+        if self.vectorizer is None:
+            # Outside the cached call, as it depends on which files are there.
+            cure = None if self._reads_pictures else GIVE_AN_ENCODER
+            stated = with_picture_kinds(table, stated, cure)
         memory = read_memory(self.memory)
         reader, matrix, blocks = cached_call(
             memory,
@@ -327,7 +351,10 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         return StepLabels(target.labelled, indicators.astype(int))
 
     def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        return attributes | {"encoder": saved_encoder(self.encoder)}
+        return attributes | {
+            "encoder": saved_encoder(self.encoder),
+            "image_encoder": saved_image_encoder(self.image_encoder),
+        }
 
     def __sklearn_clone__(self) -> Self:
         # An encoder can take gigabytes and is never modified, so clones share it.
@@ -405,7 +432,11 @@ def _fit_named_columns(
             for span in reader.spans(sample)
             for part in split_numbers(span, sample, n_components)
         ]
-    return reader, matrix, fit_named_blocks(spans, sample, n_components, scale)
+    has_pictures = Image.name in stated.values()
+    blocks = fit_named_blocks(
+        spans, sample, n_components, scale, beside_pictures=has_pictures
+    )
+    return reader, matrix, blocks
 
 
 def _input_names(fitted: FittedFeaturizer, named: np.ndarray | None) -> np.ndarray:

@@ -18,6 +18,7 @@ from skhet._exceptions import InputError
 from skhet._records import saved_as
 from skhet.columns._base import ColumnKind, Content
 from skhet.columns._category import Category
+from skhet.columns._image import Image
 from skhet.columns._kinds import (
     IGNORED,
     KindNames,
@@ -33,6 +34,7 @@ from skhet.columns._text import Text
 from skhet.data._rows import Matrix, Rows, check_texts, frame_columns
 from skhet.data._spelling import did_you_mean
 from skhet.data._table import TEXT_COLUMN, ColumnName, Form, Table, has_numeric_dtype
+from skhet.reading._picture_columns import plain_kind
 from skhet.reading._steps import (
     StepLabels,
     Transformer,
@@ -251,9 +253,10 @@ class KindsReader(Reader):
         table = table.keeping(columns)
         if table.columns == columns:
             return table
-        is_one_text = self.kind_names == [Text.name] and table.n_columns == 1
+        may_be_plain = self.kind_names in ([Text.name], [Image.name])
+        is_one_cell = may_be_plain and table.n_columns == 1
         is_by_name = isinstance(columns[0], str) and table.feature_names is not None
-        if is_by_name and not is_one_text:
+        if is_by_name and not is_one_cell:
             self._check_no_column_is_absent(table)
             return table.holding(table.cells.reindex(columns=columns))
         if table.cells.shape[1] != len(columns):
@@ -371,7 +374,8 @@ class VectorizerReader(Reader):
         fitted, output = fit_vectorizer(vectorizer, table.given, labels)
         matrix = Table.of(output, table.name).unflattened().matrix()
         if table.form is Form.TEXTS:
-            return cls(None, None, None, fitted, [Text.name]), matrix
+            kind = Text.name if reads_texts(fitted) else plain_kind(table)
+            return cls(None, None, None, fitted, [kind]), matrix
         if not table.has_columns:
             return cls(None, None, None, fitted, []), matrix
         if table.form is Form.SPARSE:
@@ -487,7 +491,9 @@ def typical_rows_as_written(cells: pd.DataFrame) -> TypicalRows:
     kinds = infer_kinds(others, {})
     for column, kind in kinds.items():
         has_values = kind != IGNORED and not kind_named(kind).has_pieces
-        if has_values and any(isinstance(cell, str) for cell in others[column]):
+        if kind == Image.name:
+            kinds[column] = IGNORED  # the vectorizer may not take a blank in its place
+        elif has_values and any(isinstance(cell, str) for cell in others[column]):
             kinds[column] = Category.name
     return typical_rows(cells, kinds)
 
