@@ -15,7 +15,7 @@ from skhet.evidence._gate import HEADS
 # of the work, and a kind that the gate has never seen is judged well.
 SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 5.0, 10.0, 1.5
 # Few problems have a trait, so its terms stay near those of all the others.
-TRAIT_PENALTY = 10.0
+TRAIT_PENALTY = 15.0
 # Where the penalty pulls: an expert counts in proportion to the trust that it claims.
 _PRIOR = {"trust": [1.0, 0.5]}
 # A set of texts is played with and without an encoder, and a table once. Teachers
@@ -58,7 +58,9 @@ class Objective:
         if fixed is not None:
             self.prior = _as_matrix(fixed, self.names)
             is_trait = np.array([is_trait_term(name) for name in self.names])
-            self.is_free[~is_trait] = False
+            # Fitted on all heads, they lost 3 to 6 points where no row has a label.
+            self.is_free[:] = False
+            self.is_free[is_trait, HEADS.index("weight")] = True
             self.penalties[is_trait] = TRAIT_PENALTY
 
     def __call__(self, coef):

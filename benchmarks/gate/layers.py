@@ -23,7 +23,7 @@ def without_traits(gate):
 def run(quick):
     names = ["uci-yelp+auto", "atis+auto"] if quick else progress(AUTO_PROBLEMS, "sets")
     episodes = [episode for name in names for episode in episodes_of(name, quick)]
-    n_steps = 3 if quick else 80
+    n_steps = 3 if quick else 30
     shipped = without_traits(json.loads(SHIPPED.read_bytes()))
     before = [without_traits(gate) for gate in json.loads(GATES.read_bytes())]
     after = [

@@ -391,9 +391,7 @@ class HeteroEmbeddingClassifier(
         `predict` gives a row the tags whose score is above 0.
         """
         scores = self._on_rows(FittedClassifier.scores, X)
-        if self.model_.family.is_exclusive and scores.shape[1] == 2:
-            return scores[:, 1] - scores[:, 0]
-        return scores
+        return self.model_.family.decision_values(scores)
 
     def transform(self, X: Rows) -> np.ndarray:
         """Return the rows in label space, of shape (n_samples, n_dimensions)."""

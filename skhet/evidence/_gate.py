@@ -65,18 +65,13 @@ def gate_terms(
 
 
 def trait_terms(
-    experts_kinds: Sequence[Sequence[str]],
-    traits: Mapping[str, np.ndarray],
-    terms: Mapping[str, np.ndarray],
+    traits: Mapping[str, np.ndarray], terms: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Return further terms for the experts that have a trait, given as a mask.
 
-    A trait has coefficients of its own for all the shared `terms`, and for each kind.
+    A trait has coefficients of its own for those `terms` that all kinds share.
     """
     shared = {name: values for name, values in terms.items() if ":" not in name}
-    kinds = dict.fromkeys(kind for kinds in experts_kinds for kind in kinds)
-    for kind in kinds:
-        shared[f"{kind}: constant"] = terms[f"{kind}: constant"]
     return {
         f"[{trait}] {name}": has_trait * values
         for trait, has_trait in traits.items()

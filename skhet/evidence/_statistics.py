@@ -33,16 +33,24 @@ def expert_terms(
     of_experts = _held_out_statistics(opinions)
     of_experts["trust"] = np.log([expert.trust for expert in experts])
     of_experts |= _unlabelled_statistics(task, experts, opinions)
-    kinds = [expert.kinds for expert in experts]
-    terms = gate_terms(kinds, of_task, of_experts)
-    return terms | trait_terms(kinds, _traits(task, experts), terms)
+    terms = gate_terms([expert.kinds for expert in experts], of_task, of_experts)
+    return terms | trait_terms(_traits(task, experts), terms)
 
 
 def _traits(task: Task, experts: Sequence[Expert]) -> dict[str, np.ndarray]:
     """Tell which experts read a view with each trait, and that the task has one."""
+    guessers = set(task.labels.guessers)
+    # A model's scores and the guesses have a view only to test their smoothness in.
+    reads_view = np.array(
+        [
+            expert.model is None and guessers.isdisjoint(expert.keys)
+            for expert in experts
+        ]
+    )
     masks = {}
     for trait in dict.fromkeys(trait for view in task.views for trait in view.traits):
-        masks[trait] = np.array([trait in expert.view.traits for expert in experts])
+        has_trait = np.array([trait in expert.view.traits for expert in experts])
+        masks[trait] = has_trait & reads_view
         masks[f"with {trait}"] = np.ones(len(experts), dtype=bool)
     return masks
 
