@@ -25,12 +25,8 @@ class TorchEngine(Engine):
         self.model = model
         self._tokenizer = getattr(model, "tokenizer", None)
         name = str(getattr(self._tokenizer, "name_or_path", ""))
-        # Static embeddings have a simpler tokenizer, and neither padding nor a limit.
-        if hasattr(self._tokenizer, "all_special_tokens"):
-            check_vocabulary(model.tokenizer, name)
-            _give_padding_token(model)
-            limit = model.max_seq_length or float("inf")
-            self.max_tokens = min(limit, count_positions(model))
+        _make_usable(model)
+        self.max_tokens = model.max_seq_length or float("inf")
         self.revision = getattr(model.model_card_data, "base_model_revision", None)
         if model.default_prompt_name:
             self.default_prompt = model.prompts.get(model.default_prompt_name) or ""
@@ -54,12 +50,28 @@ class TorchEngine(Engine):
         return model_state(self.model)
 
 
+def _make_usable(model: SentenceTransformer) -> None:
+    """Refuse a model without words, and mend only settings with which it would fail."""
+    # Static embeddings have a simpler tokenizer, and neither padding nor positions.
+    if hasattr(getattr(model, "tokenizer", None), "all_special_tokens"):
+        check_vocabulary(model.tokenizer, model.tokenizer.name_or_path)
+        _give_padding_token(model)
+        _keep_within_positions(model)
+
+
 def _give_padding_token(model: SentenceTransformer) -> None:
     """Without one, `encode` fails. Padding is masked, so any token serves."""
     tokenizer = model.tokenizer
     if tokenizer.pad_token is None:
         first_token = tokenizer.convert_ids_to_tokens(0)
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token or first_token
+
+
+def _keep_within_positions(model: SentenceTransformer) -> None:
+    """Lower a limit at which `encode` would fail."""
+    n_positions = count_positions(model)
+    if n_positions < (model.max_seq_length or float("inf")):
+        model.max_seq_length = int(n_positions)
 
 
 @lru_cache(maxsize=4)
@@ -82,9 +94,7 @@ def load_sentence_transformer(
         model = SentenceTransformer(name, revision=revision)
     except (OSError, ValueError) as error:
         raise cannot_load_error(name, error) from error
-    limit = TorchEngine(model).max_tokens
-    if limit < (model.max_seq_length or 0):
-        model.max_seq_length = int(limit)
+    _make_usable(model)
     return model
 
 

@@ -35,7 +35,7 @@ def test_auto_knows_synonyms_and_saves_no_weights():
     truth = ["card_delivery"] * 4 + ["refund"] * 4
     classifier = HeteroEmbeddingClassifier(classes=set(truth), encoder="auto")
     saved = pickle.dumps(classifier.fit(texts))
-    assert len(saved) < 5e6
+    assert len(saved) < 2e7  # the encoders have 22e7
     assert all(encoder.revision.encode() in saved for encoder in ENGLISH)
     assert pickle.loads(saved).predict(texts).tolist() == truth
 

@@ -17,7 +17,7 @@ from sentence_transformers import SentenceTransformer
 
 from tests.tiny_bert import TOKENS
 
-TEXTS = ["fee bill", " Refund my PARCEL, café! ", "so " * 6 + "box", "火 [PAD] depot"]
+TEXTS = ["fee bill", " Refund my PARCEL, café! ", "box" + " so" * 6, "火 [PAD] depot"]
 DEFAULT_PROMPT = {"prompts": {"task": "so " * 5}, "default_prompt_name": "task"}
 NLI = ["contradiction", "neutral", "entailment"]
 

@@ -23,6 +23,7 @@ texts = [
 
 cases = []
 for name in ["all-MiniLM-L6-v2", "intfloat/e5-small-v2"]:
-    classifier = HeteroEmbeddingClassifier(encoder=name, random_state=0).fit(X, y)
+    classifier = HeteroEmbeddingClassifier(encoder=name, n_components=8, random_state=0)
+    classifier.fit(X, y)
     cases.append((classifier, texts, classifier.predict_proba(texts)))
 joblib.dump(cases, sys.argv[1], compress=9)
