@@ -71,7 +71,7 @@ class ObjectEngine(Engine):
         return None
 
 
-def usual_prefix(name: str, prompts: Mapping[str, str]) -> str:
+def usual_prefix(name: str, prompts: Mapping[str, str | None]) -> str:
     """Return the prompt for classification of a model that has no default prompt."""
     # A copy under another name still has its model card.
     card = Path(name, "README.md")

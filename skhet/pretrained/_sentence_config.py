@@ -92,7 +92,7 @@ class SentenceConfig:
             max_tokens=int(min(limit, network.max_tokens)),
             lowers_case=bool(transformer.get("do_lower_case")),
             pooling=modes,
-            pools_prompt=pooling.get("include_prompt", True),
+            pools_prompt=bool(pooling.get("include_prompt", True)),
             normalises=len(modules) == 3,
             width=model.get("truncate_dim"),
             prompts=model.get("prompts") or {},
