@@ -235,7 +235,7 @@ def open_job(options: Namespace) -> Job:
     journal = _find_journal(options, sheet)
     if options.teacher:
         open_classifier(options.teacher)  # a wrong name must fail before anyone answers
-    rows = table[list(dict.fromkeys(ids + used))].reset_index(drop=True).infer_objects()
+    rows = table[list(dict.fromkeys(ids + used))].infer_objects()
     vectors = SheetVectors.of(rows, ids, options.encoder, options.file.parent)
     return Job(
         options=options,

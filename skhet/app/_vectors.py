@@ -4,31 +4,34 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from skhet._exceptions import ModelUnavailableError
+from skhet._exceptions import ModelUnavailableError, warn
 from skhet.app._messages import without_python
 from skhet.app._sheet import tidy
-from skhet.columns._base import Resources
-from skhet.columns._kinds import IGNORED, KindNames, kind_named
+from skhet.columns._image import Image
+from skhet.columns._kinds import IGNORED, KindNames
 from skhet.columns._text import Text, column_texts
-from skhet.data._encoders import FittedEncoder
+from skhet.data._encoders import FittedEncoder, encode
+from skhet.data._pictures import is_blank_picture, sample_pictures
 from skhet.data._table import ColumnName, Table
+from skhet.pretrained._vision import FittedImageEncoder, PictureRowError
 from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._featurizer import Featurizer
 
 AUTO = "auto"
-_IMAGE = "image"
-_PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 # Work is counted in characters of text. A step takes about a second of one core.
 _STEP_WORK = 6_000
 _WORK_OF_A_TEXT = 20
 _WORK_OF_A_PICTURE = 600
 
+# For each column, the work of encoding each row.
+_Work: TypeAlias = dict[ColumnName, np.ndarray]
 _Function = TypeVar("_Function")
 
 
@@ -103,31 +106,43 @@ class SheetVectors:
     pictures: list[ColumnName]
     encoder: str | None
     table: Table  # with the pictures' paths resolved
+    numbers: np.ndarray  # each row's number in the sheet
     problems: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
         cls, rows: pd.DataFrame, ids: list[str], option: str | None, folder: Path
     ) -> Self:
-        """Find the columns to encode. `option` is the value of ``--encoder``."""
+        """Find the columns to encode. `option` is the value of ``--encoder``.
+
+        The index of `rows` holds their positions in the sheet's grid.
+        """
+        numbers = rows.index.to_numpy() + 1
+        rows = rows.reset_index(drop=True)
         paths = [name for name in rows if name not in ids and _are_paths(rows[name])]
         resolved = rows.assign(**{name: _resolve(rows[name], folder) for name in paths})
         kinds: KindNames = dict.fromkeys(ids, IGNORED)
-        featurizer = Featurizer(column_kinds=kinds)
+        featurizer = Featurizer(column_kinds=kinds, encoder=AUTO)
         table = featurizer.as_read(Table.of(resolved))
         inferred = featurizer.infer_kinds(table)
         texts = [name for name, kind in inferred.items() if kind == Text.name]
-        pictures = [name for name, kind in inferred.items() if kind == _IMAGE]
+        pictures = [name for name, kind in inferred.items() if kind == Image.name]
         kinds |= {name: inferred[name] for name in paths}
         # An ignored column would not tell rows apart, as the pictures will.
         kinds |= {name: Text.name if name in paths else IGNORED for name in pictures}
         words = ModelInput(rows, kinds)
         encoder = _read_option(option)
         if encoder is None:
-            return cls(words, words, [], [], None, table)
+            return cls(words, words, [], [], None, table, numbers)
+        for name in paths:
+            if name not in pictures:
+                warn(
+                    f"Column {name!r} names pictures that are not there, so none is "
+                    "read. Give full paths, or paths from the sheet's folder."
+                )
         if encoder != AUTO:
             _check_named_encoder(encoder, texts)
-        return cls(words, words, texts, pictures, encoder, table)
+        return cls(words, words, texts, pictures, encoder, table, numbers)
 
     @property
     def subject(self) -> str:
@@ -142,52 +157,70 @@ class SheetVectors:
         ends, so a caller can stop at any time.
         """
         work = {name: self._text_work(name) for name in self.texts}
-        work |= {name: self._picture_work(name) for name in self.pictures}
-        total = sum(each.sum() for each in work.values())
+        work |= dict.fromkeys(
+            self.pictures, np.full(len(self.table), _WORK_OF_A_PICTURE)
+        )
+        total = sum(int(each.sum()) for each in work.values())
         done = 0
+        for amount in chain(
+            self._encode_texts(work, memory), self._encode_pictures(work, memory)
+        ):
+            done += amount
+            yield done / total
 
-        def encode(kind: str, columns: list[ColumnName]) -> Iterator[float]:
-            nonlocal done
-            resources = self._resources(memory)
-            for column in columns:
-                for positions in _steps(work[column]):
-                    rows = self.table.take(positions)
-                    kind_named(kind).fit_added_blocks(rows, column, resources)
-                    done += work[column][positions].sum()
-                    yield float(done / total)
+    def _encode_texts(self, work: _Work, memory: PrivateFolder | None) -> Iterator[int]:
+        """Yield the work of each step."""
+        if not self.texts:
+            return
+        stated = self.words.column_kinds | dict.fromkeys(self.pictures, Image.name)
+        chosen = resolve_encoders(self.encoder, None, [self.table], stated)
+        try:
+            encoders = [FittedEncoder.of(encoder) for encoder in chosen.encoder]
+        except (ModelUnavailableError, ImportError) as error:
+            self.problems.append(_unavailable("texts", "words alone", error))
+            return
+        for column in self.texts:
+            texts = column_texts(self.table, column)
+            for rows in _steps(work[column]):
+                for encoder in encoders:
+                    encode(encoder, [texts[row] for row in rows], memory=memory)
+                yield int(work[column][rows].sum())
+        self.best = self.best._replace(encoder=self.encoder)
 
-        if self.texts:
-            try:
-                yield from encode(Text.name, self.texts)
-            except (ModelUnavailableError, ImportError) as error:
-                self.problems.append(_unavailable("texts", "words alone", error))
-            else:
-                self.best = self.best._replace(encoder=self.encoder)
-        if self.pictures:
-            try:
-                yield from encode(_IMAGE, self.pictures)
-            except (ModelUnavailableError, ImportError) as error:
-                self.problems.append(_unavailable("pictures", "their names", error))
-            else:
-                self._take_up_pictures()
-
-    def _resources(self, memory: PrivateFolder | None) -> Resources:
-        stated = self.words.column_kinds | dict.fromkeys(self.pictures, _IMAGE)
-        chosen = resolve_encoders(self.encoder, AUTO, [self.table], stated)
-        return Resources(chosen.encoder, chosen.image_encoder, memory=memory)
+    def _encode_pictures(
+        self, work: _Work, memory: PrivateFolder | None
+    ) -> Iterator[int]:
+        """Yield the work of each step."""
+        if not self.pictures:
+            return
+        try:
+            encoder = FittedImageEncoder.of(AUTO)
+        except (ModelUnavailableError, ImportError) as error:
+            self.problems.append(_unavailable("pictures", "their names", error))
+            return
+        for column in self.pictures:
+            cells = self.table.objects(column)
+            for rows in _steps(work[column]):
+                try:
+                    encoder.vectors(cells[rows], memory, verbose=0)
+                except PictureRowError as error:
+                    raise ValueError(
+                        f"The picture in row {self.numbers[rows[error.row]]} of column "
+                        f"{column!r} {error.fault}. Replace it or empty that cell, "
+                        "and run the command again."
+                    ) from error
+                yield int(work[column][rows].sum())
+        self._take_up_pictures()
 
     def _text_work(self, column: ColumnName) -> np.ndarray:
         lengths = np.array([len(text) for text in column_texts(self.table, column)])
         return lengths + _WORK_OF_A_TEXT
 
-    def _picture_work(self, column: ColumnName) -> np.ndarray:
-        return pd.notna(self.table.objects(column)) * _WORK_OF_A_PICTURE
-
     def _take_up_pictures(self) -> None:
         rows = self.words.rows.copy()
         for column in rows.columns.intersection(self.pictures):
             rows[column] = self.table.objects(column)
-        kinds = self.words.column_kinds | dict.fromkeys(self.pictures, _IMAGE)
+        kinds = self.words.column_kinds | dict.fromkeys(self.pictures, Image.name)
         self.best = ModelInput(rows, kinds, self.best.encoder, AUTO)
 
 
@@ -208,23 +241,23 @@ def _check_named_encoder(name: str, texts: list[ColumnName]) -> None:
 
 
 def _are_paths(cells: pd.Series) -> bool:
-    """Tell whether all filled cells are strings, and most end as pictures' names do."""
-    filled = cells.dropna().tolist()
-    if not all(isinstance(cell, str) for cell in filled):
-        return False
-    n_paths = sum(cell.strip().lower().endswith(_PICTURE_ENDINGS) for cell in filled)
-    return 2 * n_paths > len(filled)
+    """Tell whether most cells are pictures' names, whether or not the files exist."""
+    sample = sample_pictures(cells.to_numpy(dtype=object))
+    return bool(sample) and all(isinstance(cell, str) for cell in sample)
 
 
-def _resolve(cells: pd.Series, folder: Path) -> list[_SheetPath | None]:
+def _resolve(cells: pd.Series, folder: Path) -> list[object]:
     folder = folder.absolute()
-    return [_SheetPath(cell, folder) if tidy(cell) else None for cell in cells]
+    resolved: list[object] = []
+    for cell in cells:
+        is_path = isinstance(cell, str) and not is_blank_picture(cell)
+        resolved.append(_SheetPath(cell, folder) if is_path else cell)
+    return resolved
 
 
 def _steps(work: np.ndarray) -> list[np.ndarray]:
     """Split the rows into steps of equal work. Like lengths are quickest together."""
     order = np.argsort(work, kind="stable")
-    order = order[work[order] > 0]
     step_of_row = work[order].cumsum() // _STEP_WORK
     return np.split(order, np.flatnonzero(np.diff(step_of_row)) + 1)
 

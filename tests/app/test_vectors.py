@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -248,3 +249,85 @@ def test_a_sheet_with_no_class_yet_takes_up_the_vectors(few, auto, while_serving
     few.assign(Topic=None).to_csv("in.csv", index=False)
     while_serving(visit)
     while_serving(visit, "--tags", "--column", "Tags")
+
+
+def test_a_named_encoder_is_taken_up_too(few, make_bert, while_serving):
+    def visit(server):
+        assert "now uses the meaning" in await_notice(server.url)
+        assert server.desk.learner.estimator_.encoder == folder
+
+    folder = str(make_bert())
+    while_serving(visit, "--encoder", folder)
+    assert main([*EXPORT, "--model", "model.joblib"]) == 0
+    assert joblib.load("model.joblib").encoder == folder
+
+
+class MeanColour:
+    """Stands in for the model with which "auto" reads pictures."""
+
+    def encode(self, images):
+        return [np.mean(image, axis=(0, 1)) / 255 for image in images]
+
+
+@pytest.fixture
+def album(few, tickets, monkeypatch):
+    """A sheet in another folder, with a picture whose colour tells each row's topic."""
+    pillow = pytest.importorskip("PIL.Image")
+    monkeypatch.setattr("skhet.pretrained._vision.AUTO_IMAGE_MODEL", MeanColour())
+    Path("album/photos").mkdir(parents=True)
+    paths = [f"photos/{row}.png" for row in few.index]
+    for row, path in enumerate(paths):
+        colour = np.roll([255, row, 0], row % 3).tolist()
+        pillow.new("RGB", (8, 8), tuple(colour)).save(Path("album", path))
+    album = few.assign(photo=paths)
+    album[["photo", "Topic"]].to_csv("album/in.csv", index=False)
+    return album
+
+
+def test_pictures_are_found_from_the_sheet_even_after_a_move(
+    album, tickets, while_serving, capsys
+):
+    def visit(server):
+        call(server.url, "label", row=50, labels=["login"])
+        assert "meaning of the pictures" in await_notice(server.url)
+        reply = call(server.url, "label", row=51, labels=["billing"])
+        assert reply["n_labelled"] == 14
+
+    while_serving(visit, file="album/in.csv")
+    Path("album").rename("moved")
+    line = ["export", "moved/in.csv", *EXPORT[2:]]
+    assert main([*line, "--model", "model.joblib"]) == 0
+    result = pd.read_csv("out.csv")
+    assert list(result["Topic"]) == list(tickets["Topic"])
+    assert list(result["photo"]) == list(album["photo"])
+    assert b"_SheetPath" not in Path("model.joblib").read_bytes()
+    assert main([*line, "--encoder", "none"]) == 0
+    assert (pd.read_csv("out.csv")["labelled_by"] == "person").sum() == 14
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("no")])
+def test_a_bad_picture_is_named_and_leaves_the_page_its_texts(
+    album, auto, while_serving, capsys, spoil
+):
+    def visit(server):
+        assert "picture in row 42 of column 'photo'" in await_notice(server.url)
+        assert server.desk.learner.estimator_.encoder == "auto"
+        assert call(server.url, "label", row=40, labels=["delivery"])["row"]
+
+    album.to_csv("album/in.csv", index=False)
+    spoil(Path("album/photos/40.png"))
+    while_serving(visit, file="album/in.csv")
+    line = ["export", "album/in.csv", *EXPORT[2:]]
+    capsys.readouterr()
+    assert main(line) == 1
+    assert "picture in row 42 " in capsys.readouterr().err
+    album.replace("photos/40.png", "").to_csv("album/in.csv", index=False)
+    assert main(line) == 0
+
+
+def test_a_column_of_absent_pictures_is_named(album, auto, capsys):
+    album.to_csv("in.csv", index=False)
+    assert main(EXPORT) == 0
+    [line] = capsys.readouterr().err.splitlines()
+    assert "'photo' names pictures that are not there" in line
