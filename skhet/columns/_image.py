@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,8 @@ from skhet.data._table import ColumnName, Table
 from skhet.pretrained._vision import FittedImageEncoder, PictureRowError
 
 _MAX_SHOWN_CHARACTERS = 200
+# The mean of fewer would give one of them away.
+_MIN_AVERAGED_PICTURES = 3
 
 
 @saved_as("image column", "columns")
@@ -56,7 +58,11 @@ class Image(ColumnKind):
         if resources.image_encoder is None:
             return []
         block = ImageEmbedding(column, FittedImageEncoder.of(resources.image_encoder))
-        return [(block, block.transform(table, resources))]
+        vectors = block.transform(table, resources)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if lengths.all() and len(vectors) >= _MIN_AVERAGED_PICTURES:
+            block = replace(block, filler=(vectors / lengths).mean(axis=0))
+        return [(block, vectors)]
 
     @classmethod
     def typical_values(cls, cells: pd.Series) -> list[Cell]:
@@ -64,15 +70,20 @@ class Image(ColumnKind):
         return [""] * N_TYPICAL_ROWS
 
 
-@saved_as("image embedding", "column", "encoder")
+@saved_as("image embedding", "column", "encoder", "filler")
 @dataclass(frozen=True)
 class ImageEmbedding(AddedBlock):
-    """The encoder's vector of each picture, and zeros for a blank cell."""
+    """The encoder's vector of each picture, and zeros for a blank cell.
+
+    A model that saw no blank would take zeros for an odd picture, which speaks for some
+    class. So it has a `filler`, the mean unit vector, which a blank gets once scaled.
+    """
 
     content = Content.EMBEDDING
 
     column: ColumnName
     encoder: FittedImageEncoder
+    filler: np.ndarray | None = None
 
     @property
     def space(self) -> str:

@@ -29,8 +29,22 @@ if TYPE_CHECKING:
 MAX_PICTURE_PIXELS = 80_000_000
 MAX_PICTURE_BYTES = 100_000_000
 
-_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff")
-_SUFFIXES += (".webp", ".avif", ".heic", ".heif", ".pgm", ".ppm")
+_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".pgm",
+    ".ppm",
+)
 # Not all that Pillow knows: it would hand PostScript to another program.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "PPM")
 _SIGNATURE = re.compile(

@@ -1,7 +1,7 @@
 """A named model of pictures, which transformers runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class TransformersImageModel:
                 'with: pip install "skhet[encoder]". Or use encoder="auto" without an '
                 "image_encoder, which needs neither."
             ) from error
-        options = {"revision": revision, "trust_remote_code": False}
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         try:
             self._processor = AutoImageProcessor.from_pretrained(name, **options)
             model, report = AutoModel.from_pretrained(

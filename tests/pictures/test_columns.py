@@ -98,7 +98,8 @@ def test_cells_may_be_mixed_or_blank(stones, encoder):
         cell(path) for cell, path in zip(CELLS.values(), stones.paths, strict=False)
     ]
     assert_allclose(featurizer.transform(mixed), expected[:4])
-    assert not featurizer.transform([None, "", " ", b"", "n/a", np.nan]).any()
+    blanks = featurizer.transform([None, "", " ", b"", "n/a", np.nan])
+    assert_allclose(blanks, [expected.mean(axis=0)] * 6, rtol=1e-5)
 
 
 def test_beside_texts_and_numbers_with_large_units(stones, model, table, encoder):
