@@ -1,5 +1,6 @@
 """Every Python block of the README and the manual runs, a page at a time."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -23,6 +24,11 @@ def test_page(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     # Enter accepts the first suggestion.
     monkeypatch.setattr("builtins.input", lambda prompt="": "")
+    if not os.environ.get("SKHET_DOWNLOADS"):
+        # "auto" then reads only the words.
+        monkeypatch.setattr(
+            "skhet.reading._encoder_choice.choose_encoders", lambda _: []
+        )
     plt.switch_backend("Agg")
     namespace = {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
