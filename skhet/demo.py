@@ -91,9 +91,10 @@ def main(plot: str | None, cache: str) -> None:
 
     if plot:
         from skhet.plotting import ProjectionDisplay
+        from skhet.plotting._base import import_pyplot
 
-        display = ProjectionDisplay.from_estimator(best, X_test, y_test, random_state=0)
-        display.figure_.savefig(plot, bbox_inches="tight")
+        ProjectionDisplay.from_estimator(best, X_test, y_test, random_state=0)
+        import_pyplot().savefig(plot, bbox_inches="tight")
         print(f"\nSaved {plot}")
 
 

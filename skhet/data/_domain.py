@@ -266,8 +266,9 @@ def as_domains(value: object, name: str) -> list[Domain]:
     """Return the parameter `name`, which takes None, a Domain or a list, as a list."""
     if value is None:
         return []
-    domains = list(value) if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(domain, Domain) for domain in domains):
+    given = value if isinstance(value, list | tuple) else [value]
+    domains = [domain for domain in given if isinstance(domain, Domain)]
+    if len(domains) < len(given):
         raise TypeError(
             f"{name} must be a Domain or a list of them; got a bare "
             f"{type(value).__name__}. Write {name}=Domain(X, y)."

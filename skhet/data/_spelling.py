@@ -89,7 +89,7 @@ def usual_spellings(counts: Mapping[_Value, int]) -> list[_Value]:
     return list({spelling(value): value for value in order}.values())
 
 
-def told_apart_by_case(counts: Mapping[Hashable, int]) -> list[str]:
+def told_apart_by_case(counts: Mapping[str, int] | Mapping[Hashable, int]) -> list[str]:
     """Return codes such as "hAd" beside "had" and "hEd" beside "hed".
 
     These are no typing errors: a capital stands inside the word, about as often as

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
@@ -34,7 +33,9 @@ def is_identity(feature_embeddings: object) -> bool:
     return isinstance(feature_embeddings, str) and feature_embeddings == "identity"
 
 
-def centre_vectors(vectors: np.ndarray, weights: ArrayLike | None = None) -> np.ndarray:
+def centre_vectors(
+    vectors: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Remove what all the vectors share, and return them at unit length."""
     centred = vectors - np.average(vectors, axis=0, weights=weights)
     return normalize(np.where(np.abs(centred) > 1e-7, centred, 0))

@@ -123,12 +123,12 @@ def _replace_steps(
     """Replace, in place, each innermost step of Pipelines, unions and column splits."""
     if not isinstance(transformer, Pipeline | FeatureUnion | ColumnTransformer):
         return replace(transformer)
-    attributes = vars(transformer)
-    for name in attributes.keys() & _STEP_LISTS:
-        attributes[name] = [
+    for name in vars(transformer).keys() & _STEP_LISTS:
+        steps = [
             (step_name, _replace_steps(step, replace), *columns)
-            for step_name, step, *columns in attributes[name]
+            for step_name, step, *columns in getattr(transformer, name)
         ]
+        setattr(transformer, name, steps)
     if isinstance(transformer, ColumnTransformer):
         transformer.remainder = _replace_steps(transformer.remainder, replace)
     return transformer
