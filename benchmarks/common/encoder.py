@@ -29,15 +29,16 @@ def encoder(name=MINILM, quick=False):
 @cache
 def _cache_pinned_encoders():
     """Keep the vectors of the models that "auto" chooses on disk too."""
-    from skhet.pretrained import _onnx_encoder
+    from skhet.pretrained._onnx_encoder import PinnedEngine
 
-    run = _onnx_encoder.run_pinned
+    run = PinnedEngine.run
 
-    def run_cached(pinned, texts):
+    def run_cached(engine, texts):
+        pinned = engine.pinned
         name = f"{pinned.name.rpartition('/')[2]} in 8 bits, layers {pinned.layers}"
-        return _cached_vectors(name, texts, lambda new: run(pinned, new))
+        return _cached_vectors(name, texts, lambda new: run(engine, new))
 
-    _onnx_encoder.run_pinned = run_cached
+    PinnedEngine.run = run_cached
 
 
 @dataclass(frozen=True)

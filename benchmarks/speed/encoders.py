@@ -19,9 +19,9 @@ N_REPEATS = 3
 
 
 class UncachedEngine(PinnedEngine):
-    """Bypasses `run_pinned`, which other benchmarks of the same run wrap in a cache."""
+    """Bypasses the cache that other benchmarks of the same run put around `run`."""
 
-    embed = OnnxEngine.embed
+    run = OnnxEngine.run
 
 
 def by_skhet(encoders):

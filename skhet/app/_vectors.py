@@ -20,11 +20,11 @@ from skhet.columns._text import Text, column_texts
 from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._pictures import is_blank_picture, sample_pictures
 from skhet.data._table import ColumnName, Table
+from skhet.pretrained._auto import AUTO
 from skhet.pretrained._vision import FittedImageEncoder, PictureRowError
 from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._featurizer import Featurizer
 
-AUTO = "auto"
 # Work is counted in characters of text. A step takes about a second of one core.
 _STEP_WORK = 6_000
 _WORK_OF_A_TEXT = 20
@@ -127,10 +127,7 @@ class SheetVectors:
         inferred = featurizer.infer_kinds(table)
         texts = [name for name, kind in inferred.items() if kind == Text.name]
         pictures = [name for name, kind in inferred.items() if kind == Image.name]
-        kinds |= {name: inferred[name] for name in paths}
-        # An ignored column would not tell rows apart, as the pictures will.
-        kinds |= {name: Text.name if name in paths else IGNORED for name in pictures}
-        words = ModelInput(rows, kinds)
+        words = ModelInput(rows, kinds | _kinds_without_pictures(inferred, paths))
         encoder = _read_option(option)
         if encoder is None:
             return cls(words, words, [], [], None, table, numbers)
@@ -173,8 +170,8 @@ class SheetVectors:
         if not self.texts:
             return
         stated = self.words.column_kinds | dict.fromkeys(self.pictures, Image.name)
-        chosen = resolve_encoders(self.encoder, None, [self.table], stated)
         try:
+            chosen = resolve_encoders(self.encoder, None, [self.table], stated)
             encoders = [FittedEncoder.of(encoder) for encoder in chosen.encoder]
         except (ModelUnavailableError, ImportError) as error:
             self.problems.append(_unavailable("texts", "words alone", error))
@@ -222,6 +219,18 @@ class SheetVectors:
             rows[column] = self.table.objects(column)
         kinds = self.words.column_kinds | dict.fromkeys(self.pictures, Image.name)
         self.best = ModelInput(rows, kinds, self.best.encoder, AUTO)
+
+
+def _kinds_without_pictures(inferred: KindNames, paths: list[ColumnName]) -> KindNames:
+    """Return how to read the columns of paths and pictures until they are encoded."""
+    kinds: KindNames = {}
+    for name, kind in inferred.items():
+        if kind == Image.name:
+            # Ignored paths would not tell rows apart, as their pictures will.
+            kinds[name] = Text.name if name in paths else IGNORED
+        elif name in paths:
+            kinds[name] = kind
+    return kinds
 
 
 def _read_option(option: str | None) -> str | None:

@@ -81,10 +81,14 @@ class AddedBlock(ABC):
     def transform(self, table: Table, resources: Resources) -> Matrix:
         """Return the unscaled features of each row."""
 
+    def fill_blanks(self, scaled: Matrix) -> Matrix:
+        """Return the features at unit length, with what stands for a blank cell."""
+        return scaled
+
     def read_phrases(
         self, phrases: Sequence[str], resources: Resources
     ) -> Matrix | None:
-        """Return the same for the names of classes, or None if they have none."""
+        """Return features for the names of classes, or None if they have none."""
         return None
 
 

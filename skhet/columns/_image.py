@@ -100,6 +100,11 @@ class ImageEmbedding(AddedBlock):
                 "blank."
             ) from error.__cause__
 
+    def fill_blanks(self, scaled: Matrix) -> Matrix:
+        if self.filler is not None:
+            scaled[~scaled.any(axis=1)] = self.filler
+        return scaled
+
 
 def locate_picture(table: Table, column: ColumnName, row: int) -> str:
     """Return words such as "'a.jpg' in row 3 of column 'photo'", for a message."""

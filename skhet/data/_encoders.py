@@ -14,6 +14,7 @@ import numpy as np
 from skhet._exceptions import ModelUnavailableError
 from skhet._records import saved_as
 from skhet.data._cache import MemoryLike
+from skhet.pretrained._auto import is_auto
 from skhet.pretrained._extra import is_installed
 from skhet.pretrained._hub import locate
 from skhet.pretrained._loaded import LoadedEncoder
@@ -32,7 +33,7 @@ MAX_CHARACTERS = 1_000_000
 
 
 def as_encoders(parameter: object) -> list[object]:
-    """Return the parameter `encoder`, with "auto" resolved already, as a list."""
+    """Return the parameter `encoder` as a list. It does not resolve "auto"."""
     if parameter is None:
         return []
     return list(parameter) if isinstance(parameter, list | tuple) else [parameter]
@@ -40,6 +41,8 @@ def as_encoders(parameter: object) -> list[object]:
 
 def check_encoder(parameter: object) -> None:
     """Refuse anything but "auto", None, or encoders: names, folders and objects."""
+    if is_auto(parameter):
+        return
     for encoder in as_encoders(parameter):
         if not isinstance(encoder, PinnedEncoder):
             _check_one_encoder(encoder)
@@ -54,6 +57,8 @@ def _check_one_encoder(value: object) -> None:
         )
     if isinstance(value, str) and not value.strip():
         raise ValueError("encoder is an empty string. Name a model, or pass None.")
+    if isinstance(value, str) and is_auto(value.strip().lower()):
+        raise ValueError('Write encoder="auto" in small letters, and not in a list.')
 
 
 @saved_as(

@@ -224,7 +224,8 @@ def _decoding() -> Iterator[None]:
     except pillow.UnidentifiedImageError:
         raise UnreadablePictureError("is broken, or of an unknown format") from None
     except Exception as error:
-        raise UnreadablePictureError(f"is broken or closed ({error!r})") from error
+        cause = f" ({error})" if str(error) else ""
+        raise UnreadablePictureError(f"is broken or closed{cause}") from error
 
 
 def _orientation(image: "PILImage") -> object:

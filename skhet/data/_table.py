@@ -31,6 +31,7 @@ from skhet.data._rows import (
 ColumnName: TypeAlias = str | int
 
 # The name of the one column of a plain list of texts.
+_PICTURES_HINT = "Give pictures as a list of paths, or of PIL.Image.fromarray(pixels)."
 TEXT_COLUMN = "text"
 # How deep lists and dicts may lie inside one another in a cell.
 MAX_NESTING = 20
@@ -303,11 +304,13 @@ def _as_frame(given: Rows, form: Form, name: str) -> pd.DataFrame:
         are_strings = given.dtype.kind in "UST"
         return frame_of_cells(given.astype(object) if are_strings else given)
     if given.ndim != 1:
-        raise ValueError(f"Expected texts or a table; got {given.ndim} dimensions.")
+        raise ValueError(
+            f"Expected texts or a table; got {given.ndim} dimensions. {_PICTURES_HINT}"
+        )
     if any(isinstance(cell, list | tuple | np.ndarray) for cell in given):
         raise ValueError(
             "The rows are lists of unequal lengths. Give each row the same columns, or "
-            "join each row's words into one text."
+            f"join each row's words into one text. {_PICTURES_HINT}"
         )
     return pd.DataFrame({TEXT_COLUMN: pd.Series(given, dtype=object)})
 

@@ -36,6 +36,7 @@ from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
 from skhet.preparation._prepared import prepare
+from skhet.pretrained._pinned import PinnedEncoder
 from skhet.pretrained._vision import saved_image_encoder
 from skhet.reading._columns import check_columns, record_columns
 from skhet.reading._features import Features
@@ -152,6 +153,8 @@ class HeteroEmbeddingClassifier(
         The same for each `Domain`.
     column_kinds_ : dict
         How each column was read, such as "text" or "date". Empty with a `vectorizer`.
+    encoders_ : list
+        The encoders of the texts, with the names of the models that "auto" chose.
     vectorizer_ : transformer or None
         What turns the target's rows into columns, once fitted.
     evidence_weights_ : dict of str to float
@@ -458,6 +461,15 @@ class HeteroEmbeddingClassifier(
     @property
     def column_kinds_(self) -> KindNames:
         return self.model_.featurizer.reader.column_kinds
+
+    @property
+    def encoders_(self) -> list[object]:
+        embeddings = self.model_.featurizer.text_embeddings
+        by_rank = {each.rank: each.encoder.encoder for each in embeddings}
+        return [
+            encoder.name if isinstance(encoder, PinnedEncoder) else encoder
+            for encoder in by_rank.values()
+        ]
 
     @property
     def vectorizer_(self) -> Transformer:

@@ -8,6 +8,8 @@ from skhet.pretrained._hub import fetch_model
 from skhet.pretrained._language import english_share
 from skhet.pretrained._pinned import PinnedEncoder
 
+AUTO = "auto"
+
 # MiniLM tells fine topics apart. The inner layers of e5 hold a text's tone and form.
 ENGLISH = (
     PinnedEncoder(
@@ -30,7 +32,7 @@ _MIN_ENGLISH_SHARE = 0.5
 
 def is_auto(encoder: object) -> bool:
     """Tell whether a parameter leaves the choice of models to skhet."""
-    return isinstance(encoder, str) and encoder == "auto"
+    return isinstance(encoder, str) and encoder == AUTO
 
 
 def choose_encoders(samples: Sequence[Sequence[str]]) -> list[PinnedEncoder]:

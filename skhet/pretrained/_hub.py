@@ -198,6 +198,4 @@ def _unavailable(name: str, error: Exception) -> ModelUnavailableError:
             f"({cause}). Connect to the internet once, or copy ~/.cache/huggingface "
             "from a computer that has the model."
         )
-    return ModelUnavailableError(
-        message, in_python="A model's folder can be given in place of its name."
-    )
+    return ModelUnavailableError(message)

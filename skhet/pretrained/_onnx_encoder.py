@@ -100,7 +100,7 @@ class PinnedEngine(OnnxEngine):
         return BertNetwork(config, path, layers, eight_bits=True)
 
     def embed(self, texts: list[str], prompt: str) -> np.ndarray:
-        return run_pinned(self.pinned, [prompt + text for text in texts])
+        return self.run([prompt + text for text in texts])
 
     def identity(self) -> str:
         return joblib.hash(["8 bits", super().identity(), self.pinned.layers])
@@ -109,11 +109,6 @@ class PinnedEngine(OnnxEngine):
         if not self.pinned.layers:
             return super()._pool(states, n_left_out)
         return np.hstack([_of_length_one(tokens.mean(axis=1)) for tokens in states])
-
-
-def run_pinned(pinned: PinnedEncoder, texts: list[str]) -> np.ndarray:
-    """Return the vectors of texts that have their prefix, and fit the model's limit."""
-    return open_pinned(pinned).run(texts)
 
 
 @lru_cache(maxsize=4)

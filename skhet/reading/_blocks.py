@@ -143,8 +143,8 @@ class Block:
             values = self.scaler(values)
         if self.is_sparse or self.has_unit_rows:
             values = unit_rows(values)
-        if isinstance(self.added, ImageEmbedding) and self.added.filler is not None:
-            values[~values.any(axis=1)] = self.added.filler
+        if self.added is not None:
+            values = self.added.fill_blanks(values)
         values *= self.weight
         return values
 

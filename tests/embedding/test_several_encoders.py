@@ -62,6 +62,11 @@ def test_each_encoder_links_a_source_in_its_own_space():
     assert model.score(X_TEST, TEST_DIGITS[1]) > 0.9
 
 
+def test_the_encoders_in_use_are_listed():
+    assert classifier().fit(X, few(DIGITS[0])).encoders_ == ENCODERS
+    assert classifier().set_params(encoder=None).fit(X, DIGITS[0]).encoders_ == []
+
+
 def test_a_list_of_one_is_that_encoder():
     alone, listed = (
         classifier().set_params(encoder=encoder).fit(X, few(DIGITS[0])).predict_proba(X)
@@ -88,7 +93,7 @@ def test_auto_needs_no_model_for_a_table_without_texts(blobs):
     assert_array_equal(with_auto.predict_proba(blobs.X), without.predict_proba(blobs.X))
 
 
-@pytest.mark.parametrize("encoder", [[Cue(0), 3], ["auto", Cue(0)]])
+@pytest.mark.parametrize("encoder", [[Cue(0), 3], ["auto", Cue(0)], "Auto"])
 def test_a_list_holds_only_encoders(encoder):
     with pytest.raises((TypeError, ValueError), match="encoder"):
         classifier().set_params(encoder=encoder).fit(X, DIGITS[0])
