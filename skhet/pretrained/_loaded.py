@@ -8,9 +8,10 @@ from functools import cached_property
 import joblib
 import numpy as np
 
-from skhet.data._cache import Codec, MemoryLike, compute_once
+from skhet.data._cache import MemoryLike, compute_once
 from skhet.data._spelling import whole_characters
 from skhet.pretrained._engine import EncodesTexts, Engine, ObjectEngine
+from skhet.pretrained._shared import VECTOR_CODEC, is_same_probe
 from skhet.pretrained._torch_encoder import TorchEngine, is_sentence_transformer
 
 # For each of the encoders last used.
@@ -22,10 +23,6 @@ PROBES = (
     "¿Dónde está la estación? 火车站在哪里 42",
 )
 _BATCH_TEXTS = 256
-_VECTOR_CODEC = Codec(
-    lambda vector: vector.astype("<f4").tobytes(),
-    lambda data: np.frombuffer(data, "<f4"),
-)
 
 
 class LoadedEncoder:
@@ -48,10 +45,9 @@ class LoadedEncoder:
         """Tell whether this model gave `probe`, perhaps on another processor."""
         if probe is None:
             return True
-        if self.probe is None or self.probe.shape != probe.shape:
+        if self.probe is None:
             return False
-        distance = np.linalg.norm(self.probe - probe)
-        return bool(distance <= self.engine.tolerance * np.linalg.norm(probe))
+        return is_same_probe(self.probe, probe, self.engine.tolerance)
 
     @property
     def width(self) -> int:
@@ -93,7 +89,7 @@ class LoadedEncoder:
             ordered,
             compute,
             kept,
-            codec=_VECTOR_CODEC,
+            codec=VECTOR_CODEC,
             batch_size=_BATCH_TEXTS,
             memory=memory,
             identity=identity,

@@ -1,7 +1,7 @@
 """Running a BERT-type encoder of texts on ONNX Runtime."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import joblib
 import numpy as np
@@ -111,9 +111,8 @@ class PinnedEngine(OnnxEngine):
         return np.hstack([_of_length_one(tokens.mean(axis=1)) for tokens in states])
 
 
-@lru_cache(maxsize=4)
 def open_pinned(pinned: PinnedEncoder) -> PinnedEngine:
-    """Fetch a model that skhet chose, once a process."""
+    """Fetch a model that skhet chose."""
     require_text_extra('encoder="auto"')
     files = fetch_model(pinned.name, pinned.revision, _PINNED_FILES)
     config = SentenceConfig.read(files)

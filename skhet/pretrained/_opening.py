@@ -12,6 +12,7 @@ from skhet.pretrained._loaded import LoadedEncoder
 from skhet.pretrained._onnx_encoder import open_in_onnx, open_pinned
 from skhet.pretrained._pinned import PinnedEncoder
 from skhet.pretrained._sentence_config import fetch_settings
+from skhet.pretrained._shared import ByIdentity
 from skhet.pretrained._torch_encoder import (
     cannot_load_error,
     is_sentence_transformer,
@@ -31,15 +32,13 @@ def open_encoder(encoder: OneEncoder, revision: str | None = None) -> LoadedEnco
         return _load_named(name, revision, stamps)
     # Any other object is taken not to change.
     state = model_state(encoder) if is_sentence_transformer(encoder) else None
-    slot = _slot(id(encoder), state)
-    if not slot:
-        slot.append(LoadedEncoder(encoder))  # which also keeps its id in use
-    return slot[0]
+    return _hold_object(ByIdentity(encoder), state)
 
 
 @lru_cache(maxsize=4)
-def _slot(identity: int, state: str | None) -> list[LoadedEncoder]:
-    return []
+def _hold_object(key: ByIdentity[EncodesTexts], state: str | None) -> LoadedEncoder:
+    """The `state` is there so that a model that was trained further is read again."""
+    return LoadedEncoder(key.model)
 
 
 @lru_cache(maxsize=4)

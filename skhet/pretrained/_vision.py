@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skhet._records import saved_as
-from skhet.data._cache import Codec, MemoryLike, compute_once
+from skhet.data._cache import MemoryLike, compute_once
 from skhet.data._pictures import (
     UnreadablePictureError,
     import_pillow,
@@ -22,6 +22,7 @@ from skhet.data._pictures import (
 )
 from skhet.pretrained._auto import is_auto
 from skhet.pretrained._hub import locate
+from skhet.pretrained._shared import VECTOR_CODEC, ByIdentity, is_same_probe
 from skhet.pretrained._vision_graph import AUTO_IMAGE_MODEL, DinoGraph, PinnedImageModel
 from skhet.pretrained._vision_torch import TransformersImageModel
 
@@ -35,10 +36,6 @@ _MAX_KEPT_PICTURES = 250_000
 _BATCH_PICTURES = 16
 # Of a probe's length. It allows for the rounding of another processor.
 _PROBE_TOLERANCE = 0.02
-_CODEC = Codec(
-    lambda vector: vector.astype("<f4").tobytes(),
-    lambda data: np.frombuffer(data, "<f4"),
-)
 
 
 class ImageEncoder(Protocol):
@@ -111,7 +108,7 @@ class FittedImageEncoder:
 
     def _open(self) -> "_LoadedImageModel":
         loaded = _open_image_model(self.encoder, self.revision)
-        if not loaded.matches(self.probe):
+        if not is_same_probe(loaded.probe, self.probe, _PROBE_TOLERANCE):
             raise ValueError(
                 f"The image_encoder {str(self.encoder)[:100]!r} no longer gives the "
                 "vectors that it gave when this model was fitted, so its weights have "
@@ -142,12 +139,6 @@ class _LoadedImageModel:
             return joblib.hash(["pictures", self.name(), self.probe, self.side])
         return None
 
-    def matches(self, probe: np.ndarray) -> bool:
-        if self.probe.shape != probe.shape:
-            return False
-        distance = np.linalg.norm(self.probe - probe)
-        return bool(distance <= _PROBE_TOLERANCE * np.linalg.norm(probe))
-
     def read(
         self, cells: np.ndarray, rows: list[int], memory: object, verbose: int
     ) -> list[np.ndarray]:
@@ -175,7 +166,7 @@ class _LoadedImageModel:
             digests,
             compute,
             self.kept,
-            codec=_CODEC,
+            codec=VECTOR_CODEC,
             batch_size=_BATCH_PICTURES,
             memory=cast(MemoryLike, memory),
             identity=lambda: self.identity,
@@ -217,7 +208,7 @@ def _open_image_model(encoder: object, revision: str | None) -> _LoadedImageMode
     if isinstance(encoder, PinnedImageModel):
         return _load_pinned(encoder)
     if not isinstance(encoder, str | os.PathLike):
-        return _hold_object(_ByIdentity(encoder))
+        return _hold_object(ByIdentity(cast(ImageEncoder, encoder)))
     name, stamps = locate(encoder)
     if revision == _newest_revisions.get(name):
         revision = None  # which is loaded already
@@ -242,19 +233,6 @@ def _load_named(name: str, revision: str | None, stamps: object) -> _LoadedImage
     return _LoadedImageModel(model, lambda: [name, model.revision, stamps])
 
 
-class _ByIdentity:
-    """A key for the user's object, which may be unhashable. It must not change."""
-
-    def __init__(self, encoder: object) -> None:
-        self.encoder = cast(ImageEncoder, encoder)
-
-    def __hash__(self) -> int:
-        return id(self.encoder)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.encoder is self.encoder
-
-
 @lru_cache(maxsize=2)
-def _hold_object(key: _ByIdentity) -> _LoadedImageModel:
-    return _LoadedImageModel(key.encoder, lambda: key.encoder)
+def _hold_object(key: ByIdentity[ImageEncoder]) -> _LoadedImageModel:
+    return _LoadedImageModel(key.model, lambda: key.model)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from skhet._exceptions import ModelUnavailableError
 from skhet.data._encoders import FittedEncoder, encode
-from skhet.pretrained import _hub, _onnx_encoder, _opening
+from skhet.pretrained import _hub, _opening
 from skhet.pretrained._pinned import PinnedEncoder
 
 constants = pytest.importorskip("huggingface_hub.constants")
@@ -56,7 +56,6 @@ def forget_models():
     """As a new process would."""
     _opening._load_named.cache_clear()
     _opening._load_pinned.cache_clear()
-    _onnx_encoder.open_pinned.cache_clear()
 
 
 @pytest.fixture
