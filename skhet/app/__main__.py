@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from skhet import __version__
 from skhet._exceptions import UnlabelledClassWarning
-from skhet.app._messages import INSTALL_HINT, without_python
+from skhet.app._messages import INSTALL_HINT, tell, without_python
 
 
 class _Parser(argparse.ArgumentParser):
@@ -87,11 +87,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _tell(problem: BaseException | str) -> None:
-    line = "".join(c if c.isprintable() else " " for c in without_python(problem))
-    print("skhet:", line, file=sys.stderr, flush=True)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = _parser().parse_args(arguments)
@@ -101,7 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         import skhet.app._jobs as jobs
         from skhet.app._handover import is_encoding
     except ModuleNotFoundError as error:
-        _tell(f"The command needs {error.name}. {INSTALL_HINT}")
+        tell(f"The command needs {error.name}. {INSTALL_HINT}")
         return 1
     status = _run(getattr(jobs, options.command), options)
     if arguments is None and is_encoding():
@@ -115,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(job: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
     """Do a job, with each warning and any error as one line."""
     # Each refit would repeat its warnings.
-    tell_once = functools.cache(_tell)
+    tell_once = functools.cache(tell)
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:
         tell_once(without_python(message))
@@ -132,10 +127,10 @@ def _run(job: Callable[[argparse.Namespace], None], options: argparse.Namespace)
         return 130
     except OSError as error:
         named = error.filename2 or error.filename
-        _tell(f"{named}: {error.strerror}." if named else error)
+        tell(f"{named}: {error.strerror}." if named else error)
         return 1
     except (ValueError, TypeError, ImportError, MemoryError, sqlite3.Error) as error:
-        _tell(error)
+        tell(error)
         return 1
     return 0
 

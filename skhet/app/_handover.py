@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from skhet import ProactiveLearner
-from skhet._exceptions import warn
-from skhet.app._messages import without_python
+from skhet.app._messages import tell, without_python
 from skhet.app._server import Notice, Server
 from skhet.app._vectors import ModelInput, PrivateFolder, SheetVectors
 from skhet.pretrained._hub import watch_downloads
@@ -48,7 +47,7 @@ class Handover(threading.Thread):
         if self._is_cancelled:
             return
         for problem in problems:
-            warn(problem)
+            tell(problem)  # a fit in another thread could swallow a warning
         done = f"The model now uses the meaning of the {subject}."
         if not problems:
             print(done, flush=True)

@@ -1,5 +1,7 @@
 """Errors and warnings, for people who write no Python."""
 
+import sys
+
 from skhet._exceptions import Explained
 
 INSTALL_HINT = 'In the folder of skhet\'s source, run: pip install ".[app]"'
@@ -14,3 +16,8 @@ def without_python(problem: BaseException | str) -> str:
     """
     text = problem.message if isinstance(problem, Explained) else str(problem)
     return " ".join(text.split())
+
+
+def tell(problem: BaseException | str) -> None:
+    line = "".join(c if c.isprintable() else " " for c in without_python(problem))
+    print("skhet:", line, file=sys.stderr, flush=True)
