@@ -83,9 +83,11 @@ def fetch_model(
         if unknown:
             snapshot = _complete(name, revision, snapshot, unknown, set(files))
     except Exception as error:  # each of the hub's HTTP libraries raises its own
-        raise _unavailable(name, error) from error
+        raise _unavailable(name, revision, error) from error
     if snapshot is None:
-        raise _unavailable(name, FileNotFoundError(f"It has no {wanted[-1]}."))
+        raise _unavailable(
+            name, revision, FileNotFoundError(f"It has no {wanted[-1]}.")
+        )
     return ModelFiles(snapshot, snapshot.name)
 
 
@@ -183,7 +185,9 @@ def _progress_bar(title: str) -> type[tqdm]:
     return DownloadBar
 
 
-def _unavailable(name: str, error: Exception) -> ModelUnavailableError:
+def _unavailable(
+    name: str, revision: str | None, error: Exception
+) -> ModelUnavailableError:
     """Return the error that says why a model could not be fetched, and the cure."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     cause = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -198,4 +202,8 @@ def _unavailable(name: str, error: Exception) -> ModelUnavailableError:
             f"({cause}). Connect to the internet once, or copy ~/.cache/huggingface "
             "from a computer that has the model."
         )
-    return ModelUnavailableError(message)
+    if revision is not None:  # "auto" or a saved model, with no name to replace
+        return ModelUnavailableError(message)
+    return ModelUnavailableError(
+        message, in_python="A model's folder can be given in place of its name."
+    )

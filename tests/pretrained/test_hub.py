@@ -130,7 +130,7 @@ def test_with_no_connection_the_error_names_the_cures(hub, encoder, monkeypatch)
     monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It kept trying."))
     with pytest.raises(ModelUnavailableError, match="Connect to the internet") as info:
         encode(encoder, ["fee"])
-    assert "folder can be given" in str(info.value)
+    assert ("folder can be given" in str(info.value)) == (encoder == NAME)
     encode(hub.folders[FIRST], ["fee"])
     hub.is_down = False
     encode(encoder, ["fee"])
