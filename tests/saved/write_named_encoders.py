@@ -21,9 +21,12 @@ texts = [
     "I paid twice. " * 140 + X[0],
 ]
 
-cases = []
-for name in ["all-MiniLM-L6-v2", "intfloat/e5-small-v2"]:
-    classifier = HeteroEmbeddingClassifier(encoder=name, n_components=8, random_state=0)
-    classifier.fit(X, y)
-    cases.append((classifier, texts, classifier.predict_proba(texts)))
-joblib.dump(cases, sys.argv[1], compress=9)
+if __name__ == "__main__":
+    cases = []
+    for name in ["all-MiniLM-L6-v2", "intfloat/e5-small-v2"]:
+        classifier = HeteroEmbeddingClassifier(
+            encoder=name, n_components=8, random_state=0
+        )
+        classifier.fit(X, y)
+        cases.append((classifier, texts, classifier.predict_proba(texts)))
+    joblib.dump(cases, sys.argv[1], compress=9)
