@@ -334,7 +334,9 @@ def _plain(cell: Any, *, loose: bool, keeps_case: bool) -> float | bytes:
         )
         cell = _parsed(text) if loose else text
     if isinstance(cell, str):
-        return _text_digest(cell if keeps_case else cell.casefold()) if cell else np.nan
+        if not cell:
+            return np.nan
+        return _text_digest(cell if keeps_case else cell.casefold())
     if isinstance(cell, list | tuple | dict | np.ndarray):
         return _text_digest(json.dumps(_nested(cell), default=str).casefold())
     if is_pil_image(cell):
