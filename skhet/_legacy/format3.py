@@ -63,6 +63,7 @@ def _classifier(state: State) -> State:
         tuning=_tuning(state.pop("tuned_encoder", None)),
         confusions=state.pop("_confusions", None),
         row_summary=_row_summary(state.pop("row_summary", None)),
+        score_shifts=None,
     )
     return state
 

@@ -23,6 +23,8 @@ from skhet.data._embeddings import embed_labels, resolve_embeddings
 from skhet.data._table import Table
 from skhet.embedding._protocol import HeteroEmbeddingClassifier
 from skhet.reading._steps import reads_labels
+from skhet.target._family import Family
+from skhet.target._shares import shares_of_classes
 
 
 def ends_in_embedding(estimator: BaseEstimator) -> bool:
@@ -70,6 +72,17 @@ def check_new_classes(estimator: BaseEstimator, labels: list[RowLabel]) -> None:
     if embeddings is not None:
         terms = check_label_terms(classifier.label_terms) or {}
         embed_labels(embeddings, labels, terms, "target")
+
+
+def check_prior_of_classes(
+    estimator: BaseEstimator,
+    classes: list[RowLabel],
+    names: list[RowLabel],
+    family: Family,
+) -> None:
+    """Refuse a `class_prior` that does not suit a complete list of classes."""
+    if ends_in_embedding(estimator) and not is_frozen(estimator):
+        shares_of_classes(last_step(estimator).class_prior, classes, names, family)
 
 
 def drops_column(reader: BaseEstimator, name: object) -> bool:

@@ -27,6 +27,7 @@ from skhet.active._types import RowLabel, RowLabels
 from skhet.data._rows import count_rows
 from skhet.embedding._protocol import HeteroEmbeddingClassifier
 from skhet.target._guesses import guesses_for
+from skhet.target._shares import shares_so_far
 
 # With this many labels a class, an error is no longer put down to a lack of labels.
 ENOUGH_LABELS = 20
@@ -145,6 +146,14 @@ def _fit_embedding(
 def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
     """Give the classifier the present classes, and the evidence that the rows allow."""
     classifier.set_params(classes=lesson.names)
+    if classifier.class_prior is not None:
+        shares = shares_so_far(
+            classifier.class_prior,
+            lesson.classes.tolist(),
+            lesson.names,
+            lesson.log.family,
+        )
+        classifier.set_params(class_prior=shares)
     if lesson.log.descriptions:
         terms = {**(classifier.label_terms or {}), **lesson.log.descriptions}
         classifier.set_params(label_terms=terms)

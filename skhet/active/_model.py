@@ -13,7 +13,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from skhet._exceptions import warn
 from skhet._pipelines import last_step, unwrap
 from skhet.active._classes import find_classes, listed_classes
-from skhet.active._estimators import ends_in_embedding, is_semi_supervised
+from skhet.active._estimators import (
+    check_prior_of_classes,
+    ends_in_embedding,
+    is_semi_supervised,
+)
 from skhet.active._fitting import ENOUGH_LABELS, Lesson, fit_on_lesson
 from skhet.active._log import LabelLog, all_members, indicators
 from skhet.active._pool_features import PoolFeatures
@@ -49,6 +53,10 @@ class Model:
         classes = find_classes(settings, log)
         named = listed_classes(settings, log)
         names = classes if named is None or log.has_tags else read_classes(named)
+        if named is not None and not log.added_classes:
+            check_prior_of_classes(
+                settings.classifier, classes.tolist(), names.tolist(), log.family
+            )
         return cls(space, log, classes, names.tolist(), log.training)
 
     @property

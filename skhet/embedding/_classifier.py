@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
@@ -134,6 +135,10 @@ class HeteroEmbeddingClassifier(
         Whether the projections have an intercept. Use False for the published model.
     class_weight : dict or "balanced", default=None
         Use "balanced" if rare classes matter as much as common ones.
+    class_prior : mapping, default=None
+        Give each class's rough share of the rows to be predicted, as in
+        ``{"fraud": 0.03}``, if the labels are no fair sample. Classes that it leaves
+        out share the rest. `class_weight` applies on top.
     warm_start : bool, default=False
         Set it to start from the last fit's weights, as after adding a few labels.
     memory : str or joblib.Memory, default=None
@@ -231,6 +236,7 @@ class HeteroEmbeddingClassifier(
         tol: float | None = 1e-2,
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
+        class_prior: Mapping[Any, float] | None = None,
         warm_start: bool = False,
         memory: MemoryLike = None,
         verbose: int = 0,
@@ -263,6 +269,7 @@ class HeteroEmbeddingClassifier(
         self.tol = tol
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.class_prior = class_prior
         self.warm_start = warm_start
         self.memory = memory
         self.verbose = verbose
@@ -520,6 +527,9 @@ class HeteroEmbeddingClassifier(
         """Once fitted, leave out the sources' rows, and any unset source whole."""
         attributes["encoder"] = saved_encoder(self.encoder)
         attributes["image_encoder"] = saved_image_encoder(self.image_encoder)
+        if isinstance(self.class_prior, pd.Series):
+            # skops cannot store a Series.
+            attributes["class_prior"] = self.class_prior.to_dict()
         if self.__sklearn_is_fitted__():
             domains = source_domains(self.source)
             attributes["model_"] = self.model_.keeping_sources(domains)

@@ -69,6 +69,7 @@ class FittedSource:
     "tuning",
     "confusions",
     "row_summary",
+    "score_shifts",
 )
 @dataclass(frozen=True, eq=False)
 class FittedClassifier:
@@ -87,6 +88,7 @@ class FittedClassifier:
     tuning: Tuning | None
     confusions: np.ndarray | None  # of the guessers in `weak_labels`
     row_summary: RowSummary
+    score_shifts: np.ndarray | None = None  # what `class_prior` adds to each class
 
     @property
     def featurizer(self) -> FittedFeaturizer:
@@ -144,7 +146,10 @@ class FittedClassifier:
 
     def scores(self, features: Features) -> np.ndarray:
         """Return the class scores, of shape (n_rows, n_classes)."""
-        return self.network.scores(self.network.target, self.inputs(features))
+        scores = self.network.scores(self.network.target, self.inputs(features))
+        if self.score_shifts is None:
+            return scores
+        return scores + self.score_shifts
 
     def probabilities(self, features: Features) -> np.ndarray:
         """Return the calibrated probabilities, of shape (n_rows, n_classes)."""

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from skhet._exceptions import warn
 from skhet.data._names import name_positions
 from skhet.data._rows import sample_rows
+from skhet.embedding._class_sizes import with_class_prior
 from skhet.embedding._fitted import FittedClassifier, FittedSource
 from skhet.embedding._network_inputs import NetworkInputs
 from skhet.embedding._novelty import RowSummary
@@ -71,6 +72,12 @@ def fit_classifier(
     _warn_of_nameless_columns(data)
     labels = with_teachers(settings, labels, data, pool.tables)
     labels, tuning = with_tuning(settings, labels, data, pool.tables, pool.tunings)
+    shares = labels.target.class_shares(settings.class_prior)
+    class_weight = labels.target.class_weights(settings.class_weight)
+    has_prior = not np.isnan(shares).all()
+    if has_prior:
+        # The prior would undo weights that the network had learnt, so they follow it.
+        settings = replace(settings, class_weight=None)
     if settings.uses_evidence:
         fit = _fit_on_pseudo_labels(settings, data, labels, previous)
     else:
@@ -88,6 +95,9 @@ def fit_classifier(
             "row summary", lambda: RowSummary.of(data.sample_features)
         ),
     )
+    if has_prior:
+        features = data.target.features
+        model = with_class_prior(model, features, labels, shares, class_weight)
     return FitResult(
         model, fit.evidence_weights, fit.trained.loss_curve, fit.trained.converged
     )

@@ -45,7 +45,9 @@ def read_label_space(
     )
     _check_guessers(settings, target)
     _check_classes(target)
-    target.class_weights(settings.class_weight)  # fails before the long work
+    # These fail before the long work.
+    target.class_weights(settings.class_weight)
+    target.class_shares(settings.class_prior)
 
     sources: list[Target] = []
     known_names = list(target.names)

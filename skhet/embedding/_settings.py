@@ -39,6 +39,7 @@ from skhet.reading._encoder_choice import resolve_encoders
 from skhet.reading._steps import Transformer
 from skhet.target._classes import read_classes
 from skhet.target._marks import Label, MissingLabel
+from skhet.target._shares import check_class_prior
 from skhet.target._tags import Multilabel
 
 
@@ -73,6 +74,7 @@ class ClassifierSettings:
     tol: float | None
     fit_intercept: bool
     class_weight: Mapping[Label, float] | str | None
+    class_prior: Mapping[Label, float] | None
     warm_start: bool
     memory: MemoryLike
     verbose: int
@@ -135,6 +137,7 @@ class ClassifierSettings:
         evidence_kinds(self.evidence)
         check_count(self.n_neighbors, "n_neighbors")
         check_label_terms(self.label_terms)
+        check_class_prior(self.class_prior)
         source_keys(as_sources(self.source))
         check_has_rows(source_domains(self.source), "source")
         self._check_feature_embeddings()

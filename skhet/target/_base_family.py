@@ -126,6 +126,10 @@ class Family(ABC):
         """Make separate estimates of the classes' shares of the rows fit together."""
 
     @abstractmethod
+    def filled_shares(self, stated: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """Return the `stated` shares of the rows, with `usual` ones in place of NaN."""
+
+    @abstractmethod
     def labels_as_y(
         self, labels: Sequence[Hashable], classes: np.ndarray
     ) -> np.ndarray:

@@ -130,6 +130,9 @@ class Bernoulli(Family):
         """The shares of tags need not sum to 1."""
         return shares
 
+    def filled_shares(self, stated: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(stated), usual, stated)
+
     def labels_as_y(
         self, labels: Sequence[Hashable], classes: np.ndarray
     ) -> np.ndarray:

@@ -137,6 +137,14 @@ class Multinomial(Family):
     def normalised_shares(self, shares: np.ndarray) -> np.ndarray:
         return shares / shares.sum()
 
+    def filled_shares(self, stated: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """The open classes divide what the others leave, in their usual proportions."""
+        is_open = np.isnan(stated)
+        rest = 1 - np.nansum(stated)
+        shares = stated.copy()
+        shares[is_open] = rest * self.normalised_shares(usual[is_open])
+        return shares
+
     def labels_as_y(
         self, labels: Sequence[Hashable], classes: np.ndarray
     ) -> np.ndarray:

@@ -10,6 +10,7 @@ from skhet.target._family import Family
 from skhet.target._guess_table import Guesses
 from skhet.target._guesses import guess_codes
 from skhet.target._marks import Label
+from skhet.target._shares import shares_of_classes
 from skhet.target._weights import weights_of_classes
 
 # In place of a class's code.
@@ -110,3 +111,8 @@ class Target:
     def class_weights(self, class_weight: object) -> np.ndarray | str:
         """Return the parameter `class_weight` as "balanced", or a weight a class."""
         return weights_of_classes(class_weight, self.classes.tolist(), self.names)
+
+    def class_shares(self, class_prior: object) -> np.ndarray:
+        """Return the parameter `class_prior` as a share a class, or NaN if open."""
+        classes = self.classes.tolist()
+        return shares_of_classes(class_prior, classes, self.names, self.family)
