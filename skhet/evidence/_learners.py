@@ -1,5 +1,6 @@
 """The experts that learn from the labelled rows."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -15,20 +16,27 @@ from skhet.evidence._experts import Expert, Scorer
 from skhet.evidence._kinds import NEIGHBORS
 from skhet.evidence._ridge import (
     Kernel,
+    RowFunction,
     fit_kernel_ridge,
+    fit_on_centres,
     fit_ridge,
+    fit_squared_hinge,
     gaussian_kernel,
     laplace_kernel,
 )
 from skhet.evidence._task import Task, TrainingRows
 from skhet.preparation._views import View, diffuse
-from skhet.reading._features import Features
+from skhet.reading._features import Features, LinearMap
 from skhet.target._folds import rank_within_class
 
 # The mean squared distance between two rows of a view.
 TYPICAL_DISTANCE = 2.0
 _MAX_STEPS = 10
 _MAX_STEP_CODES = 600
+# Ridge fits a few labels of words almost exactly, so no score overshoots its target.
+# The more labels there are, the further the hinge's solution lies from it.
+_LABELS_PER_HINGE_STEP = 100
+_MAX_HINGE_STEPS = 20
 _BY_GRAPH = {NEIGHBORS: 1.0}
 
 
@@ -43,15 +51,47 @@ def learning_experts(task: Task) -> Iterator[Expert]:
 
 def _direction_experts(task: Task, view: View) -> Iterator[Expert]:
     """Yield the experts of rows of length 1, in which no one column means much."""
-    rows = view.rows
-    if rows.n_sparse:
-        # The kernel reads the LSA of words, so the linear model reads them alone.
-        rows = Features(rows.sparse, rows.dense[:, :0])
-    yield Expert(("linear",), view, partial(fit_linear, rows, PENALTIES["linear"]))
+    if view.rows.n_sparse:
+        yield _word_expert(task, view)
+    else:
+        fit = partial(fit_linear, view.rows, PENALTIES["linear"])
+        yield Expert(("linear",), view, fit)
     if task.uses_graph:
         yield Expert(("diffused",), view, partial(fit_diffused, view), _BY_GRAPH)
     kernel = laplace_kernel(view.nearness)
     yield Expert(("kernel",), view, partial(fit_kernel, view.rows.dense, kernel))
+
+
+def _word_expert(task: Task, view: View) -> Expert:
+    """Return the linear expert of the words alone, as the kernel reads their LSA.
+
+    It states its coefficients. Words outnumber rows, so its scores do not settle them.
+    """
+    words = Features(view.rows.sparse, view.rows.dense[:, :0])
+    of_all_labels = _fit_words(words, task.given)
+
+    def fit(training: TrainingRows) -> Scorer:
+        model = of_all_labels if training is task.given else _fit_words(words, training)
+        return _averaging_scorer(lambda positions: model(words[positions]))
+
+    linear = LinearMap(
+        view.columns[of_all_labels.columns],
+        view.scales[0] * of_all_labels.coef,
+        of_all_labels.intercept,
+    )
+    return Expert(("linear",), view, fit, linear=linear)
+
+
+def _fit_words(words: Features, training: TrainingRows) -> LinearMap:
+    inputs = words.mixed(training.mixing)
+    used = np.unique(inputs.sparse.indices)
+    inputs = Features(inputs.sparse[:, used], inputs.dense)
+    targets = regression_targets(training)
+    n_steps = min(len(targets) // _LABELS_PER_HINGE_STEP, _MAX_HINGE_STEPS)
+    coef, intercept = fit_squared_hinge(
+        inputs, targets, training.weights, PENALTIES["linear"], n_steps
+    )
+    return LinearMap(used, coef, intercept)
 
 
 def _column_experts(task: Task, view: View) -> Iterator[Expert]:
@@ -113,37 +153,41 @@ def fit_linear(rows: Features, penalty: float, training: TrainingRows) -> Scorer
     return _averaging_scorer(score)
 
 
-def _within_kernel_limit(training: TrainingRows) -> TrainingRows:
-    """Take labels from the classes in turn, up to as many as a kernel can afford."""
+def share_of_centres(n_labels: int) -> float:
+    """Return the share of MAX_KERNEL_ROWS that a kernel can afford as its centres.
+
+    The cost, which is the labels times the square of the centres, then stays level.
+    """
     limit = _constants.MAX_KERNEL_ROWS
-    if len(training.weights) <= limit:
-        return training
+    return float(np.sqrt(limit / max(n_labels, limit)))
+
+
+def _kernel_regression(
+    kernel: Kernel, points: np.ndarray, training: TrainingRows, penalty: float
+) -> RowFunction:
+    """Learn from every label. If they are many, the classes give centres in turn."""
+    targets = regression_targets(training)
+    n_centres = math.ceil(_constants.MAX_KERNEL_ROWS * share_of_centres(len(points)))
+    if n_centres >= len(points):
+        return fit_kernel_ridge(kernel, points, targets, training.weights, penalty)
     ranks = rank_within_class(training.indicators.argmax(axis=1))
-    kept = np.argsort(ranks, kind="stable")[:limit]
-    return training.take(np.sort(kept))
+    centres = points[np.argsort(ranks, kind="stable")[:n_centres]]
+    return fit_on_centres(kernel, centres, points, targets, training.weights, penalty)
 
 
 def fit_kernel(points: np.ndarray, kernel: Kernel, training: TrainingRows) -> Scorer:
     """Kernel ridge regression on the points."""
-    training = _within_kernel_limit(training)
-    predict = fit_kernel_ridge(
-        kernel,
-        training.mixing @ points,
-        regression_targets(training),
-        training.weights,
-        PENALTIES["kernel"],
-    )
+    labelled = training.mixing @ points
+    predict = _kernel_regression(kernel, labelled, training, PENALTIES["kernel"])
     return lambda mixing: predict(mixing @ points)
 
 
 def fit_diffused(view: View, training: TrainingRows) -> Scorer:
     """Ridge with a Gaussian kernel, on features that are averaged over the graph."""
-    training = _within_kernel_limit(training)
-    predict = fit_kernel_ridge(
+    predict = _kernel_regression(
         gaussian_kernel(TYPICAL_DISTANCE),
         normalize(training.mixing @ view.diffused),
-        regression_targets(training),
-        training.weights,
+        training,
         PENALTIES["diffused"],
     )
     return _averaging_scorer(lambda positions: predict(view.diffused[positions]))

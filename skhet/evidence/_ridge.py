@@ -1,4 +1,4 @@
-"""Ridge regression with a constant term, linear and with a kernel."""
+"""Ridge regression with a constant, linear and with a kernel, and its hinge."""
 
 from collections.abc import Callable
 
@@ -10,12 +10,19 @@ from sklearn.utils.extmath import row_norms
 from skhet.reading._features import Features
 
 Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
+RowFunction = Callable[[np.ndarray], np.ndarray]  # gives some values for each row
 
 # Beyond this many rows, conjugate gradients are faster than a sparse Gram matrix.
 _MAX_DIRECT_ROWS = 500
 _TOLERANCE = 0.02
 _BATCH_ROWS = 256
+_GRAM_BATCH_ROWS = 2048
 _ROUNDING = 1e-5
+# Batches are summed in double precision, so this floor can be lower than the usual.
+_CENTRES_FLOOR = 3e-8
+# About this share of the rows fall short of a target, and so give the hinge curvature.
+_SHORT_SHARE = 0.1
+_NEWTON_STEPS = 3
 
 
 def fit_ridge(
@@ -26,10 +33,8 @@ def fit_ridge(
     max_steps: int = 15,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise ``sum(weights * (rows @ W + b - targets)**2) + penalty * |W, b|**2``."""
-    roots = np.sqrt(weights, dtype=np.float32)[:, None]
-    dense = np.hstack([rows.dense * roots, roots], dtype=np.float32)
-    design = Features(rows.sparse.multiply(roots).tocsr(), dense)
-    targets = targets.astype(np.float32) * roots
+    design, targets = _weighted(rows, targets, weights)
+    dense = design.dense
     n_rows, n_dense = dense.shape
     if not rows.n_sparse and n_dense < n_rows:
         coef = _cholesky_solver(dense.T @ dense, penalty)(dense.T @ targets)
@@ -42,12 +47,83 @@ def fit_ridge(
     return coef[:-1], coef[-1]
 
 
+def fit_squared_hinge(
+    rows: Features,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+    n_steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `fit_ridge`, but a score beyond its target, away from 0, is no error.
+
+    It takes `n_steps` of nonlinear conjugate gradients from the ridge solution.
+    """
+    coef = np.vstack(fit_ridge(rows, targets, weights, penalty))
+    design, targets = _weighted(rows, targets, weights)
+    sides = np.sign(targets)
+    gaps = sides * (targets - design @ coef)
+    curvatures = penalty + _SHORT_SHARE * design.squares().astype(np.float32)[:, None]
+    direction = np.zeros_like(coef)
+    last_descent = np.zeros_like(coef)
+    last_size = np.inf
+    for _ in range(n_steps):
+        downhill = design.transposed_product(sides * np.maximum(gaps, 0))
+        downhill -= penalty * coef
+        descent = downhill / curvatures
+        size = _dots(downhill, descent)
+        # Polak and Ribiere's rule.
+        direction *= np.maximum(size - _dots(downhill, last_descent), 0) / last_size
+        direction += descent
+        closing = sides * (design @ direction)
+        step = _hinge_step(
+            gaps,
+            closing,
+            penalty * _dots(coef, direction),
+            penalty * _dots(direction, direction),
+        )
+        coef += step * direction
+        gaps -= step * closing
+        last_descent = descent
+        last_size = size + 1e-30
+    return coef[:-1], coef[-1]
+
+
+def _hinge_step(
+    gaps: np.ndarray, closing: np.ndarray, slope: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """Return each column's best step t along a line, by Newton's method.
+
+    It minimises ``|max(gaps - t closing, 0)|**2 + 2 slope t + curvature t**2``.
+    """
+    step = np.zeros_like(slope)
+    for _ in range(_NEWTON_STEPS):
+        active = closing * (gaps > step * closing)
+        step = (_dots(active, gaps) - slope) / (
+            _dots(active, active) + curvature + 1e-30
+        )
+    return step
+
+
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", first, second)
+
+
+def _weighted(
+    rows: Features, targets: np.ndarray, weights: np.ndarray
+) -> tuple[Features, np.ndarray]:
+    """Return the rows with a constant, and the targets, times the weights' roots."""
+    roots = np.sqrt(weights, dtype=np.float32)[:, None]
+    dense = np.hstack([rows.dense * roots, roots], dtype=np.float32)
+    design = Features(rows.sparse.multiply(roots).tocsr(), dense)
+    return design, targets.astype(np.float32) * roots
+
+
 def _cholesky_solver(
-    gram: np.ndarray, penalty: np.ndarray | float
+    gram: np.ndarray, penalty: np.ndarray | float, floor: float = 1e-6
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return the function that solves ``(gram + penalty) x = b``. `gram` is spent."""
     # The floor keeps the matrix positive definite in single precision.
-    gram.flat[:: len(gram) + 1] += penalty + 1e-6 * gram.trace()
+    gram.flat[:: len(gram) + 1] += penalty + floor * gram.trace()
     root = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
     return lambda targets: linalg.cho_solve(root, targets, check_finite=False)
 
@@ -93,8 +169,47 @@ def fit_kernel_ridge(
     targets: np.ndarray,
     weights: np.ndarray,
     penalty: float,
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> RowFunction:
     """Return the predictor of ridge regression with the kernel plus a constant."""
+    similarities = _similarities_to(points, kernel)
+    gram = np.empty((len(points), len(points)), dtype=np.float32)
+    for batch in gen_batches(len(points), _BATCH_ROWS):
+        np.add(similarities(points[batch]), 1, out=gram[batch])
+    dual_coef = _cholesky_solver(gram, penalty / weights)(targets.astype(np.float32))
+
+    return _kernel_predictor(similarities, dual_coef, dual_coef.sum(axis=0))
+
+
+def fit_on_centres(
+    kernel: Kernel,
+    centres: np.ndarray,
+    points: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+) -> RowFunction:
+    """As `fit_kernel_ridge`, among the sums of kernels around `centres` (Nystroem).
+
+    Every point's target counts, at a cost of ``len(points) * len(centres)**2``.
+    """
+    similarities = _similarities_to(centres, kernel)
+    among_centres = similarities(centres)
+    # Single precision would lose the differences beside what all points share.
+    shift = among_centres.mean(axis=0)
+    gram = np.zeros((len(centres) + 1, len(centres) + 1))
+    gram[:-1, :-1] = penalty * among_centres
+    moments = np.zeros((len(gram), targets.shape[1]))
+    for batch in gen_batches(len(points), _GRAM_BATCH_ROWS):
+        rows = Features.of_dense(similarities(points[batch]) - shift)
+        design, weighted_targets = _weighted(rows, targets[batch], weights[batch])
+        gram += design.dense.T @ design.dense
+        moments += design.dense.T @ weighted_targets
+    coef = _cholesky_solver(gram, 0.0, floor=_CENTRES_FLOOR)(moments).astype(np.float32)
+    return _kernel_predictor(similarities, coef[:-1], coef[-1] - shift @ coef[:-1])
+
+
+def _similarities_to(points: np.ndarray, kernel: Kernel) -> RowFunction:
+    """Return the function that gives the kernel between any rows and the points."""
     ones = np.ones((len(points), 1), dtype=np.float32)
     # One product then gives |x|**2 - 2 x.p + |p|**2.
     centres = np.hstack([-2 * points, ones, row_norms(points, squared=True)[:, None]]).T
@@ -106,15 +221,16 @@ def fit_kernel_ridge(
         distances -= _ROUNDING
         return kernel(np.maximum(distances, 0, out=distances))
 
-    gram = np.empty((len(points), len(points)), dtype=np.float32)
-    for batch in gen_batches(len(points), _BATCH_ROWS):
-        np.add(similarities(points[batch]), 1, out=gram[batch])
-    dual_coef = _cholesky_solver(gram, penalty / weights)(targets.astype(np.float32))
+    return similarities
 
+
+def _kernel_predictor(
+    similarities: RowFunction, coef: np.ndarray, intercept: np.ndarray
+) -> RowFunction:
     def predict(rows: np.ndarray) -> np.ndarray:
         batches = gen_batches(len(rows), _BATCH_ROWS)
-        scores = np.vstack([similarities(rows[batch]) @ dual_coef for batch in batches])
-        return scores + dual_coef.sum(axis=0)
+        scores = np.vstack([similarities(rows[batch]) @ coef for batch in batches])
+        return scores + intercept
 
     return predict
 

@@ -6,13 +6,21 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import euclidean_distances
+from sklearn.svm import LinearSVC
 
 from skhet.evidence._gate import Blend, adjustment_loss
 from skhet.evidence._learners import fit_discriminant
-from skhet.evidence._ridge import fit_kernel_ridge, fit_ridge, laplace_kernel
+from skhet.evidence._ridge import (
+    fit_kernel_ridge,
+    fit_on_centres,
+    fit_ridge,
+    fit_squared_hinge,
+    laplace_kernel,
+)
 from skhet.reading._features import Features
 from skhet.target._family import ONE_CLASS, TAGS
 
@@ -67,3 +75,30 @@ def test_gradient_of_the_adjustment(rng, family):
         parameters, lambda p: adjustment_loss(p, *arguments)[0], 1e-7
     )
     assert_allclose(adjustment_loss(parameters, *arguments)[1], numeric, atol=1e-4)
+
+
+def test_the_squared_hinge_is_scikit_learns(rng):
+    words = sparse.csr_matrix(rng.random((200, 30)) < 0.2, dtype=np.float32)
+    scores = words @ rng.normal(size=30)
+    sides = np.where(scores > np.median(scores), 1.0, -1.0)
+    weights = rng.uniform(0.5, 2, 200)
+    rows = Features(words, np.empty((200, 0), dtype=np.float32))
+    coef, intercept = fit_squared_hinge(rows, sides[:, None], weights, 0.5, 60)
+    expected = LinearSVC(C=1.0, dual=False, tol=1e-8).fit(words, sides, weights)
+    assert_allclose(coef.T, expected.coef_, atol=0.01)
+    assert_allclose(intercept, expected.intercept_, atol=0.01)
+
+
+def test_a_kernel_on_some_centres_learns_from_every_point(rng):
+    points = rng.normal(size=(2500, 4)).astype(np.float32)
+    targets = np.sin(points[:, :2]) + rng.normal(size=(2500, 2))
+    weights = rng.uniform(0.5, 2, 2500)
+    centres = points[:40]
+    predict = fit_on_centres(laplace_kernel(4.0), centres, points, targets, weights, 3)
+    codes = Nystroem(
+        lambda a, b: np.exp(-np.linalg.norm(a - b) / 2), n_components=40
+    ).fit(centres)
+    rows = np.exp(-euclidean_distances(points, codes.components_) / 2)
+    rows = rows @ codes.normalization_.T
+    expected = Ridge(3).fit(rows, targets, weights).predict(rows)
+    assert_allclose(predict(points), expected, atol=0.01)
