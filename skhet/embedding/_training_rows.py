@@ -23,6 +23,10 @@ from skhet.target._target import Target
 
 # Smaller probabilities would become denormal numbers, which multiply slowly.
 _NEGLIGIBLE = 1e-6
+# Kernels keep up with the network until the labels are this many times MAX_KERNEL_ROWS.
+_KERNEL_CAPACITY = 10
+# The pull is this much stronger if every row has a label, and only its words count.
+_FITTED_WORDS_PULL = 2000.0
 
 
 class PseudoLabelledRows(NamedTuple):
@@ -87,8 +91,8 @@ def pseudo_labelled_rows(
         scales = np.append(scales, np.full(word_scores.shape[1], scale))
 
     interpolated = np.arange(n_real, len(logits))
-    # Pseudo-labels from a part of the labels must not outvote a model of them all.
-    weights[np.r_[pseudo.pool, interpolated]] *= _share_of_labels_seen(pseudo) ** 2
+    # Pseudo-labels from coarse kernels must not outvote the labels.
+    weights[np.r_[pseudo.pool, interpolated]] *= _trust_in_kernels(pseudo) ** 2
     pool = pseudo.pool[sample_rows(len(pseudo.pool), _constants.MAX_NETWORK_ROWS)]
     real = np.r_[pseudo.labelled, pool]
     rows = np.r_[real, interpolated]
@@ -100,6 +104,7 @@ def pseudo_labelled_rows(
         pseudo.family,
         scales,
         anchor,
+        pull=_pull(pseudo, linear, len(rows)),
     )
     unshifted_proba = None
     if threshold != 0:
@@ -135,10 +140,26 @@ def _class_shifts(pseudo: PseudoLabels, class_weight: np.ndarray | str) -> np.nd
     return shifts - shifts.mean()
 
 
-def _share_of_labels_seen(pseudo: PseudoLabels) -> float:
-    """Return the share of the labelled rows that a kernel expert can take."""
-    limit = _constants.MAX_KERNEL_ROWS
+def _trust_in_kernels(pseudo: PseudoLabels) -> float:
+    """Return 1, or less if the labels are too many for the kernels' centres to hold."""
+    limit = _KERNEL_CAPACITY * _constants.MAX_KERNEL_ROWS
     return limit / max(len(pseudo.labelled), limit)
+
+
+def _pull(pseudo: PseudoLabels, linear: Anchor, n_training_rows: int) -> float:
+    """Return the factor on the network's pull toward the linear model.
+
+    The words' scores were fitted on the labelled rows, and place them all far from the
+    boundaries. Those rows thus hardly hold the network to what it should give new ones.
+    """
+    features = pseudo.features
+    if not (features.n_sparse and len(pseudo.labelled)):
+        return 1.0
+    words = features.sparse @ linear.coef[: features.n_sparse] / SMOOTHING
+    logits = pseudo.logits[: len(features)]
+    share_of_scores = min(1.0, total_variance(words) / total_variance(logits))
+    share_of_rows = len(pseudo.labelled) / n_training_rows
+    return 1 + _FITTED_WORDS_PULL * (share_of_scores * share_of_rows) ** 2
 
 
 def _soft_labels(
@@ -147,7 +168,7 @@ def _soft_labels(
     """Return the logits' probabilities, blended with the label where a row has one."""
     proba = pseudo.family.probabilities(logits)
     given = pseudo.indicators * np.exp(class_shifts)
-    experts_share = EXPERTS_SHARE_OF_LABEL * _share_of_labels_seen(pseudo)
+    experts_share = EXPERTS_SHARE_OF_LABEL * _trust_in_kernels(pseudo)
     blended = (1 - experts_share) * given + experts_share * proba[pseudo.labelled]
     if pseudo.family.is_exclusive:
         # The classes' weights have changed the rows' sums.

@@ -82,7 +82,11 @@ class Trainer(ABC):
 
     @abstractmethod
     def _paces(
-        self, domains: Sequence[Batch], target_anchor: np.ndarray, n_linear: int
+        self,
+        domains: Sequence[Batch],
+        target_anchor: np.ndarray,
+        n_linear: int,
+        target_pull: float,
     ) -> list[_Pace]:
         """Return the pace of each domain's projection, and then that of W_f.
 
@@ -121,7 +125,12 @@ class Trainer(ABC):
         anchors = initial_weights(domains, units, random_state)
         anchors, deviations = _starting_point(anchors, previous, units.n_linear)
         rows = [domain.rows for domain in domains]
-        solution = self._solve(rows, anchors, deviations, units.n_linear, random_state)
+        paces = self._paces(rows, anchors[0], units.n_linear, training_sets[0].pull)
+        parameters = [
+            Parameter(anchor, deviation, pace.penalty, pace.step)
+            for anchor, deviation, pace in zip(anchors, deviations, paces, strict=True)
+        ]
+        solution = self._solve(rows, parameters, units.n_linear, random_state)
 
         *projections, shared = solution.matrices
         branches = [
@@ -167,16 +176,10 @@ class Trainer(ABC):
     def _solve(
         self,
         domains: Sequence[Batch],
-        anchors: Sequence[np.ndarray],
-        deviations: Sequence[np.ndarray],
+        parameters: Sequence[Parameter],
         n_linear: int,
         random_state: np.random.RandomState,
     ) -> Solution:
-        paces = self._paces(domains, anchors[0], n_linear)
-        parameters = [
-            Parameter(anchor, deviation, pace.penalty, pace.step)
-            for anchor, deviation, pace in zip(anchors, deviations, paces, strict=True)
-        ]
         objective = self._objective(n_linear)
         if self.architecture.n_components is None:
             return self._solve_apart(objective, domains, parameters, random_state)
@@ -228,7 +231,11 @@ class PublishedTrainer(Trainer):
         )
 
     def _paces(
-        self, domains: Sequence[Batch], target_anchor: np.ndarray, n_linear: int
+        self,
+        domains: Sequence[Batch],
+        target_anchor: np.ndarray,
+        n_linear: int,
+        target_pull: float,
     ) -> list[_Pace]:
         paces = [
             _Pace(self.alpha / float(rows.weights.sum()), self.margin)
@@ -262,11 +269,15 @@ class SmoothedTrainer(Trainer):
         )
 
     def _paces(
-        self, domains: Sequence[Batch], target_anchor: np.ndarray, n_linear: int
+        self,
+        domains: Sequence[Batch],
+        target_anchor: np.ndarray,
+        n_linear: int,
+        target_pull: float,
     ) -> list[_Pace]:
         target, *sources = domains
         penalty = SMOOTHED_PENALTY * self.alpha
-        target_penalty = penalty / float(target.weights.sum())
+        target_penalty = target_pull * penalty / float(target.weights.sum())
         paces = [_Pace(target_penalty, SMOOTHED_STEP)]
         for source in sources:
             source_penalty = SOURCE_PULL * penalty / float(source.weights.sum())

@@ -33,6 +33,7 @@ class TrainingSet:
     scales: np.ndarray  # how much each input counts
     anchor: Anchor | None = None
     is_only_lsa: bool = False  # whether all the inputs come from sparse columns
+    pull: float = 1.0  # a factor on the smoothed loss's penalty for leaving the anchor
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some of the rows."""
