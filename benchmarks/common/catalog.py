@@ -59,6 +59,7 @@ TEXTS = [
     "unfair-tos",
 ]
 PAIRS = ["credit", "gas-drift", "student", "wine-quality"]
+LARGE_TEXTS = ["r8", "20news", "hwu64", "banking77"]
 
 
 def table(name, quick):
@@ -80,6 +81,16 @@ def texts(path, model, quick):
         encoder=model and encoder(model, quick),
     )
     return classifier, data
+
+
+def vectorized_texts(path, quick):
+    """The classifier reads the texts through a user's own tf-idf."""
+    classifier, data = texts(path, None, quick)
+    return classifier.set_params(vectorizer=datasets.text_vectorizer()), data
+
+
+def synthetic_table(name, quick):
+    return HeteroEmbeddingClassifier(), datasets.load_synthetic(name, quick)
 
 
 def table_pair(source, target, quick):
@@ -111,3 +122,11 @@ SOURCE_PROBLEMS = {
         for source, target in [("uci-amazon", "uci-yelp"), ("sst2", "sst5")]
     },
 }
+LARGE_TEXT_PROBLEMS = {
+    **{name: partial(texts, name, None) for name in LARGE_TEXTS},
+    **{f"{name}+vectorizer": partial(vectorized_texts, name) for name in LARGE_TEXTS},
+}
+LARGE_TABLE_PROBLEMS = {
+    name: partial(synthetic_table, name) for name in datasets.GENERATORS
+}
+LARGE_PROBLEMS = LARGE_TEXT_PROBLEMS | LARGE_TABLE_PROBLEMS

@@ -3,11 +3,12 @@
 import json
 import os
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1, make_hastie_10_2
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils import Bunch
 
@@ -89,6 +90,41 @@ def load_table(name, quick=False):
 def split_every_third(X, y, name=None):
     """The split of the data sets that come without one."""
     return split(X, y, np.arange(len(y)) % 3 == 0, name)
+
+
+def _friedman_quartiles(n_samples, random_state):
+    """Five columns of 20 set a noisy number, whose quartile is the class."""
+    X, y = make_friedman1(n_samples, 20, noise=1.0, random_state=random_state)
+    return X, pd.qcut(y, 4, labels=False)
+
+
+GENERATORS = {
+    "synthetic-clusters": partial(
+        make_classification,
+        n_features=30,
+        n_informative=12,
+        n_classes=10,
+        n_clusters_per_class=3,
+    ),
+    "synthetic-unequal": partial(
+        make_classification,
+        n_features=50,
+        n_informative=6,
+        n_clusters_per_class=8,
+        weights=[0.8],
+        flip_y=0.1,
+    ),
+    "synthetic-friedman": _friedman_quartiles,
+    "synthetic-hastie": make_hastie_10_2,
+}
+
+
+@cache
+def load_synthetic(name, quick=False):
+    """A table of 12,000 training rows and 6,000 test rows, or with `quick` 200."""
+    X, y = GENERATORS[name](n_samples=300 if quick else 18_000, random_state=0)
+    labels = np.array([f"class {code:.0f}" for code in y], dtype=object)
+    return split_every_third(pd.DataFrame(X).add_prefix("x"), labels, name)
 
 
 def load_heart_disease():

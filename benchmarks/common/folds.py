@@ -12,14 +12,17 @@ GATES = Path(__file__).parents[1] / "gate" / "held_out.json"
 FOLDS = [
     """adult car letter glass dry-bean gas-* clothing-reviews tissue-genes iris digits
     rare-digit sst2 sst5 ag-news ade atis tweet-stance-abortion 20news r8 hwu64
-    nlupp-hotels two-sites breast-cancer reuters*""",
+    nlupp-hotels two-sites breast-cancer reuters* synthetic-clusters""",
     """german-credit credit-* blood vowel ecoli phoneme weight-lifting wine amazon
     caltech webcam subj emotion tweet-emotion amazon-cf product-titles tweet-irony
-    masakhanews-fra masakhanews-hau masakhanews-ibo masakhanews-som rings""",
+    masakhanews-fra masakhanews-hau masakhanews-ibo masakhanews-som rings
+    synthetic-unequal""",
     """card-default attrition pima sonar splice steel-plates wine-reviews wine-quality*
-    heart-disease uci-* abstract-roles complaints gnad banking77 nlupp-banking moons""",
+    heart-disease uci-* abstract-roles complaints gnad banking77 nlupp-banking moons
+    synthetic-friedman""",
     """lending-club mushroom yeast penguins student* airline-tweets across-clusters
-    financial-phrasebank tweet-sentiment-de unfair-tos clinc150 sib200-*""",
+    financial-phrasebank tweet-sentiment-de unfair-tos clinc150 sib200-*
+    synthetic-hastie""",
 ]
 
 
