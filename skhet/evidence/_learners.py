@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import linalg, sparse
@@ -68,17 +68,19 @@ def _word_expert(task: Task, view: View) -> Expert:
     It states its coefficients. Words outnumber rows, so its scores do not settle them.
     """
     words = Features(view.rows.sparse, view.rows.dense[:, :0])
-    of_all_labels = _fit_words(words, task.given)
+    of_all_labels = cache(partial(_fit_words, words, task.given))
 
     def fit(training: TrainingRows) -> Scorer:
-        model = of_all_labels if training is task.given else _fit_words(words, training)
+        is_all = training is task.given
+        model = of_all_labels() if is_all else _fit_words(words, training)
         return _averaging_scorer(lambda positions: model(words[positions]))
 
-    linear = LinearMap(
-        view.columns[of_all_labels.columns],
-        view.scales[0] * of_all_labels.coef,
-        of_all_labels.intercept,
-    )
+    if not task.counts.any():
+        # It will learn from guesses alone.
+        return Expert(("linear",), view, fit)
+    model = of_all_labels()
+    coef = view.scales[0] * model.coef
+    linear = LinearMap(view.columns[model.columns], coef, model.intercept)
     return Expert(("linear",), view, fit, linear=linear)
 
 
