@@ -59,13 +59,10 @@ VARIANCE_FLOOR = 0.05
 # Self-training takes the surest share of a class's rows, and counts their mean as
 # this many labels.
 PROTOTYPE_SHARE, PROTOTYPE_WORTH = 0.2, 2.5
-# With no label, a last round of self-training gives this share of the logits. At this
-# many labels a class it gives half as much.
-RELEARNT_SHARE, RELEARNT_WORTH = 0.5, 2.0
 # Most words are about no class, so their small similarities to a name are damped.
 NAME_SIMILARITY_POWER = 1.5
-# With no label of its own, a catch-all class such as "not oil" gets at least this
-# share of the rows, over the root of the number of other classes.
+# A catch-all class such as "not oil" is expected to have at least this share of the
+# rows, over the root of the number of other classes.
 CATCH_ALL_SHARE = 0.8
 
 # The gate.

@@ -12,7 +12,7 @@ import skhet
 from benchmarks.common.datasets import cache_path
 from benchmarks.common.protocol import draw_naturally
 from benchmarks.common.report import progress
-from benchmarks.gate._problems import AUTO_PROBLEMS, PROBLEMS
+from benchmarks.gate._problems import LARGE_PROBLEMS, PROBLEMS
 from skhet._exceptions import NoEvidenceError
 from skhet.embedding._label_space import read_label_space
 from skhet.embedding._protocol import ClassifierSettings, Pool
@@ -40,7 +40,7 @@ DRAWS = [
     (4, "natural", "names"),
     (5, "equal", None),
     (8, "natural", None),
-    (8, "natural", None),
+    (8, "equal", None),
     (12, "natural", None),
     (15, "equal", "names"),
     (20, "natural", "neighbors"),
@@ -48,9 +48,18 @@ DRAWS = [
     (100, "natural", None),
     (1000, "natural", "neighbors"),
 ]
+LARGE_DRAWS = [
+    (0, "natural", None),
+    (1, "natural", None),
+    (2, "equal", None),
+    (5, "equal", None),
+    (10, "equal", None),
+    (60, "natural", None),
+    (10_000, "natural", "neighbors"),
+]
 # Of the rows. The others are needed to score on.
 _MAX_LABELLED_SHARE = 0.7
-_MAX_SCORED_CELLS, _MAX_SCORED_ROWS = 6000, 300
+_MAX_SCORED_ROWS = 300
 _QUICK_PROBLEMS = ["iris", "wine", "uci-yelp"]
 _GROUP_WORDS = {"from": "A source", "taught": "A teacher", "guessed": "Guesses"}
 GROUPS = ["Tables", "Curves", "Texts", "Encoded texts", "Tags", *_GROUP_WORDS.values()]
@@ -104,19 +113,22 @@ def play(name, quick):
     episodes = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", skhet.SkhetWarning)
-        classifier, given = (PROBLEMS | AUTO_PROBLEMS)[name](quick)
+        classifier, given = PROBLEMS[name](quick)
         y = given.y
         pool = Pool.prepare(classifier, given.X)
         is_named = classifier.classes is not None
-        for seed, (k, way, without) in enumerate(
-            DRAWS[:: 4 if quick else 1], start=100
-        ):
+        draws = LARGE_DRAWS if name in LARGE_PROBLEMS else DRAWS[:: 4 if quick else 1]
+        for seed, (k, way, without) in enumerate(draws, start=100):
             if not is_named and (k == 0 or way == "random"):
                 continue
             kinds = WhereAvailable(kind for kind in EVIDENCE_KINDS if kind != without)
             shown = draw(y, k, way, seed)
             task = task_of(
-                classifier, pool, shown, given.guesses, wants_graph="neighbors" in kinds
+                classifier,
+                pool,
+                shown,
+                given.get("guesses"),
+                wants_graph="neighbors" in kinds,
             )
             try:
                 experts = gather_experts(task, kinds).experts
@@ -151,8 +163,7 @@ def _indicators(task, y):
 def _episode(name, n_per_class, task, experts, y):
     opinions = ask_experts(task, experts, task.rows)
     terms = expert_terms(task, experts, opinions)
-    n_scored = min(_MAX_SCORED_ROWS, max(100, _MAX_SCORED_CELLS // task.n_classes))
-    rows = np.random.RandomState(n_per_class).permutation(task.pool)[:n_scored]
+    rows = np.random.RandomState(n_per_class).permutation(task.pool)[:_MAX_SCORED_ROWS]
     truth = _indicators(task, y[task.positions[rows]])
     return Episode(
         name,
@@ -173,7 +184,7 @@ def episodes_of(name, quick):
         *package.glob("columns/*.py"),
         *package.glob("reading/*.py"),
         *package.glob("preparation/*.py"),
-        package / "target" / "_family.py",
+        *package.glob("target/*.py"),
         *package.glob("evidence/*.py"),
         package / "_constants.py",
         Path(__file__),

@@ -10,103 +10,137 @@ from scipy.special import entr, expit
 from benchmarks.gate._episodes import group_of
 from skhet.evidence._gate import HEADS
 
+WEIGHT, SHARPNESS, KEEP_MEANS, KEEP_LEANING, PRIOR_POWER, TAG_BIAS = range(len(HEADS))
+KEEPS = [KEEP_MEANS, KEEP_LEANING]
+
 # The penalties on half the squared coefficients, against a loss that is summed over the
 # episodes. Those of one kind are held tighter, so that what all experts share does most
 # of the work, and a kind that the gate has never seen is judged well.
-SHARED_PENALTY, KIND_PENALTY, KIND_CONSTANT_PENALTY = 5.0, 10.0, 1.5
+SHARED_PENALTY, KIND_PENALTY, CONSTANT_PENALTY = 5.0, 10.0, 1.5
 # Few problems have a trait, so its terms stay near those of all the others.
 TRAIT_PENALTY = 15.0
-# Where the penalty pulls: an expert counts in proportion to the trust that it claims.
-_PRIOR = {"trust": [1.0, 0.5]}
+# Each head's factor on those. An episode has hundreds of rows but one set of class
+# sizes, so the heads that move the sizes have far less to learn from.
+HEAD_PENALTIES = np.array([1, 1, 30, 3, 1, 1])
+# Where the penalty pulls: an expert counts in proportion to the trust that it claims,
+# and its means are kept as they are.
+_PRIOR = {"trust": [1.0, 0.5], "constant": [0, 0, 1.0]}
+_TRUST_PENALTY = 300.0
 # A set of texts is played with and without an encoder, and a table once. Teachers
 # come with sets that are played without them too.
 _GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5}
+# A line search can try any step, and the exponential must not overflow there.
+_MAX_SHARPNESS = 10
 
 
 class Objective:
     """The coefficients are a matrix with a row for each term and a column a head."""
 
-    def __init__(self, episodes, fixed=None):
+    def __init__(self, episodes):
         self.episodes = episodes
         self.names = sorted({name for e in episodes for name in e.terms})
-        places = {name: i for i, name in enumerate(self.names)}
-        blocks = []
-        for episode in episodes:
-            block = np.zeros((len(episode.kinds), len(places)))
-            for name, values in episode.terms.items():
-                block[:, places[name]] = values
-            blocks.append(sparse.csr_matrix(block))
-        self.terms = sparse.vstack(blocks, format="csr")
+        self.terms = _term_matrix(episodes, self.names)
         sizes = [len(episode.kinds) for episode in episodes]
         self.starts = np.cumsum([0, *sizes])
         self.owners = np.repeat(np.arange(len(sizes)), sizes)
         self.tag_terms = np.concatenate([episode.terms["tags"] for episode in episodes])
         self.scores = [e.opinions.scores.reshape(len(e.kinds), -1) for e in episodes]
-        self.worths = [_worth(episode) for episode in episodes]
-
-        self.prior = _as_matrix(_PRIOR, self.names)
-        is_kind = np.array([":" in name for name in self.names])
-        is_constant = np.array([name.endswith("constant") for name in self.names])
-        self.is_free = np.ones((len(places), len(HEADS)), dtype=bool)
-        # A kind's own coefficients for the task bear on its weight alone.
-        self.is_free[is_kind & ~is_constant, 1:] = False
-        penalties = np.where(is_kind, KIND_PENALTY, SHARED_PENALTY)
-        self.penalties = np.where(is_constant, KIND_CONSTANT_PENALTY, penalties)[
-            :, None
+        self.offsets = [
+            np.stack([e.opinions.means, e.opinions.leanings], axis=1) for e in episodes
         ]
-        self.penalties[self.prior.any(axis=1)] = 300.0
-        if fixed is not None:
-            self.prior = _as_matrix(fixed, self.names)
-            is_trait = np.array([is_trait_term(name) for name in self.names])
-            # Fitted on all heads, they lost 3 to 6 points where no row has a label.
-            self.is_free[:] = False
-            self.is_free[is_trait, HEADS.index("weight")] = True
-            self.penalties[is_trait] = TRAIT_PENALTY
+        self.worths = [_worth(episode) for episode in episodes]
+        self.prior = _as_matrix(_PRIOR, self.names)
+        self.is_free = np.array([_free_heads(name) for name in self.names])
+        self.penalties = np.outer([*map(_penalty, self.names)], HEAD_PENALTIES)
 
     def __call__(self, coef):
         """Return the penalised loss, and its gradient."""
-        outputs, starts, owners = self.terms @ coef, self.starts[:-1], self.owners
-        outputs[:, 4] *= self.tag_terms
-        shares = np.exp(
-            outputs[:, 0] - np.maximum.reduceat(outputs[:, 0], starts)[owners]
-        )
+        starts = self.starts[:-1]
+        owners = self.owners
+        outputs = self.terms @ coef
+        outputs[:, TAG_BIAS] *= self.tag_terms
+        largest = np.maximum.reduceat(outputs[:, WEIGHT], starts)
+        shares = np.exp(outputs[:, WEIGHT] - largest[owners])
         shares /= np.add.reduceat(shares, starts)[owners]
         means = np.add.reduceat(shares[:, None] * outputs, starts)
-        weights = np.exp(means[owners, 1]) * shares
-        kept = weights * outputs[:, 2]
+        weights = np.exp(means[owners, SHARPNESS].clip(max=_MAX_SHARPNESS)) * shares
+        kept = weights[:, None] * outputs[:, KEEPS]
 
-        total, by_mean = 0.0, np.zeros_like(means)
-        by_weight, by_kept = np.zeros((2, len(weights)))
-        for i, (episode, worth) in enumerate(
-            zip(self.episodes, self.worths, strict=True)
-        ):
-            own, opinions = slice(*self.starts[i : i + 2]), episode.opinions
-            flat = self.scores[i]
-            centred = opinions.prior - opinions.prior.mean()
-            biases = kept[own] @ opinions.means + means[i, 3] * centred
-            biases += opinions.prior + means[i, 4]
-            logits = (weights[own].astype("f4") @ flat).reshape(episode.truth.shape)
-            logits += biases.astype("f4")
-            loss, residuals = episode_loss(logits, episode.truth, opinions.family)
-            total += worth * loss
-            by_bias = worth * (np.ones(len(residuals), dtype="f4") @ residuals)
-            by_weight[own] = worth * (flat @ residuals.ravel())
-            by_kept[own] = opinions.means @ by_bias
-            by_mean[i, 3:] = by_bias @ centred, by_bias.sum()
+        total, by_weight, by_kept, by_mean = self._loss(weights, kept, means)
 
-        by_weight += by_kept * outputs[:, 2]
-        by_mean[:, 1] = np.add.reduceat(by_weight * weights, starts)
+        by_weight += (by_kept * outputs[:, KEEPS]).sum(axis=1)
+        by_mean[:, SHARPNESS] = np.add.reduceat(by_weight * weights, starts)
         gradient = shares[:, None] * by_mean[owners]
-        gradient[:, 2] = by_kept * weights
-        gradient[:, 4] *= self.tag_terms
-        by_share = by_weight * weights + shares * (by_mean[owners] * outputs).sum(
-            axis=1
-        )
-        gradient[:, 0] = by_share - shares * np.add.reduceat(by_share, starts)[owners]
+        gradient[:, KEEPS] = by_kept * weights[:, None]
+        gradient[:, TAG_BIAS] *= self.tag_terms
+        by_share = by_weight * weights
+        by_share += shares * (by_mean[owners] * outputs).sum(axis=1)
+        gradient[:, WEIGHT] = by_share
+        gradient[:, WEIGHT] -= shares * np.add.reduceat(by_share, starts)[owners]
         pull = self.penalties * (coef - self.prior)
-        return total + np.vdot(pull, coef - self.prior) / 2, (
-            self.terms.T @ gradient + pull
-        ) * self.is_free
+        total += np.vdot(pull, coef - self.prior) / 2
+        return total, (self.terms.T @ gradient + pull) * self.is_free
+
+    def _loss(self, weights, kept, means):
+        """Return the loss of all episodes, and its slope by each of the arguments."""
+        total = 0.0
+        by_weight = np.zeros_like(weights)
+        by_kept = np.zeros_like(kept)
+        by_mean = np.zeros_like(means)
+        for i, episode in enumerate(self.episodes):
+            experts = slice(*self.starts[i : i + 2])
+            prior = episode.opinions.prior
+            centred = prior - prior.mean()
+            biases = prior + means[i, PRIOR_POWER] * centred + means[i, TAG_BIAS]
+            biases += kept[experts].ravel() @ self.offsets[i].reshape(-1, len(prior))
+            logits = weights[experts].astype("f4") @ self.scores[i]
+            logits = logits.reshape(episode.truth.shape) + biases.astype("f4")
+            loss, slope = episode_loss(logits, episode.truth, episode.opinions.family)
+            worth = self.worths[i]
+            total += worth * loss
+            by_bias = worth * (np.ones(len(slope), dtype="f4") @ slope)
+            by_weight[experts] = worth * (self.scores[i] @ slope.ravel())
+            by_kept[experts] = self.offsets[i] @ by_bias
+            by_mean[i, PRIOR_POWER] = by_bias @ centred
+            by_mean[i, TAG_BIAS] = by_bias.sum()
+        return total, by_weight, by_kept, by_mean
+
+
+def _term_matrix(episodes, names):
+    """Return the terms of every episode's experts, a row for each expert."""
+    places = {name: i for i, name in enumerate(names)}
+    blocks = []
+    for episode in episodes:
+        block = np.zeros((len(episode.kinds), len(places)))
+        for name, values in episode.terms.items():
+            block[:, places[name]] = values
+        blocks.append(sparse.csr_matrix(block))
+    return sparse.vstack(blocks, format="csr")
+
+
+def _is_of_trait(name):
+    return name.startswith("[")
+
+
+def _free_heads(name):
+    """Return the mask of the heads on which a term may bear.
+
+    A trait's terms, and a kind's own terms for the task, bear on the weight alone.
+    """
+    is_of_kind = ":" in name and not name.endswith("constant")
+    if is_of_kind or _is_of_trait(name):
+        return np.arange(len(HEADS)) == WEIGHT
+    return np.ones(len(HEADS), dtype=bool)
+
+
+def _penalty(name):
+    if name == "trust":
+        return _TRUST_PENALTY
+    if _is_of_trait(name):
+        return TRAIT_PENALTY
+    if name.endswith("constant"):
+        return CONSTANT_PENALTY
+    return KIND_PENALTY if ":" in name else SHARED_PENALTY
 
 
 def episode_loss(logits, truth, family):
@@ -119,8 +153,10 @@ def episode_loss(logits, truth, family):
         return losses.sum(dtype=float) - np.vdot(truth, logits), expit(logits) - truth
     # Products with this sum short rows several times faster than `sum` does.
     ones = np.ones((truth.shape[1], 1), dtype="f4")
-    logits = (logits - logits.max()).clip(min=-80)
-    totals = (proba := np.exp(logits)) @ ones
+    logits = logits - logits.max(axis=1, keepdims=True)
+    # Smaller probabilities would have denormal squares, which multiply slowly.
+    proba = np.exp(logits.clip(min=-30))
+    totals = proba @ ones
     proba /= totals
     sharpened = proba**2 / (proba**2 @ ones)
     rights = max(1, math.log(len(ones))) * (sharpened * truth) @ ones
@@ -151,23 +187,14 @@ def _worth(episode):
     return worth / (len(episode.truth) * max(entropy, 0.5))
 
 
-def is_trait_term(name):
-    return name.startswith("[")
-
-
-def fit_gate(episodes, fixed=None, n_steps=100):
-    """Return the gate: the coefficients of each term, without trailing zeros.
-
-    With a `fixed` gate, only the terms of traits are fitted, and are added to it.
-    """
-    objective = Objective(episodes, fixed)
+def fit_gate(episodes, n_steps):
+    """Return the gate: the coefficients of each term, without trailing zeros."""
+    objective = Objective(episodes)
     free = objective.is_free
-    if not free.any():
-        return fixed
     coef = objective.prior.copy()
     # Steps in proportion to each term's size take far fewer iterations.
     sizes = np.asarray(objective.terms.power(2).sum(axis=0)).T / 100
-    scales = np.broadcast_to((sizes + objective.penalties) ** -0.5, coef.shape)[free]
+    scales = ((sizes + objective.penalties) ** -0.5)[free]
 
     def loss(values):
         coef[free] = values * scales
@@ -180,5 +207,4 @@ def fit_gate(episodes, fixed=None, n_steps=100):
     )
     coef[free] = result.x * scales
     rows = (np.trim_zeros((row.round(3) + 0.0).tolist(), "b") for row in coef)
-    fitted = zip(objective.names, rows, strict=True)
-    return (fixed or {}) | {name: row for name, row in fitted if row}
+    return {name: row for name, row in zip(objective.names, rows, strict=True) if row}

@@ -3,12 +3,14 @@
 import codecs
 import zlib
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_circles, make_moons
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer, scale
 from sklearn.utils import Bunch, _safe_indexing
@@ -63,6 +65,34 @@ def with_useless_columns(name, quick):
     return classifier, Bunch(X=table, y=data.y)
 
 
+def with_catch_all(problem, n_named, quick):
+    """Some classes keep their names, and the others become one."""
+    classifier, data = problem(quick)
+    classes, sizes = np.unique(data.y, return_counts=True)
+    random = np.random.RandomState(0)
+    named = random.choice(classes, n_named, replace=False, p=sizes / sizes.sum())
+    y = np.where(np.isin(data.y, named), data.y, "other").astype(object)
+    terms = classifier.label_terms or {}
+    classifier.set_params(
+        classes=np.unique(y),
+        label_terms={name: terms[name] for name in named if name in terms},
+        source=None,
+    )
+    return classifier, Bunch(X=data.X, y=y)
+
+
+def some_classes(problem, n_classes, quick):
+    classifier, data = problem(quick)
+    kept = np.random.RandomState(n_classes).permutation(np.unique(data.y))[:n_classes]
+    terms = classifier.label_terms or {}
+    classifier.set_params(
+        classes=np.sort(kept),
+        label_terms={name: terms[name] for name in kept if name in terms},
+    )
+    is_kept = np.isin(data.y, kept)
+    return classifier, Bunch(X=data.X[is_kept], y=data.y[is_kept])
+
+
 def halves(name, quick):
     """Return the classifier, one part of the rows, and a part that differs from it."""
     problems = catalog.TABLE_PROBLEMS | catalog.WORD_PROBLEMS
@@ -103,11 +133,21 @@ def with_other_class_sizes(name, quick):
 def stock_model(data):
     steps = table_steps() if data.X.ndim == 2 else words_and_characters()
     model = LogisticRegression(C=1 if data.X.ndim == 2 else 10, max_iter=1000)
+    if data.y.ndim == 2:
+        model = OneVsRestClassifier(model)
     return make_pipeline(steps, model).fit(data.X, data.y)
 
 
 def taught_by_other_half(name, quick):
     classifier, data, other = halves(name, quick)
+    return classifier.set_params(source=Teacher(stock_model(other))), data
+
+
+def taught_in_other_terms(name, quick):
+    """The teacher's answers are codes, so only labels can show what they mean."""
+    classifier, data, other = halves(name, quick)
+    codes = np.unique(other.y, return_inverse=True)[1]
+    other.y = np.char.add("kind ", codes.astype(str))
     return classifier.set_params(source=Teacher(stock_model(other))), data
 
 
@@ -131,6 +171,37 @@ def guessed_with_noise(problem, accuracy, quick):
         guesses = np.where(is_right, y, np.roll(classes, 1)[codes])
         classifier.set_params(classes=classes)
     return classifier, Bunch(X=X, y=y, guesses=guesses)
+
+
+def tags_taught_by_a_model(problem, quick):
+    """The teacher has learnt the same tags from a third of the rows."""
+    classifier, data = problem(quick)
+    X, y = _fewer(data.X, data.y, 1200)
+    is_theirs = np.arange(len(y)) % 3 == 0
+    teacher = stock_model(Bunch(X=X[is_theirs], y=y[is_theirs]))
+    return classifier.set_params(source=Teacher(teacher)), Bunch(
+        X=X[~is_theirs], y=y[~is_theirs]
+    )
+
+
+def guessed_beside_chance(n_echoes, problem, quick):
+    """One guesser is right three times in four. Others mostly echo one random guess."""
+    classifier, data = guessed_with_noise(problem, 0.75, quick)
+    random = np.random.RandomState(1)
+    chance = random.choice(np.unique(data.y), (1 + n_echoes, len(data.y)))
+    echoes = np.where(random.uniform(size=chance.shape) < 0.1, chance, chance[0])
+    data.guesses = np.column_stack([data.guesses, *echoes[1:]])
+    return classifier, data
+
+
+def with_swapped_names(problem, quick):
+    """Each class is described by the name of another."""
+    classifier, data = problem(quick)
+    X, y = _fewer(data.X, data.y, 600)
+    classes = np.unique(y)
+    swapped = np.roll(classes, 1)[classes.searchsorted(y)]
+    # With no label nothing could show the swap, so those draws are not played.
+    return classifier.set_params(classes=None), Bunch(X=X, y=swapped)
 
 
 def taught(is_random, name, quick):
@@ -193,6 +264,15 @@ def joined_texts(name, quick):
     return _tagged(texts, [set(data.y[rows]) for rows in groups], None, quick)
 
 
+def high_values_as_tags(name, quick):
+    """Three columns give tags that half of the rows have. One column is then hidden."""
+    classifier, data = catalog.table(name, quick)
+    columns = data.X.select_dtypes("number").columns[:3]
+    y = (data.X[columns] > data.X[columns].median()).to_numpy(dtype=int)
+    classifier.set_params(classes=list(columns))
+    return classifier, Bunch(X=data.X.drop(columns=columns[0]), y=y)
+
+
 def classes_as_tags(problem, quick):
     classifier, data = problem(quick)
     classes = np.unique(data.y)
@@ -248,6 +328,37 @@ _HALVED = [
 ]
 _RESAMPLED = ["adult", "dry-bean", "car", "credit-scoring", "german-credit", "ecoli"]
 _RESAMPLED += ["card-default", "attrition", "pima", "mushroom", "penguins", "yeast"]
+# Sets of which this many classes keep their names, and the rest become "other".
+_WITH_CATCH_ALL = [
+    ("ag-news", 1),
+    ("ag-news+encoder", 2),
+    ("20news", 4),
+    ("product-titles", 2),
+    ("product-titles+auto", 5),
+    ("emotion+encoder", 3),
+    ("masakhanews-fra", 1),
+    ("complaints+encoder", 3),
+    ("complaints+auto", 1),
+    ("banking77+encoder", 8),
+    ("sib200-eng+auto", 4),
+    ("clinc150+encoder", 1),
+]
+_WELL_NAMED = ["ag-news", "product-titles", "complaints", "emotion"]
+_BESIDE_CHANCE = [
+    "glass",
+    "phoneme",
+    "yeast",
+    "pima",
+    "ecoli",
+    "wine",
+    "iris",
+    "penguins",
+]
+_INTENTS = [
+    f"{name}+{model}"
+    for name in ["banking77", "clinc150", "hwu64"]
+    for model in ["encoder", "auto"]
+]
 _PROBLEMS = {
     **catalog.TABLE_PROBLEMS,
     **catalog.ENCODED_PROBLEMS,
@@ -291,6 +402,10 @@ _PROBLEMS = {
     **{
         f"{n} taught by a model": partial(taught_by_other_half, n) for n in _HALVED[::2]
     },
+    **{
+        f"{n} taught in other terms": partial(taught_in_other_terms, n)
+        for n in _HALVED[1::4]
+    },
     **{f"{n} taught by NLI": partial(taught, False, n) for n in teachers.SETS},
     **{f"{n} taught by chance": partial(taught, True, n) for n in teachers.SETS[1:]},
     **{
@@ -327,6 +442,10 @@ _PROBLEMS = {
         f"{n} joined": partial(joined_texts, n)
         for n in ["hwu64", "clinc150", "texts/product-titles", "texts/ag-news"]
     },
+    **{
+        f"{n} with high values as tags": partial(high_values_as_tags, n)
+        for n in ["dry-bean", "gas-sensor", "sonar"]
+    },
     "yeast as tags": partial(classes_as_tags, catalog.TABLE_PROBLEMS["yeast"]),
     "emotion+encoder as tags": partial(
         classes_as_tags, catalog.ENCODED_PROBLEMS["emotion+encoder"]
@@ -347,10 +466,23 @@ _PROBLEMS |= {
     for name in _PROBLEMS
     if name.endswith(("tags", "ag-news joined", "titles joined"))
 }
-PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}
 
-# English texts under encoder="auto". On these the terms of its inner layers are fitted.
-_AUTO_PROBLEMS = {
+_PROBLEMS |= {
+    f"{name} taught by a model": partial(tags_taught_by_a_model, _PROBLEMS[name])
+    for name in _PROBLEMS
+    if name.endswith(("tags", "ag-news joined", "titles joined"))
+}
+_PROBLEMS |= {
+    f"{name} guessed beside chance": partial(guessed_beside_chance, n, _PROBLEMS[name])
+    for name, n in zip(_BESIDE_CHANCE, cycle([3, 2, 1]))
+}
+_PROBLEMS |= {
+    f"{name} with swapped names": partial(with_swapped_names, _PROBLEMS[name])
+    for name in [*_WELL_NAMED, *(f"{name}+encoder" for name in _WELL_NAMED)]
+}
+
+# English texts under encoder="auto", which alone have its inner layers.
+_PROBLEMS |= {
     **catalog.AUTO_PROBLEMS,
     **{
         f"{n}+auto": partial(catalog.texts, n, AUTO)
@@ -379,7 +511,21 @@ _AUTO_PROBLEMS = {
         for n in ["subj", "tweet-irony"]
     },
 }
-del _AUTO_PROBLEMS["tweet-sentiment-de+auto"]
-AUTO_PROBLEMS = {
-    name: partial(shortened, problem) for name, problem in _AUTO_PROBLEMS.items()
+del _PROBLEMS["tweet-sentiment-de+auto"]
+_PROBLEMS |= {
+    f"{name} with {n_named} named": partial(with_catch_all, _PROBLEMS[name], n_named)
+    for name, n_named in _WITH_CATCH_ALL
 }
+PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}
+# These keep all of their rows. A large pool makes for a far better neighbour graph.
+LARGE_PROBLEMS = {
+    **{f"{name} in full": problem for name, problem in catalog.LARGE_PROBLEMS.items()},
+    **{f"{name} from a source in full": _PROBLEMS[name] for name in ["r8", "20news"]},
+    **{f"{name} in full": _PROBLEMS[name] for name in _INTENTS},
+    **{
+        f"{name} with {n} classes": partial(some_classes, _PROBLEMS[name], n)
+        for name in _INTENTS
+        for n in [12, 30]
+    },
+}
+PROBLEMS |= LARGE_PROBLEMS

@@ -22,19 +22,22 @@ EXPERTS = [
     "smoothed vote",
     "self-trained",
     "self-trained diffused",
+    "relearnt",
     "teacher",
     "taught",
     "guesses",
     "own guesses",
 ]
-FEW = 5
+FEW, MANY = 5, 100
+OTHER_TERMS = "A teacher with other classes"
+COLUMNS = [*GROUPS, OTHER_TERMS]
 
 
 def without_expert(kind, episode, gate):
     kept = np.array([kind not in kinds for kinds in episode.kinds])
     if kept.all() or not kept.any():
         return np.nan
-    fields = ["scores", "held_out", "means", "units"]
+    fields = ["scores", "held_out", "means", "leanings", "units"]
     fewer = {name: getattr(episode.opinions, name)[kept] for name in fields}
     terms = {name: values[kept] for name, values in episode.terms.items()}
     opinions = replace(episode.opinions, **fewer)
@@ -64,12 +67,13 @@ def run(quick):
         if ("stranger",) in episode.kinds:
             continue
         gate = gate_for(fold_of(episode.problem))
+        group = OTHER_TERMS if "other terms" in episode.problem else group_of(episode)
         whole = episode_score(episode, gate)
         records += [
             (
                 name,
-                group_of(episode),
-                episode.n_per_class > FEW,
+                group,
+                (episode.n_per_class > FEW) + (episode.n_per_class >= MANY),
                 whole - off(episode, gate),
             )
             for name, off in SWITCHES.items()
@@ -77,12 +81,13 @@ def run(quick):
     gains = pd.DataFrame(records).groupby([0, 1, 2])[3].mean().dropna()
 
     def cell(name, group):
-        halves = (gains.get((name, group, many)) for many in (False, True))
-        return " / ".join(f"{gain:+z.1f}" for gain in halves if gain is not None)
+        parts = (gains.get((name, group, amount)) for amount in range(3))
+        return " / ".join(f"{gain:+z.1f}" for gain in parts if gain is not None)
 
     print_table(
-        f"Points that each mechanism earns, with up to {FEW} labels a class / more",
-        ["Mechanism", *GROUPS],
-        [[name, *(cell(name, group) for group in GROUPS)] for name in SWITCHES],
+        f"Points that each mechanism earns, with up to {FEW} labels a class / more / "
+        f"{MANY} or more",
+        ["Mechanism", *COLUMNS],
+        [[name, *(cell(name, group) for group in COLUMNS)] for name in SWITCHES],
         name="ablation",
     )

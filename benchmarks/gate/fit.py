@@ -1,7 +1,6 @@
 """Fit the gate, and one more without each fold of the data sets.
 
 With `--write` they replace skhet/evidence/gate.json and benchmarks/gate/held_out.json.
-Then run `gate.layers --write`, which adds the terms for encoder="auto".
 The experts' scores are kept on disk until the code that gave them changes.
 """
 

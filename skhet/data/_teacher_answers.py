@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.pipeline import Pipeline
 
 from skhet.data._cache import Codec
 from skhet.data._rows import Rows, count_rows, frame_as_pandas, is_frame
@@ -55,7 +56,8 @@ def call_teacher(
     method = methods[0] if methods else "__call__"
     output = getattr(model, method)(rows)
     classes = getattr(model, "classes_", None)
-    if getattr(model, "multilabel_", False):  # its classes are only positions
+    final = model[-1] if isinstance(model, Pipeline) else model
+    if getattr(final, "multilabel_", False):  # its classes are only positions
         classes = None
     if method == "decision_function" and np.ndim(output) == 1:
         output = np.column_stack([-output, output]) / 2

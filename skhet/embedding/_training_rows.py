@@ -26,7 +26,9 @@ _NEGLIGIBLE = 1e-6
 # Kernels keep up with the network until the labels are this many times MAX_KERNEL_ROWS.
 _KERNEL_CAPACITY = 10
 # The pull is this much stronger if every row has a label, and only its words count.
-_FITTED_WORDS_PULL = 2000.0
+_FITTED_WORDS_PULL = 10_000.0
+# With every row labelled, words that have coefficients count this much in the anchor.
+_SETTLED_WORDS_SCALE = 0.1
 
 
 class PseudoLabelledRows(NamedTuple):
@@ -201,6 +203,11 @@ def _linear_model(
     mean_residual = residuals.mean(axis=0)
 
     scales = pseudo.column_scales * is_read
+    # What the words' expert leaves over on its own rows is the other experts' memory
+    # of them, which words can fit and new rows do not share.
+    is_settled = known_coef[: features.n_sparse].any(axis=1)
+    share = len(pseudo.labelled) / len(features)
+    scales[np.flatnonzero(is_settled)] *= 1 - (1 - _SETTLED_WORDS_SCALE) * share
     sparse_scales, dense_scales = np.split(scales, [features.n_sparse])
     centre = features.dense.mean(axis=0)
     words = features.sparse.copy()

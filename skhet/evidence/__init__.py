@@ -12,7 +12,7 @@ Everything that votes is an expert. A fitted gate weighs the experts' scores. St
 `_credence`                           Tests that tell such evidence from chance
 `_kinds`, `_gathering`                Which experts a task gets
 `_opinions`, `_statistics`, `_gate`   Their scores, what the gate reads, their weights
-`_corrections`, `_unfindable`         Special cases after the gate, and warnings
+`_unfindable`                         Warnings of classes that nothing can find
 `_ridge`, `_confusions`               Mathematics on arrays
 ====================================  =================================================
 """

@@ -52,6 +52,9 @@ class Expert:
         gets them right on rows unlike those of `fit`.
     model : str or None
         The key of the model whose scores it reads, if it does not read its view.
+    leaning : ndarray or None
+        What it believes of the class sizes apart from its scores of the rows, as a
+        shift of scores with a spread of 1. The gate decides how far that counts.
     """
 
     kinds: tuple[str, ...]
@@ -63,6 +66,7 @@ class Expert:
     support: float | None = None
     linear: LinearMap | None = None
     model: str | None = None
+    leaning: np.ndarray | None = None
 
     @property
     def is_zero_shot(self) -> bool:

@@ -1,9 +1,10 @@
 """The gate: from statistics of the experts to their weights. All of it is arrays.
 
-Each expert gets five numbers, one for each of HEADS, that are linear in its statistics.
+Each expert gets six numbers, one for each of HEADS, that are linear in its statistics.
 With ``share = softmax(weight)`` over the experts and ``mean(x) = share @ x``::
 
-    logits = exp(mean(sharpness)) * sum(share * (scores + keep_means * means))
+    opinion = scores + keep_means * means + keep_leaning * leaning
+    logits = exp(mean(sharpness)) * sum(share * opinion)
              + prior + mean(prior_power) * (prior - its mean) + mean(tag_bias)
 """
 
@@ -18,9 +19,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from skhet._constants import ADJUSTMENT_SPREAD
+from skhet.evidence._opinions import Opinions
 from skhet.target._family import Family
 
-HEADS = ("weight", "sharpness", "keep means", "prior power", "tag bias")
+HEADS = ("weight", "sharpness", "keep means", "keep leaning", "prior power", "tag bias")
 _BOUND = 4.0
 
 
@@ -91,13 +93,15 @@ def gate_outputs(
     return outputs
 
 
-def gate_blend(outputs: np.ndarray, means: np.ndarray, prior: np.ndarray) -> Blend:
+def gate_blend(outputs: np.ndarray, opinions: Opinions) -> Blend:
     """Turn the gate's outputs, of shape (n_experts, len(HEADS)), into weights."""
     shares = softmax(outputs[:, HEADS.index("weight")])
-    _, sharpness, _, prior_power, tag_bias = shares @ outputs
+    _, sharpness, _, _, prior_power, tag_bias = shares @ outputs
     weights = np.exp(sharpness) * shares
-    kept_means = (weights * outputs[:, HEADS.index("keep means")]) @ means
-    biases = kept_means + prior_power * (prior - prior.mean()) + prior + tag_bias
+    prior = opinions.prior
+    biases = prior + prior_power * (prior - prior.mean()) + tag_bias
+    biases += (weights * outputs[:, HEADS.index("keep means")]) @ opinions.means
+    biases += (weights * outputs[:, HEADS.index("keep leaning")]) @ opinions.leanings
     return Blend(weights, biases)
 
 

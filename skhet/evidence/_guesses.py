@@ -26,6 +26,7 @@ from skhet.evidence._learners import learning_experts
 from skhet.evidence._task import Task, TrainingRows
 from skhet.target._family import Family
 
+OWN_GUESSES = "own guesses"
 # One expert stands for all the learners, so it claims more than any of them.
 _TRUST = 2.5
 # Below this the learners have found nothing but noise.
@@ -77,7 +78,7 @@ def guess_experts(task: Task) -> tuple[list[Expert], np.ndarray | None]:
     # Guesses whose log likelihoods vary more tell more, so they get more trust.
     variation = family.root_mean_square(own_logits - own_logits.mean(axis=0))
     trust = (max(variation, 1e-3) * belief) ** 0.5
-    experts = [Expert(("own guesses",), view, fit_own_guesses, keys, finds, trust)]
+    experts = [Expert((OWN_GUESSES,), view, fit_own_guesses, keys, finds, trust)]
     if belief > _LEAST_BELIEF:
         fit = FixedScores(learnt)
         experts.append(Expert(("guesses",), view, fit, keys, finds, _TRUST * belief))

@@ -68,11 +68,14 @@ def _word_expert(task: Task, view: View) -> Expert:
     It states its coefficients. Words outnumber rows, so its scores do not settle them.
     """
     words = Features(view.rows.sparse, view.rows.dense[:, :0])
-    of_all_labels = cache(partial(_fit_words, words, task.given))
+    # Guessed rows are not counted, as a probability is a target from both sides.
+    n_steps = min(len(task.labelled) // _LABELS_PER_HINGE_STEP, _MAX_HINGE_STEPS)
+    fit_words = partial(_fit_words, words, n_steps)
+    of_all_labels = cache(partial(fit_words, task.given))
 
     def fit(training: TrainingRows) -> Scorer:
         is_all = training is task.given
-        model = of_all_labels() if is_all else _fit_words(words, training)
+        model = of_all_labels() if is_all else fit_words(training)
         return _averaging_scorer(lambda positions: model(words[positions]))
 
     if not task.counts.any():
@@ -84,12 +87,11 @@ def _word_expert(task: Task, view: View) -> Expert:
     return Expert(("linear",), view, fit, linear=linear)
 
 
-def _fit_words(words: Features, training: TrainingRows) -> LinearMap:
+def _fit_words(words: Features, n_steps: int, training: TrainingRows) -> LinearMap:
     inputs = words.mixed(training.mixing)
     used = np.unique(inputs.sparse.indices)
     inputs = Features(inputs.sparse[:, used], inputs.dense)
     targets = regression_targets(training)
-    n_steps = min(len(targets) // _LABELS_PER_HINGE_STEP, _MAX_HINGE_STEPS)
     coef, intercept = fit_squared_hinge(
         inputs, targets, training.weights, PENALTIES["linear"], n_steps
     )
@@ -193,6 +195,16 @@ def fit_diffused(view: View, training: TrainingRows) -> Scorer:
         PENALTIES["diffused"],
     )
     return _averaging_scorer(lambda positions: predict(view.diffused[positions]))
+
+
+def fit_nearest_mean(view: View, training: TrainingRows) -> Scorer:
+    """The cosine to each class's mean, on features that are averaged over the graph.
+
+    Unlike ridge, which scores all wrong classes alike, it also ranks the runners-up.
+    """
+    membership = training.indicators * training.weights[:, None]
+    means = normalize(membership.T @ (training.mixing @ view.diffused))
+    return _averaging_scorer(lambda positions: view.diffused[positions] @ means.T)
 
 
 def _fit_propagation(view: View, training: TrainingRows) -> Scorer:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from skhet._constants import NAME_SIMILARITY_POWER
+from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
 from skhet.columns._terms import NGRAM_PREFIX
 from skhet.data._spelling import is_catch_all
 from skhet.evidence._experts import Expert
@@ -23,6 +24,8 @@ from skhet.reading._features import Features, LinearMap, as_dense
 _TELLING_NGRAM = 4
 # A few known words a row are enough once its neighbours' words are averaged in.
 _AMPLE_COVERAGE = 0.2
+# The mean of two quantiles falls inside a gap between the rows, and not on its edge.
+_AROUND = np.array([-0.01, 0.01])
 
 
 class _NameVotes(NamedTuple):
@@ -37,7 +40,7 @@ def name_experts(task: Task) -> list[Expert]:
     data = task.data
     if data.settings.feature_embeddings is None:
         return []
-    is_vague = catch_all_classes(task)
+    is_vague = _catch_all_classes(task)
     ballots = []
     if data.column_vectors is not None:
         ballots.append(_votes_by_vectors(task, data.column_vectors, is_vague))
@@ -55,10 +58,34 @@ def name_experts(task: Task) -> list[Expert]:
     experts = []
     for votes, trust in ballots:
         experts += vote_experts(task, votes, (NAMES, "resemblance"), NAMES, trust)
+    if is_vague.any() and not is_vague.all():
+        return [_leaning_to_catch_all(task, expert, is_vague) for expert in experts]
     return experts
 
 
-def catch_all_classes(task: Task) -> np.ndarray:
+def _leaning_to_catch_all(task: Task, expert: Expert, is_vague: np.ndarray) -> Expert:
+    """Let a name's vote expect the rows in which no name stands out in a catch-all."""
+    scores = expert.fit(task.given)(task.rows)
+    centred = scores - scores.mean(axis=0)
+    return replace(expert, leaning=is_vague * least_remarkable(centred[:, ~is_vague]))
+
+
+def least_remarkable(scores: np.ndarray) -> float:
+    """Return the score that a row's best class must pass for the row to stand out.
+
+    The cut is Otsu's, which parts the rows' best scores into two groups with the least
+    variance. It is raised if too few rows lie below it.
+    """
+    n_rows, n_classes = scores.shape
+    best = np.sort(scores.max(axis=1))
+    shares = np.arange(1, n_rows + 1) / (n_rows + 1)
+    totals = np.cumsum(best - best.mean(), dtype=float)
+    between_variances = totals**2 / (shares * (1 - shares))
+    share = max(CATCH_ALL_SHARE, shares[between_variances.argmax()]) / n_classes**0.5
+    return float(np.quantile(best, np.clip(share + _AROUND, 0, 1)).mean())
+
+
+def _catch_all_classes(task: Task) -> np.ndarray:
     """Return the mask of the classes, such as "other", that mean none of the rest.
 
     Tags do not compete for a row, so none of them is one.

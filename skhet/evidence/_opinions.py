@@ -21,6 +21,7 @@ class Opinions:
     scores: np.ndarray  # (n_experts, n_rows, n_classes)
     held_out: np.ndarray  # (n_experts, n_tested, n_classes)
     means: np.ndarray  # (n_experts, n_classes): what centring took off
+    leanings: np.ndarray  # (n_experts, n_classes)
     units: np.ndarray  # (n_experts, n_classes): what the scores were divided by
     truth: np.ndarray  # (n_tested, n_classes)
     weights: np.ndarray  # (n_tested,)
@@ -49,6 +50,7 @@ def ask_experts(
     scores = np.empty((n_experts, mixing.shape[0], task.n_classes), dtype=np.float32)
     held_out = np.zeros((n_experts, len(tested), task.n_classes), dtype=np.float32)
     means = np.zeros((n_experts, task.n_classes), dtype=np.float32)
+    leanings = np.zeros_like(means)
     units = np.zeros_like(means)
     for i, expert in enumerate(experts):
         scores[i] = expert.fit(task.given)(mixing)
@@ -62,12 +64,15 @@ def ask_experts(
         means[i], units[i] = _standardise_in_place(
             task, expert, scores[i], held_out[i], is_scored
         )
+        if expert.leaning is not None:
+            leanings[i] = task.family.contrasts(expert.leaning)
     for array in (scores, held_out):
         _fill_unlabelled_classes(task, experts, array)
     return Opinions(
         scores,
         held_out,
         means,
+        leanings,
         units,
         truth=task.given.indicators[tested],
         weights=task.given.weights[tested],

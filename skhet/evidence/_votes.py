@@ -21,7 +21,7 @@ from skhet.evidence._experts import (
     smoothness,
     varying_classes,
 )
-from skhet.evidence._learners import fit_diffused, fit_linear
+from skhet.evidence._learners import fit_diffused, fit_linear, fit_nearest_mean
 from skhet.evidence._task import Task, TrainingRows
 from skhet.preparation._views import diffuse
 from skhet.reading._features import Features, LinearMap
@@ -65,39 +65,68 @@ def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
     """Yield learners for which the rows that the votes are surest of count as labels.
 
     The votes of all views are summed, so what one view finds teaches the others too.
+    The rows are chosen without the labels, so these can still be held out.
     """
     votes = [vote for vote in votes if _SMOOTHED_VOTE in vote.kinds] or votes
     if not (votes and task.pool.size):
         return
     trusts = np.array([vote.trust for vote in votes])
-    scores = np.array([vote.fit(task.given)(task.rows[task.pool]) for vote in votes])
-    scores = np.tensordot(trusts, scores - scores.mean(axis=1, keepdims=True), axes=1)
-    prototypes = class_prototypes(task, scores)
+    shares = trusts / trusts.sum()
+    pool = task.rows[task.pool]
+    scores = np.array([vote.fit(task.given)(pool) for vote in votes])
+    scores = np.tensordot(shares, scores - scores.mean(axis=1, keepdims=True), axes=1)
+    prototypes = _class_means(task, *task.family.prototype_rows(scores))
     if not prototypes.weights.size:
         return
 
+    # These experts learn from the labels too, so the votes get only part of the credit.
+    credit = PROTOTYPE_WORTH / (PROTOTYPE_WORTH + task.counts.mean())
     keys: dict[str, float] = defaultdict(float)
-    for vote, share in zip(votes, trusts / trusts.sum(), strict=True):
+    leaning = np.zeros(task.n_classes)
+    for vote, share in zip(votes, shares, strict=True):
         for key in vote.keys:
-            keys[key] += share
+            keys[key] += credit * share
+        if vote.leaning is not None:
+            leaning += share * vote.leaning
     centred = np.zeros((task.n_rows, task.n_classes))
     centred[task.pool] = scores
     for view in dict.fromkeys(vote.view for vote in votes):
         dense = Features.of_dense(view.rows.dense)
-        fits = {"self-trained": partial(fit_linear, dense, PENALTIES["self-trained"])}
+        linear = partial(fit_linear, dense, PENALTIES["self-trained"])
+        fits = {"self-trained": partial(_fit_with_prototypes, linear, prototypes)}
         if task.spreads_classes:
-            fits["self-trained diffused"] = partial(fit_diffused, view)
+            diffused = partial(fit_diffused, view)
+            fits["self-trained diffused"] = partial(
+                _fit_with_prototypes, diffused, prototypes
+            )
+            relearnt = _second_round(task, diffused(prototypes)(pool), scores)
+            nearest_mean = partial(fit_nearest_mean, view)
+            fits["relearnt"] = partial(_fit_with_prototypes, nearest_mean, relearnt)
         support = smoothness(view, centred, task.pool) if task.uses_graph else None
         for kind, fit in fits.items():
             yield Expert(
                 (kind,),
                 view,
-                partial(_fit_with_prototypes, fit, prototypes),
+                fit,
                 keys,
                 finds=varying_classes(scores),
                 trust=trusts.max(),
                 support=support,
+                leaning=leaning,
             )
+
+
+def _second_round(task: Task, learnt: np.ndarray, votes: np.ndarray) -> TrainingRows:
+    """Return the mean of all pool rows that each class wins after a first round.
+
+    The votes still count as much as what was `learnt` from them, so that a large class
+    cannot be split among the others.
+    """
+    total = np.zeros_like(votes)
+    for scores in (learnt, votes):
+        centred = scores - scores.mean(axis=0)
+        total += centred / (task.family.root_mean_square(centred) or np.inf)
+    return _class_means(task, np.arange(len(total)), total.argmax(axis=1))
 
 
 def _fit_with_prototypes(
@@ -106,9 +135,8 @@ def _fit_with_prototypes(
     return fit(training.extended(prototypes))
 
 
-def class_prototypes(task: Task, scores: np.ndarray) -> TrainingRows:
+def _class_means(task: Task, pool_rows: np.ndarray, codes: np.ndarray) -> TrainingRows:
     """Return one labelled row a class: the mean of the pool rows that stand for it."""
-    pool_rows, codes = task.family.prototype_rows(scores)
     present, groups, counts = np.unique(codes, return_inverse=True, return_counts=True)
     mixing = sparse.csr_matrix(
         (1 / counts[groups], (groups, task.pool[pool_rows])),

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from skhet._constants import INTERPOLATED_PER_ROW, MAX_NETWORK_ROWS
 from skhet.evidence import _gate
-from skhet.evidence._corrections import correct_after_gate
 from skhet.evidence._experts import Expert
 from skhet.evidence._gate import Blend, adjust_blend, gate_blend, gate_outputs
 from skhet.evidence._gathering import gather_experts
+from skhet.evidence._guesses import OWN_GUESSES
 from skhet.evidence._kinds import NEIGHBORS, SOURCE
 from skhet.evidence._opinions import Opinions, ask_experts
 from skhet.evidence._statistics import expert_terms
@@ -23,6 +23,8 @@ from skhet.reading._features import Features, LinearMap
 from skhet.target._family import Family
 
 _N_PARTNERS = 3
+# The logit of a class that nothing can find, below the others' mean.
+_IMPOSSIBLE = -15.0
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,20 @@ def weigh_evidence(
         weights = blend.weights
         logits = np.tensordot(weights.astype(np.float32), opinions.scores, axes=1)
         logits += blend.biases
-        logits = correct_after_gate(task, experts, opinions.scores, logits, mixing)
+        if not any(expert.is_zero_shot for expert in experts):
+            logits[:, task.counts == 0] = _IMPOSSIBLE
         report_unfindable_classes(task, experts, logits[: task.n_rows])
         linear = _linear_parts(experts, weights, opinions.units)
+        if confusions is not None:
+            confusions = confusions * _trust_in_guesses(
+                experts, weights, opinions.units
+            )
     else:
         weights = np.empty(0)
         logits = np.zeros((mixing.shape[0], task.n_classes), dtype=np.float32)
         linear = []
 
     by_key = _weights_by_key(labels, experts, weights)
-    if confusions is not None:
-        # In `fit_predict` a row's own guesses count as far as the gate trusts them.
-        trust = sum(by_key[key] for key in labels.guessers) / weights.sum()
-        confusions = trust * confusions
     return PseudoLabels(
         family=task.family,
         features=task.features,
@@ -97,7 +100,7 @@ def weigh_opinions(
     terms: Mapping[str, np.ndarray], opinions: Opinions, gate: Mapping[str, list[float]]
 ) -> Blend:
     """Return the gate's weights, adjusted on the task's own held-out rows."""
-    start = gate_blend(gate_outputs(terms, gate), opinions.means, opinions.prior)
+    start = gate_blend(gate_outputs(terms, gate), opinions)
     return adjust_blend(
         start, opinions.held_out, opinions.truth, opinions.weights, opinions.family
     )
@@ -112,6 +115,14 @@ def _linear_parts(
         for expert, weight, unit in zip(experts, weights, units, strict=True)
         if expert.linear is not None
     ]
+
+
+def _trust_in_guesses(
+    experts: Sequence[Expert], weights: np.ndarray, units: np.ndarray
+) -> float:
+    """Return the gate's factor on the log likelihoods of a row's own guesses."""
+    own = [expert.kinds for expert in experts].index((OWN_GUESSES,))
+    return min(1.0, float(np.mean(weights[own] / units[own])))
 
 
 def _weights_by_key(

@@ -281,9 +281,12 @@ def test_with_no_label_a_teacher_that_abstains_still_sorts_every_row(answers):
     assert right[rows[:, 1] < 0].mean() > 0.8
 
 
-def test_one_against_the_rest_teaches_tags():
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline])
+def test_one_against_the_rest_teaches_tags(wrap):
     rows = np.random.RandomState(0).normal(size=(200, 3))
-    teacher = Teacher(OneVsRestClassifier(LogisticRegression()).fit(rows, rows > 0))
+    teacher = Teacher(
+        wrap(OneVsRestClassifier(LogisticRegression())).fit(rows, rows > 0)
+    )
     model = classifier(teacher, classes=[*"abc"], multilabel=True).fit(rows)
     assert np.mean(model.predict(rows) == (rows > 0)) > 0.85
 

@@ -215,9 +215,18 @@ def test_tags(as_matrix):
     labels = own.fit_predict(ROWS, weak_labels=guesses)
     assert own.classes_.tolist() == names.tolist()
     assert np.mean(labels == tags[:300]) > np.mean(noisy == tags[:300]) + 0.03
-    as_true = classifier().fit(ROWS, noisy).predict(TEST)
-    errors = [np.mean(found != tags[300:]) for found in (own.predict(TEST), as_true)]
-    assert errors[0] < errors[1] + 0.02
+
+
+def test_guessed_tags_teach_better_than_if_they_were_taken_as_true():
+    tags = X[:, :3] > 0
+    guessed = classifier(classes=["a", "b", "c"], multilabel=True)
+    errors = []
+    for seed in range(4):
+        noisy = tags[:300] ^ (np.random.RandomState(seed).rand(300, 3) < 0.2)
+        models = guessed.fit(ROWS, weak_labels=noisy), classifier().fit(ROWS, noisy)
+        errors.append([np.mean(model.predict(TEST) != tags[300:]) for model in models])
+    as_guesses, as_true = np.mean(errors, axis=0)
+    assert as_guesses < as_true
 
 
 def test_the_learner_asks_where_guessers_disagree():

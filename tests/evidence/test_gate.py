@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine, make_classification
+from sklearn.linear_model import LogisticRegression
 
+from benchmarks.common.folds import FOLDS, gate_for
 from benchmarks.gate._episodes import Episode, task_of
 from benchmarks.gate._objective import Objective, episode_loss
-from skhet import HeteroEmbeddingClassifier
+from skhet import Domain, HeteroEmbeddingClassifier, Teacher
 from skhet.embedding._protocol import Pool
 from skhet.evidence._experts import Expert, FixedScores
 from skhet.evidence._gate import gate_blend, gate_outputs, load_gate
@@ -19,7 +22,8 @@ from skhet.evidence._opinions import ask_experts
 from skhet.evidence._statistics import expert_terms
 from skhet.evidence._weighing import weigh_opinions
 from skhet.model_selection import mask_labels
-from skhet.target._family import TAGS
+from skhet.pretrained._pinned import PinnedEncoder
+from skhet.target._family import ONE_CLASS, TAGS
 
 
 def task_and_experts(classifier, X, y):
@@ -82,6 +86,8 @@ def test_a_kind_that_the_gate_has_never_met_is_judged_by_its_scores(noise, low, 
 def test_the_gate_is_fitted_on_the_formula_that_it_is_used_in(blobs):
     task, experts = task_and_experts(HeteroEmbeddingClassifier(), blobs.X, blobs.few)
     opinions = ask_experts(task, experts, task.rows)
+    leanings = np.random.default_rng(1).normal(size=opinions.means.shape)
+    opinions = replace(opinions, leanings=leanings)
     terms, truth = expert_terms(task, experts, opinions), np.eye(3)[blobs.codes]
     tags = terms | {"tags": np.ones(len(experts))}
     episodes = [
@@ -93,15 +99,43 @@ def test_the_gate_is_fitted_on_the_formula_that_it_is_used_in(blobs):
     coef, step = rng.normal(size=(2, *objective.is_free.shape)) * objective.is_free / 30
     gate, expected = dict(zip(objective.names, coef.tolist(), strict=True)), 0
     for episode, worth in zip(episodes, objective.worths, strict=True):
-        blend = gate_blend(
-            gate_outputs(episode.terms, gate), opinions.means, opinions.prior
-        )
+        blend = gate_blend(gate_outputs(episode.terms, gate), opinions)
         logits = blend.logits(opinions.scores)
         expected += worth * episode_loss(logits, truth, episode.opinions.family)[0]
     total, gradient = objective(coef)
     assert total == pytest.approx(expected, rel=1e-5)
     slope = (objective(coef + step / 50)[0] - objective(coef - step / 50)[0]) * 25
     assert np.vdot(gradient, step) == pytest.approx(slope, rel=0.01)
+
+
+def test_every_term_of_the_gate_is_one_that_the_code_makes(blobs, corpus, make_bert):
+    """A term whose name the code no longer makes would be ignored in silence."""
+    teacher = Teacher(LogisticRegression().fit(blobs.X, blobs.y))
+    table = pd.DataFrame(blobs.X, columns=list("abcdef"))
+    with_models = HeteroEmbeddingClassifier(source=[Domain(table, blobs.y), teacher])
+    with_layers = HeteroEmbeddingClassifier(
+        encoder=PinnedEncoder(str(make_bert()), "", (1, 2))
+    )
+    made = set()
+    for classifier, X, y, guesses in [
+        (with_models, table, blobs.few, blobs.y),
+        (with_layers, corpus.X, corpus.few, None),
+    ]:
+        pool = Pool.prepare(classifier, X)
+        task = task_of(classifier, pool, y, guesses, wants_graph=True)
+        experts = gather_experts(task, evidence_kinds("auto")).experts
+        made |= set(expert_terms(task, experts, ask_experts(task, experts, task.rows)))
+    for gate in [load_gate(), *map(gate_for, range(len(FOLDS)))]:
+        assert set(gate) - made == set()
+
+
+def test_the_loss_is_finite_when_rows_differ_widely_in_their_logits():
+    logits = np.array([[300, 290], [0, 1]], dtype=np.float32)
+    truth = np.eye(2, dtype=np.float32)
+    loss, slope = episode_loss(logits, truth, ONE_CLASS)
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    assert loss == pytest.approx(episode_loss(shifted, truth, ONE_CLASS)[0])
+    assert np.isfinite(slope).all()
 
 
 def proba(X, y, X_test):
