@@ -123,6 +123,8 @@ def play(name, quick):
                 continue
             kinds = WhereAvailable(kind for kind in EVIDENCE_KINDS if kind != without)
             shown = draw(y, k, way, seed)
+            if "alone labelled" in name:
+                shown = np.where(y == "other", None, shown)
             task = task_of(
                 classifier,
                 pool,

@@ -27,8 +27,9 @@ HEAD_PENALTIES = np.array([1, 1, 30, 3, 1, 1])
 _PRIOR = {"trust": [1.0, 0.5], "constant": [0, 0, 1.0]}
 _TRUST_PENALTY = 300.0
 # A set of texts is played with and without an encoder, and a table once. Teachers
-# come with sets that are played without them too.
-_GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5}
+# come with sets that are played without them too. The loss of tags lacks the count of
+# right answers, which makes up most of the others' loss.
+_GROUP_WORTHS = {"Tables": 2, "A teacher": 0.5, "Tags": 2}
 # A line search can try any step, and the exponential must not overflow there.
 _MAX_SHARPNESS = 10
 
@@ -182,6 +183,9 @@ def _worth(episode):
     worth = _GROUP_WORTHS.get(group, 1) * (1 if episode.n_per_class else 3)
     # Few problems have as many classes as users' intents do.
     worth *= 2 if len(shares) >= 20 and "texts" in group.lower() else 1
+    # Fewer still have an encoder and few labels, where the right weights gain most.
+    if len(shares) >= 20 and group == "Encoded texts" and episode.n_per_class <= 10:
+        worth *= 6
     # Only these show the gate an expert that it must judge by its statistics alone.
     worth *= 3 if ("stranger",) in episode.kinds else 1
     return worth / (len(episode.truth) * max(entropy, 0.5))

@@ -513,8 +513,9 @@ _PROBLEMS |= {
 }
 del _PROBLEMS["tweet-sentiment-de+auto"]
 _PROBLEMS |= {
-    f"{name} with {n_named} named": partial(with_catch_all, _PROBLEMS[name], n_named)
-    for name, n_named in _WITH_CATCH_ALL
+    f"{name} with {n} named{labels}": partial(with_catch_all, _PROBLEMS[name], n)
+    for name, n in _WITH_CATCH_ALL
+    for labels in ["", ", which are alone labelled"]
 }
 PROBLEMS = {name: partial(shortened, problem) for name, problem in _PROBLEMS.items()}
 # These keep all of their rows. A large pool makes for a far better neighbour graph.

@@ -10,7 +10,6 @@ import numpy as np
 
 from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
 from skhet.columns._terms import NGRAM_PREFIX
-from skhet.data._spelling import is_catch_all
 from skhet.evidence._experts import Expert
 from skhet.evidence._kinds import NAMES
 from skhet.evidence._task import Task
@@ -40,7 +39,7 @@ def name_experts(task: Task) -> list[Expert]:
     data = task.data
     if data.settings.feature_embeddings is None:
         return []
-    is_vague = _catch_all_classes(task)
+    is_vague = task.is_catch_all
     ballots = []
     if data.column_vectors is not None:
         ballots.append(_votes_by_vectors(task, data.column_vectors, is_vague))
@@ -50,7 +49,7 @@ def name_experts(task: Task) -> list[Expert]:
     if ballots:
         _warn_of_classes(
             task,
-            is_vague & (task.counts == 0),
+            task.is_left_out,
             "No text resembles a catch-all class such as {}, so it gets the rows in "
             "which no other class stands out, and its share is a guess. Label a few of "
             "its rows.",
@@ -83,14 +82,6 @@ def least_remarkable(scores: np.ndarray) -> float:
     between_variances = totals**2 / (shares * (1 - shares))
     share = max(CATCH_ALL_SHARE, shares[between_variances.argmax()]) / n_classes**0.5
     return float(np.quantile(best, np.clip(share + _AROUND, 0, 1)).mean())
-
-
-def _catch_all_classes(task: Task) -> np.ndarray:
-    """Return the mask of the classes, such as "other", that mean none of the rest.
-
-    Tags do not compete for a row, so none of them is one.
-    """
-    return np.array(is_catch_all(task.labels.target_phrases)) & task.family.is_exclusive
 
 
 def _warn_of_classes(

@@ -26,6 +26,7 @@ class Opinions:
     truth: np.ndarray  # (n_tested, n_classes)
     weights: np.ndarray  # (n_tested,)
     prior: np.ndarray  # (n_classes,): the logits that the labels' counts give
+    is_left_out: np.ndarray  # (n_classes,): see `Task.is_left_out`
     family: Family
 
 
@@ -68,6 +69,7 @@ def ask_experts(
             leanings[i] = task.family.contrasts(expert.leaning)
     for array in (scores, held_out):
         _fill_unlabelled_classes(task, experts, array)
+    counts = np.where(task.is_left_out, task.counts.max(), task.counts)
     return Opinions(
         scores,
         held_out,
@@ -76,7 +78,8 @@ def ask_experts(
         units,
         truth=task.given.indicators[tested],
         weights=task.given.weights[tested],
-        prior=task.family.prior_logits(task.counts, len(task.labelled)),
+        prior=task.family.prior_logits(counts, len(task.labelled)),
+        is_left_out=task.is_left_out,
         family=task.family,
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skhet._exceptions import warn
+from skhet.data._spelling import is_catch_all
 from skhet.preparation._prepared import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
 from skhet.preparation._views import View
@@ -135,6 +136,23 @@ class Task:
         Neighbours share their topic, but seldom all their tags.
         """
         return self.uses_graph and self.family.is_exclusive
+
+    @cached_property
+    def is_catch_all(self) -> np.ndarray:
+        """The mask of the classes, such as "other", that mean none of the rest.
+
+        Tags do not compete for a row, so none of them is one.
+        """
+        is_vague = np.array(is_catch_all(self.labels.target_phrases), dtype=bool)
+        return is_vague & self.family.is_exclusive
+
+    @property
+    def is_left_out(self) -> np.ndarray:
+        """The mask of the catch-all classes with no label.
+
+        People give examples of what they seek, so that says nothing of their sizes.
+        """
+        return self.is_catch_all & (self.counts == 0)
 
     @cached_property
     def features(self) -> Features:

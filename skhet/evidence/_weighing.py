@@ -101,9 +101,16 @@ def weigh_opinions(
 ) -> Blend:
     """Return the gate's weights, adjusted on the task's own held-out rows."""
     start = gate_blend(gate_outputs(terms, gate), opinions)
-    return adjust_blend(
-        start, opinions.held_out, opinions.truth, opinions.weights, opinions.family
+    # No held-out row can be of a class that was left out, so it does not compete there.
+    handicaps = _IMPOSSIBLE * opinions.is_left_out
+    weights, biases = adjust_blend(
+        Blend(start.weights, start.biases + handicaps),
+        opinions.held_out,
+        opinions.truth,
+        opinions.weights,
+        opinions.family,
     )
+    return Blend(weights, biases - handicaps)
 
 
 def _linear_parts(

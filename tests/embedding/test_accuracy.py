@@ -144,15 +144,18 @@ def test_balanced_weights_reach_the_pseudo_labels():
     assert balanced > max(0.65, plain + 0.2)
 
 
-def test_a_catch_all_class_gets_most_rows_and_a_warning():
+@pytest.mark.parametrize("n_examples", [0, 4, 10])
+def test_a_catch_all_class_gets_most_rows_and_a_warning(n_examples):
     rng = np.random.default_rng(0)
     topics = ["oil", *(f"topic{i}" for i in range(9))]
     texts = [
         " ".join([topic, *(f"{topic}word{i}" for i in rng.integers(9, size=5))])
         for topic in topics * 20
     ]
+    y = np.full(200, None)
+    y[: 10 * n_examples : 10] = "oil"
     with pytest.warns(UserWarning, match=r"catch-all class such as \['not oil'\]"):
-        model = classifier(classes=["oil", "not oil"]).fit(texts)
+        model = classifier(classes=["oil", "not oil"]).fit(texts, y)
     assert model.score(texts, (["oil"] + ["not oil"] * 9) * 20) > 0.9
 
 
