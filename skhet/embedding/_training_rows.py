@@ -151,8 +151,9 @@ def _trust_in_kernels(pseudo: PseudoLabels) -> float:
 def _pull(pseudo: PseudoLabels, linear: Anchor, n_training_rows: int) -> float:
     """Return the factor on the network's pull toward the linear model.
 
-    The words' scores were fitted on the labelled rows, and place them all far from the
-    boundaries. Those rows thus hardly hold the network to what it should give new ones.
+    It is ``1 + c (s r)**2``, where s is the words' share of the logits' variance, and r
+    the labelled share of the rows. The words' model has fitted the labelled rows, which
+    therefore lie far from every boundary and do not keep the boundaries in place.
     """
     features = pseudo.features
     if not (features.n_sparse and len(pseudo.labelled)):
@@ -203,8 +204,8 @@ def _linear_model(
     mean_residual = residuals.mean(axis=0)
 
     scales = pseudo.column_scales * is_read
-    # What the words' expert leaves over on its own rows is the other experts' memory
-    # of them, which words can fit and new rows do not share.
+    # On labelled rows the residuals are mostly the kernels' overfit. Words could
+    # memorise it, so those that have a coefficient already are penalised more.
     is_settled = known_coef[: features.n_sparse].any(axis=1)
     share = len(pseudo.labelled) / len(features)
     scales[np.flatnonzero(is_settled)] *= 1 - (1 - _SETTLED_WORDS_SCALE) * share

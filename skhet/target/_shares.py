@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from skhet._exceptions import warn
 from skhet.data._spelling import respell_keys
 from skhet.target._family import Family
 from skhet.target._marks import Label
@@ -59,6 +60,12 @@ def shares_of_classes(
         )
     if not family.is_exclusive:
         return shares
+    if sum(given[label] for label in strangers) > _SUM_TOLERANCE:
+        warn(
+            f"class_prior names {strangers}, which no row has, so the other classes "
+            "take their share.",
+            in_python="To predict them too, list all the classes in classes=.",
+        )
     open_names = list(compress(names, is_open))
     _check_sum(sum(given.values()), open_names)
     if len(open_names) > 1:
@@ -86,6 +93,11 @@ def shares_so_far(
     total = np.nansum(shares)
     if family.is_exclusive:
         _check_sum_at_most_one(sum(given.values()))
+        if is_stated.all() and sum(given.values()) < 1 - _SUM_TOLERANCE:
+            warn(
+                "class_prior names every class so far, but the shares sum to "
+                f"{sum(given.values()):g}. They are scaled up until another class comes."
+            )
         if not total:
             is_stated &= not is_stated.all()
         elif is_stated.all() or total > 1 - _LEAST_REST:

@@ -221,6 +221,14 @@ def test_a_learner_follows_it_while_its_classes_grow(tmp_path):
     np.testing.assert_allclose(loaded.predict_proba(X3), learner.predict_proba(X3))
 
 
+def test_shares_that_get_rescaled_are_reported():
+    with pytest.warns(UserWarning, match=r"sum to 0\.37\. They are scaled up"):
+        mistyped = {"fine": 0.07, "fraud": 0.2, "typo": 0.1}
+        ProactiveLearner(model(mistyped)).fit(X3, FEW3)
+    with pytest.warns(UserWarning, match=r"\['typo'\], which no row has"):
+        model({"fine": 0.5, "fraud": 0.1, "typo": 0.4}).fit(X, FEW)
+
+
 def test_a_learner_makes_room_for_a_class_that_nobody_foresaw():
     learner = ProactiveLearner(model({"fine": 0.8, "fraud": 0.2})).fit(X3, FEW3)
     assert set(learner.predict(X3)) == set(NAMES)
