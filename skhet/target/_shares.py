@@ -96,7 +96,7 @@ def shares_so_far(
         if is_stated.all() and sum(given.values()) < 1 - _SUM_TOLERANCE:
             warn(
                 "class_prior names every class so far, but the shares sum to "
-                f"{sum(given.values()):g}. They are scaled up until another class comes."
+                f"{sum(given.values()):g}. They are scaled up to 1."
             )
         if not total:
             is_stated &= not is_stated.all()
