@@ -34,6 +34,10 @@ class AmbiguousLabelError(InputError):
         self.value = value
 
 
+class RowChangedError(InputError):
+    """Someone settles a row that another person has changed since they saw it."""
+
+
 class NoEvidenceError(InputError):
     """No row has a label, and nothing else tells the classes apart."""
 

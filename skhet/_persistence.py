@@ -130,12 +130,16 @@ def restored_on_error(estimator: object) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a file to write, which replaces `path` unless the block raises."""
+def replacing(path: Path, mode: int = 0o600) -> Iterator[Path]:
+    """Yield a file to write, which replaces `path` unless the block raises.
+
+    A new file gets at most the permissions of `mode`, and an old one keeps its own.
+    """
     # It keeps the suffix, by which joblib chooses the compression.
     draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
     try:
-        with draft.open("xb") as file:
+        draft.touch(mode | stat.S_IWUSR, exist_ok=False)
+        with draft.open("r+b") as file:
             if path.exists():
                 # Before the write, so that nobody else can read a private file's draft.
                 draft.chmod(path.stat().st_mode | stat.S_IWUSR)

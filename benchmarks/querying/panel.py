@@ -11,8 +11,6 @@ from benchmarks.common.folds import gate_without
 from benchmarks.common.report import print_table, progress
 from benchmarks.querying._effort import accuracy, answer
 from skhet import ProactiveLearner, SkhetWarning
-from skhet.active._mathematics import prediction_powered_shares
-from skhet.target._family import ONE_CLASS
 
 PANELS = {
     "26 tables": catalog.TABLE_PROBLEMS,
@@ -39,12 +37,8 @@ def one_effort(classifier, data, seed):
         answer(learner, y, n)
         if n in REPORTED:
             found[f"coverage {n}"] = accuracy(learner, data.X_test, data.y_test)
-    rest = learner.pool_indices_
-    truth = accuracy(learner, _safe_indexing(X, rest), y[rest]) / 100
-    audited, _ = learner.audit(min(N_AUDITED, len(rest) // 3))
-    _, low, high, _ = learner.label(audited, y[audited]).estimate_accuracy()
-    found["accuracy covered"] = low <= truth <= high
-    return found | promises(learner, y) | shares(learner, y, audited)
+    audited, _ = learner.audit(min(N_AUDITED, len(learner.pool_indices_) // 3))
+    return found | promises(learner.label(audited, y[audited]), y)
 
 
 def promises(learner, y):
@@ -57,27 +51,6 @@ def promises(learner, y):
         n_right = (accepted["label"] == accepted["truth"]).sum()
         found[f"kept {promised}"] = n_right >= promised * len(accepted) - 1e-9
     return found
-
-
-def shares(learner, y, audited):
-    """The audit alone gets the same kind of interval, from a constant model."""
-    estimated = learner.estimate_shares()
-    classes = estimated.index.to_numpy()
-    is_class = y[:, None] == classes
-    truth = is_class.mean(axis=0)
-    is_rest = (learner.results()["labelled_by"] == "model").to_numpy()
-    blank = np.zeros(is_class.shape)
-    _, low, high = is_rest.mean() * prediction_powered_shares(
-        is_class[audited], blank[audited], blank[is_rest], 0.95, ONE_CLASS
-    )
-    is_covered = (estimated["low"] <= truth + 1e-9) & (
-        truth <= estimated["high"] + 1e-9
-    )
-    return {
-        "covered": is_covered.mean(),
-        "width": (estimated["high"] - estimated["low"]).mean(),
-        "audit's width": (high - low).mean(),
-    }
 
 
 def one_set(panel, name, quick):
@@ -137,11 +110,4 @@ def run(quick):
         ["`accuracy`", "All runs", "Runs that accept any", "Rows accepted, %"],
         [promise_cells(runs, promised) for promised in PROMISES],
         name="query_results",
-    )
-    means = ["accuracy covered", "covered", "width", "audit's width"]
-    print_table(
-        "The audit's 95% intervals, in %",
-        ["Data", "Accuracy covered", "Shares covered", "Their width", "Audit alone"],
-        [[title, *(100 * own[means].mean()).round(1)] for title, own in parts],
-        name="query_audit",
     )

@@ -1,4 +1,4 @@
-"""Journals of version 1, which knew a row by one key of all its columns.
+"""Journals of versions 1 and 2. The first knew a row by one key of all its columns.
 
 A cell's code is the float64 bits of a number, or a BLAKE2 hash of anything else as
 text, whatever its spacing and Unicode form. A row's key is the sum of its cells' codes,
@@ -21,6 +21,33 @@ import pandas as pd
 
 _GAP = 0x7FF8000000000000
 _LARGEST_EXACT = 2**53
+_TABLES = {1: ["events"], 2: ["events", "rows", "layouts", "claims", "task"]}
+_COPIES = {
+    1: [
+        """INSERT INTO rows (content, row_key, position, copy, n_copies)
+            SELECT max(content), row_key, max(position), copy, 1 FROM old_events
+            WHERE row_key IS NOT NULL GROUP BY row_key, copy""",
+        """INSERT INTO events
+            SELECT old.id, time, action, old.position, label, batch, step, NULL, '',
+                '', '', rows.id
+            FROM old_events AS old LEFT JOIN rows USING (row_key, copy)""",
+    ],
+    2: [
+        "INSERT INTO layouts SELECT * FROM old_layouts",
+        "INSERT INTO rows SELECT *, NULL FROM old_rows",
+        "INSERT INTO task SELECT * FROM old_task",
+        """INSERT INTO events
+            SELECT id, time, action, position, label, batch, step, annotator, owner,
+                '', '', row
+            FROM old_events""",
+    ],
+}
+# An audit's row told how many rows were held, and was drawn from that many first ones.
+# A saved learner's frames get the same names, so that its journal holds each once.
+_ADD_FRAMES = """INSERT INTO events
+    SELECT NULL, min(time), 'frame', NULL, '[' || label || ', []]', 'older frames',
+        CAST(label AS INTEGER) AS n_rows, NULL, '', '', '', NULL
+    FROM events WHERE action = 'audit' GROUP BY label ORDER BY n_rows"""
 
 
 class KeyedRows(Protocol):
@@ -33,28 +60,30 @@ class KeyedRows(Protocol):
 
 
 def upgrade_journal(
-    connection: sqlite3.Connection, schema: list[str], path: Path
+    connection: sqlite3.Connection,
+    version: int,
+    schema: list[str],
+    path: Path,
+    scrub: Callable[[str], str],
 ) -> None:
-    """Rebuild the tables, inside the caller's transaction.
+    """Rebuild the tables, inside the caller's transaction, and `scrub` their texts.
 
-    A row keeps its old key, with no layout, until a learner that holds it finds it.
+    A row of version 1 keeps its key, with no layout, until a learner finds it.
     """
+    tables = _TABLES[version]
     for statement in [
         "DROP VIEW IF EXISTS answers",
-        "ALTER TABLE events RENAME TO old",
+        *(f"ALTER TABLE {name} RENAME TO old_{name}" for name in tables),
         *schema,
-        """INSERT INTO rows (content, row_key, position, copy, n_copies)
-            SELECT max(content), row_key, max(position), copy, 1 FROM old
-            WHERE row_key IS NOT NULL GROUP BY row_key, copy""",
-        """INSERT INTO events
-            SELECT old.id, time, action, old.position, label, batch, step, NULL, '',
-                rows.id
-            FROM old LEFT JOIN rows USING (row_key, copy)""",
-        "DROP TABLE old",
+        *_COPIES[version],
+        *(f"DROP TABLE old_{name}" for name in tables),
+        _ADD_FRAMES,
     ]:
         connection.execute(statement)
+    connection.create_function("scrub", 1, scrub)
+    connection.execute("UPDATE rows SET content = scrub(content) WHERE content > ''")
     # Those who shared the file have let others write to it. Reading was the default.
-    if not path.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    if version == 1 and not path.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         path.chmod(0o600)
 
 

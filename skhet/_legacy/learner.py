@@ -57,6 +57,11 @@ def migrate3(state: dict[str, Any]) -> dict[str, Any]:
     store["events"] = [
         [*event, None, ""] if len(event) == 5 else event for event in store["events"]
     ]
+    # An audit's row told how many rows were held, and was drawn from those.
+    sizes = sorted({event[2] for event in store["events"] if event[0] == "audit"})
+    store["events"] += [
+        ["frame", None, (n, tuple(range(n)), ()), "older frames", n] for n in sizes
+    ]
     if store["journal"] is not None:
         given, path = store["journal"]
         store["journal"] = (given, path or given)

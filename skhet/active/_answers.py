@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skhet._exceptions import AmbiguousLabelError, warn
+from skhet._exceptions import AmbiguousLabelError
 from skhet.active._classes import as_class_type, find_classes, typeable_classes
 from skhet.active._estimators import check_new_classes, is_frozen
 from skhet.active._log import LabelLog, Seeds, all_members
@@ -231,11 +231,7 @@ def _check_blank(
     """Speak up if an answer that was read as a blank may have been meant as a class."""
     mark = settings.missing_label
     if answer == "-1" and mark not in (-1, "-1"):
-        warn(
-            'The answer "-1" was not recorded: among words, it means "no label".',
-            in_python="If it is a class, name the classes as numbers, as in "
-            "classes=[-1, 1].",
-        )
+        raise _class_or_blank(answer)
     # The plus signs of a scale may be yet to come.
     is_open = settings.classes is None and mark is None
     has_words = any(_TWO_LETTERS.search(str(label)) for label in classes)

@@ -1,6 +1,7 @@
 """The columns of the held rows: their kinds, and which of them identify a row."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,17 @@ def column_kinds_of(settings: LearnerSettings, rows: HeldRows) -> dict[Hashable,
     if id_position(settings, rows) is not None:
         kinds[settings.id_column] = IGNORED
     return kinds
+
+
+def shown_kinds(settings: LearnerSettings, rows: HeldRows) -> list[str]:
+    """Return the kinds that the columns show, even if other steps read them."""
+    reader = settings.estimator
+    if (
+        not isinstance(reader, HeteroEmbeddingClassifier)
+        or reader.vectorizer is not None
+    ):
+        settings = replace(settings, estimator=None)
+    return list(column_kinds_of(settings, rows).values())
 
 
 def _kinds_by_name(

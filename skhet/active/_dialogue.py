@@ -14,7 +14,6 @@ import numpy as np
 from skhet._exceptions import AmbiguousLabelError
 from skhet.active._classes import as_class_type, find_classes, typeable_classes
 from skhet.active._effort import Effort
-from skhet.active._log import Event
 from skhet.active._query import Strategy
 from skhet.active._rounds import next_batch
 from skhet.active._rows import row_text
@@ -41,7 +40,6 @@ class Dialogue:
         self.store = effort.store
         self.who = self.store.person(annotator)
         self.queue: deque[int] = deque()
-        self.undoings: list[Event] = []  # the opposite of each step taken here
         self.batch = ""
         self.unknown: str | None = None  # the last answer, if it named no class
         self.again: int | None = None  # the row of the step that was last undone
@@ -67,14 +65,12 @@ class Dialogue:
         _say(f"{len(self.store.log.answered)} answers so far.")
 
     def _next_round(self) -> bool:
-        def open_audit(claimed: list[int]) -> np.ndarray:
-            with self.store.synced() as log:
-                waiting = log.index.without(log.open_audit, claimed)
-            return waiting[: self.effort.settings.batch_size]
-
         self.batch = uuid4().hex
-        self.queue.extend(self.store.reserve(self.who, open_audit).tolist())
-        if not self.queue:
+        with self.store.synced() as log:
+            rows = log.open_audit if log.open_audit.size else log.open_review
+            n_rows = self.effort.settings.batch_size
+            self.queue.extend(self.store.deal(self.who, rows, n_rows).tolist())
+        if not self.queue and log.review is None:
             self.queue.extend(next_batch(self.effort, self.strategy, self.who).tolist())
             if self.queue and self._may_stop():
                 print("\nYou could stop here: more labels are unlikely to pay.")
@@ -94,7 +90,7 @@ class Dialogue:
         is_allowed = self.effort.answers_left() > 0
         log = self.store.log
         is_open = (is_allowed and row in log.pool) or row in log.open_audit
-        return is_open or row == self.again
+        return is_open or row in log.open_review or row == self.again
 
     def _ask(self, row: int) -> None:
         log = self.store.log
@@ -109,6 +105,8 @@ class Dialogue:
             n_done = len(log.audit_answers)
             n_left = len(log.open_audit)
         progress = f"{'Audit ' if is_audited else ''}{n_done + 1}/{n_done + n_left}"
+        if log.review is not None and not is_audited:
+            progress = f"Review: {len(log.open_review)} to go"
         print(f"\n[{progress}] Row {row}")
         for line in row_text(log.rows, row).splitlines():
             # The indent keeps a line of the row from passing for a prompt.
@@ -174,8 +172,7 @@ class Dialogue:
             commands.append("none")
         match [name for name in commands if name.startswith(command.casefold())]:
             case ["skip"]:
-                self.store.record([self.who.event("skip", row)])
-                self.undoings.append(self.who.event("unskip", row))
+                self.store.skip([row], self.who)
                 return True
             case ["undo"]:
                 return self._undo()
@@ -195,7 +192,6 @@ class Dialogue:
         y = [set(labels)] if self.store.log.has_tags else labels
         if not self.store.answer([row], y, self.who, batch=self.batch):
             raise ValueError(f"{labels[0]!r} means 'no label'. Type a class, or /skip.")
-        self.undoings.append(self.who.event("unlabel", row))
         _say(f"Recorded: {', '.join(map(str, sorted(labels))) or 'no tag'}")
         return True
 
@@ -204,24 +200,18 @@ class Dialogue:
             raise ValueError("Write the name after it, as in /add refund.")
         self.store.add_class(name, None, self.who.name)
         self.effort.current_model()
-        new = set(self.effort.classes.tolist()).difference(known)
-        if not new:
+        if set(known).issuperset(self.effort.classes.tolist()):
             raise ValueError(f"{name!r} is a class already.")
-        self.undoings.append(self.who.event("remove_class", None, new.pop()))
         _say(f"Added {name}. Now answer for this row.")
 
     def _undo(self) -> bool:
-        if not self.undoings:
-            raise ValueError("There is nothing to undo here. Use unlabel or unskip.")
-        undoing = self.undoings.pop()
+        rows = self.store.undo(self.who).tolist()
         self.batch = uuid4().hex
-        with self.store.synced() as log:
-            if undoing.position is None and log.count(undoing.label):
-                raise ValueError(f"Others have used {undoing.label!r}, so it stays.")
-            self.store.record([undoing])
-        if undoing.position is not None:
-            self.queue.appendleft(undoing.position)
-            self.again = undoing.position
+        if len(rows) == 1:
+            self.queue.appendleft(rows[0])
+            self.again = rows[0]
+        elif rows:
+            _say(f"Took back the last step, which changed {len(rows)} rows.")
         return True
 
 

@@ -8,21 +8,24 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from skhet._exceptions import warn
+from skhet._exceptions import InputError, warn
+from skhet._validation import check_count
 from skhet.active._answers import read_new_answers, read_seeds
+from skhet.active._claims import Person
 from skhet.active._classes import find_classes
 from skhet.active._columns import ignored_columns, read_new_rows
 from skhet.active._estimators import check_readable
 from skhet.active._identity import RowIndex
-from skhet.active._log import LabelLog
+from skhet.active._log import LabelLog, as_positions
 from skhet.active._model import Model
 from skhet.active._pool_features import PoolFeatures
 from skhet.active._query import Candidates, Picks, Strategy, outside_candidates
 from skhet.active._results import has_settled
+from skhet.active._review import Verdicts, fixed_verdicts, judge
 from skhet.active._rows import Selection, append_rows, copy_rows, hold_rows
 from skhet.active._search import Search, check_pos_label, has_found_enough
 from skhet.active._settings import LearnerSettings, SettingsSource
-from skhet.active._store import LabelStore, Person
+from skhet.active._store import LabelStore
 from skhet.active._types import GivenLabels, HeldRows, RowLabels
 from skhet.data._rows import count_rows
 
@@ -97,6 +100,7 @@ class Effort:
     def fit_first_model(self, *, strict: bool) -> None:
         """Fit on the seeds and on any journal's answers; see `current_model`."""
         has_answers = bool(self.store.log.events)
+        self.model.check_prior(self.settings, self.store.log)
         try:
             self.current_model(strict=strict and not has_answers)
         except ValueError as error:
@@ -164,6 +168,8 @@ class Effort:
             index = RowIndex(rows, ignored_columns(self.settings, rows), held)
             model = self.model.with_rows(rows)
             with self.store.lock:
+                if self.store.log.training:
+                    self.store.record(self.store.size_events())
                 self.store.log.index = index
                 self.model = model
 
@@ -192,7 +198,23 @@ class Effort:
         if not (model.is_informed and positions):
             return pd.DataFrame(index=positions)
         chances = model.probabilities(model.space.select(positions))
+        self.store.note_shown(positions)
         return pd.DataFrame(chances, positions, model.classes)
+
+    def verdicts(self, log: LabelLog, accuracy: float | None) -> Verdicts:
+        """Return the model's labels: those of any open review, or else new ones."""
+        if log.review is None:
+            return judge(log, self.predictor(), accuracy)
+        fixed = log.review.accuracy
+        if accuracy not in (None, fixed):
+            raise InputError(
+                "A review is under way with another accuracy, and keeps its list. "
+                "Finish it, or go back to labelling first.",
+                in_python=f"It has accuracy={fixed}; resume_labelling() ends it.",
+            )
+        is_complete = len(log.review.labels) == len(log)
+        later = None if is_complete else judge(log, self.predictor(), None)
+        return fixed_verdicts(log, later)
 
     def answers_left(self) -> int:
         """Return how many more answers the budget and the pool allow."""
@@ -219,16 +241,20 @@ class Effort:
         claimed: Sequence[int] = (),
         passed: Sequence[int] = (),
         may_ask: np.ndarray | None = None,
+        audited: np.ndarray | None = None,
     ) -> Candidates:
         """Offer the pool, or the part of it at the positions `may_ask`.
 
         Rows whose keys others have `claimed`, or that were `passed` over, are left out.
+        The `audited` rows are added.
         """
         model = self.current_model()
         with self.store.lock:
             index = self.store.log.index
             pool = self.store.log.pool
         pending = index.distinct(np.setdiff1d(pool, index.without(pool, claimed)))
+        if audited is not None:
+            pool = np.union1d(pool, audited)
         pool = index.without(pool, [*claimed, *passed])
         if may_ask is not None:
             pool = np.intersect1d(pool, may_ask)
@@ -255,8 +281,9 @@ class Effort:
 
         def choose(claimed: list[int]) -> np.ndarray:
             nonlocal scores
-            candidates = self.held_candidates(claimed, passed, may_ask)
-            rows, scores = strategy.query(candidates, count)
+            rows, scores = self._best_rows(
+                strategy, count, who, claimed, passed, may_ask
+            )
             if isinstance(strategy, Search):
                 unread = self._rest_of_search([*claimed, *passed])[:count]
                 if unread.size:
@@ -265,9 +292,55 @@ class Effort:
             return rows
 
         with self._fit_lock:
-            self.store.record([])
+            with self.store.synced() as log:
+                if log.review is not None:
+                    raise InputError(
+                        "A review is under way, so no other rows are asked for. Go "
+                        "back to labelling first, which drops the review's list.",
+                        in_python="Call review() for its rows, or resume_labelling().",
+                    )
             positions = self.store.reserve(who, choose)
             return positions, scores
+
+    def rank(self, strategy: Strategy, count: int) -> None:
+        """Refit, and give the store the best rows, for whoever asks next."""
+        with self._fit_lock:
+            with self.store.synced() as log:
+                if log.review is not None:
+                    return
+            who = self.store.person().at("ranking")
+            self.store.set_ranking(self._best_rows(strategy, count, who)[0])
+
+    def _best_rows(
+        self,
+        strategy: Strategy,
+        count: int,
+        who: Person,
+        claimed: Sequence[int] = (),
+        passed: Sequence[int] = (),
+        may_ask: np.ndarray | None = None,
+    ) -> Picks:
+        """Rank the audit's rows with the pool's, and return the best of the latter."""
+        check_count(count, "n_instances")
+        with self.store.lock:
+            log = self.store.log
+            drawn = as_positions(row for row, is_out in log.audit.items() if not is_out)
+            audited = log.index.without(drawn, log.index.keys[as_positions(log.skips)])
+        # Most picks are usually of the pool, so a few more are enough. The last try is
+        # for a function that returns one row, whatever it is asked for.
+        tries = [(min(len(audited), count + 5), audited), (len(audited), audited)]
+        for n_more, added in [*tries, (0, None)]:
+            candidates = self.held_candidates(claimed, passed, may_ask, added)
+            rows, scores = strategy.query(candidates, count + n_more)
+            kept = np.flatnonzero(~np.isin(rows, audited))[:count]
+            if (
+                len(kept) == count
+                or not n_more
+                or (kept.size and n_more == len(audited))
+            ):
+                break
+        self.store.follow(rows[: kept.max(initial=-1) + 1], who)
+        return rows[kept], None if scores is None else scores[kept]
 
     def _rest_of_search(self, excluded_keys: list[int]) -> np.ndarray:
         """Return the audit's open rows once a search is over. Some may be wanted."""

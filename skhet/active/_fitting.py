@@ -2,8 +2,8 @@
 
 import copy
 import warnings
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_super
 from skhet.active._log import (
     LabelLog,
     aligned,
+    all_members,
     as_positions,
     as_target,
     in_row_order,
@@ -27,7 +28,7 @@ from skhet.active._types import RowLabel, RowLabels
 from skhet.data._rows import count_rows
 from skhet.embedding._protocol import HeteroEmbeddingClassifier
 from skhet.target._guesses import guesses_for
-from skhet.target._shares import shares_so_far
+from skhet.target._shares import check_class_prior, shares_so_far
 
 # With this many labels a class, an error is no longer put down to a lack of labels.
 ENOUGH_LABELS = 20
@@ -90,6 +91,30 @@ def fit_on_lesson(
     return DummyClassifier().fit([[0]], lesson.y[:1]), learnable
 
 
+def lacks_labels(lesson: Lesson) -> bool:
+    """Tell whether a fit that failed may succeed with more labels.
+
+    It is tried with made-up labels for other rows, and that model is thrown away.
+    """
+    counts = Counter(all_members(lesson.labels.values()))
+    wanted = [
+        (label,) if lesson.log.has_tags else label
+        for label in lesson.classes.tolist()
+        for _ in range(ENOUGH_LABELS - counts[label])
+    ]
+    pool = np.setdiff1d(np.arange(lesson.n_rows), lesson.labelled).tolist()
+    if not wanted or len(pool) < len(wanted):
+        return min(counts.values(), default=0) < ENOUGH_LABELS
+    made_up = dict(zip(pool, wanted, strict=False))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            fit_on_lesson(replace(lesson, labels=lesson.labels | made_up), None)
+    except ValueError:
+        return False
+    return True
+
+
 def _can_fit_embedding(lesson: Lesson) -> bool:
     """Tell whether there are two classes, and labels for any step that reads them."""
     space = lesson.space
@@ -147,8 +172,12 @@ def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
     """Give the classifier the present classes, and the evidence that the rows allow."""
     classifier.set_params(classes=lesson.names)
     if classifier.class_prior is not None:
+        stated: dict[RowLabel, float] = defaultdict(float)
+        for label, share in check_class_prior(classifier.class_prior).items():
+            heir = lesson.log.present_class(label)
+            stated[heir] = min(1.0, stated[heir] + share)
         shares = shares_so_far(
-            classifier.class_prior,
+            stated,
             lesson.classes.tolist(),
             lesson.names,
             lesson.log.family,

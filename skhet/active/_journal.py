@@ -8,31 +8,34 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+
+import numpy as np
 
 from skhet._exceptions import InputError
 from skhet._legacy.journal import find_older_rows, upgrade_journal
-from skhet.active._identity import RowFinder, RowRecord
-from skhet.active._log import Event, all_members
-from skhet.active._rows import row_text
+from skhet.active._claims import LEASE_SECONDS, Claim
+from skhet.active._finder import RowFinder, RowRecord, without_e_mail
+from skhet.active._log import LISTING_ACTIONS, Event, all_members, as_positions
+from skhet.active._types import RowLabel
 
-# Raise this whenever the tables or the loose codes change, and migrate in `_legacy`.
-JOURNAL_VERSION = 2
-# Reserved rows come back once their owner has given no answer for this long.
-LEASE_SECONDS = 15 * 60
+# Raise this whenever the tables or the portable codes change, and migrate in `_legacy`.
+JOURNAL_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"skht")
 _WAIT_SECONDS = 60
-_PAGE_BYTES = 4096
 _SCHEMA = [
     "CREATE TABLE layouts (id INTEGER PRIMARY KEY, columns TEXT NOT NULL UNIQUE)",
     """CREATE TABLE rows (
         id INTEGER PRIMARY KEY, content TEXT, layout INTEGER REFERENCES layouts,
-        cells BLOB, row_key TEXT, position INTEGER, copy INTEGER, n_copies INTEGER)""",
+        cells BLOB, row_key TEXT, position INTEGER, copy INTEGER, n_copies INTEGER,
+        n_alike INTEGER)""",
     """CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, action TEXT NOT NULL,
         position INTEGER, label TEXT NOT NULL, batch TEXT NOT NULL,
         step INTEGER NOT NULL, annotator TEXT, owner TEXT NOT NULL,
-        row INTEGER REFERENCES rows, UNIQUE (batch, step))""",
+        turn TEXT NOT NULL, actor TEXT NOT NULL, row INTEGER REFERENCES rows,
+        UNIQUE (batch, step))""",
+    """CREATE TABLE listings (
+        event INTEGER PRIMARY KEY REFERENCES events, columns TEXT, row_keys BLOB)""",
     "CREATE TABLE claims (owner TEXT PRIMARY KEY, row_keys TEXT, until REAL)",
     "CREATE TABLE task (class TEXT PRIMARY KEY)",
     """CREATE VIEW answers AS
@@ -47,11 +50,8 @@ _SCHEMA = [
 ]
 
 
-class Claim(NamedTuple):
-    """The keys of the rows that are reserved for one owner, and until when."""
-
-    keys: list[int]
-    until: float
+class JournalRestoredError(Exception):
+    """The file lacks events that were read from it, so it must be read anew."""
 
 
 class Journal:
@@ -67,9 +67,12 @@ class Journal:
         self.unmatched: set[tuple[int, str]] = set()  # answers whose rows are not held
         self.later_batches: set[str] = set()  # written since it was first read
         self._n_at_opening: int | None = None
+        self._last_event = 0
+        self._ends: list[tuple[str, int]] = []  # the names of its first and last event
         with suppress(OSError):  # it exists, or else the next line says what is wrong
             path.touch(0o600, exist_ok=False)
         with self._transaction() as connection:
+            self._check_whole(connection)
             self._set_up(connection)
             connection.commit()
             # With a write-ahead log, no reader blocks a writer. SQLite does not wait
@@ -83,9 +86,12 @@ class Journal:
         self.unmatched = set()
         self._positions: dict[int, int] = {}  # of the rows in the file, by their id
         self._ids: dict[int, int] = {}
-        self._last_event = self._last_row = 0
+        self._last_event = 0
+        self._last_row = 0
+        self._lost: dict[int, RowRecord] = {}
         by_name = {(event.batch, event.step): event for event in own}
         with self._transaction() as connection:
+            self._check_same(connection)
             events = self._read(connection, by_name)
             if self._n_at_opening is None:
                 self._n_at_opening = self._last_event
@@ -93,11 +99,15 @@ class Journal:
             written = {(event.batch, event.step) for event in events}
             new = [event for name, event in by_name.items() if name not in written]
             self._write(connection, new)
+            ends = self._read_ends(connection)
+        self._ends = ends
         return events + new
 
     def exchange(self, new: list[Event]) -> list[Event]:
         """Commit events, renew their owners' claims, and return what others wrote."""
         with self._transaction(writes=bool(new)) as connection:
+            if self._read_ends(connection) != self._ends:
+                raise JournalRestoredError
             earlier = self._read(connection, {})
             now = time.time()
             self._write(connection, new)
@@ -105,7 +115,42 @@ class Journal:
                 "UPDATE claims SET until = ? WHERE owner = ? AND until > ?",
                 {(now + LEASE_SECONDS, event.owner, now) for event in new},
             )
+            ends = self._read_ends(connection)
+        self._ends = ends
         return earlier
+
+    def changed_columns(self) -> list[str]:
+        """Name the columns for whose sake the `unmatched` answers match no row."""
+        assert self.finder is not None
+        rows = sorted({row for row, _ in self.unmatched} & self._lost.keys())
+        return self.finder.changed_columns([self._lost[row] for row in rows])
+
+    def _read_ends(self, connection: sqlite3.Connection) -> list[tuple[str, int]]:
+        """Return the names of the first event, and of the last that was read."""
+        query = "SELECT batch, step FROM events WHERE id IN (1, ?) AND id <= ?"
+        return connection.execute(query, [self._last_event] * 2).fetchall()
+
+    def _check_same(self, connection: sqlite3.Connection) -> None:
+        """Refuse a file that has taken this one's place, unless it is a backup."""
+        first = connection.execute("SELECT batch, step FROM events WHERE id = 1")
+        if self._ends and first.fetchone() not in (None, self._ends[0]):
+            raise OSError(
+                f"The journal {self.path} was replaced by another, so nothing was "
+                "written. Put it back, or start again to go on with the new one."
+            )
+
+    def _check_whole(self, connection: sqlite3.Connection) -> None:
+        """Refuse a damaged file. SQLite would read a cut in the last page as zeros."""
+        [(verdict, n_bytes)] = connection.execute(
+            "SELECT quick_check, page_count * page_size "
+            "FROM pragma_quick_check(1), pragma_page_count, pragma_page_size"
+        )
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        log = Path(f"{self.path.resolve()}-wal")
+        is_all_in_file = not (log.exists() and log.stat().st_size)
+        if is_all_in_file and 0 < self.path.stat().st_size < n_bytes:
+            raise sqlite3.DatabaseError("its end is cut off")
 
     @contextmanager
     def claims(self) -> Iterator[dict[str, Claim]]:
@@ -125,7 +170,9 @@ class Journal:
                     [(o, json.dumps(c.keys), c.until) for o, c in claims.items()],
                 )
 
-    def check_task(self, classes: set[Any], is_closed: bool, has_tags: bool) -> None:
+    def check_task(
+        self, classes: set[RowLabel], is_closed: bool, has_tags: bool
+    ) -> None:
         """Refuse a learner whose classes are mostly not the file's, or record them."""
         with self._transaction() as connection:
             named, added, answers = (
@@ -152,7 +199,7 @@ class Journal:
                     f"{sorted(classes, key=str)[:10]}. Give each task a journal of its "
                     "own, or if they are one task, list all of its classes in classes.",
                     in_python="To rename a class, open the journal with its own "
-                    "classes, and call remove_class(old, merge_into=new).",
+                    "classes, and call rename_class(old, new).",
                 )
             if classes and not answers:
                 connection.execute("DELETE FROM task")
@@ -162,16 +209,19 @@ class Journal:
             )
 
     def _read(
-        self, connection: sqlite3.Connection, own: dict[Any, Event]
+        self, connection: sqlite3.Connection, own: dict[tuple[str, int], Event]
     ) -> list[Event]:
         self._find_new_rows(connection)
         events = []
         for number, action, label, *rest, row in connection.execute(
-            "SELECT id, action, label, batch, step, annotator, owner, row FROM events "
-            "WHERE id > ? ORDER BY id",
+            "SELECT id, action, label, batch, step, annotator, owner, turn, actor, row "
+            "FROM events WHERE id > ? ORDER BY id",
             [self._last_event],
         ):
-            event = Event(action, self._positions.get(row), _decoded(label), *rest)
+            label = _decoded(label)
+            if action in LISTING_ACTIONS:
+                label = self._read_listing(connection, number, action, label)
+            event = Event(action, self._positions.get(row), label, *rest)
             event = own.get((event.batch, event.step), event)
             self._last_event = number
             if self._n_at_opening is not None and number > self._n_at_opening:
@@ -184,12 +234,30 @@ class Journal:
                 self.unmatched.discard((row, event.owner))
         return events
 
+    def _read_listing(
+        self, connection: sqlite3.Connection, event: int, action: str, label: RowLabel
+    ) -> RowLabel:
+        """Return a listing's label, with the positions that its rows have now."""
+        assert self.finder is not None
+        value, values = label
+        query = "SELECT columns, row_keys FROM listings WHERE event = ?"
+        stored = connection.execute(query, [event]).fetchone()
+        places = self.finder.find_list(*stored) if stored else None
+        if places is None:
+            # Without keys, a frame is known only by how many rows were held.
+            n_rows = min(value, len(self.finder.index)) if action == "frame" else 0
+            return value, tuple(range(n_rows)), ()
+        positions = np.flatnonzero(places >= 0)
+        found = tuple(values[place] for place in places[positions]) if values else ()
+        return value, tuple(positions.tolist()), found
+
     def _find_new_rows(self, connection: sqlite3.Connection) -> None:
         assert self.finder is not None
         records = {
             row: RowRecord(*record)
             for row, *record in connection.execute(
-                "SELECT rows.id, columns, cells, row_key, position, copy, n_copies "
+                "SELECT rows.id, columns, cells, row_key, position, copy, n_copies, "
+                "coalesce(n_alike, n_copies) "
                 "FROM rows JOIN layouts ON layout = layouts.id "
                 "WHERE rows.id > ? ORDER BY rows.id",
                 [self._last_row],
@@ -207,19 +275,22 @@ class Journal:
             if position is not None:
                 self._positions[row] = position
                 self._ids.setdefault(position, row)
+            elif row in records:
+                self._lost[row] = records[row]
         self._last_row = max(found, default=self._last_row)
 
     def _renew_rows(self, connection: sqlite3.Connection) -> None:
-        """Describe anew the rows that lack a layout, or the present id column."""
+        """Describe anew the rows that an older version wrote, or that lack the id."""
         assert self.finder is not None
         has_id = self.finder.id_position is not None
         # Records that match the same row are left as they are, since a later version
         # of the data may tell their rows apart again.
         n_records = Counter(self._positions.values())
-        for row, columns in connection.execute(
-            "SELECT rows.id, columns FROM rows LEFT JOIN layouts ON layout = layouts.id"
+        for row, columns, n_alike in connection.execute(
+            "SELECT rows.id, columns, n_alike "
+            "FROM rows LEFT JOIN layouts ON layout = layouts.id"
         ).fetchall():
-            is_outdated = not columns or (has_id and columns != self.finder.columns)
+            is_outdated = n_alike is None or (has_id and columns != self.finder.columns)
             if is_outdated and n_records[self._positions.get(row, -1)] == 1:
                 self._write_row(connection, self._positions[row], row)
 
@@ -230,28 +301,36 @@ class Journal:
                 self._last_row = self._write_row(connection, position)
                 self._ids[position] = self._last_row
                 self._positions[self._last_row] = position
+            label = event.label
+            if event.action in LISTING_ACTIONS:
+                value, listed, values = label
+                label = value, values
             cursor = connection.execute(
-                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [
                     now,
-                    *event._replace(label=json.dumps(event.label)),
+                    *event._replace(label=json.dumps(label)),
                     None if position is None else self._ids[position],
                 ],
             )
             self._last_event = _inserted_id(cursor)
+            if event.action in LISTING_ACTIONS:
+                assert self.finder is not None
+                keys = self.finder.describe_list(as_positions(listed))
+                connection.execute(
+                    "INSERT INTO listings VALUES (?, ?, ?)", [self._last_event, *keys]
+                )
 
     def _write_row(
         self, connection: sqlite3.Connection, position: int, row: int | None = None
     ) -> int:
         assert self.finder is not None
-        index = self.finder.index
         record = self.finder.describe(position)
-        content = row_text(index.table, position, index.ignored)
         connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])
         cursor = connection.execute(
             "INSERT OR REPLACE INTO rows VALUES "
-            "(?, ?, (SELECT id FROM layouts WHERE columns = ?), ?, ?, ?, ?, ?)",
-            [row, content.encode(errors="replace").decode(), *record],
+            "(?, ?, (SELECT id FROM layouts WHERE columns = ?), ?, ?, ?, ?, ?, ?)",
+            [row, self.finder.content(position), *record],
         )
         return _inserted_id(cursor)
 
@@ -260,8 +339,6 @@ class Journal:
         # A file that has gone must not be created anew.
         uri = f"{self.path.as_uri()}?mode=rw"
         try:
-            if self.path.is_file() and self.path.stat().st_size % _PAGE_BYTES:
-                raise sqlite3.DatabaseError("its length is that of no whole database")
             opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, uri=True)
             with closing(opened) as connection, connection:
                 connection.execute("PRAGMA secure_delete = ON")
@@ -297,7 +374,7 @@ class Journal:
                 f"skhet; this one reads up to version {JOURNAL_VERSION}. Upgrade skhet."
             )
         elif version < JOURNAL_VERSION:
-            upgrade_journal(connection, _SCHEMA, self.path)
+            upgrade_journal(connection, version, _SCHEMA, self.path, without_e_mail)
 
 
 def _inserted_id(cursor: sqlite3.Cursor) -> int:
@@ -305,6 +382,9 @@ def _inserted_id(cursor: sqlite3.Cursor) -> int:
     return cursor.lastrowid
 
 
-def _decoded(text: str) -> Any:
-    label = json.loads(text)
-    return tuple(label) if isinstance(label, list) else label
+def _decoded(text: str) -> RowLabel:
+    return _with_tuples(json.loads(text))
+
+
+def _with_tuples(value: RowLabel) -> RowLabel:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -17,14 +17,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import skhet.active._results as reports
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
-from skhet._validation import check_count, check_number
 from skhet.active._answers import as_batch, read_positions
+from skhet.active._audit import unaudited_rows
 from skhet.active._catalogue import find_strategy
 from skhet.active._columns import column_kinds_of, read_new_rows
 from skhet.active._dialogue import Dialogue
 from skhet.active._effort import Effort
+from skhet.active._hand_over import HandOver
 from skhet.active._log import aligned, as_positions
-from skhet.active._modal import ModALLearner, refuse_options
+from skhet.active._modal import refuse_options
 from skhet.active._query import (
     Candidates,
     Strategy,
@@ -50,7 +51,7 @@ def _classifier_has(method: str) -> Callable[[ModALCompatible], bool]:
 
 
 class ProactiveLearner(
-    ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, ModALLearner
+    ClassifierMixin, MetaEstimatorMixin, VersionedStateMixin, HandOver
 ):
     """Choose the rows to label next, and learn from the answers.
 
@@ -113,6 +114,11 @@ class ProactiveLearner(
     pool_indices_, skipped_indices_, audit_indices_ : ndarray
         Positions of the rows that are still on offer, skipped, or drawn for the audit.
         An empty row is never on offer, nor is a copy of a labelled or skipped one.
+    unaudited_indices_, settled_indices_ : ndarray
+        Positions of the pool's rows that the audit does not stand for, and of the rows
+        whose last answer was given with ``settle=True``.
+    in_review_ : bool
+        Whether `review` has fixed the model's labels.
     queried_indices_ : ndarray of shape (n_answers,)
         Positions of the rows answered since `fit`, in order.
     history_ : list of dict
@@ -245,6 +251,23 @@ class ProactiveLearner(
             warn("The query strategy returns no scores.")
         return (indices, rows, metrics) if return_metrics else (indices, rows)
 
+    def rank(self, n_instances: int = 30) -> Self:
+        """Refit, and keep the best rows for `next_row`. Call it in the background."""
+        self._effort.rank(self._checked_strategy()[0], n_instances)
+        return self
+
+    def next_row(
+        self, *, annotator: str | None = None, seat: str | None = None
+    ) -> int | None:
+        """Reserve the row that a person should answer now, without waiting for a fit.
+
+        That is an open row of the audit, else of any review, else the best of the last
+        `rank`, else a random one. None means that no row is left. Each `seat`, such as
+        a browser's tab, has a row of its own until that is answered.
+        """
+        who = self._store.person(annotator).at(seat)
+        return self._store.next_row(who, self._effort.model.space.seed)
+
     def utilities(self, X_pool: HeldRows = None, **query_kwargs: object) -> np.ndarray:
         """Return the strategy's score of each row, or NaN if it is not on offer.
 
@@ -261,7 +284,8 @@ class ProactiveLearner(
     def suggestions(self, indices: ArrayLike) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, a column for each class.
 
-        It never refits, nor waits for a refit. Without a model it has no columns.
+        It never refits, nor waits for a refit. Without a model it has no columns. A
+        queried row that was seen with these is never drawn for an audit.
         """
         return self._effort.suggestions(self._positions(indices))
 
@@ -289,7 +313,8 @@ class ProactiveLearner(
         annotator : str, default=None
             Who answers. Other people's answers stay beside these.
         settle : bool, default=False
-            Whether these answers replace everyone's, which ends a disagreement.
+            Whether these answers replace everyone's, which ends a disagreement. It
+            is refused once if someone else has changed the row since you looked.
         refit : bool, default=True
             False returns at once, and leaves the refit to the next call that needs it.
         """
@@ -309,14 +334,21 @@ class ProactiveLearner(
 
     def skip(self, indices: ArrayLike, *, annotator: str | None = None) -> Self:
         """Never offer the rows at these positions again. They can still be labelled."""
-        who = self._store.person(annotator)
-        self._store.record([who.event("skip", row) for row in self._positions(indices)])
+        self._store.skip(self._positions(indices), self._store.person(annotator))
         return self
 
     def unskip(self, indices: ArrayLike, *, annotator: str | None = None) -> Self:
         """Take back one's own skips of the rows at these positions."""
         self._store.take_back("unskip", self._positions(indices), annotator)
         return self
+
+    def undo(self, *, annotator: str | None = None) -> np.ndarray:
+        """Take back one's last step, and return the positions of its rows.
+
+        A step is one call that answers, skips, or adds, renames or removes a class.
+        The rows get their earlier state, also after a restart. It does not refit.
+        """
+        return self._store.undo(self._store.person(annotator))
 
     def add_class(
         self,
@@ -343,6 +375,14 @@ class ProactiveLearner(
         """
         self._store.remove_class(label, merge_into, annotator)
         return self._refitted()
+
+    def rename_class(
+        self, old: RowLabel, new: RowLabel, *, annotator: str | None = None
+    ) -> Self:
+        """Rename a class or tag, with its answers. If `new` exists, the two merge."""
+        if new is None:
+            raise ValueError("new must be a name. To drop a class, call remove_class.")
+        return self.remove_class(old, merge_into=new, annotator=annotator)
 
     def add_pool(self, X: HeldRows) -> Self:
         """Append unlabelled rows. The rows held keep their positions."""
@@ -372,9 +412,9 @@ class ProactiveLearner(
     def annotate(self, *, annotator: str | None = None) -> Self:
         """Ask for labels through `input`, until the budget is spent or you quit.
 
-        Rows of an audit that still lack an answer come first. Press Enter for the
-        first suggestion, or type another's digit, any unique part of a class's name,
-        /skip, /undo, /add NAME, /classes or /quit. Ctrl-C quits, and loses nothing.
+        The open rows of an audit come first, and then those of a review. Press Enter
+        for the first suggestion, or type another's digit, any unique part of a class's
+        name, /skip, /undo, /add NAME, /classes or /quit. Ctrl-C loses nothing.
         """
         strategy, _ = self._checked_strategy()
         Dialogue(self._effort, strategy, annotator).run()
@@ -391,104 +431,8 @@ class ProactiveLearner(
 
         return serve(self, host, port)
 
-    def audit(
-        self, n: int, *, annotator: str | None = None
-    ) -> tuple[np.ndarray, HeldRows]:
-        """Draw `n` random pool rows, whose answers test the model and never train it.
-
-        It returns their positions and the rows, and reserves them for any `annotator`,
-        as `query` does. Rows of an earlier draw that lack an answer come first. Answer
-        through `label` or `annotate`. A hundred answers give about ± 8 points.
-        """
-        check_count(n, "n")
-        indices = self._store.audit(n, annotator, self._effort.model.space.seed)
-        return indices, take_rows(self.rows_, indices)
-
-    def answers(self) -> pd.DataFrame:
-        """Return every standing answer, oldest first: row, annotator, label, audit."""
-        with self._store.synced() as log:
-            return reports.answer_table(log, log.answers)
-
-    def disagreements(self) -> pd.DataFrame:
-        """Return the `answers` for the rows on which people differ, sorted by row."""
-        with self._store.synced() as log:
-            table = reports.answer_table(log, log.disputed)
-        return table.sort_values("row", kind="stable", ignore_index=True)
-
-    def results(self, accuracy: float | None = None) -> pd.DataFrame:
-        """Return a label for every row held: a person's if any, or else the model's.
-
-        Parameters
-        ----------
-        accuracy : float, default=None
-            If given, the fewest rows are marked for review such that, by the audit,
-            the model's other labels are this accurate, with 95% confidence. If the
-            audit cannot show that, all of the model's rows are, and a warning and
-            ``attrs["n_more_audit"]`` say how many more answers may do.
-
-        Returns
-        -------
-        results : DataFrame
-            "label"; "confidence", the model's probability of it, or the share of people
-            who agree; "labelled_by", "person" or "model"; and "review", which also
-            marks disagreements and empty rows. The index is that of pandas rows.
-        """
-        check_number(accuracy, "accuracy", high=1, optional=True)
-        with self._effort.snapshot() as log:
-            return reports.results(log, self._effort.predictor(), accuracy)
-
-    def estimate_accuracy(
-        self, confidence_level: float = 0.95
-    ) -> reports.AccuracyEstimate:
-        """Estimate, from the audit, the accuracy on the pool that it was drawn from.
-
-        It returns a named tuple of the `estimate`, the ends `low` and `high` of
-        Blaker's exact interval at `confidence_level`, and the number `n` of audited
-        rows. With tags, a row is right if all of its tags are.
-        """
-        check_number(confidence_level, "confidence_level", high=1)
-        with self._effort.snapshot() as log:
-            reports.check_audit(log, "estimate_accuracy")
-            return reports.estimate_accuracy(
-                log, self._effort.predictor(), confidence_level
-            )
-
-    def estimate_shares(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """Estimate each class's share of the rows held, from the model and the audit.
-
-        Each class or tag has its "estimate", and the ends "low" and "high" of an
-        interval that holds the true share in about `confidence_level` of audits.
-        """
-        check_number(confidence_level, "confidence_level", high=1)
-        with self._effort.snapshot() as log:
-            reports.check_audit(log, "estimate_shares")
-            return reports.estimate_shares(log, self._effort.model, confidence_level)
-
-    def should_stop(self) -> bool:
-        """Advise whether more labels are unlikely to pay.
-
-        With "search", it is a test at the 5% level that 95% of the wanted rows have
-        been found, and never passes while rows of an audit are open. Otherwise it
-        tells whether the later half of the labels hardly changed the predictions for
-        the pool, which costs one fit. `run` and `annotate` go on regardless.
-        """
-        check_is_fitted(self)
-        strategy, _ = self._checked_strategy()
-        return self._effort.should_stop(strategy)
-
-    def suspects(self, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """Find the `n` labels most likely to be wrong, by models that did not see them.
-
-        It returns their positions, the most suspect first, and what those models
-        predict. It costs ten fits. The audit's answers are left out, as checking only
-        those that the model disputes would flatter it.
-        """
-        check_count(n, "n")
-        with self._effort.snapshot():
-            return reports.suspects(self._effort.model.checked(), n)
-
     def save(self, path: str | os.PathLike[str]) -> Self:
-        """Write a joblib file. Whatever goes wrong, the previous file stays whole."""
+        """Write a joblib file that only you can read. A failure keeps the old one."""
         target = Path(path).expanduser().resolve()
         if self.journal and target == Path(self.journal).expanduser().resolve():
             raise ValueError(f"{path} is the journal. Save to another file.")
@@ -581,6 +525,20 @@ class ProactiveLearner(
         return log.index.distinct(as_positions(list(log.audit)))
 
     @property
+    def unaudited_indices_(self) -> np.ndarray:
+        with self._store.lock:
+            return unaudited_rows(self._store.log)
+
+    @property
+    def settled_indices_(self) -> np.ndarray:
+        return as_positions(list(self._store.log.settled))
+
+    @property
+    def in_review_(self) -> bool:
+        with self._store.synced() as log:
+            return log.review is not None
+
+    @property
     def queried_indices_(self) -> np.ndarray:
         return as_positions(list(self._store.log.answered))
 
@@ -638,7 +596,8 @@ class ProactiveLearner(
             self.fit(X).label(np.arange(n_rows), y)
 
     def _refitted(self, refit: bool = True) -> Self:
-        if refit:
+        # A review has fixed the model's labels, so its answers need not wait for a fit.
+        if refit and self._store.log.review is None:
             self._effort.current_model()
         return self
 

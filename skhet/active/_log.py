@@ -17,12 +17,31 @@ NOBODY = ""
 
 
 class Event(NamedTuple):
-    """One step, for one row or class. `batch` and `step` identify it.
+    """One step. `batch` and `step` identify it.
 
-    `action` is label, unlabel, replace_seed, skip, unskip, audit, add_class,
-    describe_class or remove_class. An audit's `label` is how many rows were held, and
-    a description's the class and its text. `annotator` took the step, and `owner` is
-    whose answer or skip it concerns.
+    ================  ========  ===================================================
+    action            position  label
+    ================  ========  ===================================================
+    label             a row     the answer
+    replace_seed      a row     the seed that an answer replaces
+    unlabel, settle,  a row
+    skip, unskip,
+    show, audit,
+    release
+    add_class,                  the class
+    remove_class
+    describe_class              the class and its text
+    merge_class                 the class and its heir
+    hold                        how many rows are held
+    follow                      pairs of keys: a queried row, and a row of the audit
+    frame                       how many rows are held, and the rows drawn from
+    review                      the promised accuracy, the rows, and their verdicts
+    end_review
+    undo                        the turn that is taken back
+    ================  ========  ===================================================
+
+    `annotator` took the step, and `owner` is whose answer or skip it concerns. The
+    events of one `turn` are undone together, by their `actor`.
     """
 
     action: str
@@ -32,6 +51,41 @@ class Event(NamedTuple):
     step: int = 0
     annotator: str | None = None
     owner: str = NOBODY
+    turn: str = ""
+    actor: str = NOBODY
+
+
+# The label of these is a value, some positions, and none or one value for each.
+LISTING_ACTIONS = ("frame", "review")
+
+
+class Turn(NamedTuple):
+    """What one call changed, as the events that take it back."""
+
+    actor: str
+    batch: str
+    inverse: list[Event]
+
+
+class Review(NamedTuple):
+    """The model's labels as they were when the review began."""
+
+    accuracy: float | None
+    labels: RowLabels
+    confidence: np.ndarray  # NaN for a row that came later
+    is_doubtful: np.ndarray  # also of the audit's rows, had they had no answer
+
+    @classmethod
+    def of(cls, event: Event, n_rows: int) -> "Review":
+        accuracy, positions, verdicts = event.label
+        confidence = np.full(n_rows, np.nan)
+        is_doubtful = np.zeros(n_rows, dtype=bool)
+        labels = {}
+        for row, (label, chance, doubt) in zip(positions, verdicts, strict=True):
+            labels[row] = label
+            confidence[row] = chance
+            is_doubtful[row] = doubt
+        return cls(accuracy, labels, confidence, is_doubtful)
 
 
 class Seeds(NamedTuple):
@@ -71,14 +125,23 @@ class LabelLog:
         # Each row's label: the commonest of its answers, or else its seed.
         self.training = dict(seeds.labels)
         self.audit_answers: RowLabels = {}
-        self.audit: dict[int, int] = {}  # for each row drawn, how many were held then
-        self.answered: dict[int, None] = {}  # the rows of `training` but the seeds
+        # The rows drawn, and whether each is released, so that its answer will train.
+        self.audit: dict[int, bool] = {}
+        self.frames: tuple[np.ndarray, ...] = ()  # the rows that audits were drawn from
+        self.shown: dict[int, None] = {}  # the rows that were seen with suggestions
+        self.followers: dict[str, tuple[tuple[int, int], ...]] = {}  # by owner
+        self.review: Review | None = None
+        self.settled: dict[int, None] = {}  # the rows whose last answer settled them
+        self.sizes: tuple[int, ...] = ()  # how many rows were held, as that changed
+        self.turns: dict[str, Turn] = {}  # those that can still be undone
+        self.answered: dict[int, None] = {}  # of `training`: no seed, nor released
         # The number of rows of each class or tag, and of rows that have tags.
         self.training_counts = Counter(all_members(seeds.labels.values()))
         self.audit_counts: Counter[RowLabel] = Counter()
         self.n_tagged = sum(isinstance(y, tuple) for y in seeds.labels.values())
         self.added_classes: dict[RowLabel, bool] = {}  # False for one that was removed
         self.descriptions: dict[RowLabel, str] = {}
+        self.heirs: dict[RowLabel, RowLabel] = {}  # of the classes that were merged
         # Each answer, whether it was a correction, and the size of `training` after it.
         self.history: list[tuple[Event, bool, int]] = []
         self.extend(events)
@@ -118,6 +181,29 @@ class LabelLog:
         keys = self.index.keys
         settled = keys[as_positions([*self.audit_answers, *self.skips])]
         return self.index.distinct(drawn[~np.isin(keys[drawn], settled)])
+
+    @property
+    def open_review(self) -> np.ndarray:
+        """The rows of the review that wait for an answer, the least sure first."""
+        if self.review is None:
+            return as_positions([])
+        doubtful = np.flatnonzero(self.review.is_doubtful)
+        order = np.argsort(self.review.confidence[doubtful], kind="stable")
+        closed = as_positions([*self.training, *self.audit_answers, *self.skips])
+        waiting = self.index.without(doubtful[order], self.index.keys[closed])
+        return self.index.distinct(waiting)
+
+    def present_class(self, label: RowLabel) -> RowLabel:
+        """Return what a class is called after all renaming and merging."""
+        while label in self.heirs:
+            label = self.heirs[label]
+        return label
+
+    def present_label(self, label: RowLabel) -> RowLabel:
+        """Return the same for a row's label or tags."""
+        if isinstance(label, tuple):
+            return tuple(sorted(set(map(self.present_class, label))))
+        return self.present_class(label)
 
     @property
     def ties(self) -> dict[int, list[RowLabel]]:
@@ -163,18 +249,72 @@ class LabelLog:
                 del self.standing_seeds[row]
                 self._count_votes(row)
         for event in events:
+            if event.turn:
+                new = Turn(event.actor, event.batch, [])
+                self.turns.setdefault(event.turn, new).inverse.extend(
+                    self._inverse(event)
+                )
             self.events.append(event)
-            if event.position is None:
+            if event.position is not None:
+                self._apply_to_row(event, event.position)
+            elif event.action.endswith("_class"):
                 self._apply_to_class(event)
             else:
-                self._apply_to_row(event, event.position)
+                self._apply_to_job(event)
+
+    def _inverse(self, event: Event) -> list[Event]:
+        """Return the events that would take back one that is about to be applied."""
+        row = event.position
+        if event.action == "add_class":
+            return [event._replace(action="remove_class")]
+        if event.action == "remove_class":
+            text = self.descriptions.get(event.label)
+            described = event._replace(
+                action="describe_class", label=(event.label, text)
+            )
+            return [described] * bool(text) + [event._replace(action="add_class")]
+        if row is None:
+            return []
+        skips = [self.events[number] for number in self.skips.get(row, {}).values()]
+        own_skips = [skip for skip in skips if skip.owner == event.owner]
+        if event.action == "skip":
+            return [] if own_skips else [event._replace(action="unskip")]
+        if event.action == "unskip":
+            return own_skips
+        if event.action not in ("label", "unlabel"):
+            return []
+        earlier = event._replace(action="unlabel", label=None)
+        if event.owner in self.answers.get(row, {}):
+            earlier = self.events[self.answers[row][event.owner]]
+        elif event.owner == NOBODY and row in self.standing_seeds:
+            earlier = Event("label", row, self.standing_seeds[row])
+        return [*skips, earlier]
+
+    def _apply_to_job(self, event: Event) -> None:
+        if event.action == "frame":
+            self.frames += (as_positions(event.label[1]),)
+        elif event.action == "follow":
+            self.followers[event.owner] = event.label
+        elif event.action == "hold":
+            self.sizes += (event.label,)
+        elif event.action == "review" and self.review is None:
+            self.review = Review.of(event, len(self))
+        elif event.action == "end_review":
+            self.review = None
+        elif event.action == "undo":
+            self.turns.pop(event.label, None)
 
     def _apply_to_class(self, event: Event) -> None:
         if event.action == "describe_class":
             self.descriptions[event.label[0]] = event.label[1]
+        elif event.action == "merge_class":
+            self.heirs.pop(event.label[1], None)
+            self.heirs[event.label[0]] = event.label[1]
+        elif event.action == "add_class":
+            self.added_classes[event.label] = True
+            self.heirs.pop(event.label, None)
         else:
-            self.added_classes[event.label] = event.action == "add_class"
-        if event.action == "remove_class":
+            self.added_classes[event.label] = False
             self.descriptions.pop(event.label, None)
         for row in list(self.strays):
             self._count_votes(row)
@@ -184,7 +324,13 @@ class LabelLog:
         has_label = row in self.training or row in self.audit_answers
         number = len(self.events) - 1
         if event.action == "audit" and not has_label:
-            self.audit[row] = event.label
+            self.audit[row] = False
+        elif event.action == "release" and row in self.audit:
+            self._release(row)
+        elif event.action == "show":
+            self.shown[row] = None
+        elif event.action == "settle":
+            self.settled[row] = None
         elif event.action == "skip" and not has_label:
             self.skips.setdefault(row, {})[event.owner] = number
         elif event.action == "unskip":
@@ -193,13 +339,31 @@ class LabelLog:
             _discard(self.answers, row, event.owner)
             if event.owner == NOBODY:
                 self.standing_seeds.pop(row, None)
+            self.settled.pop(row, None)
             self._count_votes(row)
         elif event.action == "label":
             self.answers.setdefault(row, {})[event.owner] = number
             self.skips.pop(row, None)
+            self.settled.pop(row, None)
             self._count_votes(row)
-            if row not in self.audit and row not in self.strays:
+            if self.audit.get(row):
+                self._release(row)
+            elif row not in self.audit and row not in self.strays:
                 self.history.append((event, has_label, len(self.training)))
+
+    def _release(self, row: int) -> None:
+        """Move a row from the audit to the training labels, once it has an answer."""
+        label = self.audit_answers.get(row)
+        if label is None:
+            self.audit[row] = True
+            return
+        self._set_label(row, None)
+        for copy_of_row in self.index.copies(row, among=as_positions(self.audit)):
+            if copy_of_row not in self.audit_answers:
+                del self.audit[copy_of_row]
+        self._set_label(row, label)
+        # Nobody was asked anew, so the budget does not count it.
+        del self.answered[row]
 
     def _count_votes(self, row: int) -> None:
         """Give a row its commonest answer, the earliest in a tie, or else its seed."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import binom, binomtest, hypergeom, norm
+from scipy.stats import beta, binom, hypergeom, norm
 from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
@@ -23,9 +23,9 @@ _SINGLE_PRECISION_RADIUS = 50
 # The total ridge weight of the wanted examples and of the others, per example. The
 # others count less, as most were chosen for their likeness to the wanted ones.
 _WANTED_WEIGHT, _OTHERS_WEIGHT = 0.2, 0.06
-_GRID_POINTS = 2001
 # Underconfident probabilities need a weight above 1.
 _MAX_WEIGHT = 3
+_EXTREME_SHARE = 0.03
 
 
 def kernel_width(points: np.ndarray, n_labels: int) -> float:
@@ -154,24 +154,39 @@ def relevance_weights(
     return ridge.coef_
 
 
-def blaker_interval(k: int, n: int, confidence_level: float) -> tuple[float, float]:
-    """Return Blaker's interval for k successes in n trials.
+def stratified_weights(
+    sampled: np.ndarray, population: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the weights of a sample's rows, and its effective size, given strata.
 
-    Like Clopper and Pearson's, inside which it lies, it covers every proportion at
-    least as often as it claims. Its test adds to the observed tail the largest
-    opposite tail that is no larger, instead of doubling it.
+    With W a stratum's share of the population, n its sampled rows and N its others,
+    the size is ``1 / sum(W**2 * (1 / n + 1 / N))``. The last term is there because the
+    population is not the sample, and has chance errors of its own.
     """
-    outer = binomtest(k, n).proportion_ci(confidence_level)
-    grid = np.linspace(outer.low, outer.high, _GRID_POINTS)
-    upper, lower = binom.sf(k - 1, n, grid), binom.cdf(k, n, grid)
-    p_values = np.minimum(
-        upper + binom.cdf(binom.ppf(upper, n, grid) - 1, n, grid),
-        lower + binom.sf(binom.isf(lower, n, grid), n, grid),
-    )
-    accepted = np.flatnonzero(p_values > 1 - confidence_level)
-    # One step outwards, so that the grid can only widen it.
-    ends = np.clip([accepted[0] - 1, accepted[-1] + 1], 0, _GRID_POINTS - 1)
-    return float(grid[ends[0]]), float(grid[ends[1]])
+    if not population.size:
+        return np.full(len(sampled), 1 / max(len(sampled), 1)), float(len(sampled))
+    weights = np.zeros(len(sampled))
+    for stratum, size in zip(*np.unique(population, return_counts=True), strict=True):
+        is_member = sampled == stratum
+        weights[is_member] = size / len(population) / is_member.sum()
+    return weights, float(1 / (weights @ weights + 1 / len(population)))
+
+
+def proportion_interval(share: float, size: float, level: float) -> tuple[float, float]:
+    """Return Korn and Graubard's interval: Clopper-Pearson at an effective size."""
+    hits = share * size
+    misses = (1 - share) * size
+    tail = (1 - level) / 2
+    low = beta.ppf(tail, hits, misses + 1) if hits > 1e-9 else 0.0
+    high = beta.isf(tail, hits + 1, misses) if misses > 1e-9 else 1.0
+    return float(low), float(high)
+
+
+def least_confidence(confidence: np.ndarray, accuracy: float) -> float:
+    """Return the lowest cut at which the surer rows have a mean of `accuracy`."""
+    values, counts = np.unique(confidence, return_counts=True)
+    totals = np.cumsum((counts * (values - accuracy))[::-1])[::-1]
+    return float(values[totals >= 0].min(initial=np.inf))
 
 
 def recall_p_value(
@@ -204,21 +219,30 @@ def recall_p_value(
     return float(chances.min(initial=1.0))
 
 
-def movement(before: np.ndarray, after: np.ndarray) -> float:
-    """Return 1 - Cohen's kappa of two indicator matrices.
+def movement(before: np.ndarray, after: np.ndarray, chances: np.ndarray) -> float:
+    """Return what a model expects to gain by its decisions `after`, against `before`.
 
-    That is their disagreement as a share of what chance would give, so that a rare
-    class or tag is not taken for settled.
+    The unit is the disagreement that chance would give, so that a rare class or tag is
+    not taken for settled. For `chances` of 0 and 1 this is 1 - Cohen's kappa. A row
+    that flips between two equally likely classes adds nothing.
     """
-    p, q = before.mean(axis=0), after.mean(axis=0)
+    p = before.mean(axis=0)
+    q = after.mean(axis=0)
     by_chance = (p * (1 - q) + q * (1 - p)).sum()
-    return float((before != after).sum() / len(after) / by_chance) if by_chance else 1.0
+    gain = ((after.astype(float) - before) * (2 * chances - 1)).sum() / len(after)
+    return float(gain / by_chance) if by_chance else 1.0
+
+
+def are_further(distances: np.ndarray, usual: np.ndarray) -> bool:
+    """Test whether clearly more `distances` are extreme than among the `usual` ones."""
+    n_extreme = np.count_nonzero(distances > np.quantile(usual, 1 - _EXTREME_SHARE))
+    return bool(binom.sf(n_extreme - 1, len(distances), 2 * _EXTREME_SHARE) < 0.05)
 
 
 def count_certified(
-    is_audited: np.ndarray, is_wrong: np.ndarray, accuracy: float
+    is_audited: np.ndarray, is_wrong: np.ndarray, accuracy: float, risk: float
 ) -> int:
-    """Return how many of the first unaudited rows are `accuracy` right, at 95%.
+    """Return how many of the first unaudited rows are `accuracy` right, at this risk.
 
     The rows stand in falling confidence. Each run of first rows gets a hypergeometric
     test that its unaudited rows have too many errors, and the longest run that passes
@@ -228,11 +252,16 @@ def count_certified(
     ends = np.append(np.flatnonzero(is_audited)[:-1], len(is_audited) - 1)
     n_drawn, n_wrong = is_audited.cumsum()[ends], is_wrong.cumsum()[ends]
     n_others = ends + 1 - n_drawn
-    return int(n_others[_passes(n_drawn, n_wrong, n_others, accuracy)].max(initial=0))
+    passes = _passes(n_drawn, n_wrong, n_others, accuracy, risk)
+    return int(n_others[passes].max(initial=0))
 
 
 def more_audit_needed(
-    is_audited: np.ndarray, is_wrong: np.ndarray, doubts: np.ndarray, accuracy: float
+    is_audited: np.ndarray,
+    is_wrong: np.ndarray,
+    doubts: np.ndarray,
+    accuracy: float,
+    risk: float,
 ) -> int | None:
     """Return about how many more answers would let `count_certified` accept rows.
 
@@ -246,17 +275,23 @@ def more_audit_needed(
             break
         drawn = np.round(share * sizes).astype(int)
         wrong = np.round(share * expected[sizes - 1]).astype(int)
-        if _passes(drawn, np.minimum(wrong, drawn), sizes - drawn, accuracy).any():
+        if _passes(
+            drawn, np.minimum(wrong, drawn), sizes - drawn, accuracy, risk
+        ).any():
             return int(n_more)
     return None
 
 
 def _passes(
-    n_drawn: np.ndarray, n_wrong: np.ndarray, n_others: np.ndarray, accuracy: float
+    n_drawn: np.ndarray,
+    n_wrong: np.ndarray,
+    n_others: np.ndarray,
+    accuracy: float,
+    risk: float,
 ) -> np.ndarray:
     too_many = np.floor((1 - accuracy) * n_others + 1e-9).astype(int) + 1
     p_values = hypergeom.cdf(n_wrong, n_drawn + n_others, n_wrong + too_many, n_drawn)
-    level = level_of_each_test(int(n_drawn.max(initial=0)), 1 - accuracy)
+    level = level_of_each_test(int(n_drawn.max(initial=0)), 1 - accuracy, risk)
     return (n_others > 0) & (p_values <= level)
 
 
@@ -286,6 +321,8 @@ def prediction_powered_shares(
     truth: np.ndarray,
     audited: np.ndarray,
     rest: np.ndarray,
+    weights: np.ndarray,
+    size: float,
     level: float,
     family: Family,
 ) -> np.ndarray:
@@ -300,6 +337,8 @@ def prediction_powered_shares(
         The indicators of the audit's answers, and the model's probabilities.
     rest : ndarray of shape (n_rest, n_classes)
         The model's probabilities for the rows in question.
+    weights, size : ndarray of shape (n_audited,) and float
+        From `stratified_weights`.
     level : float
         The confidence level.
     family : Family
@@ -310,14 +349,15 @@ def prediction_powered_shares(
         The estimates, and the low and the high ends.
     """
     n = len(truth)
-    y, p = truth - truth.mean(axis=0), audited - audited.mean(axis=0)
-    weight = np.clip((y * p).sum() / ((p**2).sum() or 1), 0, _MAX_WEIGHT)
-    shift = weight * (rest.mean(axis=0) - audited.mean(axis=0))
-    share = np.clip(truth.mean(axis=0) + shift, 0, 1)
-    share = family.normalised_shares(share)
-    # One more error than was seen keeps the interval open if the model made none.
-    gain = ((y**2).sum(axis=0) + 1) / (((y - weight * p) ** 2).sum(axis=0) + 1)
-    size = gain * max(n - 1, 1) / (1 + n / len(rest))
+    y = truth - weights @ truth
+    p = audited - weights @ audited
+    slope = np.sum(weights @ (y * p)) / (np.sum(weights @ p**2) or 1)
+    slope = np.clip(slope, 0, _MAX_WEIGHT)
+    share = weights @ truth + slope * (rest.mean(axis=0) - weights @ audited)
+    share = family.normalised_shares(np.clip(share, 0, 1))
+    # Two more errors than were seen keep the interval open if the model made none.
+    gain = (n * weights @ y**2 + 2) / (n * weights @ (y - slope * p) ** 2 + 2)
+    size = gain * size * max(n - 1, 1) / n
     pull = norm.ppf((1 + level) / 2) ** 2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)

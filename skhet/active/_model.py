@@ -1,7 +1,6 @@
 """The model: the classifier as fitted on one state of the log, and its predictions."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -18,8 +17,8 @@ from skhet.active._estimators import (
     ends_in_embedding,
     is_semi_supervised,
 )
-from skhet.active._fitting import ENOUGH_LABELS, Lesson, fit_on_lesson
-from skhet.active._log import LabelLog, all_members, indicators
+from skhet.active._fitting import Lesson, fit_on_lesson, lacks_labels
+from skhet.active._log import LabelLog, indicators
 from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection
 from skhet.active._settings import LearnerSettings
@@ -53,11 +52,13 @@ class Model:
         classes = find_classes(settings, log)
         named = listed_classes(settings, log)
         names = classes if named is None or log.has_tags else read_classes(named)
-        if named is not None and not log.added_classes:
-            check_prior_of_classes(
-                settings.classifier, classes.tolist(), names.tolist(), log.family
-            )
         return cls(space, log, classes, names.tolist(), log.training)
+
+    def check_prior(self, settings: LearnerSettings, log: LabelLog) -> None:
+        """Refuse a `class_prior` that does not suit the listed classes."""
+        if settings.classes is not None and not log.added_classes:
+            classes = self.classes.tolist()
+            check_prior_of_classes(settings.classifier, classes, self.names, log.family)
 
     @property
     def family(self) -> Family:
@@ -121,12 +122,10 @@ class Model:
             fitted, columns = fit_on_lesson(lesson, previous)
         except ValueError as error:
             # scikit-learn has no error type for too few labels. It cannot be that if a
-            # parameter is invalid (also a TypeError), if the classifier is skhet's,
-            # which accepts any number of labels, or if labels are plentiful.
-            counts = Counter(all_members(labels.values())).values()
-            is_scarce = min(counts, default=ENOUGH_LABELS) < ENOUGH_LABELS
+            # parameter is invalid (also a TypeError), or if the classifier is skhet's,
+            # which accepts any number of labels.
             is_ours = self.space.takes_any_labels
-            if isinstance(error, TypeError) or is_ours or not is_scarce:
+            if isinstance(error, TypeError) or is_ours or not lacks_labels(lesson):
                 raise
             error.add_note(f"The classifier was given {len(labels)} labelled rows.")
             return replace(model, columns=self.columns[:0], failure=error)

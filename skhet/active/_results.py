@@ -1,6 +1,6 @@
 """What a labelling effort hands over: labels, estimates, and advice."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 import skhet.active._mathematics as maths
 from skhet._exceptions import InputError, warn
+from skhet.active._audit import AuditSample, audit_sample, unaudited_rows, with_copies
 from skhet.active._log import (
     LabelLog,
     as_positions,
@@ -18,20 +19,24 @@ from skhet.active._log import (
     label_array,
 )
 from skhet.active._model import Model
-from skhet.active._rows import Selection
+from skhet.active._review import Verdicts
 from skhet.active._types import RowLabel, RowLabels
 
-# Predictions have settled if doubling the labels moved them by less than this.
+# Predictions have settled if doubling the labels gained less than this; see `movement`.
 _MAX_MOVEMENT = 0.06
 # With fewer labels, stable predictions may just mean that nothing has been learnt yet.
 _MIN_LABELS = 40
 _MIN_LABELS_A_CLASS = 5
 _MAX_STOP_ROWS = 5_000
 _N_FOLDS = 10
+# The rows of this many last additions are compared with those before them.
+_N_ADDITIONS = 3
+# Of the model's rows. Fewer without an audit only widen the interval a little.
+_NOTABLE_SHARE = 0.05
 
 
 class AccuracyEstimate(NamedTuple):
-    """The share of right predictions among `n` audited rows, and its interval."""
+    """The accuracy of the model's labels, its interval, and the audited rows used."""
 
     estimate: float
     low: float
@@ -68,22 +73,7 @@ def history(log: LabelLog) -> list[dict[str, Any]]:
     ]
 
 
-def _with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
-    """Return the labels, also for copies that have content and only one label."""
-    keys = log.index.keys
-    by_key = {keys[row]: label for row, label in labels.items()}
-    mixed = {keys[row] for row, label in labels.items() if label != by_key[keys[row]]}
-    is_copy = np.isin(keys, list(by_key.keys() - mixed)) & ~log.index.is_empty
-    return {row: by_key[keys[row]] for row in np.flatnonzero(is_copy).tolist()} | labels
-
-
-def _audited(log: LabelLog) -> RowLabels:
-    """Return the answers of the rows drawn, of which copies were asked once."""
-    answers = _with_copies(log, log.audit_answers)
-    return {row: answers[row] for row in log.audit if row in answers}
-
-
-def check_audit(log: LabelLog, method: str) -> None:
+def checked_sample(log: LabelLog, method: str) -> AuditSample:
     """Refuse to estimate without an audit, and warn if it is no fair sample."""
     if not log.audit_answers:
         raise InputError(
@@ -92,11 +82,13 @@ def check_audit(log: LabelLog, method: str) -> None:
             in_python="Call indices, rows = learner.audit(100), and then "
             "learner.label(indices, answers) or learner.annotate().",
         )
-    n_held = min(log.audit.values())
-    if len(log) > 1.05 * n_held:
+    sample = audit_sample(log)
+    n_unaudited = len(unaudited_rows(log))
+    if n_unaudited > _NOTABLE_SHARE * (len(sample.covered) + len(sample.uncovered)):
         warn(
-            f"The audit began when the learner held {n_held} rows. It does not stand "
-            f"for the {len(log) - n_held} that have been added since."
+            f"The audit does not stand for {n_unaudited} rows, such as those that were "
+            "added after it. The interval is wide until they have an audit too.",
+            in_python="Call audit, which draws from them first.",
         )
     n_skipped = len(log.audit.keys() & log.skips.keys())
     n_open = len(log.open_audit)
@@ -108,118 +100,145 @@ def check_audit(log: LabelLog, method: str) -> None:
             "the hard ones, the estimate is off.",
             in_python="Answer them with label.",
         )
+    return sample
 
 
-def results(log: LabelLog, model: Model, accuracy: float | None) -> pd.DataFrame:
+def results(
+    log: LabelLog, labels: RowLabels, verdicts: Verdicts, accuracy: float | None
+) -> pd.DataFrame:
     """Return each row's label; see `ProactiveLearner.results`."""
-    given = _with_copies(log, model.labels | log.audit_answers)
+    given = with_copies(log, labels | log.audit_answers)
     keys = log.index.keys
     is_given = np.isin(np.arange(len(log)), list(given))
-    predicted, confidence = model.decisions(Selection.all_of(log.rows))
     agreement = np.ones(len(log))
     for row, votes in log.disputed.items():
         agreement[keys == keys[row]] = max(votes.values()) / votes.total()
+    is_doubtful = verdicts.is_doubtful | log.index.is_empty
+    merged = (given.get(row, label) for row, label in enumerate(verdicts.labels))
     table = pd.DataFrame(
         {
-            "label": label_array(given.get(row, y) for row, y in enumerate(predicted)),
-            "confidence": np.where(is_given, agreement, confidence),
+            "label": label_array(merged),
+            "confidence": np.where(is_given, agreement, verdicts.confidence),
             "labelled_by": np.where(is_given, "person", "model"),
-            "review": np.where(is_given, agreement < 1, log.index.is_empty),
+            "review": np.where(is_given, agreement < 1, is_doubtful),
         },
         log.rows.index if isinstance(log.rows, pd.DataFrame | pd.Series) else None,
     )
+    table.attrs["summary"] = _summary(table, accuracy)
     if accuracy is not None:
-        accepted, n_more = _certify(log, predicted, confidence, accuracy)
-        table["review"] |= ~(is_given | np.isin(np.arange(len(log)), accepted))
-        table.attrs["n_more_audit"] = n_more
+        table.attrs["n_more_audit"] = verdicts.n_more_audit
     return table
 
 
-def _certify(
-    log: LabelLog, predicted: list[RowLabel], confidence: np.ndarray, accuracy: float
-) -> tuple[np.ndarray, int | None]:
-    """Return the rows that need no review, and how many more audit answers may help."""
-    # The audit is no sample of skipped rows, nor of rows that were added after it.
-    pool = log.pool[log.pool < min(log.audit.values(), default=len(log))]
-    if not pool.size:
-        return pool, 0
-    # A row of the audit that nobody could answer counts as an error.
-    answers = dict.fromkeys(log.audit.keys() & log.skips.keys()) | _audited(log)
-    rows = np.concatenate([pool, as_positions(answers)])
-    is_wrong = [False] * len(pool) + [y != predicted[r] for r, y in answers.items()]
-    # Break ties at random: a forest gives many, and the audit's rows would come last.
-    order = np.lexsort((np.random.RandomState(0).rand(len(rows)), -confidence[rows]))
-    is_audited = order >= len(pool)
-    errors = np.array(is_wrong, dtype=bool)[order]
-    n_accepted = maths.count_certified(is_audited, errors, accuracy)
-    if n_accepted:
-        return rows[order[~is_audited][:n_accepted]], 0
-    doubts = 1 - confidence[rows[order]]
-    n_more = maths.more_audit_needed(is_audited, errors, doubts, accuracy)
-    message = (
-        f"The audit's {len(answers)} answers cannot show that any of the model's "
-        f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review."
+def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
+    by_model = table["labelled_by"] == "model"
+    counts = (
+        f"People labelled {(~by_model).sum():,} rows and the model "
+        f"{by_model.sum():,}; {table['review'].sum():,} are marked for review."
     )
-    if n_more:
-        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
-        warn(message, in_python=cure)
-    else:
-        cure = "No audit of these rows is likely to. Label more rows, or ask for less."
-        warn(f"{message} {cure}")
-    return pool[:0], n_more
+    confidence = table.loc[by_model & ~table["review"], "confidence"]
+    if confidence.empty:
+        return counts
+    if accuracy is None:
+        return (
+            f"{counts} The model expects {confidence.mean():.0%} of its other labels "
+            "to be right. That is its own estimate, which only an audit can confirm."
+        )
+    return (
+        f"{counts} By the audit, at least {100 * accuracy:.4g}% of the model's other "
+        "labels are right, with 95% confidence."
+    )
 
 
-def estimate_accuracy(log: LabelLog, model: Model, level: float) -> AccuracyEstimate:
-    """Compare the model's predictions with the audit's answers."""
-    answers = _audited(log)
-    predicted, _ = model.decisions(model.space.select(answers))
-    is_right = [a == b for a, b in zip(predicted, answers.values(), strict=True)]
-    k = sum(is_right)
-    n = len(is_right)
-    return AccuracyEstimate(k / n, *maths.blaker_interval(k, n, level), n)
+def estimate_accuracy(
+    sample: AuditSample, predicted: list[RowLabel], level: float
+) -> AccuracyEstimate:
+    """Compare the labels that were `predicted` for the sample with its answers."""
+    is_right = [a == b for a, b in zip(predicted, sample.answers.values(), strict=True)]
+    share = float(np.average(is_right, weights=sample.weights / sample.weights.max()))
+    low, high = maths.proportion_interval(share, sample.size, level)
+    # The rows that the audit does not stand for may be all wrong, or all right.
+    n_rows = len(sample.covered) + len(sample.uncovered)
+    unknown = len(sample.uncovered) / max(n_rows, 1)
+    low *= 1 - unknown
+    high += unknown * (1 - high)
+    return AccuracyEstimate(share, low, high, len(is_right))
 
 
-def estimate_shares(log: LabelLog, model: Model, level: float) -> pd.DataFrame:
+def estimate_shares(
+    log: LabelLog, sample: AuditSample, model: Model, level: float
+) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
-    given = _with_copies(log, model.labels | log.audit_answers)
-    answers = _audited(log)
+    given = with_copies(log, model.labels | log.audit_answers)
     classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
     classes = classes if model.log.has_tags else sorted(classes)
-    rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), as_positions(given))
-    chances = np.zeros((len(answers) + len(rest), len(classes)))
-    if model.fitted is not None:
-        rows = model.space.select([*answers, *rest])
-        columns = [classes.index(label) for label in model.classes.tolist()]
-        chances[:, columns] = model.probabilities(rows)
-    counts = np.tile(indicators(given.values(), classes).sum(axis=0), (3, 1))
-    if rest.size:
-        truth = indicators(answers.values(), classes)
-        of_audit, of_rest = np.split(chances, [len(answers)])
-        counts = counts + len(rest) * maths.prediction_powered_shares(
-            truth, of_audit, of_rest, level, model.family
+
+    def chances(rows: Collection[int]) -> np.ndarray:
+        values = np.zeros((len(rows), len(classes)))
+        if model.fitted is not None and len(rows):
+            columns = [classes.index(label) for label in model.classes.tolist()]
+            values[:, columns] = model.probabilities(model.space.select(rows))
+        return values
+
+    truth = indicators(sample.answers.values(), classes)
+    # The rows of `counts` are the estimates, and the low and the high ends.
+    counts = np.tile(indicators(given.values(), classes).sum(axis=0), (3, 1)) * 1.0
+    if sample.covered.size:
+        counts += len(sample.covered) * maths.prediction_powered_shares(
+            truth,
+            chances(sample.answers),
+            chances(sample.covered),
+            sample.weights,
+            sample.size,
+            level,
+            model.family,
         )
-    shares = counts.T / (len(given) + len(rest))
+    if model.fitted is None:
+        counts[0] += len(sample.uncovered) * sample.weights @ truth
+    else:
+        counts[0] += chances(sample.uncovered).sum(axis=0)
+    counts[2] += len(sample.uncovered)
+    shares = counts.T / (len(given) + len(sample.covered) + len(sample.uncovered))
     index = pd.Index(classes, name="class")
     return pd.DataFrame(shares, index, ["estimate", "low", "high"])
 
 
 def has_settled(log: LabelLog, model: Model) -> bool:
-    """Tell whether the later half of the labels hardly moved the pool's predictions."""
+    """Tell whether the later half of the labels hardly improved the predictions."""
     n_least = max(_MIN_LABELS, _MIN_LABELS_A_CLASS * len(model.classes))
     if len(log.training) < n_least or not model.is_informed:
         return False
     random = np.random.RandomState(model.space.seed)
-    answered = list(log.answered)
+    shuffled = random.permutation(log.pool)
+    if _has_strange_rows(log, model, shuffled):
+        return False
     # Seeds came all at once, and may well be sorted by class.
-    seeds = random.permutation(np.setdiff1d(as_positions(log.training), answered))
-    arrivals = [*seeds.tolist(), *answered]
+    seeds = random.permutation(np.setdiff1d(list(log.training), list(log.answers)))
+    arrivals = [*seeds.tolist(), *(row for row in log.training if row in log.answers)]
     earlier = model.without(arrivals[len(arrivals) // 2 :])
     if not earlier.is_informed:
         return False
-    pool = model.space.select(np.sort(random.permutation(log.pool)[:_MAX_STOP_ROWS]))
+    pool = model.space.select(np.sort(shuffled[:_MAX_STOP_ROWS]))
     before = earlier.decided(earlier.probabilities(pool))
-    after = model.decided(model.probabilities(pool))
-    return maths.movement(before, after) < _MAX_MOVEMENT
+    chances = model.probabilities(pool)
+    return maths.movement(before, model.decided(chances), chances) < _MAX_MOVEMENT
+
+
+def _has_strange_rows(log: LabelLog, model: Model, pool: np.ndarray) -> bool:
+    """Tell whether added rows lie further from the labelled ones than others do."""
+    space = model.space
+    for n_earlier in [size for size in log.sizes if size < len(log)][-_N_ADDITIONS:]:
+        groups = pool[pool >= n_earlier], pool[pool < n_earlier]
+        if not all(map(len, groups)):
+            return bool(len(groups[0])) and max(log.training) < n_earlier
+        labelled = space.read(model.labelled).diffused()
+        added, usual = (
+            1 - (space.read(rows).diffused() @ labelled.T).max(axis=1)
+            for rows in (space.select(group[:_MAX_STOP_ROWS]) for group in groups)
+        )
+        if maths.are_further(added, usual):
+            return True
+    return False
 
 
 def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:

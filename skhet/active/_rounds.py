@@ -8,10 +8,11 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from skhet._exceptions import AmbiguousLabelError
+from skhet.active._claims import Person
 from skhet.active._effort import Effort
 from skhet.active._log import as_positions
 from skhet.active._query import Strategy
-from skhet.active._store import LabelStore, Person
+from skhet.active._store import LabelStore
 from skhet.active._types import GivenLabels, RowLabel, RowLabels
 from skhet.data._spelling import spelling
 

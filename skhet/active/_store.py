@@ -1,34 +1,38 @@
-"""A label log that people share: who owns each step, and which rows are reserved.
-
-An owner is a named person, or else a run: one learner, from its `fit` or loading on.
-"""
+"""The answer store: the log and its journal, claims on rows, and undo."""
 
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
-from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
-import psutil
 
-from skhet._exceptions import warn
+from skhet._exceptions import InputError, RowChangedError, warn
 from skhet.active._answers import read_new_answers
+from skhet.active._audit import draw_audit, followers_in, release_followers
+from skhet.active._claims import (
+    LEASE_SECONDS,
+    Claim,
+    Person,
+    Run,
+    drop_lapsed,
+    is_named,
+    keys_of_others,
+)
 from skhet.active._classes import find_classes, read_class
-from skhet.active._columns import id_position
-from skhet.active._identity import RowFinder
-from skhet.active._journal import LEASE_SECONDS, Claim, Journal
+from skhet.active._columns import id_position, shown_kinds
+from skhet.active._finder import RowFinder
+from skhet.active._journal import Journal, JournalRestoredError
 from skhet.active._log import (
     NOBODY,
     Event,
     LabelLog,
     all_members,
+    as_positions,
     members,
     relabelled_rows,
 )
@@ -37,29 +41,8 @@ from skhet.active._types import GivenLabels, RowLabel, RowLabels
 from skhet.target._classes import read_classes
 
 _N_SHOWN = 10
-_PERSON = "person:"
-_RUN = "run:"
-_live_runs: weakref.WeakValueDictionary[str, "LabelStore"] = (
-    weakref.WeakValueDictionary()
-)
-
-
-class Person(NamedTuple):
-    """Who takes a step."""
-
-    name: str | None
-    owner: str
-
-    def event(
-        self,
-        action: str,
-        row: int | None,
-        label: RowLabel = None,
-        owner: str | None = None,
-    ) -> Event:
-        """Return this person's step, for themselves or for another `owner`."""
-        owner = self.owner if owner is None else owner
-        return Event(action, row, label, annotator=self.name, owner=owner)
+# A class must exist before its answers, and a row be without a label before its skip.
+_UNDO_RANKS = {"add_class": 0, "skip": 2}
 
 
 class LabelStore:
@@ -81,21 +64,18 @@ class LabelStore:
         self._claims: dict[str, Claim] = {}  # while there is no journal
         self._reported_strays: RowLabels = {}
         self._steps = count()
-        self._run = uuid4().hex
-        _live_runs[self._run] = self
+        self._run = Run()
+        self._ranking = as_positions([])  # the best rows to ask for, when last ranked
+        # Since the answers were last listed: who settled each row, or changed it from
+        # another learner.
+        self._news: dict[int, str] = {}
 
     @property
     def settings(self) -> LearnerSettings:
         return self.read_settings()
 
     def person(self, annotator: str | None = None) -> Person:
-        """Return who `annotator` is. A name's case and spacing do not count."""
-        if annotator is None:
-            return Person(None, f"{_RUN}{os.getpid()}:{self._run}")
-        if not (isinstance(annotator, str) and annotator.strip()):
-            raise ValueError(f"annotator must be a name or None; got {annotator!r}.")
-        name = " ".join(annotator.split())
-        return Person(name, _PERSON + name.casefold())
+        return self._run.person(annotator)
 
     @contextmanager
     def synced(self) -> Iterator[LabelLog]:
@@ -104,11 +84,25 @@ class LabelStore:
             self.record([])
             yield self.log
 
-    def record(self, events: list[Event], batch: str = "") -> None:
-        """Commit events, as part of any `batch`, and take up those of others."""
+    @contextmanager
+    def looked_at(self) -> Iterator[LabelLog]:
+        """As `synced`, for a caller who sees the answers, and may then settle them."""
+        with self.synced() as log:
+            self._news.clear()
+            yield log
+
+    def record(
+        self, events: list[Event], batch: str = "", actor: Person | None = None
+    ) -> None:
+        """Commit events, as part of any `batch`, and take up those of others.
+
+        With an `actor`, they are one turn, which that person can undo.
+        """
         with self.lock:
             log = self.log
             batch = batch or uuid4().hex
+            turn = uuid4().hex if actor else ""
+            actor_name = actor.owner if actor else NOBODY
             # Record each seed that an answer replaces. A later `fit` can then tell that
             # seed from a label that was exported from the answer.
             marks = {
@@ -118,14 +112,14 @@ class LabelStore:
                 if row in log.standing_seeds and row not in log.replaced_seeds
             }
             events = [
-                event._replace(batch=batch, step=next(self._steps))
+                event._replace(
+                    batch=batch, step=next(self._steps), turn=turn, actor=actor_name
+                )
                 for event in [*marks.values(), *events]
             ]
             arrived: list[Event] = []
             try:
-                journal = self._open_journal()
-                if journal:
-                    arrived = journal.exchange(events)
+                arrived = self._exchange(events)
             except BaseException:
                 # The next call reads the file in full, and adds what it lacks.
                 if self.journal is not None:
@@ -133,19 +127,26 @@ class LabelStore:
                 raise
             finally:
                 self.log.extend(arrived + events)
+            for event in arrived:
+                if event.action in ("label", "unlabel") and event.position is not None:
+                    self._news[event.position] = event.actor
             self._warn_of_conflicts(arrived)
+
+    def _exchange(self, events: list[Event]) -> list[Event]:
+        journal = self._open_journal()
+        if journal is None:
+            return []
+        try:
+            return journal.exchange(events)
+        except JournalRestoredError:
+            journal.finder = None
+            return self._exchange(events)
 
     def resume(self) -> LabelLog:
         """Take up the journal's answers, and refuse those of no valid class."""
         with self.synced() as log:
-            if self.journal and (lost := self.journal.unmatched):
-                warn(
-                    f"{len(lost)} answer(s) in the journal {self.settings.journal} "
-                    "match no row of X. They are kept, and apply once their rows are "
-                    "back.",
-                    in_python="To let answers follow rows that are edited, set "
-                    "id_column before the edit.",
-                )
+            if self.journal and self.journal.unmatched:
+                _warn_of_unmatched(self.journal)
             find_classes(self.settings, log)
         return log
 
@@ -170,7 +171,8 @@ class LabelStore:
             accepted |= frozenset(range(len(classes)))  # integer codes for the names
         finder = self.journal.finder
         if finder is None or finder.index is not log.index or accepted != log.accepted:
-            finder = RowFinder(log.index, id_position(settings, log.rows))
+            kinds = shown_kinds(settings, log.rows)
+            finder = RowFinder(log.index, id_position(settings, log.rows), kinds)
             events = self.journal.read_all(finder, log.events)
             self.log = log.replayed(events, accepted)
             self._warn_of_conflicts(list(set(events).difference(log.events)))
@@ -229,6 +231,8 @@ class LabelStore:
             with suppress(OSError):
                 self.record([])
             labels, new_tags = read_new_answers(self.settings, self.log, rows, y)
+            if settle:
+                self._check_unchanged(labels, who)
             events = [who.event("add_class", None, tag) for tag in new_tags]
             events += [who.event("label", row, label) for row, label in labels.items()]
             for row in labels:
@@ -236,8 +240,56 @@ class LabelStore:
                 for owner in owners if settle else self._own(owners, who):
                     if owner != who.owner:
                         events.append(who.event("unlabel", row, owner=owner))
-            self.record(events, batch)
+                if settle:
+                    events.append(who.event("settle", row))
+                    self._news[row] = who.owner
+            if labels:
+                pairs = [pair for own in self.log.followers.values() for pair in own]
+                events += release_followers(self.log, pairs, as_positions(labels), who)
+                events += self.size_events()
+            self.record(events, batch, who)
         return labels
+
+    def _check_unchanged(self, rows: RowLabels, who: Person) -> None:
+        changed = [row for row in rows if self._news.pop(row, who.owner) != who.owner]
+        if changed:
+            raise RowChangedError(
+                "Someone else has answered or settled this since you looked, so "
+                "nothing was changed. Look at their answer, and settle it again if you "
+                "still want to.",
+                in_python=f"The rows are {changed[:_N_SHOWN]}; see answers().",
+            )
+
+    def size_events(self) -> list[Event]:
+        """Return the event that records how many rows are held, if that is news."""
+        if len(self.log) in self.log.sizes[-1:]:
+            return []
+        return [Event("hold", None, len(self.log))]
+
+    def skip(self, rows: list[int], who: Person) -> None:
+        self.record([who.event("skip", row) for row in rows], actor=who)
+
+    def undo(self, who: Person) -> np.ndarray:
+        """Take back this person's last turn, and return the rows that it changed."""
+        with self.synced() as log:
+            turns = (
+                (name, turn)
+                for name, turn in reversed(log.turns.items())
+                if turn.inverse and self._is_own(turn.actor, turn.batch, who)
+            )
+            name, turn = next(turns, ("", None))
+            if turn is None:
+                raise InputError("There is nothing to undo.")
+            inverse = sorted(turn.inverse, key=lambda e: _UNDO_RANKS.get(e.action, 1))
+            removals = [event for event in inverse if event.action == "remove_class"]
+            events = _with_present_classes(
+                log, [event for event in inverse if event not in removals], who
+            )
+            self.record([*events, who.event("undo", label=name)])
+            # A class that others have used meanwhile stays.
+            self.record([e for e in removals if not self.log.count(e.label)])
+        rows = dict.fromkeys(event.position for event in events)
+        return as_positions(row for row in rows if row is not None)
 
     def take_back(self, action: str, rows: list[int], annotator: str | None) -> None:
         """Record "unlabel" or "unskip" for this person's own steps."""
@@ -251,25 +303,20 @@ class LabelStore:
                 if is_seed and who.name is None and NOBODY not in owners:
                     owners.append(NOBODY)
                 events += [who.event(action, row, owner=owner) for owner in owners]
-            self.record(events)
+            self.record(events, actor=who)
 
     def _own(self, owners: dict[str, int], who: Person) -> list[str]:
-        """Return the `owners` whose steps `who` may take back.
-
-        Without a name, these include the unnamed steps that were in the journal when
-        this learner opened it.
-        """
-        later = self.journal.later_batches if self.journal else ()
+        """Return the `owners` whose steps `who` may take back."""
         return [
             owner
             for owner, number in owners.items()
-            if owner == who.owner
-            or not (
-                who.name
-                or owner.startswith(_PERSON)
-                or self.log.events[number].batch in later
-            )
+            if self._is_own(owner, self.log.events[number].batch, who)
         ]
+
+    def _is_own(self, owner: str, batch: str, who: Person) -> bool:
+        """Without a name, one also owns the unnamed steps that the journal had."""
+        is_later = self.journal is not None and batch in self.journal.later_batches
+        return owner == who.owner or not (who.name or is_named(owner) or is_later)
 
     def add_class(
         self, label: RowLabel, description: str | None, annotator: str | None
@@ -283,7 +330,8 @@ class LabelStore:
             events = [who.event("add_class", None, label)]
             if text := (description or "").strip():
                 events.append(who.event("describe_class", None, (label, text)))
-            self.record(events)
+            is_new = label not in find_classes(self.settings, log).tolist()
+            self.record(events, actor=who if is_new else None)
 
     def remove_class(
         self, label: RowLabel, heir: RowLabel, annotator: str | None
@@ -305,7 +353,12 @@ class LabelStore:
                     f"Cannot remove {label!r}: it must be one of the classes "
                     f"{sorted(known, key=str)[:20]}, and differ from merge_into."
                 )
-            events = [who.event("add_class", None, heir) for heir in heirs]
+            events = [who.event("merge_class", None, (label, heir)) for heir in heirs]
+            for heir in set(heirs) - known:
+                events.append(who.event("add_class", None, heir))
+                if label in log.descriptions:
+                    described = heir, log.descriptions[label]
+                    events.append(who.event("describe_class", None, described))
             for old in (event for event in standing if label in members(event.label)):
                 if isinstance(old.label, tuple):
                     tags = tuple(sorted({*old.label, *heirs} - {label}))
@@ -314,29 +367,81 @@ class LabelStore:
                     events.append(old._replace(label=heirs[0]))
                 else:
                     events.append(who.event("unlabel", old.position, owner=old.owner))
-            self.record([*events, who.event("remove_class", None, label)])
+            self.record([*events, who.event("remove_class", None, label)], actor=who)
 
     def audit(self, n: int, annotator: str | None, seed: int) -> np.ndarray:
         """Return `n` open rows of the audit, reserved for any `annotator`."""
-        draw = partial(self._draw_audit, n, seed, who := self.person(annotator))
-        self.record([])
-        return draw([]) if annotator is None else self.reserve(who, draw)
-
-    def _draw_audit(
-        self, n: int, seed: int, who: Person, claimed: list[int]
-    ) -> np.ndarray:
+        who = self.person(annotator)
         with self.synced() as log:
-            waiting = log.index.without(log.open_audit, claimed)[:n]
-            # The third number keeps this draw apart from those of the strategies.
-            random = np.random.RandomState([seed, len(log.audit), 1])
-            shuffled = random.permutation(log.index.without(log.pool, claimed))
-            new = log.index.distinct(shuffled)[: n - len(waiting)]
-            # Copies of these rows that were drawn before the last one belong to the
-            # sample too, which keeps it uniform. They take their original's answer.
-            n_drawn = np.flatnonzero(np.isin(shuffled, new)).max(initial=-1) + 1
-            drawn = shuffled[:n_drawn].tolist()
-            self.record([who.event("audit", row, len(log)) for row in drawn])
-        return np.concatenate([waiting, new])
+            with self._live_claims() as claims:
+                claimed = [] if annotator is None else keys_of_others(claims, who)
+            waiting = log.index.without(log.open_audit, claimed)
+            self.record(draw_audit(log, n - len(waiting), seed, who))
+            if annotator is None:
+                return self.log.open_audit[:n]
+            return self.deal(who, self.log.open_audit, n)
+
+    def end_review(self, who: Person) -> None:
+        """End any review, and release the audit's rows that it would have reached."""
+        with self.synced() as log:
+            if log.review is None:
+                return
+            doubtful = np.flatnonzero(log.review.is_doubtful)
+            order = np.argsort(log.review.confidence[doubtful], kind="stable")
+            pairs = list(followers_in(log, doubtful[order]))
+            events = release_followers(log, pairs, as_positions(log.training), who)
+            self.record([*events, who.event("end_review")])
+
+    def follow(self, ranked: np.ndarray, who: Person) -> None:
+        """Have the audit's rows in a ranking released as its others are answered."""
+        with self.lock:
+            pairs = followers_in(self.log, ranked)
+            if pairs != self.log.followers.get(who.owner, ()):
+                self.record([who.event("follow", label=pairs)])
+
+    def set_ranking(self, rows: np.ndarray) -> None:
+        self._ranking = rows
+
+    def next_row(self, who: Person, seed: int) -> int | None:
+        """Reserve one row: of the audit, else of any review, else of the pool."""
+        with self.synced() as log:
+            rows = log.open_audit if log.open_audit.size else log.open_review
+            if not rows.size and log.review is None:
+                # Random rows follow the ranked ones, in case a refit takes long.
+                shuffled = np.random.RandomState([seed, 2]).permutation(len(log))
+                rows = np.concatenate([self._ranking, shuffled])
+                rows = rows[np.isin(rows, log.pool)]
+            return next(iter(self.deal(who, rows, 1).tolist()), None)
+
+    def deal(self, who: Person, rows: np.ndarray, n: int) -> np.ndarray:
+        """Reserve the first `n` of the rows: one's own, and then those nobody has.
+
+        If others have all of them they are dealt again, so that anyone can finish.
+        """
+        index = self.log.index
+        with self._live_claims() as claims:
+            free = index.without(rows, keys_of_others(claims, who))
+            rows = free if free.size else rows
+            own = np.array(claims.pop(who.owner, Claim([], 0)).keys, dtype=np.uint64)
+            is_new = ~np.isin(index.keys[rows], own)
+            rows = rows[np.argsort(is_new, kind="stable")[:n]]
+            keys = index.keys[rows].tolist()
+            claims[who.owner] = Claim(keys, time.time() + LEASE_SECONDS)
+        return rows
+
+    def note_shown(self, positions: list[int]) -> None:
+        """Record the reserved rows that are seen with suggestions, for the audit."""
+        with self.synced() as log:
+            with self._live_claims() as claims:
+                claimed = {key for claim in claims.values() for key in claim.keys}
+            rows = [
+                row
+                for row in dict.fromkeys(positions)
+                if int(log.index.keys[row]) in claimed
+                and not (row in log.shown or row in log.audit or row in log.training)
+            ]
+            if rows:
+                self.record([Event("show", row) for row in rows])
 
     def reserve(
         self, who: Person, choose: Callable[[list[int]], np.ndarray]
@@ -355,8 +460,7 @@ class LabelStore:
             keys = self.log.index.keys[rows].tolist()
             with self._live_claims() as claims:
                 # Someone else may have chosen at the same time.
-                others = (owner for owner in claims if owner != who.owner)
-                claimed = [key for owner in others for key in claims[owner].keys]
+                claimed = keys_of_others(claims, who)
                 if set(keys).isdisjoint(claimed):
                     claims[who.owner] = Claim(keys, time.time() + LEASE_SECONDS)
                     return rows
@@ -370,20 +474,41 @@ class LabelStore:
     def _live_claims(self) -> Iterator[dict[str, Claim]]:
         held = self.journal.claims() if self.journal else nullcontext(self._claims)
         with self.lock, held as claims:
-            for owner, claim in list(claims.items()):
-                if claim.until < time.time() or _has_ended(owner):
-                    del claims[owner]
+            drop_lapsed(claims)
             yield claims
 
 
-def _has_ended(owner: str) -> bool:
-    """Tell whether `owner` is a run whose learner or process is gone."""
-    if not owner.startswith(_RUN):
-        return False
-    _, process, run = owner.split(":")
-    if int(process) == os.getpid():
-        return run not in _live_runs
-    return not psutil.pid_exists(int(process))
+def _with_present_classes(
+    log: LabelLog, events: list[Event], who: Person
+) -> list[Event]:
+    """Give earlier answers the classes' present names, and add back removed classes."""
+    if any(event.action == "add_class" for event in events):
+        return events  # they take back a removal
+    events = [
+        event._replace(label=log.present_label(event.label))
+        if event.action == "label"
+        else event
+        for event in events
+    ]
+    used = all_members(event.label for event in events if event.action == "label")
+    gone = [name for name in set(used) if not log.added_classes.get(name, True)]
+    return [*(who.event("add_class", label=name) for name in gone), *events]
+
+
+def _warn_of_unmatched(journal: Journal) -> None:
+    message = (
+        f"{len(journal.unmatched)} answer(s) in the journal {journal.path} match no "
+        "row. They are kept, and apply once their rows are back."
+    )
+    columns = " and ".join(map(repr, journal.changed_columns()))
+    if not columns:
+        warn(message)
+        return
+    warn(
+        f"{message} The column {columns} has changed or gone. Put it back as it was, "
+        "or name a column that gives each row an id of its own.",
+        in_python="That is the parameter id_column.",
+    )
 
 
 def _listed(labels: RowLabels) -> str:

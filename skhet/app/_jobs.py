@@ -165,7 +165,8 @@ def export(options: Namespace) -> None:
     data, summary = task.result(suffix, options.accuracy)
     if options.out.exists() and options.out.read_bytes() != data:
         _back_up(options.out)
-    with replacing(options.out) as draft:
+    # The result is no more readable than the sheet that it comes from.
+    with replacing(options.out, options.file.stat().st_mode & 0o666) as draft:
         draft.write_bytes(data)
     _report(f"Wrote {options.out}. {summary}")
     if options.model:

@@ -12,7 +12,6 @@ import webbrowser
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,17 +40,12 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_ACTIONS = (
-    "row, label, unlabel, skip, unskip, add_classes, remove_class, audit, answers, "
-    "progress"
-)
+_ACTIONS = "row, label, skip, undo, add_classes, remove_class, audit, answers, progress"
 _MAX_REQUEST_BYTES = 1_000_000
 _N_PLANNED = 30
 _N_LISTED = 100
 _N_SUSPECTS = 10
 _LONG_TEXT = 40
-# A row that someone has on their page goes to others after this long.
-_HOLD_SECONDS = 15 * 60
 
 Json = dict[str, Any]
 
@@ -195,10 +189,9 @@ def create_app(desk: "Desk", token: str) -> flask.Flask:
 
 
 class Desk:
-    """The page's actions. Doing one twice is the same as doing it once.
+    """The page's actions.
 
-    A query waits for the refit, so people cannot each ask the learner for their next
-    row. The desk reserves a batch under its own name, and deals the rows out.
+    The learner ranks the rows in the background, and deals them out itself.
     """
 
     def __init__(self, task: SheetTask) -> None:
@@ -206,14 +199,11 @@ class Desk:
         self.notice = Notice()
         self._lock = threading.Lock()
         self._version = 0  # counts the changes
-        self._held: dict[str, tuple[int, float]] = {}  # each person's row, and when
         self._kinds = self.learner.column_kinds_
-        self._shuffled = np.random.RandomState(0).permutation(len(task.lines)).tolist()
-        self._settled: set[int] = set()
-        self._plan = Background(self._choose_rows)
+        self._plan = Background(lambda: self.learner.rank(_N_PLANNED))
         self._assessment = Background(self._assess, rest=2)
         self._suspects = Background(self._find_suspects, rest=2)
-        self._plan.result = self._choose_rows()
+        self.learner.rank(_N_PLANNED)
 
     @property
     def learner(self) -> ServedLearner:
@@ -241,28 +231,22 @@ class Desk:
         pool = self.learner.pool_indices_
         audit = self._open_audit(answers)
         if row is None:
-            row = self._next_row(name, pool, audit)
+            row = self.learner.next_row(annotator=name)
         state = {
             "title": self.task.name,
             "tags": bool(self.learner.multilabel_),
             "classes": self._classes(),
             "n_rows": len(self.task.lines),
             "n_labelled": len(self._labels()),
-            "latest": None,
             "row": None,
             "error": self._plan.error,
         }
-        if len(mine):
-            latest = int(mine["row"].iloc[-1])
-            state["latest"] = {"row": latest, "number": int(self.task.numbers[latest])}
         if row is None:
             return state
         if type(row) is not int or not 0 <= row < len(self.task.lines):
             raise ValueError(f"There is no row at position {row}.")
         cells = self.task.cells(row)
         is_new = bool(row in pool or row in audit)
-        if is_new:
-            self._held[name] = (row, time.monotonic())
         # No suggestion for an audit's row, as it would bias the test of the model.
         is_blind = row in self.learner.audit_indices_
         chances = {} if is_blind else self.learner.suggestions([row]).iloc[0]
@@ -295,21 +279,15 @@ class Desk:
             raise ValueError("Choose one class.")
         answer = set(chosen) if self.learner.multilabel_ else chosen[0]
         self.learner.label([row], [answer], annotator=name, settle=settle, refit=False)
-        if settle:
-            self._settled.add(row)
         return self._changed(name, row if stay else None)
 
-    def unlabel(self, name: str, row: int) -> Json:
-        self.learner.unlabel([row], annotator=name, refit=False)
-        return self._changed(name, row)
+    def undo(self, name: str) -> Json:
+        rows = self.learner.undo(annotator=name).tolist()
+        return self._changed(name, rows[0] if len(rows) == 1 else None)
 
     def skip(self, name: str, row: int) -> Json:
         self.learner.skip([row], annotator=name)
         return self._changed(name)
-
-    def unskip(self, name: str, row: int) -> Json:
-        self.learner.unskip([row], annotator=name)
-        return self._changed(name, row)
 
     def add_classes(
         self, name: str, classes: list[Json], row: int | None = None
@@ -372,7 +350,7 @@ class Desk:
             self._brief(row) | {"labels": _names(labels[row]), "suggested": suggested}
             for row, suggested in self._suspects.result
             if row in labels and _names(labels[row]) != suggested
-            if row not in self._settled and row not in disputes
+            if row not in self.learner.settled_indices_ and row not in disputes
         ]
         assessment = self._assessment
         return {
@@ -396,19 +374,6 @@ class Desk:
         self._version += 1
         self._plan.update(self._version)
         return self.row(name, row)
-
-    def _next_row(self, name: str, pool: np.ndarray, audit: np.ndarray) -> int | None:
-        since = time.monotonic() - _HOLD_SECONDS
-        held = {who: row for who, (row, when) in self._held.items() if when > since}
-        own = held.pop(name, -1)
-        taken = set(held.values())
-        # Random rows follow the planned ones, in case a refit takes long.
-        best = chain(self._plan.result or [], self._shuffled)
-        for rows, order in ((audit, audit.tolist()), (pool, best)):
-            free = set(rows.tolist()) - taken
-            if free:
-                return next(row for row in chain([own], order) if row in free)
-        return None
 
     def _open_audit(self, answers: pd.DataFrame) -> np.ndarray:
         drawn = self.learner.audit_indices_
@@ -445,12 +410,6 @@ class Desk:
         number = int(self.task.numbers[row])
         return {"position": row, "number": number, "excerpt": excerpt}
 
-    def _choose_rows(self) -> list[int]:
-        """Refit, and return the best rows to ask for."""
-        n = _N_PLANNED + len(self._held)
-        rows, _ = self.learner.query(n_instances=n, annotator="the labelling page")
-        return rows.tolist()
-
     def _assess(self) -> Json:
         found: Json = {"stop": bool(self.learner.should_stop())}
         if self.learner.answers()["audit"].any():
@@ -462,7 +421,9 @@ class Desk:
     def _find_suspects(self) -> list[tuple[int, list[str]]]:
         if len({tuple(_names(label)) for label in self._labels().values()}) < 2:
             return []
-        rows, suggested = self.learner.suspects(_N_SUSPECTS + len(self._settled))
+        rows, suggested = self.learner.suspects(
+            _N_SUSPECTS + len(self.learner.settled_indices_)
+        )
         return list(zip(rows.tolist(), map(_names, suggested.tolist()), strict=True))
 
 

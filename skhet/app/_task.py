@@ -65,11 +65,7 @@ class SheetTask:
         changes = {self.column: labels} | {name: values[key] for name, key in added}
         data, n_guarded = render(self.sheet, changes, suffix)
 
-        n_model = (results["labelled_by"] == "model").sum()
-        summary = (
-            f"People labelled {len(results) - n_model:,} rows and the model "
-            f"{n_model:,}; {results['review'].sum():,} are marked for review."
-        )
+        summary = results.attrs["summary"]
         n_more = results.attrs.get("n_more_audit")
         if n_more:
             summary += f" An audit of about {n_more:,} more rows may lower that."

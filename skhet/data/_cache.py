@@ -41,6 +41,11 @@ def read_memory(memory: object) -> joblib.Memory:
     """Return the `joblib.Memory` for a `memory` parameter, which may be a path."""
     if isinstance(memory, os.PathLike):
         memory = os.fspath(memory)
+    if isinstance(memory, str):
+        # The cache holds the user's rows. All of it goes into the folder "joblib".
+        with suppress(OSError):
+            Path(memory).expanduser().mkdir(0o700, parents=True, exist_ok=True)
+            Path(memory, "joblib").expanduser().mkdir(0o700, exist_ok=True)
     return check_memory(memory)
 
 

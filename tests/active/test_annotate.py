@@ -120,8 +120,9 @@ def test_answers_take_the_type_of_the_classes(
 def test_an_oracle_may_type_numbers(learner, blobs):
     learner.set_params(classes=[-1, 1], budget=4, verbose=0).fit(blobs[0])
     assert answers(learner.run(lambda rows: ["-1", "1", " 1", "-1"])) == [-1, 1, 1, -1]
-    with pytest.warns(UserWarning, match="not recorded"):
+    with pytest.raises(ValueError, match="could be a class"):
         learner.set_params(classes=None).fit(blobs[0]).label([0, 1], ["a", "-1"])
+    assert answers(learner.add_class("-1").label([0, 1], ["a", "-1"])) == ["a", "-1"]
 
 
 def test_an_audit_comes_first_with_no_suggestion(learner, typing, capsys):

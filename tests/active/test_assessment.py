@@ -8,24 +8,24 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
-from skhet.active._mathematics import blaker_interval, movement, recall_p_value
+from skhet.active._mathematics import movement, proportion_interval, recall_p_value
 
 
-def test_the_interval_always_covers_and_is_inside_clopper_pearsons():
+def test_the_interval_always_covers_and_is_clopper_pearsons():
     n, counts = 20, np.arange(21)
-    low, high = np.transpose([blaker_interval(k, n, 0.95) for k in counts])
-    outer = np.transpose([binomtest(k, n).proportion_ci() for k in counts])
-    assert (low >= outer[0]).all() and (high <= outer[1]).all()
-    assert (high - low).mean() < 0.97 * (outer[1] - outer[0]).mean()
+    low, high = np.transpose([proportion_interval(k / n, n, 0.95) for k in counts])
+    exact = np.transpose([binomtest(k, n).proportion_ci() for k in counts])
+    assert_allclose([low, high], exact, atol=1e-9)
     p = np.linspace(0.001, 0.999, 999)[:, None]
     coverage = (binom.pmf(counts, n, p) * ((low <= p) & (p <= high))).sum(axis=1)
-    assert 0.95 <= coverage.min() < 0.951
+    assert coverage.min() >= 0.95
 
 
-def test_movement_is_one_minus_kappa():
+def test_movement_is_one_minus_kappa_for_a_model_that_is_sure():
     a, b = np.random.RandomState(0).choice(3, (2, 50), p=[0.7, 0.2, 0.1])
     b[:30] = a[:30]
-    moved = movement(np.eye(3)[a], np.eye(3)[b])
+    moved = movement(np.eye(3)[a], np.eye(3)[b], np.eye(3)[b])
+    assert movement(np.eye(3)[a], np.eye(3)[b], np.full((50, 3), 1 / 3)) < 1e-9
     assert moved == pytest.approx(1 - cohen_kappa_score(a, b))
 
 
@@ -42,7 +42,7 @@ def test_the_recall_test_takes_the_least_p_value_of_all_last_runs():
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
-def test_an_audit_tests_the_model_and_never_trains_it(estimator, blobs, few):
+def test_an_audit_tests_the_model_and_its_rows_do_not_train_it(estimator, blobs, few):
     X, y = blobs
     learner = ProactiveLearner(estimator, budget=5, verbose=0).fit(X, few)
     with pytest.raises(ValueError, match=r"learner.audit\(100\)"):
@@ -58,7 +58,11 @@ def test_an_audit_tests_the_model_and_never_trains_it(estimator, blobs, few):
     learner.label(indices, y[indices]).run(y.__getitem__)
     assert len(set(learner.queried_indices_) - set(indices)) == 5
     estimate, low, high, n = learner.estimate_accuracy()
-    assert (estimate, n) == (learner.score(rows, y[indices]), 30)
+    kept = learner.audit_indices_
+    assert (estimate, n) == (pytest.approx(learner.score(X[kept], y[kept])), len(kept))
+    assert not any(learner.labels_[kept]) and all(
+        learner.labels_[np.setdiff1d(indices, kept)]
+    )
     assert low < learner.estimate_accuracy(0.5).low < estimate <= high
     assert not set(learner.audit(99)[0]) & {*indices, *learner.queried_indices_}
 
@@ -73,7 +77,7 @@ def test_an_audit_does_not_stand_for_later_rows(blobs, few):
     X, y = blobs
     learner = ProactiveLearner(LogisticRegression()).fit(X[:60], few[:60])
     indices, _ = learner.audit(5)
-    with pytest.warns(UserWarning, match="30 that have been added"):
+    with pytest.warns(UserWarning, match="does not stand for 30 rows"):
         learner.label(indices, y[indices]).add_pool(X[60:]).estimate_accuracy()
 
 

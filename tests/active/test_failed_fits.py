@@ -63,12 +63,12 @@ def test_another_error_is_raised_and_costs_no_answer(learner, answer, blobs):
     assert learner.set_params(estimator__tol=1e-4).score(*blobs) > 0.5
 
 
-def test_with_labels_enough_any_error_is_raised(blobs):
+@pytest.mark.parametrize("rows", [[0, 30], list(range(60))])
+def test_an_error_that_more_labels_would_not_cure_is_raised(rows, blobs):
     X, y = blobs
     learner = ProactiveLearner(LogisticRegression(class_weight={"chess": 1})).fit(X)
-    learner.label([0, 30], y[[0, 30]])
     with pytest.raises(ValueError, match="class_weight"):
-        learner.label(range(60), y[:60])
+        learner.label(rows, y[rows])
     with pytest.raises(ValueError, match="class_weight"):
         learner.query()
 

@@ -169,7 +169,7 @@ def test_nor_does_it_for_dicts_or_an_array(form, table, start, tmp_path):
     assert start(X[::-1]).labels_[4] == "a"
 
 
-def test_the_loose_codes_are_those_of_version_2(tmp_path):
+def test_the_portable_codes_are_those_of_version_2(tmp_path):
     """Journals that exist hold these bytes."""
     cells = {
         "text": "É  a",
@@ -228,10 +228,46 @@ def test_answers_survive_respelt_dates_and_decimals(tickets, start):
         assert start(each[::-1]).labels_[::-1][ROWS].tolist() == ROWS.tolist()
 
 
-@pytest.mark.parametrize("change", [{"amount": 2.5}, {"record_id": range(90, 180)}])
-def test_the_same_text_on_another_day_may_be_another_row(change, tickets, start):
-    days = pd.date_range("2024-03-01", periods=180)
-    X = tickets.assign(day=days[:90], amount=np.sqrt(np.arange(90)))
-    start(X, HeteroEmbeddingClassifier()).label([0, 1], ["a", "a"])
-    with pytest.warns(UserWarning, match="2 answer.* match no row"):
-        start(X.assign(day=days[90:], **change), HeteroEmbeddingClassifier())
+@pytest.mark.filterwarnings("error::skhet.SkhetWarning")
+@pytest.mark.parametrize(
+    "change", [{"channel": "closed"}, {"amount": 2.5}, {"record_id": range(90, 180)}]
+)
+def test_a_row_is_known_by_its_text_whatever_else_changes(change, tickets, start):
+    X = tickets.assign(amount=np.sqrt(np.arange(90)))
+    start(X, HeteroEmbeddingClassifier()).label(ROWS, ROWS % 2, refit=False)
+    labels = start(X.assign(**change)[::-1]).labels_[::-1]
+    assert labels[ROWS].tolist() == (ROWS % 2).tolist()
+
+
+def test_other_cells_tell_equal_texts_apart(tickets, start):
+    X = tickets.assign(amount=np.arange(90) / 7)
+    X.loc[[3, 4, 5], "text"] = "the very same words"
+    start(X).label([3, 4], ["a", "b"])
+    labels = start(X.assign(channel="closed")[::-1]).labels_[::-1]
+    assert labels[[3, 4, 5]].tolist() == ["a", "b", None]
+    with pytest.warns(UserWarning, match="1 answer.* match no row"):
+        assert start(X.drop(index=3)).answers()["label"].tolist() == ["b"]
+
+
+def test_the_changed_column_is_named_and_an_id_can_be_given_later(table, start):
+    X = table[["ticket", "amount", "small", "count"]].assign(
+        Status=["open", "held"] * 45
+    )
+    start(X, HeteroEmbeddingClassifier()).label(ROWS, ROWS % 2, refit=False)
+    changed = X.assign(Status="closed")[::-1]
+    with pytest.warns(UserWarning, match="column 'Status' has changed.*id_column"):
+        start(changed, HeteroEmbeddingClassifier())
+    labels = start(changed, HeteroEmbeddingClassifier(), id_column="ticket").labels_
+    assert labels[::-1][ROWS].tolist() == (ROWS % 2).tolist()
+
+
+def test_the_journal_holds_no_address_that_repeats(tickets, start, tmp_path):
+    X = tickets.assign(
+        contact=[f"customer{n % 9}@example.com" for n in range(90)],
+        phone=[f"tel 555-01{n % 9}" for n in range(90)],
+        text=tickets["text"] + " write to some.one@example.com",
+    )
+    start(X, HeteroEmbeddingClassifier()).label(ROWS, ROWS % 2, refit=False)
+    content = (tmp_path / "a.db").read_bytes()
+    assert b"write to" in content and b"example.com" not in content
+    assert b"555-01" not in content

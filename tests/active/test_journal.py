@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -321,6 +322,47 @@ def test_a_file_that_is_cut_off_is_called_damaged(learner, blobs):
         with pytest.raises(ValueError, match="damaged"):
             learner.fit(blobs[0])
         assert learner.journal.read_bytes() == whole[:length]
+
+
+def test_a_sound_file_of_any_length_opens(learner, blobs):
+    learner.fit(blobs[0]).label([0, 1], ["art", "art"])
+    with closing(sqlite3.connect(learner.journal)) as connection:
+        connection.executescript(
+            "PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM"
+        )
+    with learner.journal.open("ab") as file:
+        file.write(bytes(100))  # as a write that failed in mid-page leaves it
+    assert len(clone(learner).fit(blobs[0]).answers()) == 2
+
+
+def test_a_backup_that_is_restored_gets_the_later_answers(learner, blobs, tmp_path):
+    learner.fit(blobs[0]).label([0, 1], ["art", "art"])
+    shutil.copy(learner.journal, tmp_path / "backup")
+    learner.label(3, "art")
+    shutil.copy(tmp_path / "backup", learner.journal)
+    clone(learner).fit(blobs[0]).label(7, "art")
+    learner.label(9, "art").label(3, "sport")
+    for each in learner, clone(learner).fit(blobs[0]):
+        labels = {row: y for row, y in enumerate(each.labels_) if y}
+        assert labels == {0: "art", 1: "art", 3: "sport", 7: "art", 9: "art"}
+
+
+def test_another_journal_in_its_place_is_left_alone(learner, blobs, tmp_path):
+    other = clone(learner).set_params(journal=tmp_path / "other.db")
+    other.fit(blobs[0]).label([5, 6, 7], ["yes"] * 3)
+    learner.fit(blobs[0]).label(0, "art")
+    shutil.copy(other.journal, learner.journal)
+    with pytest.raises(OSError, match="replaced by another"):
+        learner.label(0, "sport")
+    assert read_answers(learner)["label"].tolist() == ["yes"] * 3
+
+
+@needs_fork
+def test_a_saved_learner_and_the_cache_are_private(blobs, few, tmp_path):
+    classifier = HeteroEmbeddingClassifier(memory=tmp_path / "cache")
+    ProactiveLearner(classifier).fit(blobs[0], few).save(tmp_path / "saved")
+    for name in "saved", "cache", "cache/joblib":
+        assert not (tmp_path / name).stat().st_mode & 0o077
 
 
 @needs_fork

@@ -42,6 +42,9 @@ def assert_whole(learner):
 def test_version_2_opens_whole(path):
     shutil.copyfile(SAVED / "journal2.db", path)
     assert_whole(resume(path))
+    assert b"example.com" not in path.read_bytes()
+    with pytest.warns(UserWarning, match="have no answer"):
+        assert resume(path).estimate_accuracy().n == 2
 
 
 @pytest.mark.filterwarnings("ignore:The names of these classes")

@@ -10,6 +10,7 @@ from skhet.active._mathematics import (
     count_certified,
     level_of_each_test,
     prediction_powered_shares,
+    stratified_weights,
 )
 from skhet.target._family import TAGS
 
@@ -34,7 +35,7 @@ def test_a_persons_label_wins_also_in_the_audit(effort):
     learner, X, y = effort
     results = audit(learner, y, 50).results()
     assert results.columns.tolist() == ["label", "confidence", "labelled_by", "review"]
-    assert results.index.equals(X.index) and not results["review"].any()
+    assert results.index.equals(X.index)
     by_person = (results["labelled_by"] == "person").to_numpy()
     assert by_person.sum() == 80 and (results["label"] == y)[by_person].all()
     assert (results["label"] == learner.predict(X))[~by_person].all()
@@ -73,7 +74,7 @@ def test_the_promise_is_seldom_broken(rates):
     for _ in range(150):
         is_wrong = random.rand(2000) < np.linspace(*rates, 2000)
         is_audited = random.permutation(2000) < 100
-        n = count_certified(is_audited, is_wrong & is_audited, 0.9)
+        n = count_certified(is_audited, is_wrong & is_audited, 0.9, 0.05)
         n_broken += is_wrong[~is_audited][:n].sum() > 0.1 * n
     assert n_broken <= 0.07 * 150
 
@@ -100,8 +101,11 @@ def test_the_intervals_cover_and_a_good_model_narrows_them():
     for _ in range(300):
         p = random.beta(0.1, 0.4, (1000, 1))
         y = random.rand(1000, 1) < p
+        weighting = stratified_weights(np.zeros(80), np.zeros(920))
         ours, alone = (
-            prediction_powered_shares(y[:80], q[:80], q[80:], 0.95, TAGS)[1:, 0]
+            prediction_powered_shares(y[:80], q[:80], q[80:], *weighting, 0.95, TAGS)[
+                1:, 0
+            ]
             for q in (p**0.5, 0 * p)
         )
         found.append(

@@ -99,7 +99,8 @@ def test_it_does_not_stop_before_the_audit_is_read(n_audited):
         indices = learner.query()[0]
         learner.label(indices, y[indices])
     assert learner.should_stop()
-    assert learner.audit_labels_[audited].tolist() == y[audited].tolist()
+    given = learner.answers().set_index("row")["label"]
+    assert given[audited].tolist() == y[audited].tolist()
     assert learner.pool_indices_.size or n_audited == 600
 
 

@@ -3,7 +3,6 @@
 import threading
 import time
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -56,7 +55,8 @@ def test_differing_answers_are_kept_and_the_likelier_counts(team):
     results = first.results()
     assert results["label"][[1, 61]].tolist() == ["art", "sport"]
     assert first.labels_[[1, 61]].tolist() == ["art", "sport"]
-    assert np.flatnonzero(results["review"]).tolist() == [1, 61]
+    by_person = results[results["labelled_by"] == "person"]
+    assert by_person.index[by_person["review"]].tolist() == [1, 61]
 
     first.label(1, "art", **a).label(61, "finance", settle=True, **a)
     assert second.disagreements().empty and second.labels_[61] == "finance"

@@ -78,7 +78,7 @@ def test_an_answer_is_kept_once_and_does_not_wait_for_the_model(served, monkeypa
     row = next_row(server.url)["position"]
     assert next_row(server.url, "second")["position"] != row
     release = threading.Event()
-    monkeypatch.setattr(learner, "query", lambda **_: release.wait())
+    monkeypatch.setattr(learner, "rank", lambda _: release.wait())
     for _ in range(2):
         following = call(server.url, "label", row=row, labels=["2"])["row"]
     release.set()

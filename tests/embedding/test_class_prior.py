@@ -229,6 +229,15 @@ def test_shares_that_get_rescaled_are_reported():
         model({"fine": 0.5, "fraud": 0.1, "typo": 0.4}).fit(X, FEW)
 
 
+def test_a_merged_class_takes_its_share_along(tmp_path):
+    shares = {"fine": 0.7, "fraud": 0.2, "typo": 0.1}
+    learner = ProactiveLearner(model(shares), classes=NAMES, journal=tmp_path / "a.db")
+    learner.fit(X3, FEW3).remove_class("typo", merge_into="fraud")
+    assert learner.estimator_.class_prior == pytest.approx({"fine": 0.7, "fraud": 0.3})
+    learner.set_params(estimator=model({"fine": 0.6, "fraud": 0.4})).fit(X3, FEW3)
+    assert learner.classes_.tolist() == ["fine", "fraud"]
+
+
 def test_a_learner_makes_room_for_a_class_that_nobody_foresaw():
     learner = ProactiveLearner(model({"fine": 0.8, "fraud": 0.2})).fit(X3, FEW3)
     assert set(learner.predict(X3)) == set(NAMES)

@@ -8,11 +8,6 @@ let ticked = new Set();
 let settling = ""; // why the row is to be settled
 let busy = false;
 
-// Each step is kept as the request that takes it back. Any request may be sent twice.
-const stepsKey = () => `${location.pathname} ${person.name}`;
-const steps = () => JSON.parse(sessionStorage.getItem(stepsKey()) ?? "[]");
-const keepSteps = (list) => sessionStorage.setItem(stepsKey(), JSON.stringify(list.slice(-200)));
-
 function show(view) {
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== view;
   for (const tab of document.querySelectorAll("nav button"))
@@ -50,16 +45,10 @@ async function open(row, settles = "") {
 }
 
 async function answer(labels) {
-  const { position, number, mine, audit } = state.row;
+  const { position, number, audit } = state.row;
   const settle = Boolean(settling);
   if (!(await send("label", { row: position, labels, settle }))) return;
   if (settle || (audit && !state.row?.audit)) show("progress");
-  // The answers that settling replaced cannot be brought back, so the row is settled anew.
-  const step = settle
-    ? { path: "row", settles: `Settled as ${spell(labels)}` }
-    : { path: mine ? "label" : "unlabel", labels: mine };
-  keepSteps([...steps(), { ...step, row: position, number }]);
-  $("#undo").disabled = false;
   $("#status").textContent = `Saved row ${number}: ${spell(labels)}`;
 }
 
@@ -67,25 +56,12 @@ $("#skip").onclick = async () => {
   const { position, number, is_new } = state.row;
   if (!is_new) return send("row", {}, settling ? "progress" : "label");
   if (!(await send("skip", { row: position }))) return;
-  keepSteps([...steps(), { path: "unskip", row: position, number }]);
-  $("#undo").disabled = false;
   $("#status").textContent = `Skipped row ${number}`;
 };
 
 $("#undo").onclick = async () => {
-  const step = steps().at(-1) ?? { path: "unlabel", ...state.latest };
-  if (
-    !(await send(
-      step.path,
-      { row: step.row, ...(step.labels && { labels: step.labels, stay: true }) },
-      "label",
-      step.settles,
-    ))
-  )
-    return;
-  keepSteps(steps().slice(0, -1));
-  $("#undo").disabled = !steps().length && !state.latest;
-  $("#status").textContent = step.settles ? "" : `Took back your last step on row ${step.number}`;
+  if (!(await send("undo"))) return;
+  $("#status").textContent = "Took back your last step";
 };
 
 function render() {
@@ -94,7 +70,6 @@ function render() {
   $("#title").textContent = state.title;
   $("#person").textContent = person.name;
   $("#row").hidden = $("#asking").hidden = $("#skip").disabled = !row;
-  $("#undo").disabled = !steps().length && !state.latest;
   $("#nothing").hidden = Boolean(row);
   if (!classes.length) askClasses();
   if (!row) return;

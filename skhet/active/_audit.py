@@ -1,0 +1,136 @@
+"""The audit: a stratified random sample of the rows that the model labels.
+
+Each draw first records the pool's rows that no earlier one could reach, as a new
+*frame*. A frame is a stratum. Queries fall on the audit's rows as on any others, and
+*release* them for training, so that the audit stays like the pool.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skhet.active._claims import Person
+from skhet.active._log import Event, LabelLog, as_positions
+from skhet.active._mathematics import stratified_weights
+from skhet.active._types import RowLabels
+
+NO_STRATUM = -1
+
+
+class AuditSample(NamedTuple):
+    """The audit's answers, weighted to stand for the rows that the model labels."""
+
+    answers: RowLabels
+    weights: np.ndarray  # they sum to 1
+    size: float  # of a simple random sample that would be as precise
+    covered: np.ndarray  # the model's rows that the answers stand for
+    uncovered: np.ndarray  # its other rows, apart from empty ones
+
+
+def with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
+    """Return the labels, also for copies that have content and only one label."""
+    keys = log.index.keys
+    by_key = {keys[row]: label for row, label in labels.items()}
+    mixed = {keys[row] for row, label in labels.items() if label != by_key[keys[row]]}
+    is_copy = np.isin(keys, list(by_key.keys() - mixed)) & ~log.index.is_empty
+    return {row: by_key[keys[row]] for row in np.flatnonzero(is_copy).tolist()} | labels
+
+
+def audited_rows(log: LabelLog) -> RowLabels:
+    """Return the answers of the rows drawn, of which copies were asked once."""
+    answers = with_copies(log, log.audit_answers)
+    return {row: answers[row] for row in log.audit if row in answers}
+
+
+def _drawable(log: LabelLog) -> np.ndarray:
+    """Return the pool, less the rows that someone has seen with suggestions."""
+    return log.index.without(log.pool, log.index.keys[as_positions(log.shown)])
+
+
+def row_strata(log: LabelLog) -> np.ndarray:
+    """Return the frame of each row that is drawn or could be, or else NO_STRATUM."""
+    frames = np.full(len(log), NO_STRATUM)
+    for number, frame in reversed(list(enumerate(log.frames))):
+        frames[frame] = number
+    in_play = np.concatenate([_drawable(log), as_positions(log.audit)])
+    strata = np.full(len(log), NO_STRATUM)
+    strata[in_play] = frames[in_play]
+    return strata
+
+
+def draw_audit(log: LabelLog, n: int, seed: int, who: Person) -> list[Event]:
+    """Return the events that add `n` rows, first from the strata that have fewest."""
+    pool = _drawable(log)
+    if n <= 0 or not pool.size:
+        return []
+    strata = row_strata(log)
+    events = []
+    new = pool[strata[pool] == NO_STRATUM]
+    if new.size:
+        events.append(who.event("frame", label=(len(log), tuple(new.tolist()), ())))
+        strata[new] = len(log.frames)
+
+    # The third number keeps this draw apart from those of the strategies.
+    shuffled = np.random.RandomState([seed, len(log.audit), 1]).permutation(pool)
+    shares = np.empty(len(pool))  # of its stratum that is drawn, once a row is
+    for stratum in np.unique(strata[pool]):
+        is_member = strata[shuffled] == stratum
+        n_drawn = np.count_nonzero(strata[as_positions(log.audit)] == stratum)
+        counts = n_drawn + 1 + np.arange(is_member.sum())
+        shares[is_member] = counts / counts[-1]
+    ordered = shuffled[np.argsort(shares, kind="stable")]
+    # Copies that come before the last row belong to the sample too, which keeps it
+    # uniform. They take their original's answer.
+    last = log.index.distinct(ordered)[:n][-1]
+    drawn = ordered[: np.flatnonzero(ordered == last)[0] + 1]
+    return events + [who.event("audit", row) for row in drawn.tolist()]
+
+
+def followers_in(log: LabelLog, ranked: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Pair the key of each audit row in a ranking with that of the next other row."""
+    pairs = []
+    waiting: list[int] = []
+    for row, key in zip(ranked.tolist(), log.index.keys[ranked].tolist(), strict=True):
+        if row in log.audit:
+            waiting.append(key)
+        else:
+            pairs += [(key, follower) for follower in waiting]
+            waiting = []
+    return tuple((leader, follower) for leader, follower in pairs)
+
+
+def release_followers(
+    log: LabelLog, pairs: list[tuple[int, int]], answered: np.ndarray, who: Person
+) -> list[Event]:
+    """Return the events that release the followers of the `answered` rows."""
+    leaders = set(log.index.keys[answered].tolist())
+    keys = np.array([key for leader, key in pairs if leader in leaders], np.uint64)
+    drawn = as_positions(log.audit)
+    released = drawn[np.isin(log.index.keys[drawn], keys)]
+    return [who.event("release", row) for row in released.tolist()]
+
+
+def audit_sample(log: LabelLog) -> AuditSample:
+    """Weigh the audit's answers by the rows that are left in their strata."""
+    strata = row_strata(log)
+    if log.review is not None:
+        # A review takes the doubtful rows away from the model, and only those.
+        doubtful = np.flatnonzero(log.review.is_doubtful)
+        strata[doubtful[strata[doubtful] != NO_STRATUM]] += len(log.frames)
+    strata[as_positions(log.skips)] = NO_STRATUM
+    answers = audited_rows(log)
+    given = as_positions(with_copies(log, log.training | log.audit_answers))
+    rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+
+    of_answers = strata[as_positions(answers)]
+    is_covered = np.isin(strata[rest], of_answers[of_answers != NO_STRATUM])
+    weights, size = stratified_weights(of_answers, strata[rest[is_covered]])
+    counted = {row: answers[row] for row in as_positions(answers)[weights > 0].tolist()}
+    return AuditSample(
+        counted, weights[weights > 0], size, rest[is_covered], rest[~is_covered]
+    )
+
+
+def unaudited_rows(log: LabelLog) -> np.ndarray:
+    """Return the rows that a further audit could stand for, and this one does not."""
+    return np.intersect1d(audit_sample(log).uncovered, _drawable(log))

@@ -1,0 +1,121 @@
+"""Which of the model's labels a person should check."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import skhet.active._mathematics as maths
+from skhet._exceptions import warn
+from skhet.active._audit import NO_STRATUM, audited_rows, row_strata, with_copies
+from skhet.active._log import LabelLog, as_positions
+from skhet.active._model import Model
+from skhet.active._rows import Selection
+from skhet.active._types import RowLabel
+
+# With no promise, rows are marked until the model expects this of the others.
+EXPECTED_ACCURACY = 0.9
+_RISK = 0.05
+
+
+class Verdicts(NamedTuple):
+    """The model's label for every held row, and whether it needs checking."""
+
+    labels: list[RowLabel]
+    confidence: np.ndarray
+    is_doubtful: np.ndarray
+    n_more_audit: int | None = 0  # answers that may let more labels pass
+
+    def as_listing(self, accuracy: float | None) -> RowLabel:
+        """Return the label of the event that begins a review."""
+        columns = self.labels, self.confidence.tolist(), self.is_doubtful.tolist()
+        return (
+            accuracy,
+            tuple(range(len(self.labels))),
+            tuple(zip(*columns, strict=True)),
+        )
+
+
+def judge(log: LabelLog, model: Model, accuracy: float | None) -> Verdicts:
+    """Label every row. Doubt the least sure, by the audit if `accuracy` is given."""
+    labels, confidence = model.decisions(Selection.all_of(log.rows))
+    if accuracy is not None:
+        is_accepted, n_more = _certify(log, labels, confidence, accuracy)
+        return Verdicts(labels, confidence, ~is_accepted, n_more)
+    given = as_positions(with_copies(log, log.training | log.audit_answers))
+    rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+    is_doubtful = confidence < maths.least_confidence(
+        confidence[rest], EXPECTED_ACCURACY
+    )
+    # A model that knows one class is sure of every row.
+    return Verdicts(labels, confidence, is_doubtful | (not model.is_informed))
+
+
+def fixed_verdicts(log: LabelLog, later: Verdicts | None) -> Verdicts:
+    """Return those of the open review. Rows that came since take the `later` ones."""
+    assert log.review is not None
+    _, labels, confidence, is_doubtful = log.review
+    n_added = len(log) - len(confidence)
+    confidence = np.append(confidence, np.full(n_added, np.nan))
+    is_doubtful = np.append(is_doubtful, np.ones(n_added, dtype=bool))
+    if later is not None:
+        is_doubtful |= np.isnan(confidence)
+        confidence = np.where(np.isnan(confidence), later.confidence, confidence)
+        labels = dict(enumerate(later.labels)) | labels
+    present = [log.present_label(labels[row]) for row in range(len(log))]
+    # A label whose class was removed cannot stand.
+    removed = {name for name, stands in log.added_classes.items() if not stands}
+    is_doubtful |= [not isinstance(y, tuple) and y in removed for y in present]
+    return Verdicts(present, confidence, is_doubtful)
+
+
+def _certify(
+    log: LabelLog, labels: list[RowLabel], confidence: np.ndarray, accuracy: float
+) -> tuple[np.ndarray, int | None]:
+    """Return the mask of the rows that pass, and how many more answers may help.
+
+    Each stratum is tested by itself. An audit row passes if its neighbours in the
+    order of confidence do.
+    """
+    # A row of the audit that nobody could answer counts as an error.
+    answers = dict.fromkeys(log.audit.keys() & log.skips.keys()) | audited_rows(log)
+    is_wrong = np.zeros(len(log), dtype=bool)
+    is_wrong[as_positions(answers)] = [y != labels[row] for row, y in answers.items()]
+    is_audited = np.isin(np.arange(len(log)), as_positions(answers))
+    in_play = np.union1d(log.pool, as_positions(answers))
+    # Break ties at random: a forest gives many, and the audit's rows would come last.
+    ties = np.random.RandomState(0).rand(len(in_play))
+    ranked = in_play[np.lexsort((ties, -confidence[in_play]))]
+
+    strata = row_strata(log)
+    is_audited &= strata != NO_STRATUM
+    risk = _RISK / max(len(set(strata[is_audited])), 1)
+    is_accepted = np.zeros(len(log), dtype=bool)
+    n_more = 0
+    for stratum in np.unique(strata[log.pool]):
+        rows = ranked[strata[ranked] == stratum]
+        evidence = is_audited[rows], is_wrong[rows]
+        n_passed = maths.count_certified(*evidence, accuracy, risk)
+        if n_passed:
+            end = np.append(np.flatnonzero(~is_audited[rows]), len(rows))[n_passed]
+            is_accepted[rows[:end]] = True
+        else:
+            doubts = 1 - confidence[rows]
+            n_more += maths.more_audit_needed(*evidence, doubts, accuracy, risk) or 0
+    is_accepted[as_positions(log.skips)] = False
+    if is_accepted.any() or not log.pool.size:
+        return is_accepted, n_more
+    _warn_of_small_audit(len(answers), accuracy, n_more)
+    return is_accepted, n_more or None
+
+
+def _warn_of_small_audit(n_answers: int, accuracy: float, n_more: int) -> None:
+    message = (
+        f"The audit's {n_answers} answers cannot show that any of the model's "
+        f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review."
+    )
+    if n_more:
+        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
+        warn(message, in_python=cure)
+    else:
+        cure = "No audit of these rows is likely to. Label more rows, or ask for less."
+        warn(f"{message} {cure}")
