@@ -261,6 +261,7 @@ class Desk:
             "fields": [cell for cell in cells if cell not in texts],
             "is_new": is_new,
             "mine": _names(own[0]) if own else None,
+            "said": _said(answers, row),
             "audit": f"Audit: {len(audit)} to go" if row in audit else None,
             "chances": [(str(label), float(p)) for label, p in chances.items()],
         }
@@ -272,14 +273,21 @@ class Desk:
         row: int,
         labels: list[str],
         settle: bool = False,
-        stay: bool = False,
+        said: list[Json] | None = None,
     ) -> Json:
+        """`said` are the row's answers as the page shows them, which may be stale."""
+        if settle and said != (now := _said(self.learner.answers(), row)):
+            told = "; ".join(f"{a['name']}: {', '.join(a['labels'])}" for a in now)
+            raise ValueError(
+                f"This row has changed meanwhile ({told or 'no answer'}). Open it "
+                "again under Progress, or leave it as it is."
+            )
         chosen = [self._class(label) for label in labels]
         if not self.learner.multilabel_ and len(chosen) != 1:
             raise ValueError("Choose one class.")
         answer = set(chosen) if self.learner.multilabel_ else chosen[0]
         self.learner.label([row], [answer], annotator=name, settle=settle, refit=False)
-        return self._changed(name, row if stay else None)
+        return self._changed(name)
 
     def undo(self, name: str) -> Json:
         rows = self.learner.undo(annotator=name).tolist()
@@ -341,11 +349,8 @@ class Desk:
         labels = self._labels()
         sizes = Counter(each for label in labels.values() for each in _names(label))
         people = answers["annotator"].fillna("(no name)").value_counts()
-        disputes: dict[int, list[Json]] = {}
-        for each in self.learner.disagreements().itertuples():
-            who = "(no name)" if pd.isna(each.annotator) else each.annotator
-            said = {"name": who, "labels": _names(each.label)}
-            disputes.setdefault(int(each.row), []).append(said)
+        disputed = self.learner.disagreements()
+        disputes = {row: _said(disputed, row) for row in disputed["row"].tolist()}
         suspects = self._suspects.result and [
             self._brief(row) | {"labels": _names(labels[row]), "suggested": suggested}
             for row, suggested in self._suspects.result
@@ -475,6 +480,17 @@ class Background:
 def _names(label: ClassOrTags) -> list[str]:
     is_tags = isinstance(label, list | tuple | set | frozenset)
     return sorted(map(str, label)) if is_tags else [str(label)]
+
+
+def _said(answers: pd.DataFrame, row: int) -> list[Json]:
+    """Return who has given which answer for a row."""
+    own = answers[answers["row"] == row]
+    return [
+        {"name": name, "labels": _names(label)}
+        for name, label in zip(
+            own["annotator"].fillna("(no name)"), own["label"], strict=True
+        )
+    ]
 
 
 def _given_by(name: str, answers: pd.DataFrame) -> pd.DataFrame:

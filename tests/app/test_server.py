@@ -87,6 +87,20 @@ def test_an_answer_is_kept_once_and_does_not_wait_for_the_model(served, monkeypa
     assert answers.to_numpy().tolist() == [[row, "first", 2]]
 
 
+def test_the_second_to_settle_a_row_is_told(served):
+    learner, server = served
+    learner.label(50, 0, annotator="first").label(50, 1, annotator="second")
+    seen = {"row": 50, "settle": True}
+    seen["said"] = call(server.url, "row", row=50)["row"]["said"]
+    call(server.url, "label", labels=["0"], **seen)
+    with pytest.raises(HTTPError) as caught:
+        call(server.url, "label", name="second", labels=["1"], **seen)
+    with caught.value as response:
+        assert b"changed meanwhile (first: 0)" in response.read()
+    call(server.url, "undo")
+    assert learner.answers()["label"].tolist() == [0, 1]
+
+
 def test_the_page_gets_no_advice_that_needs_python(served, monkeypatch):
     def fail(*_, **__):
         raise InputError(

@@ -45,9 +45,9 @@ async function open(row, settles = "") {
 }
 
 async function answer(labels) {
-  const { position, number, audit } = state.row;
+  const { position, number, audit, said } = state.row;
   const settle = Boolean(settling);
-  if (!(await send("label", { row: position, labels, settle }))) return;
+  if (!(await send("label", { row: position, labels, settle, said }))) return;
   if (settle || (audit && !state.row?.audit)) show("progress");
   $("#status").textContent = `Saved row ${number}: ${spell(labels)}`;
 }

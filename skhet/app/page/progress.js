@@ -43,7 +43,7 @@ function render({
     (audit.n_drawn > audit.n_answered + audit.n_open
       ? "Skipped rows may make the accuracy look too high. "
       : "") +
-    "In an audit you label random rows without seeing the model's suggestion. These answers test the model and never train it, so audit last.";
+    "In an audit you label random rows without seeing the model's suggestion. These answers test the model.";
   $("#audit").textContent = audit.n_open
     ? "Continue the audit"
     : `Audit ${AUDIT_SIZE} ${audit.n_drawn ? "more " : ""}rows`;
