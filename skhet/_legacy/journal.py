@@ -87,6 +87,18 @@ def upgrade_journal(
         path.chmod(0o600)
 
 
+def find_older_frame(
+    n_listed: int, n_held: int, have_moved: bool
+) -> tuple[np.ndarray, int]:
+    """Find the rows of an audit that only told how many were held: the first ones.
+
+    It returns each held row's place among them, or -1, and their number.
+    """
+    places = np.arange(n_held)
+    is_known = n_held == n_listed or not have_moved
+    return np.where(is_known & (places < n_listed), places, -1), n_listed
+
+
 def find_older_rows(
     connection: sqlite3.Connection, after: int, rows: KeyedRows
 ) -> dict[int, int | None]:

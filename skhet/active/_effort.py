@@ -209,7 +209,7 @@ class Effort:
         if accuracy not in (None, fixed):
             raise InputError(
                 "A review is under way with another accuracy, and keeps its list. "
-                "Finish it, or go back to labelling first.",
+                "To choose anew, end it first.",
                 in_python=f"It has accuracy={fixed}; resume_labelling() ends it.",
             )
         is_complete = len(log.review.labels) == len(log)

@@ -33,6 +33,8 @@ _USED = "used"
 # Columns with more values than this are no categories, however many rows there are.
 _MAX_CATEGORIES = 100
 _N_EXAMINED = 10
+# So few bits of an ignored cell tell rows apart, but do not give the cell away.
+_IGNORED_BITS = 12
 _E_MAIL = re.compile(r"(?<![\w.+-])[\w.+'-]{1,64}@[\w-]+(\.[\w-]+)+")
 
 
@@ -159,30 +161,46 @@ class RowFinder:
         n_examined = min(len(lost), _N_EXAMINED)
         return [name for name, n in votes.most_common(3) if 2 * n > n_examined]
 
-    def describe_list(self, positions: np.ndarray) -> tuple[str, bytes]:
-        """Return the columns and the keys by which many rows can be found again."""
-        used = [i for i in self._every_column if self._roles[i] != IGNORED]
-        known = self._texts or used if self.id_position is None else [self.id_position]
-        keys = [sum_codes(self._codes[positions][:, each]) for each in (known, used)]
-        columns = json.dumps([self._names, known, used])
-        return columns, np.array(keys, dtype="<u8").tobytes()
+    def describe_list(self, positions: np.ndarray) -> bytes:
+        """Return four bytes for each cell of many rows, by which to find them again."""
+        codes = short_codes(self._held_codes(self._pairs, positions), 32)
+        return codes.astype("<u4").tobytes()
 
-    def find_list(self, columns: str, keys: bytes) -> np.ndarray | None:
-        """Return each held row's place in a list, or -1; None if columns are gone."""
-        names, *groups = json.loads(columns)
-        places = list(self._every_column) if names == self._names else self._at(names)
-        listed = np.frombuffer(keys, "<u8").reshape(2, -1)
-        known, whole = ([places[i] for i in group] for group in groups)
-        if None in known:
-            return None
-        held = pd.Series(sum_codes(self._codes[:, known]))
-        found = _places(held, pd.Series(listed[0]).drop_duplicates(keep=False))
-        found[held.duplicated(keep=False).to_numpy()] = -1
-        if None not in whole:
-            held = pd.Series(sum_codes(self._codes[:, whole]))
-            exact = _places(held, pd.Series(listed[1]).drop_duplicates())
-            found = np.where(exact < 0, found, exact)
-        return found
+    def find_list(self, columns: str, cells: bytes) -> tuple[np.ndarray, int]:
+        """Return each held row's place in a list, or -1; and the list's length.
+
+        A row that cannot be told from another has no place, unless they are copies.
+        """
+        names, roles = zip(*json.loads(columns), strict=True)
+        listed = np.frombuffer(cells, "<u4").reshape(-1, len(names)).astype(np.uint64)
+        places = self._every_column if list(names) == self._names else self._at(names)
+        pairs = [
+            _Pair(i, own, roles[i]) for i, own in enumerate(places) if own is not None
+        ]
+        used = [pair for pair in pairs if pair.role == _USED]
+        is_whole = len(used) == roles.count(_USED)
+        ids = [pair for pair in pairs if pair.held == self.id_position]
+        attempts = [used, [pair for pair in used if pair.held in self._texts]]
+        if any(map(self._is_id, ids)):
+            attempts = [ids]
+        elif ids and len(used) > 1:
+            # An id column that was named later finds rows in which one cell changed.
+            attempts += [[*ids, *(p for p in used if p != out)] for out in used]
+
+        found = np.full(len(self.index), -1)
+        for shared in filter(None, attempts):
+            held = short_codes(self._held_codes(shared, slice(None)), 32)
+            keys = pd.Series(sum_codes(held))
+            known = pd.Series(sum_codes(listed[:, [p.recorded for p in shared]]))
+            if shared is used and is_whole:
+                matches = _places(keys, known.drop_duplicates())
+            else:
+                matches = _places(keys, known.drop_duplicates(keep=False))
+                matches[keys.duplicated(keep=False).to_numpy()] = -1
+            found = np.where(found < 0, matches, found)
+            if np.count_nonzero(found >= 0) >= len(listed):
+                break
+        return found, len(listed)
 
     def _at(self, names: Sequence[str | None]) -> list[int | None]:
         where = {name: i for i, name in enumerate(self._names) if name is not None}
@@ -278,7 +296,7 @@ class RowFinder:
         codes = self._codes[rows][:, [pair.held for pair in pairs]]
         for i, pair in enumerate(pairs):
             if pair.role == IGNORED:
-                codes[:, i] = short_codes(codes[:, i])
+                codes[:, i] = short_codes(codes[:, i], _IGNORED_BITS)
             elif self._is_id(pair):
                 codes[:, i] = self._ids[rows]
         return codes

@@ -222,9 +222,9 @@ def _text_digest(text: str) -> bytes:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
 
 
-def short_codes(codes: np.ndarray) -> np.ndarray:
-    """Return twelve bits of each code. They tell cells apart, but give none away."""
-    return _scramble(codes, np.uint64(1)) >> np.uint64(64 - 12)
+def short_codes(codes: np.ndarray, n_bits: int) -> np.ndarray:
+    """Return some bits of each code, which all of it has a say in."""
+    return _scramble(codes, np.uint64(1)) >> np.uint64(64 - n_bits)
 
 
 def sum_codes(codes: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from skhet._exceptions import InputError
-from skhet._legacy.journal import find_older_rows, upgrade_journal
+from skhet._legacy.journal import find_older_frame, find_older_rows, upgrade_journal
 from skhet.active._claims import LEASE_SECONDS, Claim
 from skhet.active._finder import RowFinder, RowRecord, without_e_mail
 from skhet.active._log import LISTING_ACTIONS, Event, all_members, as_positions
@@ -35,7 +35,7 @@ _SCHEMA = [
         turn TEXT NOT NULL, actor TEXT NOT NULL, row INTEGER REFERENCES rows,
         UNIQUE (batch, step))""",
     """CREATE TABLE listings (
-        event INTEGER PRIMARY KEY REFERENCES events, columns TEXT, row_keys BLOB)""",
+        event INTEGER PRIMARY KEY REFERENCES events, columns TEXT, cells BLOB)""",
     "CREATE TABLE claims (owner TEXT PRIMARY KEY, row_keys TEXT, until REAL)",
     "CREATE TABLE task (class TEXT PRIMARY KEY)",
     """CREATE VIEW answers AS
@@ -89,13 +89,17 @@ class Journal:
         self._last_event = 0
         self._last_row = 0
         self._lost: dict[int, RowRecord] = {}
-        by_name = {(event.batch, event.step): event for event in own}
+        self._moved = False  # whether any row stands elsewhere than it was recorded
+        self._outdated_listings: dict[int, RowLabel] = {}
+        by_name = {(e.batch, e.step): e for e in own if e.action != "absent"}
         with self._transaction() as connection:
             self._check_same(connection)
             events = self._read(connection, by_name)
             if self._n_at_opening is None:
                 self._n_at_opening = self._last_event
             self._renew_rows(connection)
+            for number, label in self._outdated_listings.items():
+                self._write_listing(connection, number, label)
             written = {(event.batch, event.step) for event in events}
             new = [event for name, event in by_name.items() if name not in written]
             self._write(connection, new)
@@ -220,7 +224,7 @@ class Journal:
         ):
             label = _decoded(label)
             if action in LISTING_ACTIONS:
-                label = self._read_listing(connection, number, action, label)
+                label = self._read_listing(connection, number, label)
             event = Event(action, self._positions.get(row), label, *rest)
             event = own.get((event.batch, event.step), event)
             self._last_event = number
@@ -228,28 +232,52 @@ class Journal:
                 self.later_batches.add(event.batch)
             if row is None or event.position is not None:
                 events.append(event)
-            elif action == "label":
+                continue
+            if event.turn:
+                events.append(event._replace(action="absent"))
+            if action == "label":
                 self.unmatched.add((row, event.owner))
             elif action == "unlabel":
                 self.unmatched.discard((row, event.owner))
         return events
 
     def _read_listing(
-        self, connection: sqlite3.Connection, event: int, action: str, label: RowLabel
+        self, connection: sqlite3.Connection, event: int, label: RowLabel
     ) -> RowLabel:
         """Return a listing's label, with the positions that its rows have now."""
         assert self.finder is not None
         value, values = label
-        query = "SELECT columns, row_keys FROM listings WHERE event = ?"
+        query = "SELECT columns, cells FROM listings WHERE event = ?"
         stored = connection.execute(query, [event]).fetchone()
-        places = self.finder.find_list(*stored) if stored else None
-        if places is None:
-            # Without keys, a frame is known only by how many rows were held.
-            n_rows = min(value, len(self.finder.index)) if action == "frame" else 0
-            return value, tuple(range(n_rows)), ()
+        if stored is None:
+            places, n_listed = find_older_frame(
+                value, len(self.finder.index), self._moved
+            )
+        else:
+            places, n_listed = self.finder.find_list(*stored)
         positions = np.flatnonzero(places >= 0)
         found = tuple(values[place] for place in places[positions]) if values else ()
-        return value, tuple(positions.tolist()), found
+        label = value, tuple(positions.tolist()), found
+        has_id = self.finder.id_position is not None
+        is_outdated = stored is None or (has_id and stored[0] != self.finder.columns)
+        if is_outdated and len(positions) >= n_listed:
+            self._outdated_listings[event] = label
+        return label
+
+    def _write_listing(
+        self, connection: sqlite3.Connection, event: int, label: RowLabel
+    ) -> None:
+        assert self.finder is not None
+        value, positions, values = label
+        connection.execute(
+            "UPDATE events SET label = ? WHERE id = ?",
+            [json.dumps([value, values]), event],
+        )
+        cells = self.finder.describe_list(as_positions(positions))
+        connection.execute(
+            "INSERT OR REPLACE INTO listings VALUES (?, ?, ?)",
+            [event, self.finder.columns, cells],
+        )
 
     def _find_new_rows(self, connection: sqlite3.Connection) -> None:
         assert self.finder is not None
@@ -272,6 +300,7 @@ class Journal:
         if n_rows > len(records):
             found |= find_older_rows(connection, self._last_row, self.finder.index)
         for row, position in found.items():
+            self._moved |= row in records and position != records[row].position
             if position is not None:
                 self._positions[row] = position
                 self._ids.setdefault(position, row)
@@ -301,10 +330,8 @@ class Journal:
                 self._last_row = self._write_row(connection, position)
                 self._ids[position] = self._last_row
                 self._positions[self._last_row] = position
-            label = event.label
-            if event.action in LISTING_ACTIONS:
-                value, listed, values = label
-                label = value, values
+            is_listing = event.action in LISTING_ACTIONS
+            label = None if is_listing else event.label
             cursor = connection.execute(
                 "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [
@@ -314,12 +341,8 @@ class Journal:
                 ],
             )
             self._last_event = _inserted_id(cursor)
-            if event.action in LISTING_ACTIONS:
-                assert self.finder is not None
-                keys = self.finder.describe_list(as_positions(listed))
-                connection.execute(
-                    "INSERT INTO listings VALUES (?, ?, ?)", [self._last_event, *keys]
-                )
+            if is_listing:
+                self._write_listing(connection, self._last_event, event.label)
 
     def _write_row(
         self, connection: sqlite3.Connection, position: int, row: int | None = None

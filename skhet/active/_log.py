@@ -37,6 +37,7 @@ class Event(NamedTuple):
     frame                       how many rows are held, and the rows drawn from
     review                      the promised accuracy, the rows, and their verdicts
     end_review
+    absent                      (it stands for an event whose row is not held)
     undo                        the turn that is taken back
     ================  ========  ===================================================
 
@@ -60,10 +61,11 @@ LISTING_ACTIONS = ("frame", "review")
 
 
 class Turn(NamedTuple):
-    """What one call changed, as the events that take it back."""
+    """The events of one call, and those that would take them back."""
 
     actor: str
     batch: str
+    events: list[Event]
     inverse: list[Event]
 
 
@@ -250,10 +252,10 @@ class LabelLog:
                 self._count_votes(row)
         for event in events:
             if event.turn:
-                new = Turn(event.actor, event.batch, [])
-                self.turns.setdefault(event.turn, new).inverse.extend(
-                    self._inverse(event)
-                )
+                new = Turn(event.actor, event.batch, [], [])
+                turn = self.turns.setdefault(event.turn, new)
+                turn.events.append(event)
+                turn.inverse.extend(self._inverse(event))
             self.events.append(event)
             if event.position is not None:
                 self._apply_to_row(event, event.position)
@@ -274,7 +276,7 @@ class LabelLog:
             )
             return [described] * bool(text) + [event._replace(action="add_class")]
         if row is None:
-            return []
+            return [event] if event.action == "absent" else []
         skips = [self.events[number] for number in self.skips.get(row, {}).values()]
         own_skips = [skip for skip in skips if skip.owner == event.owner]
         if event.action == "skip":
@@ -316,9 +318,28 @@ class LabelLog:
         else:
             self.added_classes[event.label] = False
             self.descriptions.pop(event.label, None)
+            if self.count(event.label):
+                self._move_late_answers(event.label)
         for row in list(self.strays):
             self._count_votes(row)
         self.version += 1
+
+    def _move_late_answers(self, removed: RowLabel) -> None:
+        """Give the heir those answers whose rows were not held at the merge."""
+        if removed not in self.heirs:
+            return
+        for row, owners in self.answers.items():
+            for number in owners.values():
+                old = self.events[number]
+                if removed in members(old.label):
+                    new = self.present_label(old.label)
+                    self.events[number] = old._replace(label=new)
+                    self._count_votes(row)
+
+    def answer_of(self, row: int | None, owner: str) -> RowLabel:
+        """Return an owner's standing answer for a row, or None."""
+        number = None if row is None else self.answers.get(row, {}).get(owner)
+        return None if number is None else self.events[number].label
 
     def _apply_to_row(self, event: Event, row: int) -> None:
         has_label = row in self.training or row in self.audit_answers

@@ -7,7 +7,7 @@ import numpy as np
 import skhet.active._mathematics as maths
 from skhet._exceptions import warn
 from skhet.active._audit import NO_STRATUM, audited_rows, row_strata, with_copies
-from skhet.active._log import LabelLog, as_positions
+from skhet.active._log import LabelLog, as_positions, members
 from skhet.active._model import Model
 from skhet.active._rows import Selection
 from skhet.active._types import RowLabel
@@ -64,7 +64,7 @@ def fixed_verdicts(log: LabelLog, later: Verdicts | None) -> Verdicts:
     present = [log.present_label(labels[row]) for row in range(len(log))]
     # A label whose class was removed cannot stand.
     removed = {name for name, stands in log.added_classes.items() if not stands}
-    is_doubtful |= [not isinstance(y, tuple) and y in removed for y in present]
+    is_doubtful |= [not removed.isdisjoint(members(label)) for label in present]
     return Verdicts(present, confidence, is_doubtful)
 
 

@@ -31,6 +31,7 @@ from skhet.active._log import (
     NOBODY,
     Event,
     LabelLog,
+    Turn,
     all_members,
     as_positions,
     members,
@@ -280,7 +281,7 @@ class LabelStore:
             name, turn = next(turns, ("", None))
             if turn is None:
                 raise InputError("There is nothing to undo.")
-            inverse = sorted(turn.inverse, key=lambda e: _UNDO_RANKS.get(e.action, 1))
+            inverse = _still_reversible(log, turn)
             removals = [event for event in inverse if event.action == "remove_class"]
             events = _with_present_classes(
                 log, [event for event in inverse if event not in removals], who
@@ -339,6 +340,12 @@ class LabelStore:
         """Take a class from every answer and seed, and put any `heir` in its place."""
         who = self.person(annotator)
         with self.synced() as log:
+            if heir is None and log.review is not None:
+                raise InputError(
+                    "A review has fixed the model's labels, so a class can only be "
+                    "renamed or merged. To remove it, end the review first.",
+                    in_python="Call resume_labelling().",
+                )
             standing = [
                 log.events[i] for own in log.answers.values() for i in own.values()
             ]
@@ -476,6 +483,24 @@ class LabelStore:
         with self.lock, held as claims:
             drop_lapsed(claims)
             yield claims
+
+
+def _still_reversible(log: LabelLog, turn: Turn) -> list[Event]:
+    """Return a turn's inverse, but spare the answers that others have given since."""
+    if any(event.action == "absent" for event in turn.events):
+        raise InputError(
+            "Your last step concerns rows that are not here, so it cannot be undone "
+            "until they are back."
+        )
+    renewed = {
+        (event.position, event.owner)
+        for event in turn.events
+        if event.action in ("label", "unlabel")
+        and event.owner != turn.actor
+        and log.answer_of(event.position, event.owner) != log.present_label(event.label)
+    }
+    inverse = [e for e in turn.inverse if (e.position, e.owner) not in renewed]
+    return sorted(inverse, key=lambda event: _UNDO_RANKS.get(event.action, 1))
 
 
 def _with_present_classes(

@@ -81,6 +81,21 @@ def test_added_rows_are_a_stratum_of_their_own_also_after_sorting(tmp_path):
     assert shares["low"] < np.mean(y == "a") < shares["high"]
 
 
+@pytest.mark.parametrize(
+    ("change", "id_column"),
+    [(lambda X: X.drop(columns="w"), None), (lambda X: X.assign(w=0.5), "row_id")],
+)
+def test_the_audit_and_the_review_follow_their_rows(change, id_column, tmp_path):
+    X, y = noisy(400, 0)
+    X = X.assign(w=np.sin(np.arange(400)), row_id=np.arange(400))
+    learner = ProactiveLearner(journal=tmp_path / "a.db", random_state=0).fit(X[100:])
+    answer(learner.label(range(20), y[100:120]), learner.audit(60), y[100:])
+    rows = learner.review()[0]
+    learner.set_params(id_column=id_column).fit(change(X))
+    assert_array_equal(learner.unaudited_indices_, np.arange(100))
+    assert_array_equal(learner.review()[0], rows + 100)
+
+
 def test_a_row_that_was_seen_with_suggestions_is_not_drawn(tmp_path):
     X, y = noisy(60, 0)
     learner = start(X, y, journal=tmp_path / "a.db")

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
 
@@ -56,6 +57,19 @@ def test_it_is_migrated_whole_and_then_follows_its_rows(path):
     learner = resume(path, tickets()[0].drop(columns="amount"))
     assert_whole(learner)
     assert learner.label(1, "b").disagreements().empty
+
+
+@pytest.mark.parametrize("is_opened_first", [True, False])
+def test_an_older_audit_never_stands_for_later_rows(is_opened_first, path):
+    shutil.copyfile(SAVED / "journal2.db", path)
+    table = tickets()[0]
+    if is_opened_first:
+        resume(path, estimator=DummyClassifier())
+    later = table[:10].assign(text=[f"a later ticket, number {n}" for n in range(10)])
+    learner = ProactiveLearner(DummyClassifier(), journal=path)
+    unaudited = learner.fit(pd.concat([later, table])).unaudited_indices_
+    assert set(unaudited) >= set(range(10))
+    assert (len(unaudited) < 20) == is_opened_first
 
 
 def test_rows_that_are_absent_at_the_migration_come_back(path):

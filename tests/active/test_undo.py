@@ -76,3 +76,21 @@ def test_the_second_to_settle_a_row_is_told(is_shared, start):
     assert start().labels_[1] == "art"
     second.label(1, "sport", settle=True, annotator="b")
     assert start().labels_[1] == "sport" and start().settled_indices_.tolist() == [1]
+
+
+def test_it_spares_what_others_have_answered_since(start):
+    start().label(1, "sport", annotator="b").rename_class(
+        "sport", "games", annotator="a"
+    )
+    start().label(1, "art", annotator="b")
+    start().undo(annotator="a")
+    assert start().labels_[[1, 60]].tolist() == ["art", "sport"]
+
+
+def test_steps_on_rows_that_are_absent_wait_for_them(start, blobs):
+    learner = start().label(1, "sport", annotator="a").label(89, "sport", annotator="a")
+    learner.fit(blobs[0][:80]).rename_class("sport", "games", annotator="b")
+    with pytest.raises(ValueError, match="rows that are not here"):
+        learner.undo(annotator="a")
+    assert learner.fit(blobs[0]).labels_[[1, 89]].tolist() == ["games", "games"]
+    assert learner.undo(annotator="a").tolist() == [89]
