@@ -103,8 +103,8 @@ class ProactiveLearner(
     labels_, audit_labels_ : ndarray of shape (n_rows,)
         Each held row's label to train on, and its answer in the audit, or else
         `missing_label`.
-    class_descriptions_ : dict
-        Those that `add_class` was given.
+    added_classes_, class_descriptions_ : list and dict
+        The classes that `add_class` was given, oldest first, and their descriptions.
     multilabel_ : bool
         Whether a row has a list of tags.
     rows_ : array-like, sparse matrix, DataFrame or list of str
@@ -482,6 +482,11 @@ class ProactiveLearner(
     @property
     def classes_(self) -> np.ndarray:
         return self._effort.classes
+
+    @property
+    def added_classes_(self) -> list[RowLabel]:
+        changes = self._store.log.added_classes
+        return [label for label, is_present in list(changes.items()) if is_present]
 
     @property
     def class_descriptions_(self) -> dict[RowLabel, str]:

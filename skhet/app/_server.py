@@ -40,7 +40,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_ACTIONS = "row, label, skip, undo, add_classes, remove_class, audit, answers, progress"
+_ACTIONS = (
+    "row, label, skip, undo, add_classes, remove_class, audit, answers, progress, "
+    "review, resume_labelling"
+)
 _MAX_REQUEST_BYTES = 1_000_000
 _N_PLANNED = 30
 _N_LISTED = 100
@@ -56,6 +59,13 @@ class Notice(NamedTuple):
     text: str = ""
     is_busy: bool = False  # the page asks again for as long as this is set
     share: float | None = None  # of the work that is done, if that is known
+
+
+class Visitor(NamedTuple):
+    """Who sends a request, and from which tab of their browser."""
+
+    name: str
+    tab: str
 
 
 def serve(learner: ServedLearner, host: str, port: int) -> "Server":
@@ -179,8 +189,7 @@ def create_app(desk: "Desk", token: str) -> flask.Flask:
     @app.post(f"/{token}/api/download")
     def download() -> flask.Response:
         path = Path(desk.task.name)
-        options = dict(request.get_json())
-        data, summary = desk.task.result(path.suffix.lower(), options.get("accuracy"))
+        data, summary = desk.task.result(path.suffix.lower(), None)
         about = {"name": f"{path.stem}-labelled{path.suffix}", "summary": summary}
         headers = {"Skhet-File": json.dumps(about)}
         return flask.Response(data, 200, headers, "application/octet-stream")
@@ -217,27 +226,28 @@ class Desk:
             self._version += 1
             self._plan.update(self._version)
 
-    def act(self, action: str, name: str, **arguments: Any) -> Any:
+    def act(self, action: str, name: str, tab: str = "", **arguments: Any) -> Any:
         name = tidy(name)
         if not name:
             raise ValueError("Give your name first.")
         with self._lock:
-            return getattr(self, action)(name, **arguments)
+            return getattr(self, action)(Visitor(name, str(tab)), **arguments)
 
-    def row(self, name: str, row: int | None = None) -> Json:
+    def row(self, who: Visitor, row: int | None = None) -> Json:
         """Return this row or the person's next, with all that is shown around it."""
         answers = self.learner.answers()
-        mine = _given_by(name, answers)
+        mine = _given_by(who.name, answers)
         pool = self.learner.pool_indices_
         audit = self._open_audit(answers)
         if row is None:
-            row = self.learner.next_row(annotator=name)
+            row = self.learner.next_row(annotator=who.name, seat=who.tab)
         state = {
             "title": self.task.name,
             "tags": bool(self.learner.multilabel_),
             "classes": self._classes(),
             "n_rows": len(self.task.lines),
             "n_labelled": len(self._labels()),
+            "n_to_review": self._n_to_review(),
             "row": None,
             "error": self._plan.error,
         }
@@ -269,7 +279,7 @@ class Desk:
 
     def label(
         self,
-        name: str,
+        who: Visitor,
         row: int,
         labels: list[str],
         settle: bool = False,
@@ -286,19 +296,21 @@ class Desk:
         if not self.learner.multilabel_ and len(chosen) != 1:
             raise ValueError("Choose one class.")
         answer = set(chosen) if self.learner.multilabel_ else chosen[0]
-        self.learner.label([row], [answer], annotator=name, settle=settle, refit=False)
-        return self._changed(name)
+        self.learner.label(
+            [row], [answer], annotator=who.name, settle=settle, refit=False
+        )
+        return self._changed(who)
 
-    def undo(self, name: str) -> Json:
-        rows = self.learner.undo(annotator=name).tolist()
-        return self._changed(name, rows[0] if len(rows) == 1 else None)
+    def undo(self, who: Visitor) -> Json:
+        rows = self.learner.undo(annotator=who.name).tolist()
+        return self._changed(who, rows[0] if len(rows) == 1 else None)
 
-    def skip(self, name: str, row: int) -> Json:
-        self.learner.skip([row], annotator=name)
-        return self._changed(name)
+    def skip(self, who: Visitor, row: int) -> Json:
+        self.learner.skip([row], annotator=who.name)
+        return self._changed(who)
 
     def add_classes(
-        self, name: str, classes: list[Json], row: int | None = None
+        self, who: Visitor, classes: list[Json], row: int | None = None
     ) -> Json:
         new = {tidy(each["name"]): tidy(each["description"]) for each in classes}
         if not new or "" in new:
@@ -310,28 +322,46 @@ class Desk:
             self.learner.add_class(
                 known.get(folded(label), label),
                 description=description or None,
-                annotator=name,
+                annotator=who.name,
                 refit=False,
             )
-        return self._changed(name, row)
+        return self._changed(who, row)
 
-    def remove_class(self, name: str, label: str) -> Json:
+    def remove_class(self, who: Visitor, label: str) -> Json:
         if any(label in _names(given) for given in self.learner.answers()["label"]):
             raise ValueError(f"Some rows are labelled {label}. Correct them first.")
-        self.learner.remove_class(self._class(label), annotator=name)
-        return self._changed(name)
+        self.learner.remove_class(self._class(label), annotator=who.name)
+        return self._changed(who)
 
-    def audit(self, name: str, n: int) -> Json:
+    def audit(self, who: Visitor, n: int) -> Json:
         if not self.learner.audit(n)[0].size:
             raise ValueError("No unlabelled row is left to audit.")
-        return self._changed(name)
+        return self._changed(who)
 
-    def answers(self, name: str, query: str = "") -> list[Json]:
+    def review(self, who: Visitor, accuracy: float | None) -> Json:
+        """Begin the review, unless the audit is too small to spare any row."""
+        results = self.task.results(accuracy)
+        is_marked = results["review"][results["labelled_by"] == "model"]
+        if accuracy is not None and is_marked.size and is_marked.all():
+            n_more = results.attrs["n_more_audit"]
+            cure = f"Audit about {n_more:,} more rows" if n_more else "Label more rows"
+            raise ValueError(
+                f"The audit cannot show {accuracy:.0%} for any of the model's labels, "
+                f"so you would have to check them all. {cure}, or ask for less."
+            )
+        self.learner.review(accuracy)
+        return self._changed(who)
+
+    def resume_labelling(self, who: Visitor) -> Json:
+        self.learner.resume_labelling(annotator=who.name)
+        return self._changed(who)
+
+    def answers(self, who: Visitor, query: str = "") -> list[Json]:
         """Return the person's latest answers that match the query."""
         answers = self.learner.answers()
         found = []
         words = [folded(word) for word in query.split()]
-        mine = _given_by(name, answers)[::-1]
+        mine = _given_by(who.name, answers)[::-1]
         for row, label in zip(mine["row"].tolist(), mine["label"], strict=True):
             cells = [text for _, text in self.task.cells(row)]
             number = str(self.task.numbers[row])
@@ -342,7 +372,7 @@ class Desk:
                 break
         return found
 
-    def progress(self, name: str) -> Json:
+    def progress(self, who: Visitor) -> Json:
         self._assessment.update(self._version)
         self._suspects.update(self._version)
         answers = self.learner.answers()
@@ -362,7 +392,8 @@ class Desk:
             "n_rows": len(self.task.lines),
             "n_labelled": len(labels),
             "classes": [each | {"n": sizes[each["name"]]} for each in self._classes()],
-            "people": [{"name": who, "n": n} for who, n in people.items()],
+            "n_to_review": self._n_to_review(),
+            "people": [{"name": name, "n": n} for name, n in people.items()],
             "audit": {
                 "n_drawn": len(self.learner.audit_indices_),
                 "n_answered": answers.loc[answers["audit"], "row"].nunique(),
@@ -375,10 +406,13 @@ class Desk:
             "suspects": {"result": suspects, "error": self._suspects.error},
         }
 
-    def _changed(self, name: str, row: int | None = None) -> Json:
+    def _changed(self, who: Visitor, row: int | None = None) -> Json:
         self._version += 1
         self._plan.update(self._version)
-        return self.row(name, row)
+        return self.row(who, row)
+
+    def _n_to_review(self) -> int | None:
+        return len(self.learner.review()[0]) if self.learner.in_review_ else None
 
     def _open_audit(self, answers: pd.DataFrame) -> np.ndarray:
         drawn = self.learner.audit_indices_
@@ -395,10 +429,13 @@ class Desk:
         return labels
 
     def _classes(self) -> list[Json]:
+        """The classes that were added come last, so the others keep their keys."""
         described = self.learner.class_descriptions_
+        places = {label: i for i, label in enumerate(self.learner.added_classes_)}
+        classes = self.learner.classes_.tolist()
         return [
             {"name": str(label), "description": described.get(label) or ""}
-            for label in self.learner.classes_.tolist()
+            for label in sorted(classes, key=lambda label: places.get(label, -1))
         ]
 
     def _class(self, name: str) -> ClassOrTags:
@@ -418,6 +455,7 @@ class Desk:
     def _assess(self) -> Json:
         found: Json = {"stop": bool(self.learner.should_stop())}
         if self.learner.answers()["audit"].any():
+            found["n_unaudited"] = len(self.learner.unaudited_indices_)
             found["accuracy"] = self.learner.estimate_accuracy()._asdict()
             shares = self.learner.estimate_shares().to_dict("index")
             found["shares"] = [{"name": str(c)} | share for c, share in shares.items()]

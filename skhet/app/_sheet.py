@@ -20,7 +20,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.worksheet.table import TableColumn
+from openpyxl.worksheet.worksheet import Worksheet
 
 from skhet.data._spelling import spelling
 
@@ -423,7 +427,7 @@ def render(sheet: Sheet, changes: Changes, suffix: str) -> tuple[bytes, int]:
     }
     cells |= {(sheet.header, i): names[i] for i in range(sheet.width, len(names))}
     if suffix == ".xlsx" and sheet.workbook:
-        return _edited_workbook(sheet.workbook, sheet.title, cells), 0
+        return _edited_workbook(sheet, sheet.workbook, cells, names), 0
     grid = [list(row) for row in sheet.grid]
     for (line, column), value in cells.items():
         grid[line] += [None] * (len(names) - len(grid[line]))
@@ -490,7 +494,10 @@ def _new_workbook(grid: Grid) -> bytes:
     return file.getvalue()
 
 
-def _edited_workbook(data: bytes, title: str, cells: dict[Any, Any]) -> bytes:
+def _edited_workbook(
+    sheet: Sheet, data: bytes, cells: dict[Any, Any], names: list[str]
+) -> bytes:
+    title = sheet.title
     book = openpyxl.load_workbook(io.BytesIO(data), rich_text=True)
     # openpyxl would drop the results of formulas, and a float's last digit.
     result = _formula_results(data, title)
@@ -508,8 +515,37 @@ def _edited_workbook(data: bytes, title: str, cells: dict[Any, Any]) -> bytes:
                 "label, so unmerge it or write a .csv file."
             )
         _put(cell, _for_excel(value))
+    _widen_filters(book[title], sheet.header + 1, names)
     book.save(file := io.BytesIO())
     return file.getvalue()
+
+
+def _widen_filters(page: Worksheet, header_row: int, names: list[str]) -> None:
+    """Have the filter or table of the rows cover every column.
+
+    It sorts only its own range, which would part the labels from their `labelled_by`.
+    """
+
+    def widened(area: str) -> str:
+        # A filter on whole columns, as in "A:C", names no rows.
+        left, top, right, bottom = range_boundaries(area)
+        if top not in (None, header_row):
+            return area
+        right = max(right, len(names))
+        return CellRange(None, left, header_row, right, bottom or page.max_row).coord
+
+    if page.auto_filter.ref:
+        page.auto_filter.ref = widened(page.auto_filter.ref)
+    # Tables may not overlap, so only the last of those side by side can grow.
+    tables = [t for t in page.tables.values() if CellRange(t.ref).min_row == header_row]
+    for table in sorted(tables, key=lambda table: CellRange(table.ref).max_col)[-1:]:
+        for column in range(CellRange(table.ref).max_col, len(names)):
+            number = 1 + max(each.id for each in table.tableColumns)
+            _put(page.cell(header_row, column + 1), names[column])
+            table.tableColumns.append(TableColumn(id=number, name=names[column]))
+        table.ref = widened(table.ref)
+        if table.autoFilter:
+            table.autoFilter.ref = widened(table.autoFilter.ref)
 
 
 def _for_excel(value: Any) -> Any:

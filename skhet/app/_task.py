@@ -46,15 +46,19 @@ class SheetTask:
         cells = [(name, as_text(row[i])) for i, name in self.shown if i < len(row)]
         return [(name, text.strip()) for name, text in cells if text.strip()]
 
-    def result(self, suffix: str, accuracy: float | None) -> tuple[bytes, str]:
-        """Return the labelled file, and a sentence about it."""
+    def results(self, accuracy: float | None) -> pd.DataFrame:
+        """Return the learner's results, by line."""
         too_few = "The model needs labels of at least two classes, so label more rows."
         if len(self.learner.classes_) < 2 and not self.learner.multilabel_:
             raise ValueError(too_few)
         try:
-            results = self.learner.results(accuracy=accuracy).set_axis(self.lines)
+            return self.learner.results(accuracy=accuracy).set_axis(self.lines)
         except NotFittedError:
             raise ValueError(too_few) from None
+
+    def result(self, suffix: str, accuracy: float | None) -> tuple[bytes, str]:
+        """Return the labelled file, and a sentence about it."""
+        results = self.results(accuracy)
         values = results.astype(object).where(results.notna(), None).to_dict()
         labels = self._label_cells(values["label"])
         for line in results.index[results["labelled_by"] == "model"]:

@@ -14,6 +14,8 @@ expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
 MARKUP = '<img src=x onerror="document.title=1">'
+# An answer that follows another sooner than this is taken for a double press.
+PAUSE_MS = 310
 COMMAND = [sys.executable, "-m", "skhet.app"]
 
 
@@ -65,6 +67,7 @@ def shown(page):
 
 
 def press_class(page, name):
+    page.wait_for_timeout(PAUSE_MS)
     page.keyboard.press(page.locator(f"#classes [value={name}] kbd").inner_text())
 
 
@@ -94,10 +97,8 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     number, topic = shown(first)
     first.reload()
     assert shown(first)[0] == number
-    first.locator(f"#classes [value={topic}]").click()
+    first.locator(f"#classes [value={topic}]").dblclick()
     expect(first.locator("#status")).to_have_text(f"Saved row {number}: {topic}")
-    first.mouse.down(click_count=2)
-    first.mouse.up(click_count=2)
     first.reload()
     expect(first.locator("#count")).to_have_text("9 of 90 labelled")
     answered.add(number)
@@ -176,16 +177,55 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
         assert set(result.index[result["labelled_by"] == "person"] + 2) == answered
 
 
+def test_a_class_keeps_its_key_and_a_review_ends(start, join):
+    page = join(start("--classes", "5,2,3")[1], "First")
+    for key in "532532":
+        number, _ = shown(page)
+        assert page.locator("#classes kbd").all_inner_texts() == ["5", "2", "3"]
+        page.wait_for_timeout(PAUSE_MS)
+        page.keyboard.press(key)
+        expect(page.locator("#status")).to_have_text(f"Saved row {number}: {key}")
+
+    page.keyboard.press("p")
+    page.get_by_label("Which rows to review").select_option("0.95")
+    page.get_by_text("Start the review").click()
+    expect(page.locator("#problem")).to_contain_text("cannot show 95%")
+    page.get_by_label("Which rows to review").select_option("")
+    page.get_by_text("Start the review").click()
+    expect(page.locator("#badge")).to_contain_text("Review: ")
+    n_rows = int(page.locator("#badge").inner_text().split()[1])
+    number, _ = shown(page)
+    likeliest = page.locator(".likeliest").get_attribute("value")
+    page.wait_for_timeout(PAUSE_MS)
+    page.keyboard.type("\n\n")
+    expect(page.locator("#status")).to_have_text(f"Saved row {number}: {likeliest}")
+    page.reload()
+    expect(page.locator("#badge")).to_have_text(f"Review: {n_rows - 1} to go")
+
+    for _ in range(n_rows - 2):
+        row = page.request.post(f"{page.url}api/row", data={"name": "Second"}).json()
+        given = {"name": "Second", "row": row["row"]["position"], "labels": ["2"]}
+        assert page.request.post(f"{page.url}api/label", data=given).ok
+    page.keyboard.press("2")
+    expect(page.locator("#advice")).to_contain_text("The review is finished")
+    with page.expect_download() as download:
+        page.locator("#download").click()
+    assert not pd.read_excel(download.value.path())["review"].any()
+
+
 def test_many_tags_by_keyboard(start, join):
     tags = ",".join(f"topic{i}" for i in range(12))
     page = join(start("--tags", "--classes", f"{tags},Café")[1], "First")
     number, _ = shown(page)
-    page.keyboard.type("/cafe\n/topic11\nnurgent\n")
+    page.keyboard.type("cafe\ntopic11\n")
+    page.keyboard.press("Escape")
+    page.keyboard.type("nurgent\n")
     expect(page.locator("#status")).to_have_text("Added urgent")
-    page.keyboard.type("1\n")
+    page.keyboard.press("Enter")
     saved = f"Saved row {number}: Café, topic11, urgent"
     expect(page.locator("#status")).to_have_text(saved)
     number, _ = shown(page)
+    page.wait_for_timeout(PAUSE_MS)
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_have_text(f"Saved row {number}: no tag")
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.worksheet.table import Table
 
 from skhet.app._sheet import MAX_BYTES, MAX_ROWS, read_sheet, render
 
@@ -193,3 +194,24 @@ def test_parquet_keeps_its_types_and_index(tmp_path):
     written = render(sheet, {"Topic": {1: "p", 2: "q"}}, ".parquet")[0]
     expected = frame.assign(Topic=["p", "q"])
     pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(written)), expected)
+
+
+@pytest.mark.parametrize("area", ["A1:C4", "A:C", "a table"])
+def test_a_filter_or_table_grows_to_cover_the_added_columns(area, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "text", "Topic"], *ROWS]:
+        book.active.append(row)
+    if area == "a table":
+        book.active.add_table(Table(displayName="Tickets", ref="A1:C4"))
+    else:
+        book.active.auto_filter.ref = area
+    book.save(path := tmp_path / "in.xlsx")
+    sheet = read_sheet(path, column="Topic")
+    data, _ = render(sheet, {"labelled_by": {1: "person"}}, ".xlsx")
+    page = openpyxl.load_workbook(io.BytesIO(data)).active
+    if area == "a table":
+        table = page.tables["Tickets"]
+        assert table.column_names == ["id", "text", "Topic", "labelled_by"]
+        assert table.ref == table.autoFilter.ref == "A1:D4"
+    else:
+        assert page.auto_filter.ref == "A1:D4"

@@ -20,11 +20,14 @@ export const person = {
   },
 };
 
+// Each tab gets rows of its own, and keeps its row over a reload.
+sessionStorage.tab ??= Math.random().toString(36).slice(2);
+
 export async function request(path, body, seconds = 20) {
   const response = await fetch(`api/${path}`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ name: person.name, ...body }),
+    body: JSON.stringify({ name: person.name, tab: sessionStorage.tab, ...body }),
     signal: AbortSignal.timeout(1000 * seconds),
   }).catch(() => {
     throw new Error(

@@ -1,12 +1,16 @@
 import { $, call, complain, count, element, percent, person, rowButton, spell } from "./common.js";
 import { showProgress } from "./progress.js";
 
-const N_BUTTONS = 9;
+const N_KEYS = 9;
 const DOUBLE_TAP_MS = 300;
 let state = { classes: [], row: null };
 let ticked = new Set();
 let settling = ""; // why the row is to be settled
 let busy = false;
+let wantsUndo = false; // it was asked for during a save
+let lastAnswerAt = -Infinity;
+
+const hasSearch = () => state.classes.length > N_KEYS;
 
 function show(view) {
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== view;
@@ -18,13 +22,17 @@ function show(view) {
 
 // Returns whether the server has confirmed it. Until then, the row stays on the page.
 async function send(path, body = {}, view = "label", settles = "") {
-  if (busy) return false;
+  if (busy) {
+    complain("That was not used, as the last step was still being saved.");
+    return false;
+  }
   busy = true;
   try {
     state = await call(path, body);
   } catch (error) {
     $("#status").textContent = "";
-    complain(path === "row" ? error.message : `Not saved. ${error.message}`);
+    complain(path === "label" || path === "skip" ? `Not saved. ${error.message}` : error.message);
+    wantsUndo = false;
     return false;
   } finally {
     busy = false;
@@ -35,8 +43,9 @@ async function send(path, body = {}, view = "label", settles = "") {
       ? `Your answers are saved, but the model cannot learn from them. ${state.error}`
       : "",
   );
-  render();
   show(view);
+  render();
+  if (wantsUndo) setTimeout(undo);
   return true;
 }
 
@@ -44,25 +53,38 @@ async function open(row, settles = "") {
   if (await send("row", { row: row.position }, "label", settles)) $("#status").textContent = "";
 }
 
+// The second half of a double press or tap would answer the next row unseen.
+function isTooSoon() {
+  const now = performance.now();
+  const isSecond = now - lastAnswerAt < DOUBLE_TAP_MS;
+  if (isSecond) complain("That came too soon after the last answer, so it was not used.");
+  else lastAnswerAt = now;
+  return isSecond;
+}
+
 async function answer(labels) {
+  if (isTooSoon()) return;
   const { position, number, audit, said } = state.row;
   const settle = Boolean(settling);
   if (!(await send("label", { row: position, labels, settle, said }))) return;
-  if (settle || (audit && !state.row?.audit)) show("progress");
+  const hasEnded = (audit && !state.row?.audit) || (!state.row && state.n_to_review === 0);
+  if (settle || hasEnded) show("progress");
   $("#status").textContent = `Saved row ${number}: ${spell(labels)}`;
 }
 
 $("#skip").onclick = async () => {
   const { position, number, is_new } = state.row;
   if (!is_new) return send("row", {}, settling ? "progress" : "label");
-  if (!(await send("skip", { row: position }))) return;
+  if (isTooSoon() || !(await send("skip", { row: position }))) return;
   $("#status").textContent = `Skipped row ${number}`;
 };
 
-$("#undo").onclick = async () => {
-  if (!(await send("undo"))) return;
+async function undo() {
+  wantsUndo = busy;
+  if (busy || !(await send("undo"))) return;
   $("#status").textContent = "Took back your last step";
-};
+}
+$("#undo").onclick = undo;
 
 function render() {
   const { row, classes, tags } = state;
@@ -79,7 +101,7 @@ function render() {
     ? `${settling}. Your answer settles this row.`
     : row.mine
       ? "Correcting your answer"
-      : (row.audit ?? "");
+      : (row.audit ?? (state.n_to_review ? `Review: ${count(state.n_to_review)} to go` : ""));
   $("#badge").hidden = !$("#badge").textContent;
   $("#texts").replaceChildren(
     ...row.texts.map(([name, text]) =>
@@ -94,50 +116,71 @@ function render() {
   $("#texts").scrollTop = 0;
   $("#question").textContent = tags ? "Which tags apply?" : "Which class is it?";
   $("#skip").firstChild.data = row.is_new ? "Skip " : "Leave as is ";
-  $("#search").hidden = classes.length <= N_BUTTONS;
+  $("#search").hidden = !hasSearch();
   $("#search").value = "";
   document.activeElement.closest("main") && document.activeElement.blur();
   ticked = new Set(row.mine);
   renderClasses();
+  focusSearch();
   scrollTo(0, 0);
 }
 
+// On a touch screen, the keyboard would cover the classes.
+function focusSearch() {
+  if (hasSearch() && !matchMedia("(pointer: coarse)").matches)
+    $("#search").focus({ preventScroll: true });
+}
+
 const plain = (text) =>
-  text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("_", " ").toLowerCase().trim();
+  text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[_-]/g, " ").toLowerCase().trim();
+
+// A class that is a digit has that key, and then no digit may stand for another class.
+function keyOf(name, place) {
+  if (hasSearch()) return null;
+  const hasNumbers = state.classes.some((each) => /^[-+]?[\d.]+$/.test(each.name));
+  if (hasNumbers) return /^\d$/.test(name) ? name : null;
+  return String(place + 1);
+}
+
+// The best matches come first, and among equal ones the likeliest.
+function search(query, chance) {
+  const match = ({ name }) =>
+    (plain(name) === query) +
+    plain(name).startsWith(query) +
+    ` ${plain(name)}`.includes(` ${query}`);
+  const letters = ({ name, description }) => plain(`${name} ${description}`).replaceAll(" ", "");
+  return state.classes
+    .filter((each) => query.split(" ").every((word) => letters(each).includes(word)))
+    .sort((a, b) => match(b) - match(a) || chance(b) - chance(a));
+}
 
 function renderClasses() {
   const query = plain($("#search").value);
   const chances = new Map(state.row.chances);
   const chance = ({ name }) => chances.get(name) ?? 0;
-  const match = ({ name }) =>
-    (plain(name) === query) + plain(name).startsWith(query) + plain(name).includes(query);
-  const found = state.classes
-    .filter(({ name, description }) =>
-      query.split(" ").every((word) => plain(`${name} ${description}`).includes(word)),
-    )
-    .sort((a, b) => match(b) - match(a) || chance(b) - chance(a));
-  const listed = found.filter(({ name }, i) => i < N_BUTTONS || ticked.has(name));
-  const buttons = listed.map(({ name, description }, i) => {
+  const ranked = search(query, chance);
+  const onEnter = query || (chances.size && !state.tags) ? ranked[0] : null;
+  // A class with a key keeps its place. Among many, the likeliest must be in view.
+  const buttons = (hasSearch() ? ranked : state.classes).map((each, place) => {
+    const { name, description } = each;
+    const key = keyOf(name, place);
     const button = element(
       "button",
       { onclick: () => choose(name), ariaPressed: ticked.has(name), value: name },
-      i < N_BUTTONS && element("kbd", {}, i + 1),
+      key && element("kbd", {}, key),
       element("span", {}, element("bdi", {}, name), element("small", {}, description)),
-      chances.has(name) && element("small", {}, percent(chances.get(name))),
+      each === onEnter && element("small", { className: "enter" }, "Enter"),
+      chances.has(name) && element("small", {}, percent(chance(each))),
     );
-    button.dataset.key = i + 1;
-    button.style.setProperty("--share", percent(chances.get(name) ?? 0));
+    if (key) button.dataset.key = key;
+    button.classList.toggle("likeliest", each === onEnter);
+    button.style.setProperty("--share", percent(chance(each)));
     return button;
   });
-  const rest = found.length
-    ? `Search for the other ${found.length - listed.length}.`
-    : "No class matches. You can add one.";
-  $("#classes").replaceChildren(
-    ...buttons,
-    ...(found.length > listed.length || !found.length
-      ? [element("p", { className: "hint" }, rest)]
-      : []),
-  );
+  $("#classes").replaceChildren(...buttons);
+  $("#classes").scrollTop = 0;
+  if (!buttons.length)
+    $("#classes").append(element("p", { className: "hint" }, "No class matches. You can add one."));
   $("#save").hidden = !state.tags;
   $("#save").replaceChildren(
     `Save ${ticked.size ? spell([...ticked]) : "with no tag"} `,
@@ -149,8 +192,8 @@ function choose(name) {
   if (!state.tags) return answer([name]);
   if (!ticked.delete(name)) ticked.add(name);
   $("#search").value = "";
-  $("#search").blur();
   renderClasses();
+  focusSearch();
 }
 
 async function showAnswers() {
@@ -208,18 +251,20 @@ $("#ask-classes form").onsubmit = async (event) => {
     i % 2 || !name ? [] : [{ name, description: values[i + 1] }],
   );
   const before = ticked;
+  const hadClasses = state.classes.length > 0;
   if (!(await send("add_classes", { classes, row: state.row?.position }, "label", settling))) {
     $("#ask-classes .error").textContent = $("#problem").textContent;
     return complain("");
   }
   $("#ask-classes").close();
   document.activeElement.blur();
-  ticked = before;
+  if (state.tags && hadClasses) ticked = new Set([...before, ...classes.map(({ name }) => name)]);
   $("#status").textContent = `Added ${spell(classes.map(({ name }) => name))}`;
   if (!state.row) return;
   // Among many classes, one that the model has not seen would be out of sight.
-  if (!$("#search").hidden && classes.length === 1) $("#search").value = classes[0].name;
+  if (hasSearch() && !state.tags && classes.length === 1) $("#search").value = classes[0].name;
   renderClasses();
+  focusSearch();
 };
 $("#ask-name form").onsubmit = (event) => {
   event.preventDefault();
@@ -242,23 +287,14 @@ for (const tab of document.querySelectorAll("nav button")) {
   );
 }
 
-// The second half of a double click would answer the next row unseen. Not every
-// browser counts taps in `detail`.
-let lastTap = -Infinity;
-addEventListener(
-  "click",
-  (event) => {
-    const isSecond = event.detail > 1 || event.timeStamp - lastTap < DOUBLE_TAP_MS;
-    if (event.pointerType === "touch") lastTap = event.timeStamp;
-    if (isSecond && event.target.closest("main button")) {
-      event.stopPropagation();
-      event.preventDefault();
-    }
-  },
-  true,
-);
 // A clicked button would otherwise keep the focus, and take the next Enter.
 addEventListener("click", (event) => event.detail && event.target.closest("main button")?.blur());
+
+// On an AZERTY or Arabic keyboard, the place of a key says which digit or letter it is.
+function latinKey({ key, code }) {
+  if (/^[a-z0-9/]$/i.test(key)) return key.toLowerCase();
+  return code.match(/^(?:Digit|Key)(.)$/)?.[1].toLowerCase();
+}
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
@@ -274,18 +310,20 @@ addEventListener("keydown", (event) => {
   const view = $("main:not([hidden])");
   const choices = [...(view?.querySelectorAll("#classes button, .rows button") ?? [])];
   const step = { ArrowDown: 1, ArrowUp: -1 }[key];
+  const accepts = view?.querySelector(".likeliest");
+  const onEnter = accepts ?? ($("#search").value ? null : view?.querySelector("#save"));
   let control;
   if (step && choices.length && !target.matches("#texts")) {
     choices[Math.max(choices.indexOf(target) + step, 0)]?.focus();
     return event.preventDefault();
   } else if (target.matches("input")) {
     if (key === "Escape") target.blur();
-    if (key === "Enter" && target.value) control = choices[0];
+    if (key === "Enter") control = target.matches("#search") ? onEnter : target.value && choices[0];
   } else if (key === "Enter") {
-    control = target.matches("button") ? target : view?.querySelector("#save");
+    control = target.matches("button") ? target : onEnter;
   } else {
     control = [...document.querySelectorAll("[data-key]")].find(
-      (each) => each.dataset.key === key.toLowerCase() && each.offsetParent,
+      (each) => each.dataset.key === latinKey(event) && each.offsetParent,
     );
   }
   if (!control?.offsetParent) return;

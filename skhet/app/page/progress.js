@@ -3,6 +3,7 @@ import { $, call, complain, count, element, percent, request, rowButton, spell }
 const AUDIT_SIZE = 50;
 let timer;
 let actions;
+let isOffline = false;
 const shown = new Map();
 
 // Polling must not replace what the keyboard's focus is on, unless it has changed.
@@ -17,6 +18,15 @@ const range = ({ low, high }) => `${percent(low)} to ${percent(high)}`;
 const hint = (text) => [element("p", { className: "hint" }, text)];
 const toSettle = (row, why) => rowButton(row, why, () => actions.settle(row, why));
 
+function advice(stop, nToReview) {
+  if (nToReview === 0) return "The review is finished, so you can download the result.";
+  if (nToReview) return `The model's labels are fixed. Rows left to review: ${count(nToReview)}.`;
+  const review = "A review fixes the model's labels, and lists the rows that a person should check.";
+  if (stop == null) return review;
+  if (stop) return `More labels are unlikely to improve the model. ${review}`;
+  return `More labels may still improve the model. ${review}`;
+}
+
 function render({
   classes,
   people,
@@ -26,8 +36,9 @@ function render({
   suspects,
   n_labelled,
   n_rows,
+  n_to_review,
 }) {
-  const { accuracy, shares, stop } = assessment.result ?? {};
+  const { accuracy, shares, stop, n_unaudited } = assessment.result ?? {};
   fill("#accuracy", [accuracy, audit.n_answered, assessment.error], () => {
     if (accuracy)
       return [
@@ -43,6 +54,7 @@ function render({
     (audit.n_drawn > audit.n_answered + audit.n_open
       ? "Skipped rows may make the accuracy look too high. "
       : "") +
+    (n_unaudited ? `It does not yet stand for ${count(n_unaudited)} of the rows. ` : "") +
     "In an audit you label random rows without seeing the model's suggestion. These answers test the model.";
   $("#audit").textContent = audit.n_open
     ? "Continue the audit"
@@ -51,11 +63,10 @@ function render({
     audit.n_open ? actions.resume() : actions.send("audit", { n: AUDIT_SIZE });
   $("#advice").textContent =
     `People have labelled ${count(n_labelled)} of ${count(n_rows)} rows. ` +
-    (stop == null
-      ? ""
-      : stop
-        ? "You could stop: more labels are unlikely to improve the model."
-        : "Keep going: more labels may still improve the model.");
+    advice(stop, n_to_review);
+  $("#start-review").hidden = n_to_review != null;
+  $("#in-review").hidden = n_to_review == null;
+  $("#continue-review").hidden = !n_to_review;
 
   fill("#by-class", [classes, shares], () => [
     line("th", ["Class", "Labels", ...(shares ? ["Share of all rows"] : [])]),
@@ -113,23 +124,28 @@ export async function showProgress(given) {
   if ($("#progress").hidden) return;
   try {
     render(await call("progress"));
+    if (isOffline) complain("");
+    isOffline = false;
   } catch (error) {
-    return complain(error.message);
+    isOffline = true;
+    complain(error.message);
   }
   clearTimeout(timer);
   timer = setTimeout(showProgress, 1000, given);
 }
 
-$("#result").onsubmit = async (event) => {
+$("#start-review").onsubmit = (event) => {
   event.preventDefault();
+  actions.send("review", { accuracy: Number(event.target.accuracy.value) || null });
+};
+$("#continue-review").onclick = () => actions.resume();
+$("#resume-labelling").onclick = () => actions.send("resume_labelling");
+
+$("#download").onclick = async () => {
   $("#download").disabled = true;
   $("#notice").textContent = "Labelling every row…";
   try {
-    const response = await request(
-      "download",
-      { accuracy: Number(event.target.accuracy.value) || null },
-      3600,
-    );
+    const response = await request("download", {}, 3600);
     const about = JSON.parse(response.headers.get("Skhet-File"));
     const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: about.name }).click();
