@@ -227,7 +227,7 @@ def movement(before: np.ndarray, after: np.ndarray, chances: np.ndarray) -> floa
     that flips between two equally likely classes adds nothing.
     """
     p = before.mean(axis=0)
-    q = after.mean(axis=0)
+    q = chances.mean(axis=0)
     by_chance = (p * (1 - q) + q * (1 - p)).sum()
     gain = ((after.astype(float) - before) * (2 * chances - 1)).sum() / len(after)
     return float(gain / by_chance) if by_chance else 1.0

@@ -23,10 +23,12 @@ from skhet.active._review import Verdicts
 from skhet.active._types import RowLabel, RowLabels
 
 # Predictions have settled if doubling the labels gained less than this; see `movement`.
-_MAX_MOVEMENT = 0.06
+_MAX_MOVEMENT = 0.02
 # With fewer labels, stable predictions may just mean that nothing has been learnt yet.
 _MIN_LABELS = 40
 _MIN_LABELS_A_CLASS = 5
+# A model that gives every row one answer has settled once it knows so many others.
+_MIN_OTHER_LABELS = 20
 _MAX_STOP_ROWS = 5_000
 _N_FOLDS = 10
 # The rows of this many last additions are compared with those before them.
@@ -221,7 +223,12 @@ def has_settled(log: LabelLog, model: Model) -> bool:
     pool = model.space.select(np.sort(shuffled[:_MAX_STOP_ROWS]))
     before = earlier.decided(earlier.probabilities(pool))
     chances = model.probabilities(pool)
-    return maths.movement(before, model.decided(chances), chances) < _MAX_MOVEMENT
+    after = model.decided(chances)
+    if (after == after[0]).all():
+        usual = model.family.indicators_as_labels(after[:1], model.classes)[0]
+        if sum(label != usual for label in log.training.values()) < _MIN_OTHER_LABELS:
+            return False
+    return maths.movement(before, after, chances) < _MAX_MOVEMENT
 
 
 def _has_strange_rows(log: LabelLog, model: Model, pool: np.ndarray) -> bool:
