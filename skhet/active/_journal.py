@@ -145,9 +145,9 @@ class Journal:
 
     def _check_whole(self, connection: sqlite3.Connection) -> None:
         """Refuse a damaged file. SQLite would read a cut in the last page as zeros."""
-        [(verdict, n_bytes)] = connection.execute(
-            "SELECT quick_check, page_count * page_size "
-            "FROM pragma_quick_check(1), pragma_page_count, pragma_page_size"
+        verdict = connection.execute("PRAGMA quick_check").fetchone()[0]
+        [(n_bytes,)] = connection.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         )
         if verdict != "ok":
             raise sqlite3.DatabaseError(verdict)
