@@ -170,6 +170,8 @@ def export(options: Namespace) -> None:
         draft.write_bytes(data)
     _report(f"Wrote {options.out}. {summary}")
     if options.model:
+        if options.model.exists():
+            _back_up(options.model)
         with replacing(options.model) as draft, draft.open("wb") as file:
             joblib.dump(learner.estimator_.set_params(memory=None), file)
         _report(f"Wrote the model to {options.model}.")

@@ -1,5 +1,6 @@
 """Spreadsheets: finding the table in one, and writing it back with new cells."""
 
+import codecs
 import csv
 import datetime
 import io
@@ -40,6 +41,7 @@ _SIGNED_NUMBER = re.compile(r"\s*[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$�
 # What XML cannot hold or keep, and an underscore that would pass for its escape.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _MAX_CELL_LENGTH = 32_767
+_PARQUET_BATCH_ROWS = 256
 
 Grid = list[list[Any]]
 # For each column's name, the new values by their rows' positions in the grid.
@@ -178,10 +180,23 @@ def _read_parquet(path: Path) -> Sheet:
         about = pq.read_metadata(path)
     sizes = [about.row_group(i).total_byte_size for i in range(about.num_row_groups)]
     _check_size(path, sum(sizes), about.num_rows, about.num_rows * about.num_columns)
+    # The stated sizes count a repeated text once.
+    n_bytes = 0
+    with _reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(_PARQUET_BATCH_ROWS):
+            n_bytes += sum(map(_unpacked_size, batch.columns))
+            if n_bytes > MAX_BYTES:
+                break
+    _check_size(path, n_bytes)
     with _reading(path, "a Parquet file"):
         arrow: pa.Table = pq.read_table(path)
     rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
     return Sheet([arrow.column_names, *map(list, rows)], arrow=arrow)
+
+
+def _unpacked_size(column: pa.Array) -> int:
+    is_packed = pa.types.is_dictionary(column.type)
+    return (column.dictionary_decode() if is_packed else column).nbytes
 
 
 def _read_workbook(path: Path, title: str | None, column: str | None) -> Sheet:
@@ -301,8 +316,11 @@ def _choose_sheet(
 
 
 def _read_delimited(path: Path, encoding: str, header_row: int | None) -> Sheet:
+    data = path.read_bytes()
+    if data.startswith(codecs.BOM_UTF8):
+        encoding = "utf-8"  # the file was saved anew since --encoding was remembered
     try:
-        text = path.read_bytes().decode(encoding)
+        text = data.decode(encoding)
     except LookupError:
         raise ValueError(f"There is no encoding named {encoding!r}.") from None
     except UnicodeError:

@@ -1,10 +1,10 @@
 """A labelling task: a learner, and the sheet that its rows come from and go back to."""
 
 import re
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,24 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skhet._exceptions import AmbiguousLabelError, InputError, warn
+from skhet._legacy.export3 import corrected_rows, digits_of, stored_digits
 from skhet.app._protocol import ClassOrTags, ServedLearner
 from skhet.app._sheet import Sheet, as_text, folded, render, tidy, unguarded
 from skhet.data._table import Table
 from skhet.target._marks import MissingLabel
 from skhet.target._reading import read_later_target
 
-_ADDED_COLUMNS = ("confidence", "labelled_by", "review")
-_MIN_RENAMED_ROWS = 3
+_LISTED = re.compile(r"\[.*\]|\{.*\}")
+_OTHER_SEPARATORS = "#|/+"
+
+
+class AddedNames(NamedTuple):
+    """The names of the columns that a result has beside the sheet's own."""
+
+    confidence: str
+    labelled_by: str
+    review: str
+    predicted: str
 
 
 @dataclass
@@ -61,11 +71,13 @@ class SheetTask:
         results = self.results(accuracy)
         values = results.astype(object).where(results.notna(), None).to_dict()
         labels = self._label_cells(values["label"])
+        values["predicted"] = dict.fromkeys(self.lines)
         for line in results.index[results["labelled_by"] == "model"]:
-            confidence = min(round(values["confidence"][line], 4), 0.9999)
-            digits = check_digits(labels.get(line), self.learner.multilabel_)
-            values["confidence"][line] = round(confidence + digits / 1e8, 8)
-        added = zip(added_names(self.sheet, self.column), _ADDED_COLUMNS, strict=True)
+            values["confidence"][line] = round(values["confidence"][line], 4)
+            values["predicted"][line] = labels.get(line)
+        added = zip(
+            added_names(self.sheet, self.column), AddedNames._fields, strict=True
+        )
         changes = {self.column: labels} | {name: values[key] for name, key in added}
         data, n_guarded = render(self.sheet, changes, suffix)
 
@@ -87,7 +99,7 @@ class SheetTask:
         stored = {
             label: before[line]
             for line, label in self.given.items()
-            if not isinstance(before[line], str)
+            if not isinstance(before[line], str | list)
         }
         cells = {}
         for line, label in labels.items():
@@ -116,72 +128,114 @@ def task_of_learner(learner: ServedLearner) -> SheetTask:
     )
 
 
-def added_names(sheet: Sheet, column: str) -> list[str]:
+def added_names(sheet: Sheet, column: str) -> AddedNames:
     """Name the result's other columns: as an earlier export did, or else anew."""
     taken = sheet.names()
     prefix = ""
     while True:
-        names = [prefix + name for name in _ADDED_COLUMNS]
-        if set(names).isdisjoint([*taken, column]):
+        names = AddedNames(*(prefix + name for name in AddedNames._fields))
+        present = set(names).intersection([*taken, column])
+        if not present:
             return names
-        if {names[1], column} <= set(taken):
-            table = sheet.table()
-            makers = set(map(folded, table[names[1]])) - {""}
-            # Another column's export stands before this column, and has other digits.
-            digits = _digits(table, names[0])
-            cells = table[column]
-            is_own = taken.index(column) < taken.index(names[1]) or any(
-                (digits == cells.map(partial(check_digits, tags=tags))).any()
-                for tags in (False, True)
-            )
-            if is_own and ("model" in makers or makers == {"person"}):
-                return names
+        is_result = len(present) > 1 or names.labelled_by in present
+        may_be_own = is_result and column in taken and column not in names
+        if may_be_own and _is_result_for(sheet.table(), column, names):
+            return names
         prefix = f"{column}_{prefix}"
 
 
-def check_digits(cell: object, tags: bool) -> int:
-    """Return four digits that end a model's confidence, and change with its label.
+def _is_result_for(table: pd.DataFrame, column: str, added: AddedNames) -> bool:
+    """Tell whether skhet added these columns, for this column of labels."""
+    if added.labelled_by in table:
+        makers = set(map(folded, table[added.labelled_by])) - {""}
+        if not ("model" in makers or makers == {"person"}):
+            return False
+    digits = stored_digits(_texts(table, added.confidence))
+    if added.predicted in table and table[added.predicted].notna().any():
+        if added.labelled_by in table and digits.notna().any():
+            raise ValueError(
+                f"This result has a column {added.predicted!r} of its own, but skhet "
+                "now uses that name for the model's labels. Rename the column."
+            )
+        if added.labelled_by not in table and not _looks_added(table, added):
+            return False
+        # The model's labels are more like their own column than like any other.
+        predicted = table[added.predicted].dropna().map(as_text)
+        others = table.loc[predicted.index, ~table.columns.isin(added)]
+        n_equal = others.map(as_text).eq(predicted, axis=0).sum()
+        return bool(n_equal[column] == n_equal.max())
+    if added.labelled_by not in table:
+        return False
+    # Another column's export stands before this column, and has other digits.
+    return table.columns.get_loc(column) < table.columns.get_loc(
+        added.labelled_by
+    ) or any(
+        (digits == _name_sets(table[column], tags).map(digits_of)).any()
+        for tags in (False, True)
+    )
 
-    They show which labels people have corrected when a result is read again. The last
-    is never 0, so that rounding is not taken for a correction.
-    """
-    names = sorted(set(map(folded, _names_in(cell, tags))))
-    first, last = divmod(zlib.crc32("\n".join(names).encode()) % 9000, 9)
-    return 10 * first + last + 1
+
+def _looks_added(table: pd.DataFrame, added: AddedNames) -> bool:
+    """Without `labelled_by`, a result shows by the two columns that are left."""
+    if not {added.confidence, added.review} <= set(table):
+        return False
+    return table[added.review].dropna().map(folded).nunique() <= 2
 
 
-def _digits(table: pd.DataFrame, column: str) -> pd.Series:
-    """Return the check digits in a column of confidences, or NaN where it has none."""
-    cells = table.get(column, pd.Series(None, table.index, object))
-    # A sheet's decimal sign may be a comma.
-    numbers = cells.map(lambda cell: as_text(cell).replace(",", "."))
-    digits = (pd.to_numeric(numbers, errors="coerce") * 1e8).round() % 10_000
-    return digits.where(digits % 10 > 0)
+def _texts(table: pd.DataFrame, column: str) -> pd.Series:
+    return table.get(column, pd.Series("", table.index)).map(as_text).astype(object)
+
+
+def _name_sets(cells: pd.Series, tags: bool) -> pd.Series:
+    return cells.map(lambda cell: frozenset(map(folded, _names_in(cell, tags))))
+
+
+def _is_by_person(
+    table: pd.DataFrame, column: str, added: AddedNames, tags: bool
+) -> pd.Series:
+    """Tell which labels differ from the model's, or are marked as a person's."""
+    makers = _texts(table, added.labelled_by).map(folded)
+    labels = _name_sets(table[column], tags)
+    if added.predicted in table:
+        is_changed = labels != _name_sets(table[added.predicted], tags)
+        return is_changed | (makers == "person")
+    is_predicted = makers == "model"
+    confidences = _texts(table, added.confidence)
+    is_changed, is_certain = corrected_rows(labels, confidences, is_predicted)
+    if not is_certain:
+        warn(
+            f"This result has no column {added.predicted!r}, so a corrected label may "
+            f"count only where {added.labelled_by!r} says 'person'."
+        )
+    return is_changed | ~is_predicted
+
+
+def _check_tag_cells(cells: pd.Series) -> None:
+    """Refuse tags that are written as a list, or joined by another separator."""
+    texts = {tidy(cell) for cell in cells.dropna() if not isinstance(cell, list)}
+    known = {folded(tag) for text in texts for tag in split_tags(text)}
+    for text in sorted(texts):
+        problem = "is a list in brackets" if _LISTED.fullmatch(text) else ""
+        for separator in _OTHER_SEPARATORS:
+            parts = [folded(part) for part in text.split(separator)]
+            if len(parts) > 1 and known.issuperset(parts):
+                problem = f"joins tags by {separator!r}"
+        if problem:
+            raise ValueError(
+                f"{text!r} in column {cells.name!r} {problem}. Write the tags with "
+                "only commas or semicolons between them."
+            )
 
 
 def labels_of_people(
-    table: pd.DataFrame, column: str, added: list[str], classes: list[str], tags: bool
+    table: pd.DataFrame, column: str, added: AddedNames, classes: list[str], tags: bool
 ) -> dict[int, ClassOrTags]:
     """Return the labels in `column`, less those that are still as a model gave them."""
     cells = table.get(column, pd.Series(name=column, dtype=object))
-    confidence, labelled_by, _ = added
-    if labelled_by in table:
-        is_predicted = table[labelled_by].map(folded) == "model"
-        given = _digits(table, confidence).where(is_predicted)
-        found = cells.map(partial(check_digits, tags=tags))
-        # Where all the rows of a class changed alike, it was respelt or renamed.
-        groups = found.groupby(given)
-        is_renamed = (groups.transform("nunique") == 1) & (
-            groups.transform("size") >= _MIN_RENAMED_ROWS
-        )
-        is_changed = given.notna() & (given != found)
-        if (is_predicted & given.isna()).any() or (is_changed & is_renamed).any():
-            warn(
-                f"Column {confidence!r} was rounded or cleared, or a whole class was "
-                f"changed. In those rows a corrected label counts only where "
-                f"{labelled_by!r} says 'person'."
-            )
-        cells = cells[(is_changed & ~is_renamed) | ~is_predicted]
+    if added.labelled_by in table or added.predicted in table:
+        cells = cells[_is_by_person(table, column, added, tags)]
+    if tags:
+        _check_tag_cells(cells[~cells.map(tidy).isin(classes)])
     try:
         # As in Python, a listed tag is never a mark for no label.
         return read_label_cells(cells, classes, tags, np.nan if tags else None)
@@ -225,6 +279,8 @@ def read_label_cells(
 
 
 def _names_in(cell: object, tags: bool) -> list[str]:
+    if tags and isinstance(cell, list):  # as Parquet has them
+        return [name for tag in cell for name in _names_in(tag, tags)]
     text = unguarded(tidy(cell))
     return split_tags(text) if tags or not text else [text]
 

@@ -1,5 +1,6 @@
 import re
 import shlex
+from pathlib import Path
 
 import joblib
 import openpyxl
@@ -40,7 +41,7 @@ def test_export_works_from_the_labels_in_the_sheet(few, tickets, tmp_path, capsy
 def test_an_exported_sheet_does_not_pass_the_model_off_as_a_person(few):
     few.rename(columns={"message": "review"}).to_csv("in.csv", index=False)
     first = export()
-    added = ["confidence", "labelled_by", "review"]
+    added = ["confidence", "labelled_by", "review", "predicted"]
     assert list(first)[3:] == [f"Topic_{name}" for name in added]
     assert export(file="out.csv", out="again.csv").equals(first)
 
@@ -84,20 +85,58 @@ def test_a_label_corrected_in_the_result_is_a_persons(
         (lambda s: s.drop(columns="review"), 12),
         (lambda s: s.drop(columns="confidence"), 12),
         (lambda s: s[[*s.columns.drop("Topic"), "Topic"]], 12),
-        (lambda s: s.replace({"Topic": {"billing": "invoices"}}), 12),
+        (lambda s: s.drop(columns="labelled_by"), 12),
+        (lambda s: s.drop(columns="predicted"), 12),
+        (lambda s: s.sort_values("confidence"), 12),
+        (lambda s: s.replace("billing", "invoices"), 12),
+        (lambda s: s.replace({"Topic": {"billing": "invoices"}}), 12 + 26),
     ],
 )
-def test_other_edits_of_a_result_leave_the_models_labels_its_own(few, edit, n_people):
+def test_only_a_changed_label_or_the_word_person_makes_a_row_a_persons(
+    few, edit, n_people
+):
     edit(export()).to_csv("in.csv", index=False)
     assert (export()["labelled_by"] == "person").sum() == n_people
 
 
 @pytest.mark.parametrize("n_decimals", [2, 6])
-def test_rounded_confidences_are_not_taken_for_corrections(few, capsys, n_decimals):
+def test_corrections_outlast_rounding(few, n_decimals):
     export()
-    pd.read_csv("out.csv").round(n_decimals).to_csv("in.csv", index=False)
-    assert list(export()["labelled_by"]) == ["person"] * 12 + ["model"] * 78
-    assert "'confidence' was rounded" in capsys.readouterr().err
+    edited = pd.read_csv("out.csv").round(n_decimals)
+    edited.loc[30, "Topic"] = "login"
+    edited.to_csv("in.csv", index=False)
+    result = export()
+    assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
+
+
+def test_a_sheets_own_predictions_take_no_label_away(few, tickets):
+    few.assign(predicted=tickets["Topic"], confidence=0.5).to_csv("in.csv", index=False)
+    assert (export()["Topic_labelled_by"] == "person").sum() == 12
+
+
+def test_an_export_of_0_3_is_read_with_its_corrections(few):
+    old = pd.read_csv(Path(__file__).parents[1] / "saved" / "export3.csv", dtype=str)
+    old.loc[30, "Topic"] = "login"
+    old.to_csv("in.csv", index=False)
+    result = export()
+    assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
+    assert list(result) == [*old, "predicted"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("['billing', 'login']", "brackets"), ("billing#login", "'#'")]
+)
+def test_tags_in_another_notation_are_refused(few, capsys, cell, cause):
+    few.loc[0, "Topic"] = cell
+    few.to_csv("in.csv", index=False)
+    assert main(["export", "in.csv", "--column", "Topic", "--tags", "--out", "o.csv"])
+    assert cause in capsys.readouterr().err
+
+
+def test_an_earlier_model_is_kept(few, tmp_path):
+    (tmp_path / "model.joblib").write_text("earlier")
+    export("--model", "model.joblib")
+    assert (tmp_path / "model.backup1.joblib").read_text() == "earlier"
 
 
 @pytest.mark.parametrize("options", [[], ["--tags"]])

@@ -215,3 +215,17 @@ def test_a_filter_or_table_grows_to_cover_the_added_columns(area, tmp_path):
         assert table.ref == table.autoFilter.ref == "A1:D4"
     else:
         assert page.auto_filter.ref == "A1:D4"
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_a_small_parquet_file_may_unpack_past_the_limit(store_schema, tmp_path):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 3000), ["a " * 50_000])
+    path = tmp_path / "in.parquet"
+    pq.write_table(pa.table({"text": texts}), path, store_schema=store_schema)
+    with pytest.raises(ValueError, match="over the limit"):
+        read_sheet(path)
+
+
+def test_the_mark_of_utf_8_outranks_a_remembered_encoding(tmp_path):
+    sheet = read_sheet(saved(tmp_path, SAVED["windows"]), encoding="cp1252")
+    assert sheet.table().to_numpy().tolist() == ROWS
