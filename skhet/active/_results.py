@@ -142,8 +142,9 @@ def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
     if confidence.empty:
         return counts
     if accuracy is None:
+        expected = min(confidence.mean(), 0.99)  # rounding must not claim certainty
         return (
-            f"{counts} The model expects {confidence.mean():.0%} of its other labels "
+            f"{counts} The model expects {expected:.0%} of its other labels "
             "to be right. That is its own estimate, which only an audit can confirm."
         )
     return (

@@ -131,9 +131,11 @@ def task_of_learner(learner: ServedLearner) -> SheetTask:
 def added_names(sheet: Sheet, column: str) -> AddedNames:
     """Name the result's other columns: as an earlier export did, or else anew."""
     taken = sheet.names()
+    spelt = {folded(name): name for name in taken}
     prefix = ""
     while True:
-        names = AddedNames(*(prefix + name for name in AddedNames._fields))
+        wanted = (prefix + name for name in AddedNames._fields)
+        names = AddedNames(*(spelt.get(folded(name), name) for name in wanted))
         present = set(names).intersection([*taken, column])
         if not present:
             return names

@@ -109,6 +109,11 @@ def test_corrections_outlast_rounding(few, n_decimals):
     assert list(result.index[result["labelled_by"] == "person"]) == [*range(12), 30]
 
 
+def test_a_result_is_known_in_any_case_of_its_headings(few):
+    export().rename(columns=str.upper).to_csv("in.csv", index=False)
+    assert (export()["LABELLED_BY"] == "person").sum() == 12
+
+
 def test_a_sheets_own_predictions_take_no_label_away(few, tickets):
     few.assign(predicted=tickets["Topic"], confidence=0.5).to_csv("in.csv", index=False)
     assert (export()["Topic_labelled_by"] == "person").sum() == 12
