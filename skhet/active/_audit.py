@@ -42,6 +42,12 @@ def audited_rows(log: LabelLog) -> RowLabels:
     return {row: answers[row] for row in log.audit if row in answers}
 
 
+def rows_left_to_model(log: LabelLog) -> np.ndarray:
+    """Return the rows that are not empty, and that no person has labelled."""
+    given = as_positions(with_copies(log, log.training | log.audit_answers))
+    return np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+
+
 def _drawable(log: LabelLog) -> np.ndarray:
     """Return the pool, less the rows that someone has seen with suggestions."""
     return log.index.without(log.pool, log.index.keys[as_positions(log.shown)])
@@ -96,7 +102,7 @@ def followers_in(log: LabelLog, ranked: np.ndarray) -> tuple[tuple[int, int], ..
         else:
             pairs += [(key, follower) for follower in waiting]
             waiting = []
-    return tuple((leader, follower) for leader, follower in pairs)
+    return tuple(pairs)
 
 
 def release_followers(
@@ -119,8 +125,7 @@ def audit_sample(log: LabelLog) -> AuditSample:
         strata[doubtful[strata[doubtful] != NO_STRATUM]] += len(log.frames)
     strata[as_positions(log.skips)] = NO_STRATUM
     answers = audited_rows(log)
-    given = as_positions(with_copies(log, log.training | log.audit_answers))
-    rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+    rest = rows_left_to_model(log)
 
     of_answers = strata[as_positions(answers)]
     is_covered = np.isin(strata[rest], of_answers[of_answers != NO_STRATUM])
@@ -131,6 +136,6 @@ def audit_sample(log: LabelLog) -> AuditSample:
     )
 
 
-def unaudited_rows(log: LabelLog) -> np.ndarray:
+def unaudited_rows(log: LabelLog, sample: AuditSample) -> np.ndarray:
     """Return the rows that a further audit could stand for, and this one does not."""
-    return np.intersect1d(audit_sample(log).uncovered, _drawable(log))
+    return np.intersect1d(sample.uncovered, _drawable(log))

@@ -18,7 +18,7 @@ import skhet.active._results as reports
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
 from skhet.active._answers import as_batch, read_positions
-from skhet.active._audit import unaudited_rows
+from skhet.active._audit import audit_sample, unaudited_rows
 from skhet.active._catalogue import find_strategy
 from skhet.active._columns import column_kinds_of, read_new_rows
 from skhet.active._dialogue import Dialogue
@@ -532,7 +532,8 @@ class ProactiveLearner(
     @property
     def unaudited_indices_(self) -> np.ndarray:
         with self._store.lock:
-            return unaudited_rows(self._store.log)
+            log = self._store.log
+            return unaudited_rows(log, audit_sample(log))
 
     @property
     def settled_indices_(self) -> np.ndarray:

@@ -89,6 +89,12 @@ class Review(NamedTuple):
             is_doubtful[row] = doubt
         return cls(accuracy, labels, confidence, is_doubtful)
 
+    @property
+    def doubtful_rows(self) -> np.ndarray:
+        """The positions of the doubtful rows, the least sure first."""
+        rows = np.flatnonzero(self.is_doubtful)
+        return rows[np.argsort(self.confidence[rows], kind="stable")]
+
 
 class Seeds(NamedTuple):
     """The labels that were given to `fit`."""
@@ -189,10 +195,8 @@ class LabelLog:
         """The rows of the review that wait for an answer, the least sure first."""
         if self.review is None:
             return as_positions([])
-        doubtful = np.flatnonzero(self.review.is_doubtful)
-        order = np.argsort(self.review.confidence[doubtful], kind="stable")
         closed = as_positions([*self.training, *self.audit_answers, *self.skips])
-        waiting = self.index.without(doubtful[order], self.index.keys[closed])
+        waiting = self.index.without(self.review.doubtful_rows, self.index.keys[closed])
         return self.index.distinct(waiting)
 
     def present_class(self, label: RowLabel) -> RowLabel:

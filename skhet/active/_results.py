@@ -27,7 +27,8 @@ _MAX_MOVEMENT = 0.02
 # With fewer labels, stable predictions may just mean that nothing has been learnt yet.
 _MIN_LABELS = 40
 _MIN_LABELS_A_CLASS = 5
-# A model that gives every row one answer has settled once it knows so many others.
+# A model that gives every row one answer has settled only after this many
+# labels with other answers.
 _MIN_OTHER_LABELS = 20
 _MAX_STOP_ROWS = 5_000
 _N_FOLDS = 10
@@ -85,7 +86,7 @@ def checked_sample(log: LabelLog, method: str) -> AuditSample:
             "learner.label(indices, answers) or learner.annotate().",
         )
     sample = audit_sample(log)
-    n_unaudited = len(unaudited_rows(log))
+    n_unaudited = len(unaudited_rows(log, sample))
     if n_unaudited > _NOTABLE_SHARE * (len(sample.covered) + len(sample.uncovered)):
         warn(
             f"The audit does not stand for {n_unaudited} rows, such as those that were "

@@ -6,7 +6,7 @@ import numpy as np
 
 import skhet.active._mathematics as maths
 from skhet._exceptions import warn
-from skhet.active._audit import NO_STRATUM, audited_rows, row_strata, with_copies
+from skhet.active._audit import NO_STRATUM, audited_rows, row_strata, rows_left_to_model
 from skhet.active._log import LabelLog, as_positions, members
 from skhet.active._model import Model
 from skhet.active._rows import Selection
@@ -41,8 +41,7 @@ def judge(log: LabelLog, model: Model, accuracy: float | None) -> Verdicts:
     if accuracy is not None:
         is_accepted, n_more = _certify(log, labels, confidence, accuracy)
         return Verdicts(labels, confidence, ~is_accepted, n_more)
-    given = as_positions(with_copies(log, log.training | log.audit_answers))
-    rest = np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+    rest = rows_left_to_model(log)
     is_doubtful = confidence < maths.least_confidence(
         confidence[rest], EXPECTED_ACCURACY
     )

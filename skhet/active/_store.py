@@ -393,9 +393,7 @@ class LabelStore:
         with self.synced() as log:
             if log.review is None:
                 return
-            doubtful = np.flatnonzero(log.review.is_doubtful)
-            order = np.argsort(log.review.confidence[doubtful], kind="stable")
-            pairs = list(followers_in(log, doubtful[order]))
+            pairs = list(followers_in(log, log.review.doubtful_rows))
             events = release_followers(log, pairs, as_positions(log.training), who)
             self.record([*events, who.event("end_review")])
 

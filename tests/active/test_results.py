@@ -37,6 +37,7 @@ def test_a_persons_label_wins_also_in_the_audit(effort):
     assert results.columns.tolist() == ["label", "confidence", "labelled_by", "review"]
     assert results.index.equals(X.index)
     by_person = (results["labelled_by"] == "person").to_numpy()
+    assert not results["review"][by_person].any()
     assert by_person.sum() == 80 and (results["label"] == y)[by_person].all()
     assert (results["label"] == learner.predict(X))[~by_person].all()
     assert (results["confidence"] == learner.predict_proba(X).max(1))[~by_person].all()

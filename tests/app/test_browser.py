@@ -97,8 +97,11 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     number, topic = shown(first)
     first.reload()
     assert shown(first)[0] == number
-    first.locator(f"#classes [value={topic}]").dblclick()
+    first.locator(f"#classes [value={topic}]").click()
     expect(first.locator("#status")).to_have_text(f"Saved row {number}: {topic}")
+    first.wait_for_timeout(PAUSE_MS)
+    first.mouse.down(click_count=2)
+    first.mouse.up(click_count=2)
     first.reload()
     expect(first.locator("#count")).to_have_text("9 of 90 labelled")
     answered.add(number)

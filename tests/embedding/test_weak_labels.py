@@ -215,6 +215,9 @@ def test_tags(as_matrix):
     labels = own.fit_predict(ROWS, weak_labels=guesses)
     assert own.classes_.tolist() == names.tolist()
     assert np.mean(labels == tags[:300]) > np.mean(noisy == tags[:300]) + 0.03
+    as_true = classifier().fit(ROWS, noisy).predict(TEST)
+    errors = [np.mean(found != tags[300:]) for found in (own.predict(TEST), as_true)]
+    assert errors[0] < errors[1] + 0.02
 
 
 def test_guessed_tags_teach_better_than_if_they_were_taken_as_true():

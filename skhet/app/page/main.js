@@ -287,6 +287,12 @@ for (const tab of document.querySelectorAll("nav button")) {
   );
 }
 
+// A double click counts once, however slow the system lets it be.
+addEventListener(
+  "click",
+  (event) => event.detail > 1 && event.target.closest("main button") && event.stopPropagation(),
+  true,
+);
 // A clicked button would otherwise keep the focus, and take the next Enter.
 addEventListener("click", (event) => event.detail && event.target.closest("main button")?.blur());
 
