@@ -44,6 +44,8 @@ class SheetTask:
     name: str = "rows.xlsx"
     hidden: Sequence[str] = ()  # the columns that the page does not show
     given: Mapping[int, ClassOrTags] = field(default_factory=dict)  # labels, by line
+    # For each column of pictures, each row's path, bytes or PIL image, or a blank.
+    pictures: Mapping[str, Sequence[object]] = field(default_factory=dict)
 
     @cached_property
     def shown(self) -> list[tuple[int, str]]:
