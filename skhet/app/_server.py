@@ -184,7 +184,7 @@ def create_app(desk: "Desk", token: str) -> flask.Flask:
 
     @app.get(f"/{token}/api/notice")
     def notice() -> Json:
-        return desk.notice._asdict()
+        return desk.notice._asdict() | {"warnings": desk.warnings}
 
     @app.post(f"/{token}/api/download")
     def download() -> flask.Response:
@@ -206,6 +206,8 @@ class Desk:
     def __init__(self, task: SheetTask) -> None:
         self.task = task
         self.notice = Notice()
+        self.warnings: tuple[str, ...] = ()
+        self._warnings_lock = threading.Lock()  # an action may warn under `_lock`
         self._lock = threading.Lock()
         self._version = 0  # counts the changes
         self._kinds = self.learner.column_kinds_
@@ -217,6 +219,12 @@ class Desk:
     @property
     def learner(self) -> ServedLearner:
         return self.task.learner
+
+    def warn(self, text: str) -> None:
+        """Show a warning on everyone's page, once. Any thread may call it."""
+        with self._warnings_lock:
+            if text not in self.warnings:
+                self.warnings += (text,)
 
     def take_up(self, learner: ServedLearner) -> None:
         """Go on with another learner, which has the same rows and the same journal."""
