@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.worksheet.table import Table
 
-from skhet.app._sheet import MAX_BYTES, MAX_ROWS, read_sheet, render
+from skhet import SkhetWarning
+from skhet.app._sheet import read_sheet, render
+from skhet.app._sheet._limits import MAX_BYTES, MAX_ROWS
 
 CLEAN = 'id,text,Topic\n007,"late, café",a\n008,lost,\n009,NA,b\n'
 ROWS = [["007", "late, café", "a"], ["008", "lost", None], ["009", "NA", "b"]]
@@ -126,7 +128,7 @@ def test_the_sheet_is_found_by_its_name_or_its_column(tmp_path):
         read_sheet(path, column="new")
 
 
-def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
+def test_a_workbook_keeps_its_values_and_formats_and_gets_no_new_formula(tmp_path):
     day = datetime.datetime(2024, 3, 1)
     rows = [["id", "text", "sum", "day"], [7, "=1+1", "=2*3", day], ["008", "=A1", 1.5]]
     book = workbook(
@@ -143,7 +145,8 @@ def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
         for name in old.namelist():
             part = old.read(name).replace(b"<v />", b"<v></v>")
             new.writestr(name, part.replace(b"2*3</f><v>", b"2*3</f><v>6"))
-    sheet = read_sheet(saved(tmp_path, data.getvalue(), "in.xlsx"), title="Data")
+    with pytest.warns(SkhetWarning, match="no stored result .* B5"):
+        sheet = read_sheet(saved(tmp_path, data.getvalue(), "in.xlsx"), title="Data")
     assert sheet.grid[3] == ["007", "=1+1", 6, day]
 
     written = render(sheet, {"Topic": {3: "=cmd", 4: 0.1 + 0.2}}, ".xlsx")[0]
@@ -152,10 +155,13 @@ def test_a_workbook_keeps_its_values_and_formats_and_gets_no_formula(tmp_path):
         ("Tickets", None, None, None, None),
         (None,) * 5,
         ("id", "text", "sum", "day", "Topic"),
-        (7, "=1+1", 6, day, "=cmd"),
+        (7, "=1+1", "=2*3", day, "=cmd"),
         ("008", "=A1", 1.5, None, 0.1 + 0.2),
     ]
-    assert not any(cell.data_type == "f" for row in book["Data"] for cell in row)
+    formulas = [c.coordinate for row in book["Data"] for c in row if c.data_type == "f"]
+    assert formulas == ["C4", "B5"]
+    results = openpyxl.load_workbook(io.BytesIO(written), data_only=True)
+    assert results["Data"]["C4"].value == 6
     assert book["Data"]["A4"].number_format == "000"
     assert book["Notes"]["A1"].value == "kept"
     formula = book["Notes"]["B1"]

@@ -1,0 +1,28 @@
+"""Spreadsheets: finding the table in one, and writing it back with new cells.
+
+Nothing here is public. Start at `_formats.read_sheet` and `_formats.render`.
+"""
+
+from skhet.app._sheet._cells import as_text, folded, tidy
+from skhet.app._sheet._delimited import unguarded
+from skhet.app._sheet._formats import (
+    file_format,
+    output_format,
+    read_sheet,
+    render,
+    result_format,
+)
+from skhet.app._sheet._grid import Sheet
+
+__all__ = [
+    "Sheet",
+    "as_text",
+    "file_format",
+    "folded",
+    "output_format",
+    "read_sheet",
+    "render",
+    "result_format",
+    "tidy",
+    "unguarded",
+]

@@ -1,0 +1,40 @@
+"""The text of a cell, whatever its type."""
+
+import datetime
+import unicodedata
+from collections.abc import Sequence
+
+import pandas as pd
+
+from skhet.data._spelling import spelling
+
+
+def as_text(cell: object) -> str:
+    """Spell a cell as a spreadsheet shows it."""
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell)
+
+
+def tidy(cell: object) -> str:
+    """Return a name or a label with single spaces and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", as_text(cell)).split())
+
+
+def folded(cell: object) -> str:
+    """Return what all spellings of a name have in common."""
+    return spelling(as_text(cell))
+
+
+def is_filled(cell: object) -> bool:
+    if isinstance(cell, str):
+        return bool(cell.strip())
+    return cell is not None
+
+
+def count_filled(row: Sequence[object]) -> int:
+    return sum(map(is_filled, row))
