@@ -3,6 +3,7 @@
 import datetime
 import io
 import zipfile
+from decimal import Decimal
 
 import openpyxl
 import pandas as pd
@@ -235,3 +236,106 @@ def test_a_small_parquet_file_may_unpack_past_the_limit(store_schema, tmp_path):
 def test_the_mark_of_utf_8_outranks_a_remembered_encoding(tmp_path):
     sheet = read_sheet(saved(tmp_path, SAVED["windows"]), encoding="cp1252")
     assert sheet.table().to_numpy().tolist() == ROWS
+
+
+def test_too_many_cells_are_refused_before_the_end_of_the_file(tmp_path):
+    rows = ("a" + "," * 10_000 + "\n") * 1100
+    with pytest.raises(ValueError, match="over the limit"):
+        read_sheet(saved(tmp_path, rows + '"not closed'))
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+def test_a_stray_quotation_mark_swallows_no_rows(tmp_path, separator):
+    text = 'label|text\na|"late\nb|lost\na|a screen of 15"\nb|fine\n'
+    text = text.replace("|", separator)
+    with pytest.raises(ValueError, match=r"quotation mark in row 2 .* next 2 rows"):
+        read_sheet(saved(tmp_path, text))
+    cured = read_sheet(saved(tmp_path, text.replace('"late', "late")))
+    assert len(cured.table()) == 4
+
+
+def test_a_text_of_several_lines_with_commas_is_one_cell(tmp_path):
+    letter = "Hello\nit is late, again\nThanks, Ann"
+    sheet = read_sheet(saved(tmp_path, f'label,text\na,"{letter}"\nb,lost\n'))
+    assert list(sheet.table()["text"]) == [letter, "lost"]
+
+
+def test_the_further_headings_of_a_survey_are_named(tmp_path):
+    ids = '"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+    with pytest.raises(ValueError, match=r"headings .* row 3"):
+        read_sheet(saved(tmp_path, f"Q1,Q2\nWhat?,Why?\n{ids}late,a\nlost,b\n"))
+    assert len(read_sheet(saved(tmp_path, "Q1,Q2\n" + 3 * ids)).table()) == 3
+
+
+def test_repeated_column_names_are_no_row(tmp_path):
+    sheet = read_sheet(saved(tmp_path, CLEAN + CLEAN))
+    assert sheet.table().to_numpy().tolist() == ROWS + ROWS
+    assert render(sheet, {}, ".csv")[0] == (CLEAN + CLEAN).encode()
+
+
+AMOUNTS = "text;amount\na;1,50\nb;2\nc;-1\nd;4\ne;3\n"
+
+
+@pytest.mark.parametrize(
+    ("end", "message", "skipped"),
+    [
+        ("Summe;9,5\n", "Row 7 .* sum", {6}),
+        ("\nExported on Monday\n", "Row 8 .* note", {7}),
+        (";9,50\n\nExported on Monday\n", "Row [79] ", {6, 8}),
+    ],
+)
+def test_a_sum_or_a_note_below_the_table_is_no_row(tmp_path, end, message, skipped):
+    with pytest.warns(SkhetWarning, match=message):
+        sheet = read_sheet(saved(tmp_path, AMOUNTS + end))
+    assert list(sheet.table()["text"]) == list("abcde")
+    assert sheet.skipped == skipped
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        AMOUNTS + "f;9\n",
+        AMOUNTS + "\nf;1\n",
+        AMOUNTS + "no empty row above\n",
+        AMOUNTS.replace("e;3", "moved up;9,5\ne;3"),
+        AMOUNTS.replace("b;2", "b;") + "\nlike the second\n",
+        "text;step\na;2\nb;-2\nc;1\nd;-1\ne;1\nf;1\n",
+    ],
+)
+def test_a_last_row_of_data_stays(tmp_path, text):
+    sheet = read_sheet(saved(tmp_path, text))
+    assert len(sheet.table()) == len(list(filter(None, text.splitlines()))) - 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "new"),
+    [
+        (pd.array(["a", None], "string"), "b"),
+        (pd.array([1, None], "Int8"), 2),
+        (pd.Categorical(["b", None], ["z", "b", "a"]), "a"),
+    ],
+)
+def test_a_parquet_column_of_labels_keeps_its_type(tmp_path, labels, new):
+    prices = [Decimal("1.50"), Decimal("2.25")]
+    frame = pd.DataFrame({"price": prices, "Topic": labels}, index=["x", "y"])
+    frame.to_parquet(path := tmp_path / "in.parquet")
+    written = render(read_sheet(path), {"Topic": {2: new}}, ".parquet")[0]
+    assert pq.read_schema(io.BytesIO(written)).equals(pq.read_schema(path))
+    frame.loc["y", "Topic"] = new
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(written)), frame)
+
+
+def test_a_parquet_column_too_narrow_for_a_label_keeps_the_index(tmp_path):
+    frame = pd.DataFrame({"Topic": pd.array([1, None], "Int64")}, index=["x", "y"])
+    frame.to_parquet(path := tmp_path / "in.parquet")
+    written = render(read_sheet(path), {"Topic": {2: "other"}}, ".parquet")[0]
+    result = pd.read_parquet(io.BytesIO(written))
+    assert result["Topic"].to_dict() == {"x": "1", "y": "other"}
+
+
+def test_parquet_lists_of_tags_stay_lists(tmp_path):
+    table = pa.table({"text": ["x", "y", "z"], "tags": [["a"], None, None]})
+    pq.write_table(table, path := tmp_path / "in.parquet")
+    written = render(read_sheet(path), {"tags": {2: "a, b", 3: ""}}, ".parquet")[0]
+    tags = pq.read_table(io.BytesIO(written))["tags"]
+    assert tags.to_pylist() == [["a"], ["a", "b"], []]

@@ -70,7 +70,9 @@ def _notes(sheet: Sheet, lines: list[int]) -> list[int]:
     below = lines[gaps[-1] :]
     are_few = len(below) <= _MAX_NOTES < len(above)
     are_lone = all(count_filled(sheet.grid[line]) == 1 for line in below)
-    if are_few and are_lone and all(count_filled(sheet.grid[i]) > 1 for i in above):
+    # The table's last row may be a lone total.
+    is_full = all(count_filled(sheet.grid[line]) > 1 for line in above[:-1])
+    if are_few and are_lone and is_full:
         return below
     return []
 

@@ -69,8 +69,10 @@ def _outliner(path: Path, data: bytes) -> Callable[[str], Outline]:
         return outline_ods(path).__getitem__
     package = Package(data)
     check_size(path, n_bytes=package.unpacked_size())
-    # Counting tags is a hundred times as quick as parsing them.
-    for xml in map(package.read, package.names()):
+    for xml in map(package.read, package.xml_parts()):
+        if b"<!ENTITY" in xml:
+            raise ValueError("it defines XML entities, which can grow without bound")
+        # Counting tags is a hundred times as quick as parsing them.
         n_rows = xml.count(b"</row>") - N_TOP_ROWS
         check_size(path, n_rows=n_rows, n_cells=xml.count(b"</c>") - MAX_COLUMNS)
     return XlsxOutliner(package, path).outline

@@ -43,8 +43,8 @@ class Package:
         self._names = {name.lower(): name for name in self._archive.namelist()}
         self._changed: dict[str, bytes] = {}
 
-    def names(self) -> list[str]:
-        return list(self._names.values())
+    def xml_parts(self) -> list[str]:
+        return [name for name in self._names if name.endswith((".xml", ".rels"))]
 
     def unpacked_size(self) -> int:
         return sum(part.file_size for part in self._archive.infolist())
@@ -130,7 +130,7 @@ class Package:
             self.remove_from_workbook("vbaProject")
         types = change_nodes(self.markup(CONTENT_TYPES), "Override|Default", set_type)
         self.write(CONTENT_TYPES, types)
-        return zipped({name: self.read(name) for name in self.names()})
+        return zipped({name: self.read(name) for name in self._names.values()})
 
 
 def _links_of(part: str) -> str:
