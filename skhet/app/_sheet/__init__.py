@@ -13,8 +13,10 @@ from skhet.app._sheet._formats import (
     result_format,
 )
 from skhet.app._sheet._grid import Sheet
+from skhet.app._sheet._limits import MAX_ROWS
 
 __all__ = [
+    "MAX_ROWS",
     "Sheet",
     "as_text",
     "file_format",
