@@ -62,6 +62,10 @@ class UnlabelledClassWarning(SkhetWarning):
     """Some classes have no labelled row, and nothing else can find their rows."""
 
 
+class OverruledLabelWarning(SkhetWarning):
+    """Some labels that `fit` was given differ from the journal's answers."""
+
+
 def warn(
     message: str, category: type[Warning] = SkhetWarning, *, in_python: str = ""
 ) -> None:

@@ -45,7 +45,7 @@ def audited_rows(log: LabelLog) -> RowLabels:
 def rows_left_to_model(log: LabelLog) -> np.ndarray:
     """Return the rows that are not empty, and that no person has labelled."""
     given = as_positions(with_copies(log, log.training | log.audit_answers))
-    return np.setdiff1d(np.flatnonzero(~log.index.is_empty), given)
+    return np.setdiff1d(np.flatnonzero(log.is_own & ~log.index.is_empty), given)
 
 
 def _drawable(log: LabelLog) -> np.ndarray:

@@ -142,6 +142,11 @@ class RowFinder:
             for r, m in found
         ]
 
+    def count_copies(self, record: RowRecord) -> int:
+        """Count the held rows that equal a record, after `find` has been given it."""
+        match = self._match(record)
+        return len(match.rows) if match.is_exact else 0
+
     def changed_columns(self, lost: list[RowRecord]) -> list[str]:
         """Name the columns for whose sake these records match no row."""
         names = column_names(self.index.table)

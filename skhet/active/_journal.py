@@ -174,19 +174,23 @@ class Journal:
                     [(o, json.dumps(c.keys), c.until) for o, c in claims.items()],
                 )
 
+    def records(self) -> list[RowRecord]:
+        """Return what the file keeps of the rows that its events concern."""
+        with self._transaction(writes=False) as connection:
+            return list(_read_records(connection, 0).values())
+
+    def classes(self) -> set[RowLabel]:
+        """Return every class or tag that the file has ever named."""
+        with self._transaction(writes=False) as connection:
+            named, added, answers = _read_classes(connection)
+        return named.union(added, all_members(answers))
+
     def check_task(
         self, classes: set[RowLabel], is_closed: bool, has_tags: bool
     ) -> None:
         """Refuse a learner whose classes are mostly not the file's, or record them."""
         with self._transaction() as connection:
-            named, added, answers = (
-                {_decoded(text) for (text,) in connection.execute(query)}
-                for query in (
-                    "SELECT class FROM task",
-                    "SELECT label FROM events WHERE action = 'add_class'",
-                    "SELECT DISTINCT label FROM events WHERE action = 'label'",
-                )
-            )
+            named, added, answers = _read_classes(connection)
             theirs = named.union(all_members(answers))
             # A few seeds and a few answers may well share only one class.
             is_telling = is_closed or bool(named) or classes.isdisjoint(theirs | added)
@@ -281,16 +285,7 @@ class Journal:
 
     def _find_new_rows(self, connection: sqlite3.Connection) -> None:
         assert self.finder is not None
-        records = {
-            row: RowRecord(*record)
-            for row, *record in connection.execute(
-                "SELECT rows.id, columns, cells, row_key, position, copy, n_copies, "
-                "coalesce(n_alike, n_copies) "
-                "FROM rows JOIN layouts ON layout = layouts.id "
-                "WHERE rows.id > ? ORDER BY rows.id",
-                [self._last_row],
-            )
-        }
+        records = _read_records(connection, self._last_row)
         found = dict(
             zip(records, self.finder.find(list(records.values())), strict=True)
         )
@@ -360,7 +355,7 @@ class Journal:
     @contextmanager
     def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
         # A file that has gone must not be created anew.
-        uri = f"{self.path.as_uri()}?mode=rw"
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
         try:
             opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, uri=True)
             with closing(opened) as connection, connection:
@@ -398,6 +393,32 @@ class Journal:
             )
         elif version < JOURNAL_VERSION:
             upgrade_journal(connection, version, _SCHEMA, self.path, without_e_mail)
+
+
+def _read_records(connection: sqlite3.Connection, after: int) -> dict[int, RowRecord]:
+    """Return the records of the rows whose id is above `after`, by that id."""
+    return {
+        row: RowRecord(*record)
+        for row, *record in connection.execute(
+            "SELECT rows.id, columns, cells, row_key, position, copy, n_copies, "
+            "coalesce(n_alike, n_copies) "
+            "FROM rows JOIN layouts ON layout = layouts.id "
+            "WHERE rows.id > ? ORDER BY rows.id",
+            [after],
+        )
+    }
+
+
+def _read_classes(connection: sqlite3.Connection) -> list[set[RowLabel]]:
+    """Return the classes that learners had, those that were added, and the answers."""
+    queries = (
+        "SELECT class FROM task",
+        "SELECT label FROM events WHERE action = 'add_class'",
+        "SELECT DISTINCT label FROM events WHERE action = 'label'",
+    )
+    return [
+        {_decoded(text) for (text,) in connection.execute(query)} for query in queries
+    ]
 
 
 def _inserted_id(cursor: sqlite3.Cursor) -> int:

@@ -103,6 +103,8 @@ class Seeds(NamedTuple):
     classes: tuple[RowLabel, ...] = ()  # known even without a label
     multilabel: bool = False  # the first answer can say so too
     guesses: Mapping[str, np.ndarray] = {}  # the weak labels, by guesser
+    # Rows of another job, which only train: they are never offered or reported.
+    borrowed: range = range(0)
 
 
 class LabelLog:
@@ -173,6 +175,13 @@ class LabelLog:
         return not self.family.is_exclusive
 
     @property
+    def is_own(self) -> np.ndarray:
+        """The mask of the rows that are not borrowed."""
+        is_own = np.ones(len(self), dtype=bool)
+        is_own[self.seeds.borrowed] = False
+        return is_own
+
+    @property
     def taken(self) -> np.ndarray:
         """The rows that are labelled, skipped or in the audit."""
         return as_positions([*self.training, *self.audit, *self.skips])
@@ -180,7 +189,8 @@ class LabelLog:
     @property
     def pool(self) -> np.ndarray:
         """The rows on offer: all but the empty, the taken and their copies."""
-        return self.index.without(np.arange(len(self)), self.index.keys[self.taken])
+        own = np.flatnonzero(self.is_own)
+        return self.index.without(own, self.index.keys[self.taken])
 
     @property
     def open_audit(self) -> np.ndarray:
@@ -373,8 +383,17 @@ class LabelLog:
             self._count_votes(row)
             if self.audit.get(row):
                 self._release(row)
-            elif row not in self.audit and row not in self.strays:
+            elif row in self.audit:
+                self._drop_exported_copies(row, event.label)
+            elif row not in self.strays:
                 self.history.append((event, has_label, len(self.training)))
+
+    def _drop_exported_copies(self, row: int, answer: RowLabel) -> None:
+        """Keep an audit's answer from training through the seeds of its copies."""
+        for other in self.index.copies(row, among=as_positions(self.standing_seeds)):
+            if self.standing_seeds[other] == answer:
+                del self.standing_seeds[other]
+                self._count_votes(other)
 
     def _release(self, row: int) -> None:
         """Move a row from the audit to the training labels, once it has an answer."""

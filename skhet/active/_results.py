@@ -126,7 +126,7 @@ def results(
             "review": np.where(is_given, agreement < 1, is_doubtful),
         },
         log.rows.index if isinstance(log.rows, pd.DataFrame | pd.Series) else None,
-    )
+    )[log.is_own]
     table.attrs["summary"] = _summary(table, accuracy)
     if accuracy is not None:
         table.attrs["n_more_audit"] = verdicts.n_more_audit
@@ -174,6 +174,7 @@ def estimate_shares(
 ) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
     given = with_copies(log, model.labels | log.audit_answers)
+    given = {row: y for row, y in given.items() if row not in log.seeds.borrowed}
     classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
     classes = classes if model.log.has_tags else sorted(classes)
 
@@ -270,5 +271,6 @@ def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
     y = as_target(model.labels, model.classes, family)
     doubt = family.suspicion(chances, family.y_as_indicators(y, model.classes))
     suggested = label_array(family.indicators_as_labels(decided, model.classes))
-    worst = np.argsort(-doubt, kind="stable")[:n]
+    ranked = np.argsort(-doubt, kind="stable")
+    worst = ranked[model.log.is_own[labelled.positions[ranked]]][:n]
     return labelled.positions[worst], suggested[worst]

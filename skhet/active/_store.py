@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from skhet._exceptions import InputError, RowChangedError, warn
+from skhet._exceptions import InputError, OverruledLabelWarning, RowChangedError, warn
 from skhet.active._answers import read_new_answers
 from skhet.active._audit import draw_audit, followers_in, release_followers
 from skhet.active._claims import (
@@ -214,6 +214,7 @@ class LabelStore:
             warn(
                 f"{len(overruled)} label(s) given to fit ({_listed(overruled)}) differ "
                 f"from the journal {self.settings.journal}, which wins.",
+                OverruledLabelWarning,
                 in_python="To change its answers, call label.",
             )
 

@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import functools
 import io
 import os
 import sqlite3
@@ -13,8 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from skhet import __version__
-from skhet._exceptions import UnlabelledClassWarning
-from skhet.app._messages import INSTALL_HINT, tell, without_python
+from skhet._exceptions import OverruledLabelWarning, UnlabelledClassWarning
+from skhet.app._messages import INSTALL_HINT, Warnings, tell
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,7 +45,7 @@ def _row_number(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     shared = _Parser(add_help=False)
     add: Any = shared.add_argument
-    add("file", type=Path, help="an .xlsx, .csv, .tsv or .parquet file")
+    add("file", type=Path, help="a spreadsheet, a Parquet file or a folder of pictures")
     add("--column", default="label", help="the column of labels, which may be new")
     add = shared.add_argument_group(
         "options that label remembers", "An empty value takes one back."
@@ -62,6 +61,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="auto (the default) downloads small models once; none uses words alone; "
         "or a sentence-transformers model's name or folder",
+    )
+    add(
+        "--source",
+        action="append",
+        metavar="FILE",
+        help="a sheet to learn from, such as last month's",
     )
     add("--weak-labels", **names, help="columns of guesses, such as a language model's")
     add("--teacher", metavar="NAME", help="a Hugging Face text classifier or NLI model")
@@ -93,12 +98,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        import skhet.app._jobs as jobs
+        import skhet.app._commands as commands
         from skhet.app._handover import is_encoding
     except ModuleNotFoundError as error:
         tell(f"The command needs {error.name}. {INSTALL_HINT}")
         return 1
-    status = _run(getattr(jobs, options.command), options)
+    status = _run(getattr(commands, options.command), options)
     if arguments is None and is_encoding():
         # Python's own exit would wait for a download, or abort inside an encoder. All
         # answers and vectors are on disk.
@@ -107,22 +112,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(job: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
-    """Do a job, with each warning and any error as one line."""
-    # Each refit would repeat its warnings.
-    tell_once = functools.cache(tell)
-
-    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
-        tell_once(without_python(message))
-
+def _run(
+    command: Callable[[argparse.Namespace, Warnings], None], options: argparse.Namespace
+) -> int:
+    """Run a command, with each warning and any error as one line."""
+    told = Warnings()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = show_warning
+            warnings.showwarning = told.show
             # It warns of each feature of Excel that it does not know.
             warnings.filterwarnings("ignore", module="openpyxl")
             # A learner hides it during each fit, which two at once would undo.
             warnings.simplefilter("ignore", UnlabelledClassWarning)
-            job(options)
+            # Such a label becomes a disagreement.
+            warnings.simplefilter("ignore", OverruledLabelWarning)
+            command(options, told)
     except KeyboardInterrupt:
         return 130
     except OSError as error:

@@ -1,6 +1,7 @@
 """Errors and warnings, for people who write no Python."""
 
 import sys
+from collections.abc import Callable
 
 from skhet._exceptions import Explained
 
@@ -19,5 +20,37 @@ def without_python(problem: BaseException | str) -> str:
 
 
 def tell(problem: BaseException | str) -> None:
-    line = "".join(c if c.isprintable() else " " for c in without_python(problem))
-    print("skhet:", line, file=sys.stderr, flush=True)
+    """Print an error or a warning."""
+    print("skhet:", _printable(without_python(problem)), file=sys.stderr, flush=True)
+
+
+def report(line: str) -> None:
+    """Print what the command is doing."""
+    print(_printable(line).rstrip(), flush=True)
+
+
+def _printable(text: str) -> str:
+    """Drop the control characters that a sheet may hold."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+class Warnings:
+    """Tells each warning once, as every refit repeats it, and passes it on."""
+
+    def __init__(self) -> None:
+        self._told: list[str] = []
+        self._listeners: list[Callable[[str], None]] = [tell]
+
+    def show(self, message: Warning | str, *_: object, **__: object) -> None:
+        """Stand in for `warnings.showwarning`."""
+        text = without_python(message)
+        if text not in self._told:
+            self._told.append(text)
+            for listener in self._listeners:
+                listener(text)
+
+    def pass_to(self, listener: Callable[[str], None]) -> None:
+        """Give `listener` the warnings so far, and all later ones."""
+        self._listeners.append(listener)
+        for text in self._told:
+            listener(text)

@@ -26,8 +26,9 @@ try:
     import waitress
     from werkzeug.exceptions import HTTPException
 
+    from skhet.app._labels import split_tags
     from skhet.app._sheet import folded, tidy
-    from skhet.app._task import SheetTask, split_tags, task_of_learner
+    from skhet.app._task import SheetTask, task_of_learner
 except ModuleNotFoundError as error:
     message = f"The page needs {error.name}. {INSTALL_HINT}"
     raise ModuleNotFoundError(message, name=error.name) from error

@@ -1,35 +1,35 @@
 """A labelling task: a learner, and the sheet that its rows come from and go back to."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from skhet._exceptions import AmbiguousLabelError, InputError, warn
-from skhet._legacy.export3 import corrected_rows, digits_of, stored_digits
+from skhet.app._labels import AddedNames, added_names
 from skhet.app._protocol import ClassOrTags, ServedLearner
-from skhet.app._sheet import Sheet, as_text, folded, render, tidy, unguarded
+from skhet.app._sheet import Sheet, as_text, render, tidy
 from skhet.data._table import Table
-from skhet.target._marks import MissingLabel
-from skhet.target._reading import read_later_target
-
-_LISTED = re.compile(r"\[.*\]|\{.*\}")
-_OTHER_SEPARATORS = "#|/+"
+from skhet.reading._picture_columns import picture_columns
 
 
-class AddedNames(NamedTuple):
-    """The names of the columns that a result has beside the sheet's own."""
+@dataclass(frozen=True)
+class ReadFile:
+    """A file or a folder, and when it had last been changed as it was read."""
 
-    confidence: str
-    labelled_by: str
-    review: str
-    predicted: str
+    path: Path
+    changed_at: int
+
+    @classmethod
+    def of(cls, path: Path) -> "ReadFile":
+        return cls(path, path.stat().st_mtime_ns)
+
+    @property
+    def has_changed(self) -> bool:
+        return self.path.exists() and self != ReadFile.of(self.path)
 
 
 @dataclass
@@ -46,6 +46,8 @@ class SheetTask:
     given: Mapping[int, ClassOrTags] = field(default_factory=dict)  # labels, by line
     # For each column of pictures, each row's path, bytes or PIL image, or a blank.
     pictures: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    marked: Sequence[int] = ()  # the lines that an earlier export marked for review
+    file: ReadFile | None = None
 
     @cached_property
     def shown(self) -> list[tuple[int, str]]:
@@ -72,7 +74,12 @@ class SheetTask:
         """Return the labelled file, and a sentence about it."""
         results = self.results(accuracy)
         values = results.astype(object).where(results.notna(), None).to_dict()
+        # A label that someone typed stays in its cell until its dispute is settled.
+        disputed = results.index[results["review"]].intersection(list(self.given))
         labels = self._label_cells(values["label"])
+        labels = {line: labels[line] for line in labels.keys() - set(disputed)}
+        kept_marks = self._kept_marks(results)
+        values["review"] |= dict.fromkeys(kept_marks, True)
         values["predicted"] = dict.fromkeys(self.lines)
         for line in results.index[results["labelled_by"] == "model"]:
             values["confidence"][line] = round(values["confidence"][line], 4)
@@ -87,12 +94,29 @@ class SheetTask:
         n_more = results.attrs.get("n_more_audit")
         if n_more:
             summary += f" An audit of about {n_more:,} more rows may lower that."
+        if kept_marks:
+            summary += f" Another {len(kept_marks):,} keep their mark from the sheet."
+        if self.file and self.file.has_changed:
+            summary += (
+                f" {self.file.path.name} has changed since it was read, and this "
+                "result lacks those changes. Run the command again to take them up."
+            )
         if n_guarded:
             summary += (
                 f" An apostrophe now keeps {n_guarded:,} cell(s) from running as "
                 "formulas; an .xlsx file needs none."
             )
         return data, summary
+
+    def _kept_marks(self, results: pd.DataFrame) -> list[int]:
+        """Return the marked lines that nobody has checked, but the model now passes.
+
+        Otherwise the list of rows to check would change with each row that is done.
+        """
+        if self.learner.in_review_:
+            return []
+        passed = results.index[(results["labelled_by"] == "model") & ~results["review"]]
+        return passed.intersection(self.marked).tolist()
 
     def _label_cells(self, labels: dict[int, ClassOrTags]) -> dict[int, ClassOrTags]:
         """Return what to write for each label that the sheet does not have yet."""
@@ -118,176 +142,22 @@ def task_of_learner(learner: ServedLearner) -> SheetTask:
     rows = learner.rows_
     if sparse.issparse(rows):
         raise ValueError("Nobody can read sparse rows. Fit the learner on the texts.")
-    table = Table.of(rows).unflattened().cells
+    whole = Table.of(rows).unflattened()
+    table = whole.cells
     names = [tidy(name) for name in table.columns]
     cells = table.astype(object).where(table.notna(), None).to_numpy().tolist()
     column = "label"
     while column in names:
         column = f"new {column}"
-    sheet = Sheet([names, *cells])
+    pictures = {
+        names[whole.columns.index(name)]: whole.objects(name).tolist()
+        for name in picture_columns(whole)
+    }
     return SheetTask(
-        learner, sheet, range(1, len(table) + 1), range(len(table)), column
+        learner,
+        Sheet([names, *cells]),
+        lines=range(1, len(table) + 1),
+        numbers=range(len(table)),
+        column=column,
+        pictures=pictures,
     )
-
-
-def added_names(sheet: Sheet, column: str) -> AddedNames:
-    """Name the result's other columns: as an earlier export did, or else anew."""
-    taken = sheet.names()
-    spelt = {folded(name): name for name in taken}
-    prefix = ""
-    while True:
-        wanted = (prefix + name for name in AddedNames._fields)
-        names = AddedNames(*(spelt.get(folded(name), name) for name in wanted))
-        present = set(names).intersection([*taken, column])
-        if not present:
-            return names
-        is_result = len(present) > 1 or names.labelled_by in present
-        may_be_own = is_result and column in taken and column not in names
-        if may_be_own and _is_result_for(sheet.table(), column, names):
-            return names
-        prefix = f"{column}_{prefix}"
-
-
-def _is_result_for(table: pd.DataFrame, column: str, added: AddedNames) -> bool:
-    """Tell whether skhet added these columns, for this column of labels."""
-    if added.labelled_by in table:
-        makers = set(map(folded, table[added.labelled_by])) - {""}
-        if not ("model" in makers or makers == {"person"}):
-            return False
-    digits = stored_digits(_texts(table, added.confidence))
-    if added.predicted in table and table[added.predicted].notna().any():
-        if added.labelled_by in table and digits.notna().any():
-            raise ValueError(
-                f"This result has a column {added.predicted!r} of its own, but skhet "
-                "now uses that name for the model's labels. Rename the column."
-            )
-        if added.labelled_by not in table and not _looks_added(table, added):
-            return False
-        # The model's labels are more like their own column than like any other.
-        predicted = table[added.predicted].dropna().map(as_text)
-        others = table.loc[predicted.index, ~table.columns.isin(added)]
-        n_equal = others.map(as_text).eq(predicted, axis=0).sum()
-        return bool(n_equal[column] == n_equal.max())
-    if added.labelled_by not in table:
-        return False
-    # Another column's export stands before this column, and has other digits.
-    return table.columns.get_loc(column) < table.columns.get_loc(
-        added.labelled_by
-    ) or any(
-        (digits == _name_sets(table[column], tags).map(digits_of)).any()
-        for tags in (False, True)
-    )
-
-
-def _looks_added(table: pd.DataFrame, added: AddedNames) -> bool:
-    """Without `labelled_by`, a result shows by the two columns that are left."""
-    if not {added.confidence, added.review} <= set(table):
-        return False
-    return table[added.review].dropna().map(folded).nunique() <= 2
-
-
-def _texts(table: pd.DataFrame, column: str) -> pd.Series:
-    return table.get(column, pd.Series("", table.index)).map(as_text).astype(object)
-
-
-def _name_sets(cells: pd.Series, tags: bool) -> pd.Series:
-    return cells.map(lambda cell: frozenset(map(folded, _names_in(cell, tags))))
-
-
-def _is_by_person(
-    table: pd.DataFrame, column: str, added: AddedNames, tags: bool
-) -> pd.Series:
-    """Tell which labels differ from the model's, or are marked as a person's."""
-    makers = _texts(table, added.labelled_by).map(folded)
-    labels = _name_sets(table[column], tags)
-    if added.predicted in table:
-        is_changed = labels != _name_sets(table[added.predicted], tags)
-        return is_changed | (makers == "person")
-    is_predicted = makers == "model"
-    confidences = _texts(table, added.confidence)
-    is_changed, is_certain = corrected_rows(labels, confidences, is_predicted)
-    if not is_certain:
-        warn(
-            f"This result has no column {added.predicted!r}, so a corrected label may "
-            f"count only where {added.labelled_by!r} says 'person'."
-        )
-    return is_changed | ~is_predicted
-
-
-def _check_tag_cells(cells: pd.Series) -> None:
-    """Refuse tags that are written as a list, or joined by another separator."""
-    texts = {tidy(cell) for cell in cells.dropna() if not isinstance(cell, list)}
-    known = {folded(tag) for text in texts for tag in split_tags(text)}
-    for text in sorted(texts):
-        problem = "is a list in brackets" if _LISTED.fullmatch(text) else ""
-        for separator in _OTHER_SEPARATORS:
-            parts = [folded(part) for part in text.split(separator)]
-            if len(parts) > 1 and known.issuperset(parts):
-                problem = f"joins tags by {separator!r}"
-        if problem:
-            raise ValueError(
-                f"{text!r} in column {cells.name!r} {problem}. Write the tags with "
-                "only commas or semicolons between them."
-            )
-
-
-def labels_of_people(
-    table: pd.DataFrame, column: str, added: AddedNames, classes: list[str], tags: bool
-) -> dict[int, ClassOrTags]:
-    """Return the labels in `column`, less those that are still as a model gave them."""
-    cells = table.get(column, pd.Series(name=column, dtype=object))
-    if added.labelled_by in table or added.predicted in table:
-        cells = cells[_is_by_person(table, column, added, tags)]
-    if tags:
-        _check_tag_cells(cells[~cells.map(tidy).isin(classes)])
-    try:
-        # As in Python, a listed tag is never a mark for no label.
-        return read_label_cells(cells, classes, tags, np.nan if tags else None)
-    except AmbiguousLabelError as error:
-        raise _class_or_empty(str(error.value), column) from None
-
-
-def _class_or_empty(value: str, column: str) -> InputError:
-    """Ask what a value such as -1 means, in the terms of the command."""
-    # argparse drops a value that is just two hyphens.
-    option = "--," if value == "--" else value
-    return InputError(
-        f"{value!r} in column {column!r} could be a class or a mark for no label. If "
-        f'it is a class, add --classes="{option}". If it is a mark, empty those cells.'
-    )
-
-
-def read_label_cells(
-    cells: pd.Series,
-    classes: list[str],
-    tags: bool,
-    missing_label: MissingLabel = np.nan,
-) -> dict[int, ClassOrTags]:
-    """Return the label, or the sorted tags, of each cell that has any."""
-    # An empty cell stays as a null, as the rule for marks counts those.
-    names = cells.map(lambda cell: _names_in(cell, tags)).explode()
-    y = names.to_numpy(dtype=object)
-    target = read_later_target(y, classes, missing_label=missing_label)
-    marks = names[~target.is_labelled].dropna()
-    if len(marks):
-        warn(
-            f"{marks.iloc[0]!r} in column {cells.name!r} counts as no label; name it "
-            "in --classes if it is a class."
-        )
-    by_line: dict[int, set[ClassOrTags]] = {}
-    for position, label in target.labels_by_row().items():
-        by_line.setdefault(int(names.index[position]), set()).add(label)
-    if tags:
-        return {line: tuple(sorted(labels)) for line, labels in by_line.items()}
-    return {line: labels.pop() for line, labels in by_line.items()}
-
-
-def _names_in(cell: object, tags: bool) -> list[str]:
-    if tags and isinstance(cell, list):  # as Parquet has them
-        return [name for tag in cell for name in _names_in(tag, tags)]
-    text = unguarded(tidy(cell))
-    return split_tags(text) if tags or not text else [text]
-
-
-def split_tags(text: str) -> list[str]:
-    return [part.strip() for part in re.split("[,;]", text) if part.strip()]

@@ -31,7 +31,7 @@ _WORK_OF_A_TEXT = 20
 _WORK_OF_A_PICTURE = 600
 
 # For each column, the work of encoding each row.
-_Work: TypeAlias = dict[ColumnName, np.ndarray]
+_Work: TypeAlias = dict[str, np.ndarray]
 _Function = TypeVar("_Function")
 
 
@@ -94,16 +94,21 @@ class SheetVectors:
         What needs no encoder. A picture counts only by its file's name.
     best : ModelInput
         `words`, with the encoders whose vectors `compute` has finished.
-    texts, pictures : list
-        The columns to encode.
+    text_columns, paths : list
+        The columns of texts, and those that name pictures.
+    picture_columns : list
+        The columns of pictures that are there.
+    encoder : str or None
+        None if nothing is to be encoded.
     problems : list of str
         Which models `compute` had to do without, and why.
     """
 
     words: ModelInput
     best: ModelInput
-    texts: list[ColumnName]
-    pictures: list[ColumnName]
+    text_columns: list[str]
+    paths: list[str]
+    picture_columns: list[str]
     encoder: str | None
     table: Table  # with the pictures' paths resolved
     numbers: np.ndarray  # each row's number in the sheet
@@ -125,21 +130,31 @@ class SheetVectors:
         featurizer = Featurizer(column_kinds=kinds, encoder=AUTO)
         table = featurizer.as_read(Table.of(resolved))
         inferred = featurizer.infer_kinds(table)
-        texts = [name for name, kind in inferred.items() if kind == Text.name]
-        pictures = [name for name, kind in inferred.items() if kind == Image.name]
+        texts = [name for name in rows if inferred.get(name) == Text.name]
+        pictures = [name for name in rows if inferred.get(name) == Image.name]
         words = ModelInput(rows, kinds | _kinds_without_pictures(inferred, paths))
         encoder = _read_option(option)
-        if encoder is None:
-            return cls(words, words, [], [], None, table, numbers)
-        for name in paths:
-            if name not in pictures:
+        if encoder is not None and encoder != AUTO:
+            _check_named_encoder(encoder, texts)
+        return cls(words, words, texts, paths, pictures, encoder, table, numbers)
+
+    def warn_of_absent_pictures(self) -> None:
+        for name in self.paths:
+            if self.encoder and name not in self.picture_columns:
                 warn(
                     f"Column {name!r} names pictures that are not there, so none is "
                     "read. Give full paths, or paths from the sheet's folder."
                 )
-        if encoder != AUTO:
-            _check_named_encoder(encoder, texts)
-        return cls(words, words, texts, pictures, encoder, table, numbers)
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns of texts to encode."""
+        return self.text_columns if self.encoder else []
+
+    @property
+    def pictures(self) -> list[str]:
+        """The columns of pictures to encode."""
+        return self.picture_columns if self.encoder else []
 
     @property
     def subject(self) -> str:
@@ -221,7 +236,7 @@ class SheetVectors:
         self.best = ModelInput(rows, kinds, self.best.encoder, AUTO)
 
 
-def _kinds_without_pictures(inferred: KindNames, paths: list[ColumnName]) -> KindNames:
+def _kinds_without_pictures(inferred: KindNames, paths: list[str]) -> KindNames:
     """Return how to read the columns of paths and pictures until they are encoded."""
     kinds: KindNames = {}
     for name, kind in inferred.items():
@@ -240,7 +255,7 @@ def _read_option(option: str | None) -> str | None:
     return AUTO if word in ("", AUTO) else option
 
 
-def _check_named_encoder(name: str, texts: list[ColumnName]) -> None:
+def _check_named_encoder(name: str, texts: list[str]) -> None:
     """Load the model now, as a wrong name must fail before anyone answers."""
     if not texts:
         raise ValueError(

@@ -250,7 +250,7 @@ def test_columns_with_similar_names_have_their_own_answers(few, start):
     assert len(learner_of("in.csv", first.upper()).answers()) == 1
 
 
-def test_the_answers_of_a_renamed_sheet_are_not_passed_over(few, tmp_path):
+def test_the_answers_of_a_renamed_sheet_are_not_passed_over(few):
     with pd.ExcelWriter("in.xlsx") as writer:
         for title in ("Old", "Other"):
             few.to_excel(writer, sheet_name=title, index=False)
@@ -259,10 +259,6 @@ def test_the_answers_of_a_renamed_sheet_are_not_passed_over(few, tmp_path):
     book = openpyxl.load_workbook("in.xlsx")
     book["Old"].title = "New"
     book.save("in.xlsx")
-    old, new = "in.xlsx.old.mood.skhet.db", "in.xlsx.new.mood.skhet.db"
-    with pytest.raises(ValueError, match=f"{old} holds .* rename the file to {new}"):
-        learner_of("in.xlsx", "mood", "--sheet", "New")
-    (tmp_path / old).rename(new)
     assert len(learner_of("in.xlsx", "mood", "--sheet", "New").answers()) == 1
 
 

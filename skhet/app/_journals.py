@@ -1,0 +1,88 @@
+"""Finding the journal of a sheet that was copied, renamed or exported."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import pandas as pd
+
+from skhet.active._finder import RowFinder, RowRecord
+from skhet.active._identity import RowIndex
+from skhet.active._journal import Journal
+from skhet.app._options import beside, short_name
+from skhet.app._sheet import Sheet
+
+
+class SheetJournal(NamedTuple):
+    """A journal's path, and the file for which it was begun."""
+
+    path: Path
+    file: Path
+
+
+def find_journal(
+    file: Path, column: str, sheet: Sheet, rows: pd.DataFrame
+) -> SheetJournal:
+    """Return the sheet's own journal, or else the one in its folder that has its rows.
+
+    If there is neither, it is the own one, which does not exist yet.
+    """
+    own = SheetJournal(beside(file, column, ".db", sheet.title), file)
+    if own.path.exists():
+        return own
+    ending = f".{short_name(column)}.skhet.db"
+    other_sheets = set(map(short_name, sheet.titles)) - {short_name(sheet.title)}
+    candidates = [
+        path
+        for path in sorted(file.parent.glob(f"*{ending}"))
+        if path.name.removesuffix(ending).rpartition(".")[2] not in other_sheets
+    ]
+    if not candidates:
+        return own
+    finder = RowFinder(RowIndex(rows), id_position=None, kinds=[])
+    found = [path for path in candidates if _is_mostly_held(_records(path), finder)]
+    if len(found) > 1:
+        raise ValueError(
+            f"Several journals hold answers for the rows of {file.name}: "
+            f"{', '.join(path.name for path in found)}. Rename the right one to "
+            f"{own.path.name}."
+        )
+    if not found:
+        return own
+    [path] = found
+    first = path.with_name(path.name.removesuffix(ending))
+    if not beside(first, column, ".json").exists():
+        first = first.with_suffix("")  # the rest is the name of a workbook's sheet
+    return SheetJournal(path, first)
+
+
+def _records(path: Path) -> list[RowRecord]:
+    """Read a copy, as opening another job's journal would migrate it."""
+    with TemporaryDirectory() as folder:
+        copy = Path(folder) / path.name
+        try:
+            with (
+                closing(sqlite3.connect(path)) as original,
+                closing(sqlite3.connect(copy)) as target,
+            ):
+                original.backup(target)
+            return Journal(copy).records()
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise ValueError(
+                f"{path} may hold answers for this sheet, but cannot be read. Restore "
+                "it, or move it to another folder."
+            ) from error
+
+
+def _is_mostly_held(records: list[RowRecord], finder: RowFinder) -> bool:
+    """Tell whether over half of the recorded rows are held, each as often as then.
+
+    Without the counts, any two tables of a few categories would match.
+    """
+    n_held = sum(
+        position is not None and finder.count_copies(record) == record.n_copies
+        for record, position in zip(records, finder.find(records), strict=True)
+    )
+    return 2 * n_held > len(records)

@@ -1,0 +1,103 @@
+"""An earlier sheet's labelled rows, from which a new sheet is labelled."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from skhet import Domain
+from skhet.active._log import all_members, members
+from skhet.app._protocol import ClassOrTags
+from skhet.app._sheet import folded
+from skhet.app._vectors import ModelInput, SheetVectors
+from skhet.data._pictures import is_blank_picture
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows of a `--source` that people labelled, in the columns that were read."""
+
+    file: Path
+    vectors: SheetVectors  # of all its rows
+    labels: dict[int, ClassOrTags]  # by position
+    id_column: str | None
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(all_members(self.labels.values())))
+
+    def borrow(
+        self,
+        target: SheetVectors,
+        id_column: str | None,
+        classes: list[str],
+        folder: Path,
+    ) -> tuple[pd.DataFrame, list[ClassOrTags]] | None:
+        """Return the rows and labels that can stand below the target's.
+
+        That beats any other use of them. It is None if a class may have been renamed,
+        or if most of the columns are gone; the source then serves as a `domain`.
+        """
+        spelt = {folded(name): name for name in classes}
+        own = set(map(folded, self.classes))
+        if not (own <= spelt.keys() or own >= spelt.keys()):
+            return None
+        columns = self._shared_columns(target, id_column)
+        n_columns = self.vectors.words.rows.shape[1] - bool(self.id_column)
+        if 2 * len(columns) < n_columns or not self._is_kept_in(columns):
+            return None
+        labels: dict[int, ClassOrTags] = {}
+        for row, label in self.labels.items():
+            kept = [spelt[folded(c)] for c in members(label) if folded(c) in spelt]
+            if isinstance(label, tuple):
+                labels[row] = tuple(sorted(kept))
+            elif kept:
+                labels[row] = kept[0]
+        rows = self.vectors.words.rows.loc[list(labels), list(columns)]
+        for name in rows.columns.intersection(self.vectors.paths):
+            rows[name] = [self._path_from(folder, cell) for cell in rows[name]]
+        rows = rows.rename(columns=columns)
+        if id_column:
+            rows[id_column] = [f"{self.file}, row {row}" for row in labels]
+        return rows, list(labels.values())
+
+    def domain(self, reading: ModelInput) -> Domain | None:
+        """Return the rows as a source of their own, or None if none can be read yet."""
+        rows = self.vectors.table.cells.iloc[list(self.labels)]
+        unread = [] if reading.image_encoder else self.vectors.paths
+        rows = rows.drop(columns=[*unread, *filter(None, [self.id_column])])
+        if rows.columns.empty:
+            return None
+        return Domain(rows, list(self.labels.values()), name=str(self.file))
+
+    def _shared_columns(
+        self, target: SheetVectors, id_column: str | None
+    ) -> dict[str, str]:
+        """Pair its columns with the target's: by name, or as the one text left over."""
+        theirs = {folded(name): name for name in target.words.rows if name != id_column}
+        pairs = {
+            name: theirs[folded(name)]
+            for name in self.vectors.words.rows
+            if folded(name) in theirs and name != self.id_column
+        }
+        for own, other in (
+            (self.vectors.text_columns, target.text_columns),
+            (self.vectors.paths, target.paths),
+        ):
+            lost = [name for name in own if name not in pairs]
+            new = [name for name in other if name not in pairs.values()]
+            if len(lost) == len(new) == 1:
+                pairs[lost[0]] = new[0]
+        return pairs
+
+    def _is_kept_in(self, columns: dict[str, str]) -> bool:
+        """Tell whether some text or picture is among the columns, if it has any."""
+        rich = [*self.vectors.text_columns, *self.vectors.paths]
+        return not rich or any(name in columns for name in rich)
+
+    def _path_from(self, folder: Path, cell: object) -> object:
+        if not isinstance(cell, str) or is_blank_picture(cell):
+            return cell
+        path = self.file.parent / os.path.expanduser(cell.strip())
+        return os.path.relpath(path, folder)
