@@ -7,13 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from skhet.app._sheet._cells import as_text
 from skhet.app._sheet._grid import Grid, Sheet
-from skhet.app._sheet._limits import check_size, reading_as
+from skhet.app._sheet._limits import MAX_ROWS, check_size, reading_as
 
-_BATCH_ROWS = 256
+_DELTA_BATCH_ROWS = 64
+# In Python, even the smallest value in a list takes a pointer.
+_MIN_VALUE_BYTES = 8
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -25,26 +28,42 @@ def read_parquet(path: Path) -> Sheet:
 
 
 def _check_unpacked_size(path: Path) -> None:
-    with pq.ParquetFile(path) as file:
-        about = file.metadata
-        groups = map(about.row_group, range(about.num_row_groups))
-        check_size(
-            path,
-            n_bytes=sum(group.total_byte_size for group in groups),
-            n_rows=about.num_rows,
-            n_cells=about.num_rows * about.num_columns,
-        )
-        # The stated sizes count a repeated text once.
-        n_bytes = 0
-        for batch in file.iter_batches(_BATCH_ROWS):
+    about = pq.read_metadata(path)
+    check_size(path, n_rows=about.num_rows, n_cells=about.num_rows * about.num_columns)
+    columns = range(about.num_columns)
+    n_bytes = 0
+    with_deltas = set()
+    for group in map(about.row_group, range(about.num_row_groups)):
+        for column in columns:
+            chunk = group.column(column)
+            width = max(about.schema.column(column).length, _MIN_VALUE_BYTES)
+            n_bytes += max(chunk.total_uncompressed_size, chunk.num_values * width)
+            if any(name.startswith("DELTA") for name in chunk.encodings):
+                with_deltas.add(column)
+    check_size(path, n_bytes=n_bytes)
+
+    # The stated sizes count a repeated text once. Read as a dictionary, it stays
+    # packed. pyarrow cannot read deltas so, and they are unpacked a few at a time.
+    packed = [column for column in columns if column not in with_deltas]
+    n_bytes = 0
+    with pq.ParquetFile(path, read_dictionary=packed) as file:
+        for batch in file.iter_batches(_DELTA_BATCH_ROWS if with_deltas else MAX_ROWS):
             n_bytes += sum(map(_unpacked_size, batch.columns))
             check_size(path, n_bytes=n_bytes)
 
 
-def _unpacked_size(column: pa.Array) -> int:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    return column.nbytes
+def _unpacked_size(array: pa.Array) -> int:
+    if isinstance(array, pa.ExtensionArray):
+        return _unpacked_size(array.storage)
+    if pa.types.is_struct(array.type):
+        return sum(map(_unpacked_size, array.flatten()))
+    if pa.types.is_nested(array.type):
+        return _unpacked_size(array.values)
+    if pa.types.is_dictionary(array.type):
+        # Parquet gives dictionaries only of texts and bytes.
+        lengths = pc.binary_length(array.dictionary).take(array.indices)
+        return pc.sum(lengths, min_count=0).as_py()
+    return array.nbytes
 
 
 def write_parquet(
