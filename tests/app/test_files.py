@@ -13,8 +13,8 @@ import pytest
 from openpyxl.worksheet.table import Table
 
 from skhet import SkhetWarning
-from skhet.app._sheet import read_sheet, render
-from skhet.app._sheet._limits import MAX_BYTES, MAX_ROWS
+from skhet.app._sheet import MAX_ROWS, read_sheet, render
+from skhet.app._sheet._limits import MAX_BYTES
 
 CLEAN = 'id,text,Topic\n007,"late, café",a\n008,lost,\n009,NA,b\n'
 ROWS = [["007", "late, café", "a"], ["008", "lost", None], ["009", "NA", "b"]]
@@ -30,6 +30,7 @@ SAVED = {
     "empty rows": CLEAN.replace("008", "\n,,\n008") + ",,\n\n",
     "short row": CLEAN.replace("lost,", "lost"),
     "total": CLEAN + "Total,3,\n",
+    "german total": SEMICOLONS + "Summe:;3;\n",
 }
 
 
@@ -78,6 +79,20 @@ def test_text_files_give_the_clean_table_and_come_back_whole(tmp_path, text, col
 )
 def test_the_first_row_is_not_taken_for_a_title(tmp_path, text, rows):
     assert read_sheet(saved(tmp_path, text)).table().to_numpy().tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (CLEAN, ROWS),
+        (SEMICOLONS, ROWS),
+        ("a, b, c\td\n1, 2, 3\t4\n", [["1, 2, 3", "4"]]),
+        ("What, and why?\nlate, lost\nno, no\n", [["late, lost"], ["no, no"]]),
+    ],
+)
+def test_a_tsv_file_without_tabs_may_have_another_separator(tmp_path, text, rows):
+    sheet = read_sheet(saved(tmp_path, text, "in.tsv"))
+    assert sheet.table().to_numpy().tolist() == rows
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -224,13 +239,47 @@ def test_a_filter_or_table_grows_to_cover_the_added_columns(area, tmp_path):
         assert page.auto_filter.ref == "A1:D4"
 
 
+def repeated(text):
+    return pa.DictionaryArray.from_arrays([0] * 300, [text])
+
+
+LONG = "a " * 500_000
+PACKED = {
+    "texts": lambda: repeated(LONG),
+    "texts past 2 GB": lambda: repeated(LONG * 10),
+    "a list": lambda: pa.ListArray.from_arrays([0, 300], repeated(LONG)),
+    "records": lambda: pa.StructArray.from_arrays([repeated(LONG)], ["a"]),
+    "gaps": lambda: pa.ListArray.from_arrays([0, 26 * 10**6], pa.nulls(26 * 10**6)),
+}
+
+
 @pytest.mark.parametrize("store_schema", [False, True])
-def test_a_small_parquet_file_may_unpack_past_the_limit(store_schema, tmp_path):
-    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 3000), ["a " * 50_000])
+@pytest.mark.parametrize("column", PACKED.values(), ids=PACKED)
+def test_a_small_parquet_file_may_unpack_past_the_limit(column, store_schema, tmp_path):
     path = tmp_path / "in.parquet"
-    pq.write_table(pa.table({"text": texts}), path, store_schema=store_schema)
+    pq.write_table(pa.table({"cells": column()}), path, store_schema=store_schema)
     with pytest.raises(ValueError, match="over the limit"):
         read_sheet(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"use_dictionary": False, "column_encoding": {"text": "DELTA_BYTE_ARRAY"}}],
+)
+def test_parquet_columns_of_any_type_pass_the_check_of_size(tmp_path, options):
+    columns = {
+        "text": ["a", None],
+        "none": pa.array([None, None], pa.string()),
+        "codes": pa.array([1, 2]).dictionary_encode(),
+        "nested": [{"a": ["x"], "b": 1.5}, None],
+        "map": pa.array([[("k", "v")], []], pa.map_(pa.string(), pa.string())),
+        "json": pa.array(["{}", "[]"], pa.json_()),
+        "view": pa.array(["a", "b"], pa.string_view()),
+    }
+    table = pa.table(columns)
+    path = tmp_path / "in.parquet"
+    pq.write_table(table, path, row_group_size=1, **options)
+    assert read_sheet(path).grid[1:] == [list(r.values()) for r in table.to_pylist()]
 
 
 def test_the_mark_of_utf_8_outranks_a_remembered_encoding(tmp_path):
@@ -279,7 +328,7 @@ AMOUNTS = "text;amount\na;1,50\nb;2\nc;-1\nd;4\ne;3\n"
 @pytest.mark.parametrize(
     ("end", "message", "skipped"),
     [
-        ("Summe;9,5\n", "Row 7 .* sum", {6}),
+        ("Zusammen;9,5\n", "Row 7 .* sum", {6}),
         ("\nExported on Monday\n", "Row 8 .* note", {7}),
         (";9,50\n\nExported on Monday\n", "Row [79] ", {6, 8}),
     ],
@@ -291,6 +340,12 @@ def test_a_sum_or_a_note_below_the_table_is_no_row(tmp_path, end, message, skipp
     assert sheet.skipped == skipped
 
 
+def test_a_note_that_looks_like_the_rows_is_pointed_out(tmp_path):
+    text = AMOUNTS.replace("b;2", "b;") + "\nlike the second\n"
+    with pytest.warns(SkhetWarning, match="Row 8 .* counts as data"):
+        assert len(read_sheet(saved(tmp_path, text)).table()) == 6
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -298,10 +353,11 @@ def test_a_sum_or_a_note_below_the_table_is_no_row(tmp_path, end, message, skipp
         AMOUNTS + "\nf;1\n",
         AMOUNTS + "no empty row above\n",
         AMOUNTS.replace("e;3", "moved up;9,5\ne;3"),
-        AMOUNTS.replace("b;2", "b;") + "\nlike the second\n",
+        AMOUNTS.replace("b;2", "\nb;") + "\nlike the second\n",
         "text;step\na;2\nb;-2\nc;1\nd;-1\ne;1\nf;1\n",
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_a_last_row_of_data_stays(tmp_path, text):
     sheet = read_sheet(saved(tmp_path, text))
     assert len(sheet.table()) == len(list(filter(None, text.splitlines()))) - 1

@@ -76,21 +76,21 @@ def save(tmp_path):
 
 @pytest.fixture(scope="module")
 def convert(tmp_path_factory):
-    """Open a file in LibreOffice, and save it in another format."""
+    """Open files in LibreOffice, and save them in another format."""
     profile = tmp_path_factory.mktemp("profile").as_uri()
 
-    def convert(path, suffix):
-        folder = path.parent / "converted"
+    def convert(paths, suffix):
+        folder = tmp_path_factory.mktemp("converted")
         command = ["soffice", f"-env:UserInstallation={profile}", "--headless"]
-        options = ["--convert-to", suffix[1:], "--outdir", folder, path]
+        options = ["--convert-to", suffix[1:], "--outdir", folder, *paths]
         subprocess.run([*command, *options], check=True, capture_output=True)
-        return folder / path.with_suffix(suffix).name
+        return [folder / path.with_suffix(suffix).name for path in paths]
 
     return convert
 
 
 def labelled(path, changes=CHANGES, suffix=".xlsx"):
-    out = path.with_name("out" + suffix)
+    out = path.with_name(f"from-{path.suffix[1:]}{suffix}")
     out.write_bytes(render(read_sheet(path, column="Topic"), changes, suffix)[0])
     return out
 
@@ -180,19 +180,21 @@ def test_a_formula_without_a_result_is_empty_and_keeps_its_column(save):
 
 
 @needs_libreoffice
-@pytest.mark.parametrize("suffix", [".xlsx", ".xlsm", ".xls", ".ods"])
-def test_each_format_gives_the_same_cells(save, convert, suffix):
+def test_each_format_gives_the_same_cells(save, convert):
     day = datetime.datetime(2024, 3, 1)
     rows = [["id", "n", "day", "Topic"], ["007", "=1+1", day, "a"], [None, 2.5, day]]
     book = book_of(rows)
     book.active.merge_cells("A2:A3")
-    path = convert(save(book), suffix)
     expected = [rows[0], ["007", 2, day, "a"], ["007", 2.5, day, None]]
-    assert typed(read_sheet(path).grid) == typed(expected)
+    results = []
+    for suffix in [".xlsm", ".xls", ".ods"]:
+        [path] = convert([save(book)], suffix)
+        assert typed(read_sheet(path).grid) == typed(expected), suffix
+        results.append(labelled(path, {"Topic": {2: "b"}}, result_format(suffix)))
 
-    out = labelled(path, {"Topic": {2: "b"}}, result_format(suffix))
     expected[2][3] = "b"
-    assert read_sheet(convert(out, ".ods")).grid == expected
+    for path in convert(results, ".xlsx"):
+        assert typed(read_sheet(path).grid) == typed(expected), path.name
 
 
 @needs_libreoffice
@@ -201,8 +203,8 @@ def test_codes_in_an_ods_file_are_read_as_shown(save, convert):
     for row in (2, 3):
         book.active.cell(row, 1).number_format = "000"
         book.active.cell(row, 2).number_format = "0.00"
-    grid = read_sheet(convert(save(book), ".ods")).grid
-    assert grid[1:] == [["007", "4.10"], ["007", "4.10"], [7, "4.1"]]
+    [path] = convert([save(book)], ".ods")
+    assert read_sheet(path).grid[1:] == [["007", "4.10"], ["007", "4.10"], [7, "4.1"]]
 
 
 def test_formats_that_are_only_read_give_an_xlsx_result():
@@ -217,15 +219,17 @@ def test_formats_that_are_only_read_give_an_xlsx_result():
 @pytest.mark.parametrize(
     "suffix", [".xlsx", pytest.param(".ods", marks=needs_libreoffice)]
 )
-@pytest.mark.parametrize("far", ["XFD1048576", "XFD5000", "A1000000"])
-def test_a_cell_far_from_the_table_is_refused(save, convert, far, suffix):
-    book = book_of()
-    book.active[far] = "x"
-    path = save(book)
+def test_a_cell_far_from_the_table_is_refused(save, convert, suffix):
+    paths = []
+    for far in ["XFD1048576", "XFD5000", "A1000000"]:
+        book = book_of()
+        book.active[far] = "x"
+        paths.append(save(book, name=f"{far}.xlsx"))
     if suffix == ".ods":
-        path = convert(path, suffix)
-    with pytest.raises(ValueError, match=r"over the limit .* far from the table"):
-        read_sheet(path)
+        paths = convert(paths, suffix)
+    for path in paths:
+        with pytest.raises(ValueError, match=r"over the limit .* far from the table"):
+            read_sheet(path)
 
 
 def test_a_far_cell_that_has_only_a_style_is_no_matter(save):
@@ -291,6 +295,7 @@ def furnished_book():
     return book
 
 
+@pytest.mark.filterwarnings("ignore:Unknown extension")
 def test_all_but_the_new_cells_stays_as_it_was(save):
     extension = '<extLst><ext uri="any" xmlns:x14="urn:x14"><x14:list/></ext></extLst>'
     path = save(
@@ -315,15 +320,16 @@ def test_all_but_the_new_cells_stays_as_it_was(save):
     assert page["D1"].font.bold
     assert page["C3"].font.italic
     assert page["C4"].data_type == "s"
-    assert labelled(path).read_bytes() == out.read_bytes()
+    first = out.read_bytes()
+    assert labelled(path).read_bytes() == first
 
 
 @needs_libreoffice
 def test_libreoffice_opens_the_result(save, convert):
     book = furnished_book()
     book.active.add_table(Table(displayName="Tickets", ref="A1:C4"))
-    out = labelled(convert(save(book), ".xlsx"))
-    reopened = convert(out, ".xlsx")
+    [path] = convert([save(book)], ".xlsx")
+    [reopened] = convert([labelled(path)], ".xlsx")
     assert read_sheet(reopened, column="Topic").grid == RESULT
     book = openpyxl.load_workbook(reopened)
     assert book.active.tables["Tickets"].ref == "A1:D4"

@@ -10,7 +10,9 @@ from skhet.app._sheet._cells import as_text, count_filled, folded, is_filled
 from skhet.app._sheet._grid import Sheet
 from skhet.app._sheet._header import NUMBER
 
-_TOTAL = re.compile("(grand)?(totals?|sum):?")
+_TOTAL = re.compile(
+    "((grand)?total[es]?|totaal|(gesamt)?summe|gesamt|sum|suma|somme):?"
+)
 # Fewer numbers than this may add up to the next one by chance.
 _MIN_TERMS = 5
 _MAX_NOTES = 3
@@ -33,12 +35,7 @@ def find_skipped_lines(sheet: Sheet, path: Path) -> frozenset[int]:
     skipped = {line for line in lines if _repeats(sheet.grid[line], names)}
     lines = [line for line in lines if line not in skipped]
 
-    notes = _notes(sheet, lines)
-    for line in notes:
-        warn(
-            f"Row {line + 1} of {path} counts as a note under the table, and gets no "
-            "label. If it is data, delete the empty row above it."
-        )
+    notes = _notes(sheet, lines, path)
     skipped.update(notes)
     lines = lines[: len(lines) - len(notes)]
 
@@ -61,7 +58,7 @@ def _repeats(row: list[object], names: list[object]) -> bool:
     return is_same and count_filled(row) > 1
 
 
-def _notes(sheet: Sheet, lines: list[int]) -> list[int]:
+def _notes(sheet: Sheet, lines: list[int], path: Path) -> list[int]:
     """Return the last lines, if they are a few lone cells after an empty row."""
     gaps = [i for i in range(1, len(lines)) if _follows_gap(sheet, lines[i])]
     if not gaps:
@@ -69,11 +66,22 @@ def _notes(sheet: Sheet, lines: list[int]) -> list[int]:
     above = lines[: gaps[-1]]
     below = lines[gaps[-1] :]
     are_few = len(below) <= _MAX_NOTES < len(above)
-    are_lone = all(count_filled(sheet.grid[line]) == 1 for line in below)
+    if not are_few or any(count_filled(sheet.grid[line]) > 1 for line in below):
+        return []
     # The table's last row may be a lone total.
-    is_full = all(count_filled(sheet.grid[line]) > 1 for line in above[:-1])
-    if are_few and are_lone and is_full:
+    if all(count_filled(sheet.grid[line]) > 1 for line in above[:-1]):
+        for line in below:
+            warn(
+                f"Row {line + 1} of {path} counts as a note under the table, and gets "
+                "no label. If it is data, delete the empty row above it."
+            )
         return below
+    # Rows of data have lone cells too, so only the one empty row sets these apart.
+    if len(gaps) == 1:
+        warn(
+            f"Row {below[0] + 1} of {path} stands apart from the table, but counts as "
+            "data. If it is a note, move it above the column names or delete it."
+        )
     return []
 
 

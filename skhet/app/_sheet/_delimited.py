@@ -74,8 +74,14 @@ def _lines(text: str) -> Iterator[str]:
 
 def _find_separator(text: str, path: Path, header_row: int | None) -> str:
     """Take the separator under which most rows are as long as the header."""
+    separators = ",;\t|"
+    if path.suffix.lower() == ".tsv":
+        # With no tab, it is one column unless its name shows another separator. In
+        # prose, a space would follow that.
+        first_line = "" if "\t" in text else next(_lines(text), "")
+        separators = "\t" + "".join(re.findall("[,;|](?! )", first_line)[:1])
     ranks = {}
-    for separator in "\t" if path.suffix.lower() == ".tsv" else ",;\t|":
+    for separator in separators:
         reader = csv.reader(_lines(text), delimiter=separator)
         top = list(islice(reader, N_TOP_ROWS + (header_row or 0)))
         header = (header_row or 1) - 1
