@@ -36,6 +36,12 @@ def with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
     return {row: by_key[keys[row]] for row in np.flatnonzero(is_copy).tolist()} | labels
 
 
+def given_labels(log: LabelLog, training: RowLabels) -> RowLabels:
+    """Return what people gave the job's own rows, with the audit and with copies."""
+    labels = with_copies(log, training | log.audit_answers)
+    return {row: y for row, y in labels.items() if row not in log.seeds.borrowed}
+
+
 def audited_rows(log: LabelLog) -> RowLabels:
     """Return the answers of the rows drawn, of which copies were asked once."""
     answers = with_copies(log, log.audit_answers)

@@ -79,6 +79,34 @@ def listed_classes(
     return kept or None
 
 
+def class_places(settings: LearnerSettings, log: LabelLog) -> dict[RowLabel, int]:
+    """Number every class that there has been, in the order in which they came.
+
+    A new name takes the number of the class that it renames.
+    """
+    named = () if settings.classes is None else settings.classes
+    first_steps = {
+        event.label: event
+        for event in reversed(log.events)
+        if event.action in ("add_class", "remove_class")
+    }
+    # An export seeds the classes that were added, and they must keep their places.
+    added = {c for c, e in first_steps.items() if e.action == "add_class" and e.turn}
+    used = {*all_members(log.seeds.labels.values()), *first_steps}
+    seeded = sorted(used, key=lambda label: (isinstance(label, str), label))
+    present = find_classes(settings, log).tolist()
+    known = dict.fromkeys([*named, *log.seeds.classes, *seeded, *present])
+    first = (label for label in known if label not in added)
+    places = {label: place for place, label in enumerate(first)}
+    for event in log.events:
+        if event.action == "merge_class" and event.label[0] in places:
+            old, heir = event.label
+            places.setdefault(heir, places[old])
+        elif event.action == "add_class":
+            places.setdefault(event.label, max(places.values(), default=-1) + 1)
+    return places
+
+
 def typeable_classes(settings: LearnerSettings, classes: np.ndarray) -> np.ndarray:
     """Return what a typed answer may spell: `pos_label` too, before any row has it."""
     wanted = settings.pos_label

@@ -4,12 +4,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 import skhet.active._results as reports
 from skhet._validation import check_count, check_number
+from skhet.active._answers import read_positions
+from skhet.active._audit import audit_sample, given_labels, unaudited_rows
+from skhet.active._log import as_positions
 from skhet.active._modal import ModALLearner
 from skhet.active._query import Strategy
-from skhet.active._types import HeldRows
+from skhet.active._types import HeldRows, RowLabels
 from skhet.data._rows import take_rows
 
 
@@ -18,6 +22,35 @@ class HandOver(ModALLearner):
 
     def _checked_strategy(self, **options: object) -> tuple[Strategy, int | None]:
         raise NotImplementedError
+
+    @property
+    def given_labels_(self) -> RowLabels:
+        effort = self._effort
+        with effort.store.lock:
+            log = effort.store.log
+            return given_labels(log, effort.labels)
+
+    @property
+    def audit_indices_(self) -> np.ndarray:
+        log = self._effort.store.log
+        return log.index.distinct(as_positions(list(log.audit)))
+
+    @property
+    def open_audit_indices_(self) -> np.ndarray:
+        store = self._effort.store
+        with store.lock:
+            return store.log.open_audit
+
+    @property
+    def unaudited_indices_(self) -> np.ndarray:
+        store = self._effort.store
+        with store.lock:
+            return unaudited_rows(store.log, audit_sample(store.log))
+
+    @property
+    def in_review_(self) -> bool:
+        with self._effort.store.synced() as log:
+            return log.review is not None
 
     def audit(
         self, n: int, *, annotator: str | None = None
@@ -36,7 +69,11 @@ class HandOver(ModALLearner):
         return indices, take_rows(effort.store.log.rows, indices)
 
     def review(
-        self, accuracy: float | None = None, *, annotator: str | None = None
+        self,
+        accuracy: float | None = None,
+        *,
+        annotator: str | None = None,
+        strict: bool = False,
     ) -> tuple[np.ndarray, HeldRows]:
         """Return the positions and the rows still to be checked, the least sure first.
 
@@ -50,6 +87,9 @@ class HandOver(ModALLearner):
             As in `results`. Later calls may leave it out.
         annotator : str, default=None
             Give a name to reserve `batch_size` of the rows, and get only those.
+        strict : bool, default=False
+            Whether to raise, and begin no review, if the audit is too small to let any
+            of the model's labels pass.
         """
         check_number(accuracy, "accuracy", high=1, optional=True)
         effort = self._effort
@@ -59,7 +99,9 @@ class HandOver(ModALLearner):
             is_open = log.review is not None and accuracy in (None, log.review.accuracy)
         if not is_open:
             with effort.snapshot() as log:
-                listing = effort.verdicts(log, accuracy).as_listing(accuracy)
+                verdicts = effort.verdicts(log, accuracy)
+                verdicts.report_small_audit(accuracy, strict=strict)
+                listing = verdicts.as_listing(accuracy)
                 store.record([who.event("review", label=listing)])
         with store.lock:
             indices = store.log.open_review
@@ -77,6 +119,17 @@ class HandOver(ModALLearner):
         """Return every standing answer, oldest first: row, annotator, label, audit."""
         with self._effort.store.looked_at() as log:
             return reports.answer_table(log, log.answers)
+
+    def entries(self, indices: ArrayLike | None = None) -> pd.DataFrame:
+        """Return the `answers` with the skips and the labels of `fit`, oldest first.
+
+        The columns are row, annotator, label and kind: "answer", "skip" or "given".
+        With `indices`, only those rows are listed.
+        """
+        with self._effort.store.synced() as log:
+            if indices is None:
+                return reports.entry_table(log, np.flatnonzero(log.is_own).tolist())
+            return reports.entry_table(log, read_positions(indices, len(log)))
 
     def disagreements(self) -> pd.DataFrame:
         """Return the `answers` for the rows on which people differ, sorted by row."""
@@ -108,6 +161,7 @@ class HandOver(ModALLearner):
         effort = self._effort
         with effort.snapshot() as log:
             verdicts = effort.verdicts(log, accuracy)
+            verdicts.report_small_audit(accuracy)
             promised = accuracy if log.review is None else log.review.accuracy
             return reports.results(log, effort.model.labels, verdicts, promised)
 

@@ -18,8 +18,8 @@ import skhet.active._results as reports
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, replacing, restored_on_error
 from skhet.active._answers import as_batch, read_positions
-from skhet.active._audit import audit_sample, unaudited_rows
 from skhet.active._catalogue import find_strategy
+from skhet.active._classes import class_places
 from skhet.active._columns import column_kinds_of, read_new_rows
 from skhet.active._dialogue import Dialogue
 from skhet.active._effort import Effort
@@ -103,8 +103,10 @@ class ProactiveLearner(
     labels_, audit_labels_ : ndarray of shape (n_rows,)
         Each held row's label to train on, and its answer in the audit, or else
         `missing_label`.
-    added_classes_, class_descriptions_ : list and dict
-        The classes that `add_class` was given, oldest first, and their descriptions.
+    given_labels_ : dict
+        Each label that a person gave, by position, with the audit's and with copies.
+    class_places_, class_descriptions_ : dict
+        The lasting place in a menu of each class, present or removed; and its text.
     multilabel_ : bool
         Whether a row has a list of tags.
     rows_ : array-like, sparse matrix, DataFrame or list of str
@@ -114,11 +116,15 @@ class ProactiveLearner(
     pool_indices_, skipped_indices_, audit_indices_ : ndarray
         Positions of the rows that are still on offer, skipped, or drawn for the audit.
         An empty row is never on offer, nor is a copy of a labelled or skipped one.
+    open_audit_indices_ : ndarray
+        Positions of the audit's rows that wait for an answer.
     unaudited_indices_, settled_indices_ : ndarray
         Positions of the pool's rows that the audit does not stand for, and of the rows
         whose last answer was given with ``settle=True``.
     in_review_ : bool
         Whether `review` has fixed the model's labels.
+    revision_ : int
+        A number that grows with every step that anyone takes.
     queried_indices_ : ndarray of shape (n_answers,)
         Positions of the rows answered since `fit`, in order.
     history_ : list of dict
@@ -296,6 +302,7 @@ class ProactiveLearner(
         *,
         annotator: str | None = None,
         settle: bool = False,
+        seen: int | None = None,
         refit: bool = True,
     ) -> Self:
         """Record answers for held rows, or correct one's own, and refit.
@@ -315,6 +322,8 @@ class ProactiveLearner(
         settle : bool, default=False
             Whether these answers replace everyone's, which ends a disagreement. It
             is refused once if someone else has changed the row since you looked.
+        seen : int, default=None
+            The `revision_` at which you looked. None is the last call of `answers`.
         refit : bool, default=True
             False returns at once, and leaves the refit to the next call that needs it.
         """
@@ -322,7 +331,7 @@ class ProactiveLearner(
         are_tags = isinstance(y, list | tuple | np.ndarray) and len(y) != 1
         y = [y] if np.ndim(indices) == 0 and are_tags else y
         who = self._store.person(annotator)
-        self._store.answer(self._positions(indices), y, who, settle=settle)
+        self._store.answer(self._positions(indices), y, who, settle=settle, seen=seen)
         return self._refitted(refit)
 
     def unlabel(
@@ -368,21 +377,27 @@ class ProactiveLearner(
         *,
         merge_into: RowLabel = None,
         annotator: str | None = None,
+        refit: bool = True,
     ) -> Self:
         """Take a class or tag from all rows, whoever gave it, and refit.
 
         Its rows get the class `merge_into`, which may be new, or else are asked again.
         """
         self._store.remove_class(label, merge_into, annotator)
-        return self._refitted()
+        return self._refitted(refit)
 
     def rename_class(
-        self, old: RowLabel, new: RowLabel, *, annotator: str | None = None
+        self,
+        old: RowLabel,
+        new: RowLabel,
+        *,
+        annotator: str | None = None,
+        refit: bool = True,
     ) -> Self:
         """Rename a class or tag, with its answers. If `new` exists, the two merge."""
         if new is None:
             raise ValueError("new must be a name. To drop a class, call remove_class.")
-        return self.remove_class(old, merge_into=new, annotator=annotator)
+        return self.remove_class(old, merge_into=new, annotator=annotator, refit=refit)
 
     def add_pool(self, X: HeldRows) -> Self:
         """Append unlabelled rows. The rows held keep their positions."""
@@ -484,9 +499,9 @@ class ProactiveLearner(
         return self._effort.classes
 
     @property
-    def added_classes_(self) -> list[RowLabel]:
-        changes = self._store.log.added_classes
-        return [label for label, is_present in list(changes.items()) if is_present]
+    def class_places_(self) -> dict[RowLabel, int]:
+        with self._store.lock:
+            return class_places(self._settings, self._store.log)
 
     @property
     def class_descriptions_(self) -> dict[RowLabel, str]:
@@ -525,24 +540,13 @@ class ProactiveLearner(
         return as_positions(sorted(self._store.log.skips))
 
     @property
-    def audit_indices_(self) -> np.ndarray:
-        log = self._store.log
-        return log.index.distinct(as_positions(list(log.audit)))
-
-    @property
-    def unaudited_indices_(self) -> np.ndarray:
-        with self._store.lock:
-            log = self._store.log
-            return unaudited_rows(log, audit_sample(log))
-
-    @property
     def settled_indices_(self) -> np.ndarray:
         return as_positions(list(self._store.log.settled))
 
     @property
-    def in_review_(self) -> bool:
+    def revision_(self) -> int:
         with self._store.synced() as log:
-            return log.review is not None
+            return len(log.events)
 
     @property
     def queried_indices_(self) -> np.ndarray:

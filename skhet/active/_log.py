@@ -328,7 +328,8 @@ class LabelLog:
             self.heirs[event.label[0]] = event.label[1]
         elif event.action == "add_class":
             self.added_classes[event.label] = True
-            self.heirs.pop(event.label, None)
+            if self.heirs.pop(event.label, None) is not None:
+                self._recount_seeds(event.label)
         else:
             self.added_classes[event.label] = False
             self.descriptions.pop(event.label, None)
@@ -342,6 +343,7 @@ class LabelLog:
         """Give the heir those answers whose rows were not held at the merge."""
         if removed not in self.heirs:
             return
+        self._recount_seeds(removed)
         for row, owners in self.answers.items():
             for number in owners.values():
                 old = self.events[number]
@@ -349,6 +351,12 @@ class LabelLog:
                     new = self.present_label(old.label)
                     self.events[number] = old._replace(label=new)
                     self._count_votes(row)
+
+    def _recount_seeds(self, label: RowLabel) -> None:
+        """Give the seeds of a class its present name."""
+        for row, seed in self.standing_seeds.items():
+            if label in members(seed):
+                self._count_votes(row)
 
     def answer_of(self, row: int | None, owner: str) -> RowLabel:
         """Return an owner's standing answer for a row, or None."""
@@ -425,7 +433,9 @@ class LabelLog:
         if len(votes) > 1:
             self.disputed[row] = votes
         seed = None if row in self.answers else self.standing_seeds.get(row)
-        self._set_label(row, max(votes, key=votes.__getitem__, default=seed))
+        self._set_label(
+            row, max(votes, key=votes.__getitem__, default=self.present_label(seed))
+        )
 
     def _set_label(self, row: int, new: RowLabel) -> None:
         """Replace a row's label, or remove it for None, and keep the counts in step."""

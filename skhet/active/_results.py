@@ -9,8 +9,14 @@ import pandas as pd
 
 import skhet.active._mathematics as maths
 from skhet._exceptions import InputError, warn
-from skhet.active._audit import AuditSample, audit_sample, unaudited_rows, with_copies
+from skhet.active._audit import (
+    AuditSample,
+    audit_sample,
+    given_labels,
+    unaudited_rows,
+)
 from skhet.active._log import (
+    NOBODY,
     LabelLog,
     as_positions,
     as_target,
@@ -62,6 +68,29 @@ def answer_table(log: LabelLog, rows: Iterable[int]) -> pd.DataFrame:
     )
 
 
+def entry_table(log: LabelLog, rows: Collection[int]) -> pd.DataFrame:
+    """Return the standing seeds, answers and skips of these rows, oldest first."""
+    entries: list[tuple[int | None, str | None, RowLabel, str]] = [
+        (row, None, log.training[row], "given")
+        for row in rows
+        if row in log.training and row not in log.answers
+    ]
+    numbers: list[int] = []
+    for steps in (log.answers, log.skips):
+        for row in steps.keys() & rows:
+            numbers += steps[row].values()
+    for number in sorted(numbers):
+        event = log.events[number]
+        kind = "answer"
+        if event.action == "skip":
+            kind = "skip"
+        elif event.owner == NOBODY and event.position in log.seeds.labels:
+            kind = "given"  # a seed whose class was renamed
+        entries.append((event.position, event.annotator, event.label, kind))
+    columns = ["row", "annotator", "label", "kind"]
+    return pd.DataFrame(entries, columns=columns, dtype=object).astype({"row": int})
+
+
 def history(log: LabelLog) -> list[dict[str, Any]]:
     """Return the batches of answers."""
     batches = groupby(log.history, key=lambda entry: entry[0].batch)
@@ -110,7 +139,7 @@ def results(
     log: LabelLog, labels: RowLabels, verdicts: Verdicts, accuracy: float | None
 ) -> pd.DataFrame:
     """Return each row's label; see `ProactiveLearner.results`."""
-    given = with_copies(log, labels | log.audit_answers)
+    given = given_labels(log, labels)
     keys = log.index.keys
     is_given = np.isin(np.arange(len(log)), list(given))
     agreement = np.ones(len(log))
@@ -173,8 +202,7 @@ def estimate_shares(
     log: LabelLog, sample: AuditSample, model: Model, level: float
 ) -> pd.DataFrame:
     """Count the labels that people gave, and estimate those of the other rows."""
-    given = with_copies(log, model.labels | log.audit_answers)
-    given = {row: y for row, y in given.items() if row not in log.seeds.borrowed}
+    given = given_labels(log, model.labels)
     classes = list(dict.fromkeys([*model.classes.tolist(), *+log.audit_counts]))
     classes = classes if model.log.has_tags else sorted(classes)
 

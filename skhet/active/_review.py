@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import skhet.active._mathematics as maths
-from skhet._exceptions import warn
+from skhet._exceptions import InputError, warn
 from skhet.active._audit import NO_STRATUM, audited_rows, row_strata, rows_left_to_model
 from skhet.active._log import LabelLog, as_positions, members
 from skhet.active._model import Model
@@ -24,6 +24,30 @@ class Verdicts(NamedTuple):
     confidence: np.ndarray
     is_doubtful: np.ndarray
     n_more_audit: int | None = 0  # answers that may let more labels pass
+    n_too_few: int | None = None  # the audit's answers, if they let no label pass
+
+    def report_small_audit(self, accuracy: float | None, strict: bool = False) -> None:
+        """Warn, or with `strict` raise, if the audit lets no label pass."""
+        if accuracy is None or self.n_too_few is None:
+            return
+        outcome = "would be" if strict else "are"
+        message = (
+            f"The audit's {self.n_too_few} answers cannot show that any of the model's "
+            f"labels are {100 * accuracy:.4g}% accurate, so all {outcome} marked for "
+            "review."
+        )
+        in_python = ""
+        if self.n_more_audit:
+            message += f" About {self.n_more_audit} more may do."
+            in_python = f"To draw them, call audit({self.n_more_audit})."
+        else:
+            message += (
+                " No audit of these rows is likely to. Label more rows, or ask for "
+                "less."
+            )
+        if strict:
+            raise InputError(message, in_python=in_python)
+        warn(message, in_python=in_python)
 
     def as_listing(self, accuracy: float | None) -> RowLabel:
         """Return the label of the event that begins a review."""
@@ -39,8 +63,7 @@ def judge(log: LabelLog, model: Model, accuracy: float | None) -> Verdicts:
     """Label every row. Doubt the least sure, by the audit if `accuracy` is given."""
     labels, confidence = model.decisions(Selection.all_of(log.rows))
     if accuracy is not None:
-        is_accepted, n_more = _certify(log, labels, confidence, accuracy)
-        return Verdicts(labels, confidence, ~is_accepted, n_more)
+        return _certify(log, labels, confidence, accuracy)
     rest = rows_left_to_model(log)
     is_doubtful = confidence < maths.least_confidence(
         confidence[rest], EXPECTED_ACCURACY
@@ -69,8 +92,8 @@ def fixed_verdicts(log: LabelLog, later: Verdicts | None) -> Verdicts:
 
 def _certify(
     log: LabelLog, labels: list[RowLabel], confidence: np.ndarray, accuracy: float
-) -> tuple[np.ndarray, int | None]:
-    """Return the mask of the rows that pass, and how many more answers may help.
+) -> Verdicts:
+    """Doubt the rows that the audit does not show to be this accurate.
 
     Each stratum is tested by itself. An audit row passes if its neighbours in the
     order of confidence do.
@@ -102,19 +125,5 @@ def _certify(
             n_more += maths.more_audit_needed(*evidence, doubts, accuracy, risk) or 0
     is_accepted[as_positions(log.skips)] = False
     if is_accepted.any() or not log.pool.size:
-        return is_accepted, n_more
-    _warn_of_small_audit(len(answers), accuracy, n_more)
-    return is_accepted, n_more or None
-
-
-def _warn_of_small_audit(n_answers: int, accuracy: float, n_more: int) -> None:
-    message = (
-        f"The audit's {n_answers} answers cannot show that any of the model's "
-        f"labels are {100 * accuracy:.4g}% accurate, so all are marked for review."
-    )
-    if n_more:
-        cure = f"About {n_more} more may do: call audit({n_more}), and answer its rows."
-        warn(message, in_python=cure)
-    else:
-        cure = "No audit of these rows is likely to. Label more rows, or ask for less."
-        warn(f"{message} {cure}")
+        return Verdicts(labels, confidence, ~is_accepted, n_more)
+    return Verdicts(labels, confidence, ~is_accepted, n_more or None, len(answers))

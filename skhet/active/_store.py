@@ -128,9 +128,7 @@ class LabelStore:
                 raise
             finally:
                 self.log.extend(arrived + events)
-            for event in arrived:
-                if event.action in ("label", "unlabel") and event.position is not None:
-                    self._news[event.position] = event.actor
+            self._news |= _last_actors(arrived)
             self._warn_of_conflicts(arrived)
 
     def _exchange(self, events: list[Event]) -> list[Event]:
@@ -225,6 +223,7 @@ class LabelStore:
         who: Person,
         *,
         settle: bool = False,
+        seen: int | None = None,
         batch: str = "",
     ) -> RowLabels:
         """Record and return the answers that are not blank, if all are valid."""
@@ -234,7 +233,7 @@ class LabelStore:
                 self.record([])
             labels, new_tags = read_new_answers(self.settings, self.log, rows, y)
             if settle:
-                self._check_unchanged(labels, who)
+                self._check_unchanged(labels, who, seen)
             events = [who.event("add_class", None, tag) for tag in new_tags]
             events += [who.event("label", row, label) for row, label in labels.items()]
             for row in labels:
@@ -252,8 +251,10 @@ class LabelStore:
             self.record(events, batch, who)
         return labels
 
-    def _check_unchanged(self, rows: RowLabels, who: Person) -> None:
-        changed = [row for row in rows if self._news.pop(row, who.owner) != who.owner]
+    def _check_unchanged(self, rows: RowLabels, who: Person, seen: int | None) -> None:
+        """Refuse rows that others have changed after the first `seen` events."""
+        news = self._news if seen is None else _last_actors(self.log.events[seen:])
+        changed = [row for row in rows if news.pop(row, who.owner) != who.owner]
         if changed:
             raise RowChangedError(
                 "Someone else has answered or settled this since you looked, so "
@@ -482,6 +483,15 @@ class LabelStore:
         with self.lock, held as claims:
             drop_lapsed(claims)
             yield claims
+
+
+def _last_actors(events: list[Event]) -> dict[int, str]:
+    """Return who last changed the answers of each row."""
+    return {
+        event.position: event.actor
+        for event in events
+        if event.action in ("label", "unlabel") and event.position is not None
+    }
 
 
 def _still_reversible(log: LabelLog, turn: Turn) -> list[Event]:

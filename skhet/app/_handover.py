@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from skhet import ProactiveLearner
+from skhet.app._desk import Notice
 from skhet.app._messages import tell, without_python
-from skhet.app._server import Notice, Server
+from skhet.app._server import Server
 from skhet.app._vectors import ModelInput, PrivateFolder, SheetVectors
 from skhet.pretrained._hub import watch_downloads
 

@@ -84,9 +84,10 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     process, url = start()
     first = join(url, "First")
     expect(first.get_by_text("Which classes are there?")).to_be_visible()
-    for text in ["billing", "invoices and refunds", "delivery", "", "login\n"]:
+    for text in ["billing", "invoices and refunds", "delivery", ""]:
         first.keyboard.type(text)
         first.keyboard.press("Tab")
+    first.keyboard.type("login\n\n")
     expect(first.locator("#classes button")).to_have_count(3)
     second = join(url, "<b>Second</b>")
     assert shown(first)[0] != shown(second)[0]
@@ -119,16 +120,20 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     expect(first.locator("#count")).to_have_text("10 of 90 labelled")
     answered.add(answer(first, wrong))
     first.keyboard.press("a")
-    expect(first.locator("#mine button").first).to_be_focused()
+    expect(first.locator("#entries button").first).to_be_focused()
     first.keyboard.press("Enter")
     expect(first.locator("#badge")).to_have_text("Correcting your answer")
-    assert answer(first) == number
+    press_class(first, topic)
+    expect(first.locator("#answers .status")).to_have_text(
+        f"Saved row {number}: {topic}, in place of {wrong}"
+    )
+    first.keyboard.press("l")
 
     process.kill()
     process.wait()
     number, topic = shown(first)
     press_class(first, topic)
-    expect(first.locator("#problem")).to_contain_text("Not saved")
+    expect(first.locator("#problem")).to_contain_text("Not confirmed yet")
     assert shown(first)[0] == number
     process, url = start()
     first.goto(url)
@@ -139,8 +144,9 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     number, topic = shown(second)
     second.route("**/label", lambda route: (route.fetch(), route.abort()), times=1)
     press_class(second, topic)
-    expect(second.locator("#problem")).to_contain_text("Not saved")
-    answered.add(answer(second))
+    expect(second.locator("#problem")).to_contain_text("Not confirmed yet")
+    expect(second.locator("#status")).to_have_text(f"Saved row {number}: {topic}")
+    answered.add(number)
 
     wrong = {
         "name": "Third",
@@ -161,12 +167,12 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
 
     first.get_by_text("Audit 50 rows").click()
     for n_left in range(50, 45, -1):
-        expect(first.locator("#badge")).to_have_text(f"Audit: {n_left} to go")
+        expect(first.locator("#badge")).to_have_text(f"Audit: {n_left} rows to go")
         expect(first.locator("#classes")).not_to_contain_text("%")
         answered.add(answer(first))
     first.keyboard.press("p")
     expect(first.locator("#accuracy")).to_contain_text("100%")
-    expect(first.locator("#by-class")).to_contain_text("Share of all rows")
+    expect(first.locator("#by-class")).to_contain_text("Of all rows")
     with first.expect_download() as download:
         first.locator("#download").click()
     assert download.value.suggested_filename == "tickets-labelled.xlsx"
@@ -174,7 +180,7 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     line = ["export", "tickets.xlsx", "--column", "Topic", "--out", "labelled.xlsx"]
     subprocess.run([*COMMAND, *line], cwd=tmp_path, check=True)
     for path in (download.value.path(), tmp_path / "labelled.xlsx"):
-        result = pd.read_excel(path, dtype=object)
+        result = pd.read_excel(path, dtype=object, engine="openpyxl")
         assert list(result["Topic"]) == list(tickets["Topic"])
         assert list(result["ticket_id"]) == list(tickets["ticket_id"])
         assert set(result.index[result["labelled_by"] == "person"] + 2) == answered
@@ -192,7 +198,7 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
     page.keyboard.press("p")
     page.get_by_label("Which rows to review").select_option("0.95")
     page.get_by_text("Start the review").click()
-    expect(page.locator("#problem")).to_contain_text("cannot show 95%")
+    expect(page.locator("#problem")).to_contain_text("95%")
     page.get_by_label("Which rows to review").select_option("")
     page.get_by_text("Start the review").click()
     expect(page.locator("#badge")).to_contain_text("Review: ")
@@ -203,7 +209,7 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
     page.keyboard.type("\n\n")
     expect(page.locator("#status")).to_have_text(f"Saved row {number}: {likeliest}")
     page.reload()
-    expect(page.locator("#badge")).to_have_text(f"Review: {n_rows - 1} to go")
+    expect(page.locator("#badge")).to_have_text(f"Review: {n_rows - 1} rows to go")
 
     for _ in range(n_rows - 2):
         row = page.request.post(f"{page.url}api/row", data={"name": "Second"}).json()
@@ -213,7 +219,7 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
     expect(page.locator("#advice")).to_contain_text("The review is finished")
     with page.expect_download() as download:
         page.locator("#download").click()
-    assert not pd.read_excel(download.value.path())["review"].any()
+    assert not pd.read_excel(download.value.path(), engine="openpyxl")["review"].any()
 
 
 def test_many_tags_by_keyboard(start, join):

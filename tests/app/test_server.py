@@ -90,13 +90,13 @@ def test_an_answer_is_kept_once_and_does_not_wait_for_the_model(served, monkeypa
 def test_the_second_to_settle_a_row_is_told(served):
     learner, server = served
     learner.label(50, 0, annotator="first").label(50, 1, annotator="second")
-    seen = {"row": 50, "settle": True}
-    seen["said"] = call(server.url, "row", row=50)["row"]["said"]
+    seen = {"row": 50, "seen": call(server.url, "row", row=50)["revision"]}
     call(server.url, "label", labels=["0"], **seen)
     with pytest.raises(HTTPError) as caught:
         call(server.url, "label", name="second", labels=["1"], **seen)
     with caught.value as response:
-        assert b"changed meanwhile (first: 0)" in response.read()
+        assert b"Someone else has answered or settled" in response.read()
+    assert learner.answers()["label"].tolist() == [0]
     call(server.url, "undo")
     assert learner.answers()["label"].tolist() == [0, 1]
 

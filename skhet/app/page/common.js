@@ -1,7 +1,12 @@
+// Helpers for building the page and wording it.
 export const $ = (selector) => document.querySelector(selector);
+export const all = (selector) => [...document.querySelectorAll(selector)];
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n) => n.toLocaleString("en");
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const spell = (labels) => labels.join(", ") || "no tag";
+export const sayEntry = ({ name, kind, labels }) =>
+  `${name}: ${kind === "skip" ? "skipped" : spell(labels)}`;
 
 // Strings become text nodes, so users' text is never parsed as markup.
 export function element(tag, properties, ...children) {
@@ -10,42 +15,28 @@ export function element(tag, properties, ...children) {
   return node;
 }
 
-// Unlike local storage, a cookie outlasts a change of the server's port.
-export const person = {
-  get name() {
-    return decodeURIComponent(document.cookie.match(/\bskhet-name=([^;]*)/)?.[1] ?? "");
-  },
-  set name(name) {
-    document.cookie = `skhet-name=${encodeURIComponent(name)}; path=/; max-age=31536000; samesite=strict`;
-  },
-};
+export const hint = (text) => element("p", { className: "hint" }, text);
 
-// Each tab gets rows of its own, and keeps its row over a reload.
-sessionStorage.tab ??= Math.random().toString(36).slice(2);
-
-export async function request(path, body, seconds = 20) {
-  const response = await fetch(`api/${path}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ name: person.name, tab: sessionStorage.tab, ...body }),
-    signal: AbortSignal.timeout(1000 * seconds),
-  }).catch(() => {
-    throw new Error(
-      "The server does not respond. Try again, or open its new link if it was restarted.",
-    );
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
-}
-
-export const call = async (path, body) => (await request(path, body)).json();
-
-export function complain(message) {
+// Shows an alert, or hides it if there is no message.
+export function complain(message = "") {
   $("#problem").textContent = message;
   $("#problem").hidden = !message;
 }
 
+// Views load their content when they get the event "show".
+export function show(view) {
+  for (const main of all("main")) main.hidden = main.id !== view;
+  for (const tab of all("nav button")) tab.ariaCurrent = tab.dataset.view === view;
+  $(`#${view}`).dispatchEvent(new Event("show"));
+}
+
 export function rowButton(row, detail, onclick) {
-  const text = element("span", {}, element("bdi", {}, row.excerpt), element("small", {}, detail));
-  return element("button", { onclick }, text, element("small", {}, `Row ${row.number}`));
+  const [picture] = row.pictures;
+  return element(
+    "button",
+    { onclick },
+    picture && element("img", { loading: "lazy", src: `${picture.address}?small`, alt: "" }),
+    element("span", {}, element("bdi", {}, row.excerpt), element("small", {}, detail)),
+    element("small", {}, `Row ${row.number}`),
+  );
 }

@@ -1,158 +1,211 @@
-import { $, call, complain, count, element, percent, request, rowButton, spell } from "./common.js";
+// The view of the four steps, with the classes, the people and the doubtful labels.
+import { listAnswers } from "./answers.js";
+import {
+  $, all, complain, count, counted, element, hint, percent, rowButton, sayEntry, spell,
+} from "./common.js";
+import { askNewName } from "./dialogs.js";
+import { send } from "./job.js";
+import { openRow } from "./label.js";
+import { call, request } from "./server.js";
+import { currentStep } from "./steps.js";
 
 const AUDIT_SIZE = 50;
+const PAUSE_MS = 1000;
+const drawnData = new Map();
 let timer;
-let actions;
+let nRequests = 0;
 let isOffline = false;
-const shown = new Map();
 
 // Polling must not replace what the keyboard's focus is on, unless it has changed.
 function fill(selector, data, build) {
-  if (shown.get(selector) === JSON.stringify(data)) return;
-  shown.set(selector, JSON.stringify(data));
-  $(selector).replaceChildren(...build(data));
+  if (drawnData.get(selector) === JSON.stringify(data)) return;
+  drawnData.set(selector, JSON.stringify(data));
+  $(selector).replaceChildren(...build());
 }
 
 const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
 const range = ({ low, high }) => `${percent(low)} to ${percent(high)}`;
-const hint = (text) => [element("p", { className: "hint" }, text)];
-const toSettle = (row, why) => rowButton(row, why, () => actions.settle(row, why));
+const link = (text, onclick) => element("button", { className: "link", onclick }, text);
 
-function advice(stop, nToReview) {
-  if (nToReview === 0) return "The review is finished, so you can download the result.";
-  if (nToReview) return `The model's labels are fixed. Rows left to review: ${count(nToReview)}.`;
-  const review = "A review fixes the model's labels, and lists the rows that a person should check.";
-  if (stop == null) return review;
-  if (stop) return `More labels are unlikely to improve the model. ${review}`;
-  return `More labels may still improve the model. ${review}`;
+// Labelling has no end of its own, so the advice to stop decides when the next step is due.
+function dueStep(progress) {
+  const step = currentStep(progress);
+  if (step !== "label") return step;
+  if (progress.n_in_audit) return progress.accuracy.error ? "label" : "review";
+  return progress.may_stop ? "audit" : "label";
 }
 
-function render({
-  classes,
-  people,
-  audit,
-  disagreements,
-  assessment,
-  suspects,
-  n_labelled,
-  n_rows,
-  n_to_review,
-}) {
-  const { accuracy, shares, stop, n_unaudited } = assessment.result ?? {};
-  fill("#accuracy", [accuracy, audit.n_answered, assessment.error], () => {
-    if (accuracy)
-      return [
-        element("b", {}, percent(accuracy.estimate)),
-        `of the model's labels are right (95% interval: ${range(accuracy)}).`,
-      ];
-    return [assessment.error ?? (audit.n_answered ? "Measuring…" : "Not measured yet.")];
-  });
-  $("#audited").textContent =
-    (audit.n_drawn
-      ? `${audit.n_answered} of the audit's ${audit.n_drawn} rows are answered. `
-      : "") +
-    (audit.n_drawn > audit.n_answered + audit.n_open
-      ? "Skipped rows may make the accuracy look too high. "
-      : "") +
-    (n_unaudited ? `It does not yet stand for ${count(n_unaudited)} of the rows. ` : "") +
-    "In an audit you label random rows without seeing the model's suggestion. These answers test the model.";
-  $("#audit").textContent = audit.n_open
-    ? "Continue the audit"
-    : `Audit ${AUDIT_SIZE} ${audit.n_drawn ? "more " : ""}rows`;
-  $("#audit").onclick = () =>
-    audit.n_open ? actions.resume() : actions.send("audit", { n: AUDIT_SIZE });
-  $("#advice").textContent =
-    `People have labelled ${count(n_labelled)} of ${count(n_rows)} rows. ` +
-    advice(stop, n_to_review);
-  $("#start-review").hidden = n_to_review != null;
-  $("#in-review").hidden = n_to_review == null;
-  $("#continue-review").hidden = !n_to_review;
+function markDueStep(progress) {
+  const due = $(`#step-${dueStep(progress)}`);
+  for (const card of all(".step")) {
+    card.classList.toggle("due", card === due);
+    for (const button of card.querySelectorAll(".main"))
+      button.classList.toggle("primary", card === due);
+  }
+}
 
-  fill("#by-class", [classes, shares], () => [
-    line("th", ["Class", "Labels", ...(shares ? ["Share of all rows"] : [])]),
-    ...classes.map(({ name, n }) => {
-      const remove = element(
-        "button",
-        { onclick: () => actions.send("remove_class", { label: name }, "progress") },
-        "Remove",
-      );
-      const share = shares?.find((each) => each.name === name);
-      const estimate = share
-        ? element(
-            "span",
-            {},
-            `${percent(share.estimate)} `,
-            element("small", {}, `(${range(share)})`),
-          )
-        : "";
-      return line("td", [
-        name,
-        n ? count(n) : element("span", {}, remove, " 0"),
-        ...(shares ? [estimate] : []),
-      ]);
-    }),
-  ]);
+function drawLabelling({ n_labelled, n_rows, n_skipped, n_to_audit, n_to_review, may_stop }) {
+  let advice = "More labels may still improve the model, which labels the other rows.";
+  if (may_stop) advice = "More labels are unlikely to improve the model, so go on.";
+  if (n_to_review !== null) advice = "The review has fixed the model's labels.";
+  if (n_labelled === n_rows) advice = "";
+  $("#labelled").textContent =
+    `People have labelled ${count(n_labelled)} of ${count(n_rows)} rows. ${advice}`;
+  $("#continue").hidden = n_to_review !== null || n_to_audit > 0;
+  $("#resume-labelling").hidden = n_to_review === null;
+  $("#list-skips").hidden = !n_skipped;
+  $("#list-skips").textContent = `Show ${counted(n_skipped, "skipped row")}`;
+}
+
+function drawAudit({ accuracy, n_in_audit, n_to_audit }) {
+  const { result, error, is_current } = accuracy;
+  const hasAnswers = n_in_audit > n_to_audit;
+  fill("#accuracy", [accuracy, hasAnswers], () => {
+    if (!is_current && hasAnswers) return ["Measuring…"];
+    if (!result) return [error ?? "Not measured yet."];
+    return [
+      element("b", {}, percent(result.estimate)),
+      `of the model's labels are right (95% interval: ${range(result)}).`,
+    ];
+  });
+  const notes = [
+    "In an audit you label random rows without seeing the model's suggestion, which tests it.",
+  ];
+  if (n_to_audit) notes.push(`${count(n_to_audit)} of its ${count(n_in_audit)} rows are still open.`);
+  if (result && is_current) {
+    if (result.n_answered + n_to_audit < n_in_audit)
+      notes.push("Its skipped rows may make the accuracy look too high.");
+    if (result.n_unaudited)
+      notes.push(`It does not yet stand for ${counted(result.n_unaudited, "row")}.`);
+    if (!n_to_audit) notes.push("More rows narrow the interval.");
+  }
+  $("#audited").textContent = notes.join(" ");
+  const more = n_in_audit ? "more rows" : "rows";
+  $("#audit").textContent = n_to_audit ? "Continue the audit" : `Audit ${AUDIT_SIZE} ${more}`;
+  $("#audit").onclick = () => (n_to_audit ? send("row") : send("audit", { n: AUDIT_SIZE }));
+}
+
+function reviewAdvice({ n_to_review, n_skipped }) {
+  if (n_to_review === null)
+    return (
+      "A review fixes the model's labels, and counts down through those that a person should " +
+      "check. To promise an accuracy, it needs the audit."
+    );
+  if (n_to_review) return `${counted(n_to_review, "row")} left to check, the least sure first.`;
+  const skips = n_skipped ? " Skipped rows may still be marked for review in it." : "";
+  return `The review is finished, so you can download the result.${skips}`;
+}
+
+function drawReview(progress) {
+  $("#advice").textContent = reviewAdvice(progress);
+  $("#start-review").hidden = progress.n_to_review !== null;
+  $("#continue-review").hidden = !progress.n_to_review;
+}
+
+function drawClassTable({ classes, accuracy }) {
+  const shares = accuracy.result?.shares;
+  const classLine = (each) => {
+    const { name, n } = each;
+    const cells = [link(name, () => listAnswers({ label: name })), count(n)];
+    if (shares) {
+      const share = shares.find((estimate) => estimate.name === name);
+      const interval = share && element("small", {}, range(share));
+      cells.push(element("span", {}, share && percent(share.estimate), interval));
+    }
+    const rename = link("Rename", () => askNewName(each, classes));
+    rename.ariaLabel = `Rename or merge ${name}`;
+    const remove = link("Remove", () => send("remove_class", { label: name }, "progress"));
+    return line("td", [...cells, element("span", {}, !n && remove, rename)]);
+  };
+  const headings = shares ? ["Class", "Labels", "Of all rows", ""] : ["Class", "Labels", ""];
+  fill("#by-class", [classes, shares], () => [line("th", headings), ...classes.map(classLine)]);
   $("#shares").textContent = shares
     ? "The shares combine the model with the audit, and have 95% intervals."
     : "An audit also tells each class's share of all rows.";
-  fill("#by-person", people, () => [
-    line("th", ["Name", "Answers"]),
-    ...people.map(({ name, n }) => line("td", [name, count(n)])),
-  ]);
-  fill("#disagreements", disagreements, () =>
-    disagreements.length
-      ? disagreements.map((row) =>
-          toSettle(row, row.answers.map((a) => `${a.name}: ${spell(a.labels)}`).join(" · ")),
-        )
-      : hint("No row has differing answers."),
-  );
-  fill("#suspects", [suspects.result, suspects.error], ([rows, error]) =>
-    rows?.length
-      ? rows.map((row) =>
-          toSettle(
-            row,
-            `Labelled ${spell(row.labels)}, but the model suggests ${spell(row.suggested)}`,
-          ),
-        )
-      : hint(error ?? (rows ? "The model disputes no label." : "Checking the labels…")),
-  );
 }
 
-export async function showProgress(given) {
-  actions = given;
+function drawPeople({ people }) {
+  const personLine = ({ name, n }) =>
+    line("td", [link(name, () => listAnswers({ person: name })), count(n)]);
+  fill("#by-person", people, () => [line("th", ["Name", "Answers"]), ...people.map(personLine)]);
+}
+
+function drawDisagreements({ disagreements }) {
+  fill("#disagreements", disagreements, () => {
+    if (!disagreements.length) return [hint("No row has differing answers.")];
+    return disagreements.map((row) =>
+      rowButton(row, row.said.map(sayEntry).join(" · "), () => openRow(row, "progress")),
+    );
+  });
+}
+
+function drawSuspects({ suspects }) {
+  fill("#suspects", suspects, () => {
+    if (!suspects.result) return [hint(suspects.error ?? "Checking the labels…")];
+    if (!suspects.result.length) return [hint("The model disputes no label.")];
+    return suspects.result.map((row) => {
+      const doubt = `The model suggests ${spell(row.suggested)}.`;
+      const detail = `Labelled ${spell(row.labels)}. ${doubt}`;
+      return rowButton(row, detail, () => openRow(row, "progress", doubt));
+    });
+  });
+}
+
+function draw(progress) {
+  markDueStep(progress);
+  drawLabelling(progress);
+  drawAudit(progress);
+  drawReview(progress);
+  drawClassTable(progress);
+  drawPeople(progress);
+  drawDisagreements(progress);
+  drawSuspects(progress);
+}
+
+async function poll() {
   clearTimeout(timer);
   if ($("#progress").hidden) return;
+  const number = ++nRequests;
   try {
-    render(await call("progress"));
-    if (isOffline) complain("");
+    const progress = await call("progress");
+    if (number !== nRequests) return;
+    draw(progress);
+    if (isOffline) complain();
     isOffline = false;
   } catch (error) {
+    if (number !== nRequests) return;
     isOffline = true;
     complain(error.message);
   }
-  clearTimeout(timer);
-  timer = setTimeout(showProgress, 1000, given);
+  timer = setTimeout(poll, PAUSE_MS);
 }
 
-$("#start-review").onsubmit = (event) => {
-  event.preventDefault();
-  actions.send("review", { accuracy: Number(event.target.accuracy.value) || null });
-};
-$("#continue-review").onclick = () => actions.resume();
-$("#resume-labelling").onclick = () => actions.send("resume_labelling");
-
-$("#download").onclick = async () => {
+async function download() {
   $("#download").disabled = true;
-  $("#notice").textContent = "Labelling every row…";
+  $("#summary").textContent = "Labelling every row…";
   try {
-    const response = await request("download", {}, 3600);
-    const about = JSON.parse(response.headers.get("Skhet-File"));
-    const href = URL.createObjectURL(await response.blob());
+    const { headers, content } = await request("download");
+    const about = JSON.parse(headers.get("Skhet-File"));
+    const href = URL.createObjectURL(content);
     element("a", { href, download: about.name }).click();
     setTimeout(URL.revokeObjectURL, 60_000, href);
-    $("#notice").textContent = about.summary;
+    $("#summary").textContent = `${about.name} is in your downloads. ${about.summary}`;
   } catch (error) {
-    $("#notice").textContent = error.message;
+    $("#summary").textContent = error.message;
   }
   $("#download").disabled = false;
+}
+
+$("#progress").addEventListener("show", () => {
+  // The last figure may be from before the answers that were given since.
+  fill("#accuracy", null, () => ["…"]);
+  poll();
+});
+$("#continue").onclick = $("#continue-review").onclick = () => send("row");
+$("#list-skips").onclick = () => listAnswers({ onlySkips: true });
+$("#resume-labelling").onclick = () => send("resume_labelling");
+$("#start-review").onsubmit = (event) => {
+  event.preventDefault();
+  send("review", { accuracy: Number(event.target.accuracy.value) || null });
 };
+$("#download").onclick = download;
