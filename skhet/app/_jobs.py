@@ -212,11 +212,15 @@ def _with_source(job: Job, source: Source) -> Job:
     if borrowed is None:
         report(
             f"Learning from {len(source.labels):,} labels of {source.file}, which has "
-            "other columns or classes."
+            "other columns or classes. If they were only renamed, the same names in "
+            "both files give better labels."
         )
         return replace(job, classes=classes, sources=[*job.sources, source])
     rows, labels = borrowed
     report(f"Learning from {len(labels):,} labels of {source.file}.")
+    for name, heir in sorted((source.heirs(classes) or {}).items()):
+        if folded(name) != folded(heir):
+            report(f"  Its class {name!r} is gone, so those rows count as {heir!r}.")
     own = job.vectors.words.rows.set_axis(job.vectors.numbers - 1)
     rows = pd.concat([own.astype(object), rows.astype(object)]).infer_objects()
     ids = [job.id_column] if job.id_column else []

@@ -27,6 +27,26 @@ class Source:
     def classes(self) -> list[str]:
         return sorted(set(all_members(self.labels.values())))
 
+    def heirs(self, classes: list[str]) -> dict[str, str] | None:
+        """Map its classes to the target's, leaving out those that were dropped.
+
+        A class that is gone goes to the one new class whose name begins like its own,
+        or else to the only new class that is left, as after a renaming or a merge. If
+        several are left, there is no telling, so it is None.
+        """
+        heirs: dict[str, str] = {}
+        for is_alike in (str.__eq__, _begins_alike):
+            new = [name for name in classes if name not in heirs.values()]
+            for old in set(self.classes) - heirs.keys():
+                alike = [name for name in new if is_alike(folded(old), folded(name))]
+                if len(alike) == 1:
+                    heirs[old] = alike[0]
+        gone = [name for name in self.classes if name not in heirs]
+        new = [name for name in classes if name not in heirs.values()]
+        if not (gone and new):
+            return heirs
+        return heirs | dict.fromkeys(gone, new[0]) if heirs and len(new) == 1 else None
+
     def borrow(
         self,
         target: SheetVectors,
@@ -36,12 +56,12 @@ class Source:
     ) -> tuple[pd.DataFrame, list[ClassOrTags]] | None:
         """Return the rows and labels that can stand below the target's.
 
-        That beats any other use of them. It is None if a class may have been renamed,
-        or if most of the columns are gone; the source then serves as a `domain`.
+        That beats any other use of them. It is None if it is unclear what has become
+        of a class, or if most of the columns are gone; the source then serves as a
+        `domain`.
         """
-        spelt = {folded(name): name for name in classes}
-        own = set(map(folded, self.classes))
-        if not (own <= spelt.keys() or own >= spelt.keys()):
+        heirs = self.heirs(classes)
+        if heirs is None:
             return None
         columns = self._shared_columns(target, id_column)
         n_columns = self.vectors.words.rows.shape[1] - bool(self.id_column)
@@ -49,9 +69,9 @@ class Source:
             return None
         labels: dict[int, ClassOrTags] = {}
         for row, label in self.labels.items():
-            kept = [spelt[folded(c)] for c in members(label) if folded(c) in spelt]
+            kept = [heirs[name] for name in members(label) if name in heirs]
             if isinstance(label, tuple):
-                labels[row] = tuple(sorted(kept))
+                labels[row] = tuple(sorted(set(kept)))
             elif kept:
                 labels[row] = kept[0]
         rows = self.vectors.words.rows.loc[list(labels), list(columns)]
@@ -101,3 +121,8 @@ class Source:
             return cell
         path = self.file.parent / os.path.expanduser(cell.strip())
         return os.path.relpath(path, folder)
+
+
+def _begins_alike(one: str, other: str) -> bool:
+    """Tell whether one name is the other with further words."""
+    return one.startswith(f"{other} ") or other.startswith(f"{one} ")

@@ -7,19 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from skhet.app import __main__ as command
-from skhet.app._jobs import open_job
 from skhet.app._server import Server
-
-
-def main(arguments):
-    """Run the command with words alone. test_vectors.py has the encoders."""
-    return command.main([*arguments, "--encoder", "none"])
-
-
-def export(*options, file="in.csv", out="out.csv"):
-    assert main(["export", file, "--column", "topic", "--out", out, *options]) == 0
-    return pd.read_csv(out, dtype=str, keep_default_na=False)
+from tests.app.command import export, learner_of, main
 
 
 def test_export_works_from_the_labels_in_the_sheet(few, tickets, tmp_path, capsys):
@@ -233,12 +222,6 @@ def test_columns_of_guesses_need_no_label(few, tickets, capsys):
     assert set(result["labelled_by"]) == {"model"}
     assert "LLM        guesses" in capsys.readouterr().out
     assert "LLM" not in joblib.load("model").feature_names_in_
-
-
-def learner_of(file, column, *options):
-    line = ["label", file, "--column", column, "--encoder", "none", *options]
-    job = open_job(command._parser().parse_args(line))
-    return job.start(job.vectors.words).learner
 
 
 @pytest.mark.parametrize("start", ["Does the customer mention a problem with ", "a"])
