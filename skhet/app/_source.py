@@ -1,6 +1,7 @@
 """An earlier sheet's labelled rows, from which a new sheet is labelled."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,10 +36,10 @@ class Source:
         several are left, there is no telling, so it is None.
         """
         heirs: dict[str, str] = {}
-        for is_alike in (str.__eq__, _begins_alike):
+        for is_alike in (_is_same, _begins_alike):
             new = [name for name in classes if name not in heirs.values()]
             for old in set(self.classes) - heirs.keys():
-                alike = [name for name in new if is_alike(folded(old), folded(name))]
+                alike = [name for name in new if is_alike(old, name)]
                 if len(alike) == 1:
                     heirs[old] = alike[0]
         gone = [name for name in self.classes if name not in heirs]
@@ -123,6 +124,11 @@ class Source:
         return os.path.relpath(path, folder)
 
 
+def _is_same(one: str, other: str) -> bool:
+    return folded(one) == folded(other)
+
+
 def _begins_alike(one: str, other: str) -> bool:
     """Tell whether one name is the other with further words."""
-    return one.startswith(f"{other} ") or other.startswith(f"{one} ")
+    words = (re.split(r"[\s_]+", name) for name in (one, other))
+    return all(map(_is_same, *words))
