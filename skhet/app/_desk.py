@@ -176,6 +176,7 @@ class Desk:
             chances = self.learner.suggestions([row]).iloc[0]
             self._shown_chances[row] = [(str(c), float(p)) for c, p in chances.items()]
         return screens.row_content(self.task, row, self._text_columns) | {
+            "is_dealt": is_dealt,
             "mine": None if mine is None else mine.labels,
             "said": [entry._asdict() for entry in entries],
             "is_audited": bool(row in self.learner.open_audit_indices_),
@@ -246,7 +247,10 @@ class Desk:
 
     def _undo(self, who: Visitor) -> Outcome:
         before = read_entries(self.task)
+        classes = set(self.learner.classes_.tolist())
         rows = self.learner.undo(annotator=who.name).tolist()
+        if classes != set(self.learner.classes_.tolist()) and len(rows) != 1:
+            return Outcome("Took back your last change to the classes")
         if len(rows) != 1:
             return Outcome("Took back your last step")
         [row] = rows

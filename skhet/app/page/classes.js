@@ -1,5 +1,6 @@
 // The classes' keys, and the search among them.
 const N_KEYS = 9;
+const N_LIKELIEST = 5;
 
 export const needsSearch = (classes) => classes.length > N_KEYS;
 
@@ -34,4 +35,11 @@ export function searchClasses(classes, query, chances) {
   return classes
     .filter((each) => query.split(" ").every((word) => letters(each).includes(word)))
     .sort((a, b) => closeness(b.name, query) - closeness(a.name, query) || chance(b) - chance(a));
+}
+
+// The likeliest classes must be in view, and the others are easiest to find by name.
+export function browsingOrder(ranked, chances) {
+  const n = chances.size ? N_LIKELIEST : 0;
+  const byName = (a, b) => a.name.localeCompare(b.name, undefined, { numeric: true });
+  return [...ranked.slice(0, n), ...ranked.slice(n).sort(byName)];
 }

@@ -30,6 +30,12 @@ export function show(view) {
   $(`#${view}`).dispatchEvent(new Event("show"));
 }
 
+// Opens the view of the steps, which scrolls to this one once it has drawn them.
+export function showStep(step) {
+  $("#progress").dataset.wanted = step;
+  show("progress");
+}
+
 export function rowButton(row, detail, onclick) {
   const [picture] = row.pictures;
   return element(

@@ -35,7 +35,7 @@ $("#person").onclick = askName;
 function addDraft(value = "") {
   const name = { placeholder: "Name", ariaLabel: "Name of the class", maxLength: 200 };
   const description = {
-    placeholder: "Description (optional)",
+    placeholder: "Description",
     ariaLabel: "Description of the class",
     maxLength: 1000,
   };

@@ -1,11 +1,13 @@
 // The job as the server last showed it, and the one step that may be under way.
-import { all, complain, show } from "./common.js";
+import { $, all, complain, show } from "./common.js";
 import { Refusal, insist } from "./server.js";
 
 const BUSY_TEXTS = {
   row: "Loading…",
   review: "The model is labelling every row…",
 };
+const UNDOABLE = ["label", "skip", "add_classes", "rename_class", "remove_class"];
+const TOO_EARLY = "A key or tap was not used, as it came before your last step was confirmed.";
 
 // It sends the event "change" when `state` is new.
 export const job = Object.assign(new EventTarget(), {
@@ -13,6 +15,7 @@ export const job = Object.assign(new EventTarget(), {
   isBusy: false,
 });
 let nWaitingUndos = 0;
+let wasTooEarly = false;
 
 function setStatus(text) {
   for (const status of all(".status")) {
@@ -23,8 +26,10 @@ function setStatus(text) {
 
 // Tells the person if a key or a tap cannot be used yet.
 export function refuseIfBusy() {
-  if (job.isBusy) complain("That was not used, as the server has not confirmed your last step yet.");
-  return job.isBusy;
+  if (!job.isBusy) return false;
+  wasTooEarly = true;
+  complain(TOO_EARLY);
+  return true;
 }
 
 // Takes a step, and then shows `view` with the server's own account of the step.
@@ -34,23 +39,25 @@ export async function send(action, body = {}, view = "label") {
   job.isBusy = true;
   complain();
   setStatus(BUSY_TEXTS[action] ?? "Saving…");
-  let wasSilent = false;
+  wasTooEarly = false;
   try {
-    job.state = await insist(action, body, (error) => {
-      wasSilent = true;
-      complain(`Not confirmed yet, so the page keeps trying. ${error.message}`);
-    });
+    job.state = await insist(action, body, (error) =>
+      complain(`Not confirmed yet, so the page keeps trying. ${error.message}`),
+    );
   } catch (error) {
     job.isBusy = false;
     reportFailure(action, error);
     return error;
   }
   job.isBusy = false;
-  if (wasSilent) complain();
+  complain(wasTooEarly ? TOO_EARLY : "");
   if (job.state.error)
     complain(`Your answers are saved, but the model cannot learn from them. ${job.state.error}`);
   setStatus(job.state.status ?? "");
-  show(view);
+  for (const link of all(".last-step .undo")) link.hidden = !UNDOABLE.includes(action);
+  // Undoing a change to the classes has no row to go back to.
+  const staysInView = action === "undo" && job.state.row?.is_dealt !== false;
+  show(staysInView ? $("main:not([hidden])").id : view);
   job.dispatchEvent(new CustomEvent("change", { detail: action }));
   if (nWaitingUndos) {
     nWaitingUndos -= 1;

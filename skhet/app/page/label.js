@@ -1,6 +1,6 @@
 // The view in which a person answers one row.
-import { classKeys, needsSearch, plain, searchClasses } from "./classes.js";
-import { $, all, complain, count, element, hint, percent, sayEntry, show, spell } from "./common.js";
+import { browsingOrder, classKeys, needsSearch, plain, searchClasses } from "./classes.js";
+import { $, all, complain, count, element, hint, percent, sayEntry, showStep, spell } from "./common.js";
 import { job, refuseIfBusy, send, undo } from "./job.js";
 import { Refusal, person } from "./server.js";
 import { countdown, currentStep, guidance } from "./steps.js";
@@ -43,7 +43,7 @@ async function leaveRow(action, body) {
   if (error) return;
   origin = null;
   const hasEnded = step !== "label" && currentStep(job.state) !== step;
-  if (hasEnded && !job.isBusy) show("progress");
+  if (hasEnded && !job.isBusy) showStep(step === "audit" ? "audit" : "download");
 }
 
 function answer(labels) {
@@ -93,6 +93,7 @@ function draw({ detail: action }) {
   $("#nothing").hidden = Boolean(row);
   document.body.classList.toggle("searching", needsSearch(classes));
   $("#search").hidden = !needsSearch(classes);
+  if (!needsSearch(classes)) $("#search").value = "";
   const isNewRow = row?.position !== drawn;
   if (isNewRow && drawn !== null) drawnAt = performance.now();
   drawn = row?.position;
@@ -177,14 +178,14 @@ function drawClasses() {
   const names = new Set(classes.map(({ name }) => name));
   const hasSuggestion = chances.size && !tags && row.chances.every(([name]) => names.has(name));
   const onEnter = query || hasSuggestion ? ranked[0] : null;
-  // A class with a key keeps its place. Among many, the likeliest must be in view.
-  const listed = needsSearch(classes) ? ranked : classes;
+  let listed = classes; // a class with a key keeps its place
+  if (needsSearch(classes)) listed = query ? ranked : browsingOrder(ranked, chances);
   $("#classes").replaceChildren(
     ...listed.map((each) =>
       classButton(each, keys.get(each.name), chances.get(each.name), each === onEnter),
     ),
   );
-  if (!listed.length) $("#classes").append(hint("No class matches. You can add one."));
+  if (!listed.length) $("#classes").append(hint(query ? "No class matches. You can add one." : "Add a class."));
   $("#classes").scrollTop = 0;
   drawTicks();
 }
@@ -217,7 +218,4 @@ $("#save").onclick = () => answer([...ticked]);
 $("#skip").onclick = skip;
 for (const button of all(".undo")) button.onclick = undo;
 for (const button of all("#steps button, #go-on"))
-  button.onclick = () => {
-    show("progress");
-    $(`#step-${button.value}`).scrollIntoView({ block: "nearest" });
-  };
+  button.onclick = () => showStep(button.value);

@@ -47,7 +47,7 @@ function markDueStep(progress) {
 function drawLabelling({ n_labelled, n_rows, n_skipped, n_to_audit, n_to_review, may_stop }) {
   let advice = "More labels may still improve the model, which labels the other rows.";
   if (may_stop) advice = "More labels are unlikely to improve the model, so go on.";
-  if (n_to_review !== null) advice = "The review has fixed the model's labels.";
+  if (n_to_review !== null) advice = "The model learns nothing more during the review.";
   if (n_labelled === n_rows) advice = "";
   $("#labelled").textContent =
     `People have labelled ${count(n_labelled)} of ${count(n_rows)} rows. ${advice}`;
@@ -68,9 +68,7 @@ function drawAudit({ accuracy, n_in_audit, n_to_audit }) {
       `of the model's labels are right (95% interval: ${range(result)}).`,
     ];
   });
-  const notes = [
-    "In an audit you label random rows without seeing the model's suggestion, which tests it.",
-  ];
+  const notes = ["An audit tests the model: you label random rows without its suggestion."];
   if (n_to_audit) notes.push(`${count(n_to_audit)} of its ${count(n_in_audit)} rows are still open.`);
   if (result && is_current) {
     if (result.n_answered + n_to_audit < n_in_audit)
@@ -88,8 +86,8 @@ function drawAudit({ accuracy, n_in_audit, n_to_audit }) {
 function reviewAdvice({ n_to_review, n_skipped }) {
   if (n_to_review === null)
     return (
-      "A review fixes the model's labels, and counts down through those that a person should " +
-      "check. To promise an accuracy, it needs the audit."
+      "The model labels every row, and you check those that it is unsure of. " +
+      "To aim for an accuracy, do the audit first."
     );
   if (n_to_review) return `${counted(n_to_review, "row")} left to check, the least sure first.`;
   const skips = n_skipped ? " Skipped rows may still be marked for review in it." : "";
@@ -160,6 +158,9 @@ function draw(progress) {
   drawPeople(progress);
   drawDisagreements(progress);
   drawSuspects(progress);
+  const { dataset } = $("#progress");
+  if (dataset.wanted) $(`#step-${dataset.wanted}`).scrollIntoView({ block: "nearest" });
+  delete dataset.wanted;
 }
 
 async function poll() {
@@ -194,18 +195,25 @@ async function download() {
     $("#summary").textContent = error.message;
   }
   $("#download").disabled = false;
+  $("#step-download").scrollIntoView({ block: "nearest" });
 }
 
 $("#progress").addEventListener("show", () => {
   // The last figure may be from before the answers that were given since.
   fill("#accuracy", null, () => ["…"]);
+  $("#step-review .error").textContent = "";
   poll();
 });
 $("#continue").onclick = $("#continue-review").onclick = () => send("row");
 $("#list-skips").onclick = () => listAnswers({ onlySkips: true });
 $("#resume-labelling").onclick = () => send("resume_labelling");
-$("#start-review").onsubmit = (event) => {
+$("#start-review").onsubmit = async (event) => {
   event.preventDefault();
-  send("review", { accuracy: Number(event.target.accuracy.value) || null });
+  const reason = $("#step-review .error");
+  reason.textContent = "";
+  const error = await send("review", { accuracy: Number(event.target.accuracy.value) || null });
+  if (!error || $("#progress").hidden) return;
+  reason.textContent = error.message;
+  complain();
 };
 $("#download").onclick = download;
