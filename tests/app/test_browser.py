@@ -198,7 +198,7 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
     page.keyboard.press("p")
     page.get_by_label("Which rows to review").select_option("0.95")
     page.get_by_text("Start the review").click()
-    expect(page.locator("#problem")).to_contain_text("95%")
+    expect(page.locator("#step-review .error")).to_contain_text("95%")
     page.get_by_label("Which rows to review").select_option("")
     page.get_by_text("Start the review").click()
     expect(page.locator("#badge")).to_contain_text("Review: ")
