@@ -15,7 +15,7 @@ from skhet.app._jobs import Job, open_job
 from skhet.app._messages import Warnings, report
 from skhet.app._options import remember
 from skhet.app._server import Server
-from skhet.app._sheet import file_format
+from skhet.app._sheet import output_format
 
 _SECONDS_BEFORE_BAR = 1
 
@@ -41,7 +41,7 @@ def label(options: Namespace, warnings: Warnings) -> None:
 
 def export(options: Namespace, _: Warnings) -> None:
     """Write the sheet with every row labelled."""
-    suffix = file_format(options.out)
+    suffix = output_format(options.out)
     _check_target(options.out, options.file, options.model)
     if options.model:
         _check_target(options.model, options.file)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from skhet.app._sheet import Sheet
-from skhet.app._sheet._limits import MAX_ROWS
+from skhet.app._sheet import MAX_ROWS, Sheet
 from skhet.data._pictures import is_picture
 
 COLUMN = "picture"

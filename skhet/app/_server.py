@@ -22,6 +22,7 @@ try:
 
     from skhet.app._desk import Desk
     from skhet.app._screens import Json, picture_as_jpeg
+    from skhet.app._sheet import result_format
     from skhet.app._task import SheetTask, task_of_learner
 except ModuleNotFoundError as error:
     message = f"The page needs {error.name}. {INSTALL_HINT}"
@@ -167,8 +168,9 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
     @app.post(f"/{token}/api/download")
     def download() -> flask.Response:
         path = Path(desk.task.name)
-        data, summary = desk.task.result(path.suffix.lower(), None)
-        about = {"name": f"{path.stem}-labelled{path.suffix}", "summary": summary}
+        suffix = result_format(path.suffix)
+        data, summary = desk.task.result(suffix, None)
+        about = {"name": f"{path.stem}-labelled{suffix}", "summary": summary}
         headers = {"Skhet-File": json.dumps(about)}
         return flask.Response(data, 200, headers, "application/octet-stream")
 

@@ -195,6 +195,7 @@ def test_export_remembers_the_options_of_label(few, monkeypatch, capsys):
         ("export in.csv --out o.csv --model in.csv.topic.skhet.db", "own files"),
         ("export in.csv --column Topic --out gone/out.csv", "no folder gone"),
         ("export in.csv --column Topic --out out.pdf", "must end in"),
+        ("export in.csv --column Topic --out out.ods", "must end in"),
         ("export in.csv --column Mood --out out.csv", "No row has a label"),
         ("export in.csv --column topci --out out.csv", "did you mean 'Topic'?"),
         ("export in.csv --column Topic2 --ignore Topic --out o.csv", "No row has a"),

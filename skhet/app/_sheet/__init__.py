@@ -6,7 +6,6 @@ Nothing here is public. Start at `_formats.read_sheet` and `_formats.render`.
 from skhet.app._sheet._cells import as_text, folded, tidy
 from skhet.app._sheet._delimited import unguarded
 from skhet.app._sheet._formats import (
-    file_format,
     output_format,
     read_sheet,
     render,
@@ -19,7 +18,6 @@ __all__ = [
     "MAX_ROWS",
     "Sheet",
     "as_text",
-    "file_format",
     "folded",
     "output_format",
     "read_sheet",
