@@ -1,3 +1,4 @@
+import shutil
 import threading
 import zlib
 from types import SimpleNamespace
@@ -8,12 +9,21 @@ import pytest
 
 from skhet.app.__main__ import main
 from skhet.app._server import Server
+from tests.app.command import task_of
 
 WORDS = {
     "billing": "billing invoice charge refund payment price receipt",
     "delivery": "delivery parcel courier late tracking package address",
     "login": "login password account reset locked username code",
 }
+
+# The page's clock moves only when a test says so, and its pauses are short.
+CLOCK = """
+window.clock = { now: 0 };
+performance.now = () => clock.now;
+const later = setTimeout;
+window.setTimeout = (call, ms, ...rest) => later(call, ms / 4, ...rest);
+"""
 
 
 @pytest.fixture
@@ -105,3 +115,50 @@ def while_serving(monkeypatch):
         assert main(["label", file, "--column", "Topic", "--no-browser", *options]) == 0
 
     return run
+
+
+@pytest.fixture
+def serve():
+    """Return a function that serves a sheet. Calling it again is a restart."""
+    servers = []
+
+    def serve(*options, file="in.csv"):
+        for server in servers:
+            server.close()
+        servers.append(Server(task_of(file, "Topic", *options), "127.0.0.1", 0))
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def join(chromium):
+    """Return a function that opens the page as one more person."""
+    errors = []
+
+    def join(url, name="Ana", **device):
+        context = chromium.new_context(**device)
+        context.add_init_script(CLOCK)
+        context.on("weberror", lambda problem: errors.append(problem.error))
+        page = context.new_page()
+        page.goto(url)
+        page.get_by_label("Your name").fill(name)
+        page.keyboard.press("Enter")
+        page.locator("#label").wait_for()
+        return page
+
+    yield join
+    for context in chromium.contexts:
+        context.close()
+    assert not errors

@@ -1,34 +1,36 @@
 """The whole job in headless Chromium."""
 
 import re
-import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=30_000)
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+from tests.app.command import main
+from tests.app.page import answer, expect, press_class, read_row, shown
 
 MARKUP = '<img src=x onerror="document.title=1">'
-# An answer that follows another sooner than this is taken for a double press.
-PAUSE_MS = 310
 COMMAND = [sys.executable, "-m", "skhet.app"]
 
 
 @pytest.fixture
-def start(tickets, tmp_path):
-    """Return a function that runs the command, and gives its process and link."""
+def workbook(tickets, tmp_path, monkeypatch):
+    """The name of a workbook in the working folder, which has no label."""
+    monkeypatch.chdir(tmp_path)
     sheet = tickets.assign(Topic=None, message=tickets["message"] + f" {MARKUP}")
-    sheet.to_excel(tmp_path / "tickets.xlsx", index=False)
+    sheet.to_excel("tickets.xlsx", index=False)
+    return "tickets.xlsx"
+
+
+@pytest.fixture
+def start(workbook):
+    """Return a function that runs the command, and gives its process and link."""
     processes = []
 
     def start(*options, encoder="none"):
         options = [*options, "--encoder", encoder]
-        line = ["label", tmp_path / "tickets.xlsx", "--column", "Topic", "--no-browser"]
+        line = ["label", workbook, "--column", "Topic", "--no-browser"]
         process = subprocess.Popen([*COMMAND, *line, *options], stdout=subprocess.PIPE)
         processes.append(process)
         links = (re.search(r"http://127\S+", line.decode()) for line in process.stdout)
@@ -40,47 +42,7 @@ def start(tickets, tmp_path):
         process.communicate()
 
 
-@pytest.fixture
-def join():
-    """Return a function that opens the page as one more person."""
-    errors = []
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-
-        def join(url, name):
-            page = browser.new_context().new_page()
-            page.on("pageerror", lambda error: errors.append(error))
-            page.goto(url)
-            page.get_by_label("Your name").fill(name)
-            page.keyboard.press("Enter")
-            return page
-
-        yield join
-    assert not errors
-
-
-def shown(page):
-    """Return the number and the true topic of the row on the page."""
-    expect(page.locator("#texts")).to_contain_text(MARKUP)
-    topic = page.locator("#texts p").inner_text().split()[0]
-    return int(page.locator("#number").inner_text().split()[1]), topic
-
-
-def press_class(page, name):
-    page.wait_for_timeout(PAUSE_MS)
-    page.keyboard.press(page.locator(f"#classes [value={name}] kbd").inner_text())
-
-
-def answer(page, label=None):
-    number, topic = shown(page)
-    press_class(page, label or topic)
-    expect(page.locator("#status")).to_have_text(
-        f"Saved row {number}: {label or topic}"
-    )
-    return number
-
-
-def test_two_people_and_a_restart(start, join, tickets, tmp_path):
+def test_two_people_and_a_restart(start, serve, join, tickets):
     process, url = start()
     first = join(url, "First")
     expect(first.get_by_text("Which classes are there?")).to_be_visible()
@@ -91,6 +53,7 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     expect(first.locator("#classes button")).to_have_count(3)
     second = join(url, "<b>Second</b>")
     assert shown(first)[0] != shown(second)[0]
+    expect(first.locator("#texts")).to_contain_text(MARKUP)
     answered = {answer(page) for page in [first, second] * 4}
     assert len(answered) == 8
 
@@ -100,7 +63,7 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     assert shown(first)[0] == number
     first.locator(f"#classes [value={topic}]").click()
     expect(first.locator("#status")).to_have_text(f"Saved row {number}: {topic}")
-    first.wait_for_timeout(PAUSE_MS)
+    read_row(first)
     first.mouse.down(click_count=2)
     first.mouse.up(click_count=2)
     first.reload()
@@ -129,13 +92,13 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
     )
     first.keyboard.press("l")
 
+    number, topic = shown(first)
     process.kill()
     process.wait()
-    number, topic = shown(first)
     press_class(first, topic)
     expect(first.locator("#problem")).to_contain_text("Not confirmed yet")
     assert shown(first)[0] == number
-    process, url = start()
+    url = serve(file="tickets.xlsx").url
     first.goto(url)
     second.goto(url)
     expect(first.locator("#count")).to_have_text("11 of 90 labelled")
@@ -177,21 +140,20 @@ def test_two_people_and_a_restart(start, join, tickets, tmp_path):
         first.locator("#download").click()
     assert download.value.suggested_filename == "tickets-labelled.xlsx"
 
-    line = ["export", "tickets.xlsx", "--column", "Topic", "--out", "labelled.xlsx"]
-    subprocess.run([*COMMAND, *line], cwd=tmp_path, check=True)
-    for path in (download.value.path(), tmp_path / "labelled.xlsx"):
+    assert main(["export", "tickets.xlsx", "--column", "Topic", "--out", "o.xlsx"]) == 0
+    for path in (download.value.path(), "o.xlsx"):
         result = pd.read_excel(path, dtype=object, engine="openpyxl")
         assert list(result["Topic"]) == list(tickets["Topic"])
         assert list(result["ticket_id"]) == list(tickets["ticket_id"])
         assert set(result.index[result["labelled_by"] == "person"] + 2) == answered
 
 
-def test_a_class_keeps_its_key_and_a_review_ends(start, join):
-    page = join(start("--classes", "5,2,3")[1], "First")
+def test_a_class_keeps_its_key_and_a_review_ends(workbook, serve, join):
+    page = join(serve("--classes", "5,2,3", file=workbook).url, "First")
     for key in "532532":
         number, _ = shown(page)
         assert page.locator("#classes kbd").all_inner_texts() == ["5", "2", "3"]
-        page.wait_for_timeout(PAUSE_MS)
+        read_row(page)
         page.keyboard.press(key)
         expect(page.locator("#status")).to_have_text(f"Saved row {number}: {key}")
 
@@ -205,7 +167,7 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
     n_rows = int(page.locator("#badge").inner_text().split()[1])
     number, _ = shown(page)
     likeliest = page.locator(".likeliest").get_attribute("value")
-    page.wait_for_timeout(PAUSE_MS)
+    read_row(page)
     page.keyboard.type("\n\n")
     expect(page.locator("#status")).to_have_text(f"Saved row {number}: {likeliest}")
     page.reload()
@@ -215,16 +177,16 @@ def test_a_class_keeps_its_key_and_a_review_ends(start, join):
         row = page.request.post(f"{page.url}api/row", data={"name": "Second"}).json()
         given = {"name": "Second", "row": row["row"]["position"], "labels": ["2"]}
         assert page.request.post(f"{page.url}api/label", data=given).ok
-    page.keyboard.press("2")
+    press_class(page, "2")
     expect(page.locator("#advice")).to_contain_text("The review is finished")
     with page.expect_download() as download:
         page.locator("#download").click()
     assert not pd.read_excel(download.value.path(), engine="openpyxl")["review"].any()
 
 
-def test_many_tags_by_keyboard(start, join):
+def test_many_tags_by_keyboard(workbook, serve, join):
     tags = ",".join(f"topic{i}" for i in range(12))
-    page = join(start("--tags", "--classes", f"{tags},Café")[1], "First")
+    page = join(serve("--tags", "--classes", f"{tags},Café", file=workbook).url)
     number, _ = shown(page)
     page.keyboard.type("cafe\ntopic11\n")
     page.keyboard.press("Escape")
@@ -234,7 +196,7 @@ def test_many_tags_by_keyboard(start, join):
     saved = f"Saved row {number}: Café, topic11, urgent"
     expect(page.locator("#status")).to_have_text(saved)
     number, _ = shown(page)
-    page.wait_for_timeout(PAUSE_MS)
+    read_row(page)
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_have_text(f"Saved row {number}: no tag")
 

@@ -6,7 +6,7 @@ const BUSY_TEXTS = {
   row: "Loading…",
   review: "The model is labelling every row…",
 };
-const UNDOABLE = ["label", "skip", "add_classes", "rename_class", "remove_class"];
+const UNDOABLE = ["label", "skip", "add_classes", "rename_class", "remove_class", "undo"];
 const TOO_EARLY = "A key or tap was not used, as it came before your last step was confirmed.";
 
 // It sends the event "change" when `state` is new.
@@ -21,6 +21,13 @@ function setStatus(text) {
   for (const status of all(".status")) {
     status.textContent = text;
     status.classList.toggle("waiting", job.isBusy);
+  }
+}
+
+function offerUndo(lastAction) {
+  for (const link of all(".last-step .undo")) {
+    link.hidden = !UNDOABLE.includes(lastAction);
+    link.textContent = lastAction === "undo" ? "Undo the step before" : "Undo";
   }
 }
 
@@ -54,7 +61,7 @@ export async function send(action, body = {}, view = "label") {
   if (job.state.error)
     complain(`Your answers are saved, but the model cannot learn from them. ${job.state.error}`);
   setStatus(job.state.status ?? "");
-  for (const link of all(".last-step .undo")) link.hidden = !UNDOABLE.includes(action);
+  offerUndo(action);
   // Undoing a change to the classes has no row to go back to.
   const staysInView = action === "undo" && job.state.row?.is_dealt !== false;
   show(staysInView ? $("main:not([hidden])").id : view);
