@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common.datasets import load_texts
-from benchmarks.common.report import print_table, seconds
-from skhet import ProactiveLearner
+from benchmarks.common.report import print_table
 
-N_ROWS, N_ANSWERS, PAUSE = 10_000, 160, 0.5
-N_ENCODED_ROWS = 2_000
+N_ROWS = 10_000
+N_ANSWERS = 80
+PAUSE_SECONDS = 0.5  # between two answers of one person
 
 
 def request(url, action, **body):
@@ -40,7 +40,7 @@ def waits(url, labels, n_people):
     names = [f"person {i}" for i in range(n_people)]
     rows = {name: request(url, "row", name=name)["row"]["position"] for name in names}
     for name in cycle(names):
-        time.sleep(PAUSE / n_people)
+        time.sleep(PAUSE_SECONDS / n_people)
         start = time.perf_counter()
         row = rows[name]
         reply = request(url, "label", name=name, row=row, labels=[labels[row]])
@@ -63,65 +63,63 @@ def serving(folder, texts, labels, encoder):
             server.kill()
 
 
-def measure(texts, labels, n_people, n_answers):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        serving(folder, texts, labels, "none") as url,
-    ):
-        return np.fromiter(waits(url, labels, n_people), float, n_answers)
-
-
-def measure_encoding(folder, texts, labels):
-    """Return the figures of one run, in which one person answers until the vectors."""
-    start = time.perf_counter()
-    with serving(folder, texts, labels, "auto") as url:
-        request(url, "row", name="person 0")
-        first_row = time.perf_counter() - start
-        times = []
-        for wait in waits(url, labels, 1):
-            times.append(1000 * wait)
-            notice = request(url, "notice")
-            if not notice["is_busy"]:
-                break
-        in_use = time.perf_counter() - start
-    if "now uses" not in notice["text"]:
+def waits_until_encoded(url, labels):
+    """Let one person answer until the model takes up the vectors."""
+    times = []
+    for wait in waits(url, labels, 1):
+        times.append(wait)
+        notice = request(url, "notice")
+        if not notice["is_busy"]:
+            break
+    if notice["text"] and "now uses" not in notice["text"]:
         raise RuntimeError(notice["text"])
-    latencies = [f"{figure:,.0f}" for figure in np.percentile(times, [50, 95, 100])]
-    return [f"{first_row:.0f}", f"{in_use:.0f}", *latencies]
+    return times
 
 
-def report_encoding(texts, labels):
-    with tempfile.TemporaryDirectory() as folder:
-        runs = ["First", "Second"]
-        table = [[run, *measure_encoding(folder, texts, labels)] for run in runs]
-    latencies = ["Next row: median, ms", "95th percentile", "Slowest"]
-    print_table(
-        f"The page during the encoding of {len(texts):,} texts",
-        ["Run", "First row, s", "Vectors in use, s", *latencies],
-        table,
-        name="page_encoding",
-    )
+def in_milliseconds(times):
+    return [f"{1000 * figure:,.0f}" for figure in np.percentile(times, [50, 95, 100])]
 
 
 def run(quick):
     data = load_texts("banking77", quick)
-    X, y = np.r_[data.X, data.X_test], np.r_[data.y, data.y_test]
+    X = np.r_[data.X, data.X_test]
+    y = np.r_[data.y, data.y_test]
     chosen = np.random.RandomState(0).permutation(len(y))[: 300 if quick else N_ROWS]
-    texts, labels = X[chosen].tolist(), y[chosen].tolist()
-    learner = (
-        ProactiveLearner(random_state=0).fit(texts).label(range(100), labels[:100])
-    )
-    a_round = seconds(lambda: learner.label([100], [labels[100]]).query())
-    table = []
-    for n_people in [4] if quick else [1, 4]:
-        times = 1000 * measure(texts, labels, n_people, 8 if quick else N_ANSWERS)
-        figures = [*np.percentile(times, [50, 95, 100]), 1000 * a_round]
-        table.append([n_people, *(f"{figure:,.0f}" for figure in figures)])
+    texts = X[chosen].tolist()
+    labels = y[chosen].tolist()
+    encoder = "none" if quick else "auto"  # a quick run downloads no model
+    n_answers = 4 if quick else N_ANSWERS
+
+    starts = []
+    latencies = []
+    # The second run finds the first one's vectors and answers in the folder.
+    runs = {"First": 1} if quick else {"First": 1, "Second": 4}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, n_people in runs.items():
+            start = time.perf_counter()
+            with serving(folder, texts, labels, encoder) as url:
+                request(url, "row", name="person 0")
+                first_row = time.perf_counter() - start
+                during = waits_until_encoded(url, labels)
+                in_use = time.perf_counter() - start
+                after = list(islice(waits(url, labels, n_people), n_people * n_answers))
+            starts.append([name, f"{first_row:.0f}", f"{in_use:.0f}"])
+            if name == "First":
+                latencies.append(["During the encoding", 1, *in_milliseconds(during)])
+            latencies.append(["With the vectors", n_people, *in_milliseconds(after)])
+
+    setting = f"{len(texts):,} texts of Banking77, with `--encoder {encoder}`"
     print_table(
-        f"Milliseconds from an answer to the next row, on {len(texts):,} texts",
-        ["People", "Median", "95th percentile", "Slowest", "A refit and a query"],
-        table,
+        f"Milliseconds from an answer to the next row, on {setting}. Each person "
+        "answers every half second",
+        ["When", "People", "Median", "95th percentile", "Slowest"],
+        latencies,
         name="page_latency",
     )
-    if not quick:  # it needs the models
-        report_encoding(texts[:N_ENCODED_ROWS], labels[:N_ENCODED_ROWS])
+    print_table(
+        f"Seconds from the start of `skhet label`, on {setting}. The models are "
+        "already downloaded, and the second run finds the vectors of the first",
+        ["Run", "First row", "Vectors in use"],
+        starts,
+        name="page_encoding",
+    )
