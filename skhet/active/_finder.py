@@ -142,10 +142,14 @@ class RowFinder:
             for r, m in found
         ]
 
-    def count_copies(self, record: RowRecord) -> int:
-        """Count the held rows that equal a record, after `find` has been given it."""
+    def is_held_as_often(self, record: RowRecord) -> bool:
+        """Tell whether a record has as many copies, or alike rows, as it had.
+
+        `find` must have been given the record.
+        """
         match = self._match(record)
-        return len(match.rows) if match.is_exact else 0
+        has_its_copies = match.is_exact and len(match.rows) == record.n_copies
+        return has_its_copies or match.n_alike == record.n_alike
 
     def changed_columns(self, lost: list[RowRecord]) -> list[str]:
         """Name the columns for whose sake these records match no row."""

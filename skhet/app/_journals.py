@@ -13,6 +13,8 @@ from skhet.active._identity import RowIndex
 from skhet.active._journal import Journal
 from skhet.app._options import beside, short_name
 from skhet.app._sheet import Sheet
+from skhet.data._table import Table
+from skhet.reading._featurizer import Featurizer
 
 
 class SheetJournal(NamedTuple):
@@ -41,7 +43,9 @@ def find_journal(
     ]
     if not candidates:
         return own
-    finder = RowFinder(RowIndex(rows), id_position=None, kinds=[])
+    # Rows are then known by their texts, as saving a copy may compute dates anew.
+    kinds = Featurizer().infer_kinds(Table.of(rows))
+    finder = RowFinder(RowIndex(rows), id_position=None, kinds=list(kinds.values()))
     found = [path for path in candidates if _is_mostly_held(_records(path), finder)]
     if len(found) > 1:
         raise ValueError(
@@ -82,7 +86,7 @@ def _is_mostly_held(records: list[RowRecord], finder: RowFinder) -> bool:
     Without the counts, any two tables of a few categories would match.
     """
     n_held = sum(
-        position is not None and finder.count_copies(record) == record.n_copies
+        position is not None and finder.is_held_as_often(record)
         for record, position in zip(records, finder.find(records), strict=True)
     )
     return 2 * n_held > len(records)

@@ -29,6 +29,14 @@ def test_a_copy_finds_the_answers_and_says_so(few, tickets, capsys, copy):
     assert "have answers in in.csv.topic.skhet.db" in capsys.readouterr().out
 
 
+def test_a_copy_with_another_date_and_order_finds_the_answers(few, tickets):
+    few.assign(number=range(90), today="2024-03-01").to_csv("in.csv", index=False)
+    answer(tickets, [20, 21])
+    copy = few[::-1].assign(number=range(90), today="2024-03-02")
+    copy.to_csv("copy.csv", index=False)
+    assert rows_by_people(export(file="copy.csv")) == [68, 69, *range(78, 90)]
+
+
 def test_other_rows_do_not_take_a_journal(few, tickets):
     answer(tickets, [20, 21])
     few.assign(message=few["message"] + " again").drop(columns="ticket_id").to_csv(

@@ -21,6 +21,7 @@ from openpyxl.worksheet.table import Table
 from PIL import Image as Picture
 
 from skhet import SkhetWarning
+from skhet.app._server import create_app
 from skhet.app._sheet import Sheet, output_format, read_sheet, render, result_format
 
 ROWS = [["text", "n", "Topic"], ["late", 777, "a"], ["lost", 2, None], ["ok", 3, None]]
@@ -205,6 +206,17 @@ def test_codes_in_an_ods_file_are_read_as_shown(save, convert):
         book.active.cell(row, 2).number_format = "0.00"
     [path] = convert([save(book)], ".ods")
     assert read_sheet(path).grid[1:] == [["007", "4.10"], ["007", "4.10"], [7, "4.1"]]
+
+
+@needs_libreoffice
+def test_the_page_gives_an_ods_sheet_back_as_xlsx(few, convert, serve):
+    few.to_excel("in.xlsx", index=False)
+    [path] = convert([Path("in.xlsx")], ".ods")
+    app = create_app(serve(file=str(path)).desk, "token")
+    reply = app.test_client().post("/token/api/download")
+    assert '"in-labelled.xlsx"' in reply.headers["Skhet-File"]
+    result = openpyxl.load_workbook(io.BytesIO(reply.data)).active
+    assert result["C91"].value == "login"
 
 
 def test_formats_that_are_only_read_give_an_xlsx_result():
