@@ -10,7 +10,6 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from skhet.app._messages import INSTALL_HINT, without_python
 from skhet.app._protocol import ServedLearner
@@ -72,10 +71,10 @@ class Server:
             host = socket.gethostname()
         token = secrets.token_urlsafe(24)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/{token}/"
-        self._channels: dict[Any, Any] = {}
+        self._channels: dict[int, waitress.wasyncore.dispatcher] = {}
         # It reports every request that has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        self._server: Any = waitress.create_server(
+        self._server = waitress.create_server(
             create_app(self.desk, token),
             map=self._channels,
             sockets=[listener],

@@ -149,7 +149,8 @@ def test_two_people_and_a_restart(start, serve, join, tickets):
 
 
 def test_a_class_keeps_its_key_and_a_review_ends(workbook, serve, join):
-    page = join(serve("--classes", "5,2,3", file=workbook).url, "First")
+    server = serve("--classes", "5,2,3", file=workbook)
+    page = join(server.url, "First")
     for key in "532532":
         number, _ = shown(page)
         assert page.locator("#classes kbd").all_inner_texts() == ["5", "2", "3"]
@@ -173,10 +174,10 @@ def test_a_class_keeps_its_key_and_a_review_ends(workbook, serve, join):
     page.reload()
     expect(page.locator("#badge")).to_have_text(f"Review: {n_rows - 1} rows to go")
 
-    for _ in range(n_rows - 2):
-        row = page.request.post(f"{page.url}api/row", data={"name": "Second"}).json()
-        given = {"name": "Second", "row": row["row"]["position"], "labels": ["2"]}
-        assert page.request.post(f"{page.url}api/label", data=given).ok
+    learner = server.desk.learner
+    others = sorted(set(learner.review()[0]) - {shown(page)[0] - 2})
+    assert len(others) == n_rows - 2
+    learner.label(others, ["2"] * len(others), annotator="Second", refit=False)
     press_class(page, "2")
     expect(page.locator("#advice")).to_contain_text("The review is finished")
     with page.expect_download() as download:
@@ -231,3 +232,16 @@ def test_without_the_models_the_page_says_so_and_works(offline, start, join):
     expect(page.locator("#encoding")).not_to_contain_text("encoder=")
     answer(page)
     expect(page.locator("#problem")).to_be_hidden()
+
+
+def test_the_commands_warning_is_on_the_page_until_dismissed(few, join, while_serving):
+    def visit(server):
+        page = join(server.url)
+        warnings = page.locator("#warnings")
+        expect(warnings).to_contain_text("'n/a' in column 'Topic' counts as no label")
+        page.get_by_text("Dismiss").click()
+        expect(warnings).to_be_empty()
+
+    few.loc[20, "Topic"] = "n/a"
+    few.to_csv("in.csv", index=False)
+    while_serving(visit, "--encoder", "none")
