@@ -5,7 +5,8 @@ The whole suite in a Pipeline and a grid search
 :class:`~skhet.RBMFeatureAugmenter` adds features that it learns from unlabelled digits,
 :class:`~skhet.KernelAlignmentSelector` keeps the useful columns, and the classifier
 learns from those. ``GridSearchCV`` searches the width of the shared layer, M_C, and the
-margin.
+margin. With a source, give the first two steps to the classifier as its ``vectorizer``,
+as :doc:`the manual shows </model_selection>`.
 """
 
 from tempfile import TemporaryDirectory
