@@ -46,10 +46,9 @@ def test_two_people_and_a_restart(start, serve, join, tickets):
     process, url = start()
     first = join(url, "First")
     expect(first.get_by_text("Which classes are there?")).to_be_visible()
-    for text in ["billing", "invoices and refunds", "delivery", ""]:
-        first.keyboard.type(text)
-        first.keyboard.press("Tab")
-    first.keyboard.type("login\n\n")
+    first.keyboard.type("billing\ndelivery")
+    first.keyboard.press("Tab")
+    first.keyboard.type("parcels and couriers\nlogin\n\n")
     expect(first.locator("#classes button")).to_have_count(3)
     second = join(url, "<b>Second</b>")
     assert shown(first)[0] != shown(second)[0]

@@ -36,6 +36,14 @@ def test_undo_gives_the_row_back_as_it_was(few, serve, join):
     assert recorded(server) == []
 
 
+def test_the_class_that_enter_accepts_is_in_view(few, serve, join):
+    few[~few["Topic"].isna() | (few.index % 3 == 2)].to_csv("in.csv", index=False)
+    page = join(serve().url, viewport={"width": 1000, "height": 420})
+    expect(page.locator(".likeliest bdi")).to_have_text("login")
+    expect(page.locator(".likeliest")).to_be_in_viewport(ratio=0.9)
+    expect(page.locator("#classes [value=billing]")).not_to_be_in_viewport(ratio=0.9)
+
+
 def test_a_double_press_and_other_layouts(few, serve, join):
     server = serve()
     page = join(server.url)

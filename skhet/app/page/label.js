@@ -12,6 +12,7 @@ let drawnAt = -Infinity;
 let ticked = new Set();
 let origin = null; // for a row that was chosen from a list: its position, that view, and a note
 
+const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 const isAnswered = (row) => row.said.some(({ kind }) => kind !== "skip");
 const originOf = (row) => (origin?.position === row.position ? origin : null);
 
@@ -80,7 +81,7 @@ function tick(name) {
 
 // On a touch screen, the keyboard would cover the classes.
 function focusSearch() {
-  if (!matchMedia("(pointer: coarse)").matches) $("#search").focus({ preventScroll: true });
+  if (!isTouchScreen()) $("#search").focus({ preventScroll: true });
 }
 
 function draw({ detail: action }) {
@@ -187,6 +188,8 @@ function drawClasses() {
   );
   if (!listed.length) $("#classes").append(hint(query ? "No class matches. You can add one." : "Add a class."));
   $("#classes").scrollTop = 0;
+  // Enter must not accept a class that is out of sight. Under a finger, none may move.
+  if (!isTouchScreen()) $(".likeliest")?.scrollIntoView({ block: "nearest" });
   drawTicks();
 }
 

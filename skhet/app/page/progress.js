@@ -83,12 +83,11 @@ function drawAudit({ accuracy, n_in_audit, n_to_audit }) {
   $("#audit").onclick = () => (n_to_audit ? send("row") : send("audit", { n: AUDIT_SIZE }));
 }
 
-function reviewAdvice({ n_to_review, n_skipped }) {
-  if (n_to_review === null)
-    return (
-      "The model labels every row, and you check those that it is unsure of. " +
-      "To aim for an accuracy, do the audit first."
-    );
+function reviewAdvice({ n_to_review, n_skipped, n_in_audit }) {
+  if (n_to_review === null) {
+    const tip = n_in_audit ? "" : " To aim for an accuracy, do the audit first.";
+    return `The model labels every row, and you check those that it is unsure of.${tip}`;
+  }
   if (n_to_review) return `${counted(n_to_review, "row")} left to check, the least sure first.`;
   const skips = n_skipped ? " Skipped rows may still be marked for review in it." : "";
   return `The review is finished, so you can download the result.${skips}`;
