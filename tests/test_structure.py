@@ -69,8 +69,23 @@ def test_no_estimator_is_passed_without_its_type():
 
 def test_importing_adds_only_real_modules():
     program = """
-import sys, skhet
+import sys
+from skhet import *
 ours = [module for name, module in sys.modules.items() if name.startswith("skhet")]
 assert all(getattr(module, "__file__", None) for module in ours)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_commands_help_imports_no_numerical_library():
+    program = """
+import sys
+from skhet.app.__main__ import main
+try:
+    main(["label", "--help"])
+except SystemExit:
+    sys.exit(bool({"numpy", "sklearn", "pandas"} & sys.modules.keys()))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"--classes" in done.stdout

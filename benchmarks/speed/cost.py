@@ -1,10 +1,14 @@
-"""A fit and a round against stock models, growth with the rows, and size."""
+"""Fits, rounds and searches against stock models or easier inputs, and size."""
 
 import pickle
+import subprocess
+import sys
 import tempfile
 import tracemalloc
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -16,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.features import table_steps
-from benchmarks.common.protocol import named_classifier, text_classifier
+from benchmarks.common.protocol import named_classifier
 from benchmarks.common.report import print_table, progress, seconds
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.model_selection import LabeledKFold, mask_labels
@@ -72,19 +76,76 @@ def ten_times_the_rows(quick):
     yield f"A fit on {sizes[1]:,} x 200", large, f"{sizes[0]:,} rows", small
 
 
+def ten_times_the_classes(quick):
+    n_rows, counts = (200, [3, 30]) if quick else (10_000, [100, 1000])
+    fit = HeteroEmbeddingClassifier(random_state=0).fit
+    times = []
+    for n_classes in counts:
+        X, y = make_blobs(
+            n_rows, 100, centers=n_classes, cluster_std=12, random_state=0
+        )
+        times.append(seconds(fit, X, mask_labels(y, 3, random_state=0)))
+    name = f"A fit on {n_rows:,} x 100 with {counts[1]:,} classes"
+    yield name, times[1], f"{counts[0]} classes", times[0]
+
+
+def one_wide_row(quick):
+    X, y = make_blobs(200, 100 if quick else 10_000, centers=4, random_state=0)
+    times = []
+    for rows in (pd.DataFrame(X).add_prefix("gene "), X):
+        predict = HeteroEmbeddingClassifier(random_state=0).fit(rows, y).predict
+        times.append(np.median([seconds(predict, rows[i:][:1]) for i in range(50)]))
+    name = f"Predicting one row of {X.shape[1]:,} named columns"
+    yield name, times[0], "An array", times[1]
+
+
+def categories(quick):
+    n_rows = 200 if quick else 10_000
+    X, y = make_blobs(n_rows, 100, centers=5, cluster_std=15, random_state=0)
+    kinds = np.array(["none", "low", "middle", "high", "top"], dtype=object)
+    table = pd.DataFrame(kinds[np.digitize(X, [-15, -5, 5, 15])]).add_prefix("column ")
+    few = mask_labels(y, 10, random_state=0)
+    fit = HeteroEmbeddingClassifier(random_state=0).fit
+    ours, theirs = (
+        best_seconds(quick, fit, rows, few)
+        for rows in (table, pd.get_dummies(table).to_numpy(dtype=float))
+    )
+    yield f"A fit on {n_rows:,} x 100 categories", ours, "Their one-hot array", theirs
+
+
 def cached_search(quick):
-    french = datasets.load_texts("masakhanews-fra", quick)
-    labels = mask_labels(french.y, 5, random_state=0)
-    classifier = text_classifier("masakhanews-fra", None, quick, random_state=0)
-    grid = {"alpha": [3] if quick else [3, 30], "n_components": [2, 320]}
-    search = GridSearchCV(classifier, grid, cv=LabeledKFold(2, random_state=0))
-    # The vector file is read once a process, so neither side pays for that.
-    classifier.set_params(memory=None).fit(french.X, labels)
-    cold = seconds(search.fit, french.X, labels)
-    with tempfile.TemporaryDirectory() as folder:
-        classifier.set_params(memory=folder)
-        cached = seconds(search.fit, french.X, labels)
-    yield "A small search on French news with `memory=`", cached, "No cache", cold
+    grid = {"n_components": [20, 80, 320], "margin": [0.1, 0.3]}
+    one_cell = {name: values[-1:] for name, values in grid.items()}
+
+    def search_seconds(cells, X, y):
+        with tempfile.TemporaryDirectory() as folder:
+            classifier = HeteroEmbeddingClassifier(memory=folder, random_state=0)
+            folds = LabeledKFold(2 if quick else 3, random_state=0)
+            return seconds(GridSearchCV(classifier, cells, cv=folds).fit, X, y)
+
+    cases = {
+        "20 Newsgroups": datasets.load_texts("20news", quick),
+        "adult": datasets.load_table("tables/adult", quick),
+    }
+    for name, data in list(cases.items())[quick:]:
+        X, y = data.X[:3000], mask_labels(data.y[:3000], 10, random_state=0)
+        whole, single = (search_seconds(cells, X, y) for cells in (grid, one_cell))
+        task = f"A search of 3 M_C by 2 margins on {name}, with `memory=`"
+        yield task, whole, "One cell", single
+
+
+def starting_the_command(quick):
+    def python_seconds(*arguments):
+        run = partial(subprocess.run, check=True, capture_output=True)
+        return best_seconds(quick, run, [sys.executable, *arguments])
+
+    ours = python_seconds("-m", "skhet.app", "--help")
+    yield (
+        "`skhet --help`",
+        ours,
+        "`import sklearn`",
+        python_seconds("-c", "import sklearn"),
+    )
 
 
 def topical_counts(n_rows, n_columns, n_classes):
@@ -117,13 +178,17 @@ def run(quick):
         against_logistic_regression,
         against_a_forest,
         ten_times_the_rows,
+        ten_times_the_classes,
+        one_wide_row,
+        categories,
         cached_search,
+        starting_the_command,
     ]
     print_table(
         "Time on one core",
         ["Task", "Seconds", "Compared with", "Ratio"],
         [
-            [name, f"{ours:.1f}", other, f"{ours / theirs:.2f}"]
+            [name, f"{ours:.3g}", other, f"{ours / theirs:.2f}"]
             for case in progress(cases, "times")
             for name, ours, other, theirs in case(quick)
         ],

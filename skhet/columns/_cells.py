@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import infer_dtype
 
 from skhet._exceptions import InputError, warn
 from skhet.data._spelling import is_gap_mark, is_gap_word, whole_characters
@@ -106,10 +107,16 @@ def distinct_cells(cells: pd.Series) -> tuple[np.ndarray, list[Cell]]:
 
     A gap has the position -1.
     """
-    if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = np.fromiter(map(plain_cell, cells.to_numpy(dtype=object)), dtype=object)
-    codes, distinct = pd.factorize(cells)
-    return codes, list(distinct)
+    if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(cells)
+        return codes, list(distinct)
+    objects = cells.to_numpy(dtype=object)
+    repeats = np.arange(len(objects))
+    if infer_dtype(objects) == "string":
+        # A column of categories has few values, so each is made plain only once.
+        repeats, objects = pd.factorize(objects, use_na_sentinel=False)
+    codes, distinct = pd.factorize(np.fromiter(map(plain_cell, objects), dtype=object))
+    return codes[repeats], list(distinct)
 
 
 def plain_cell(cell: Cell) -> Cell:

@@ -35,6 +35,7 @@ from skhet.columns._terms import (
     vectorize_word_pairs,
     word_pattern,
 )
+from skhet.data._cache import cached_call
 from skhet.data._encoders import FittedEncoder, encode
 from skhet.data._rows import Matrix
 from skhet.data._table import ColumnName, Table
@@ -104,7 +105,8 @@ class Text(ColumnKind):
         for rank, encoder in enumerate(resources.encoders):
             added.append(TextEmbedding.fit(table, column, encoder, rank, resources))
         if resources.word_pairs:
-            vocabulary, pairs = fit_word_pairs(column_texts(table, column))
+            texts = column_texts(table, column)
+            vocabulary, pairs = cached_call(resources.memory, fit_word_pairs, texts)
             if vocabulary.lines:
                 added.append((WordPairs(column, vocabulary), pairs))
         return added

@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_object_dtype
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -37,7 +37,7 @@ TEXT_COLUMN = "text"
 MAX_NESTING = 20
 
 _MIN_ROWS_FOR_LONE_KEYS = 3
-_FLOATS = [np.float64, np.float32]
+_FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 _NUMERIC_CELLS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 _NESTED = (dict, list, tuple, set, frozenset)
 # What a frame's unnamed index is called in Arrow and Parquet.
@@ -176,6 +176,8 @@ class Table:
         """Return the numbers as a float array or a CSR matrix."""
         is_tabular = self.form in (Form.FRAME, Form.RECORDS)
         rows = self.cells if is_tabular else self.given
+        if is_tabular and set(rows.dtypes.tolist()) <= set(_FLOATS):
+            rows = rows.to_numpy()
         # `check_array` would take much of the time of predicting one row.
         is_matrix = type(rows) in (np.ndarray, sparse.csr_matrix) and rows.ndim == 2
         if not (is_matrix and rows.dtype in _FLOATS and all(rows.shape)):
@@ -258,7 +260,8 @@ class Table:
 
 def has_numeric_dtype(frame: pd.DataFrame, kinds: str = "iuf") -> np.ndarray:
     """Tell which columns have a dtype of one of these NumPy kinds."""
-    return np.array([dtype.kind in kinds for dtype in frame.dtypes], dtype=bool)
+    dtypes = frame.dtypes.tolist()
+    return np.array([dtype.kind in kinds for dtype in dtypes], dtype=bool)
 
 
 def feature_name(column: ColumnName) -> str:
@@ -317,6 +320,8 @@ def _as_frame(given: Rows, form: Form, name: str) -> pd.DataFrame:
 
 def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the frame with strings as its column names, or else with positions."""
+    if frame.columns.inferred_type == "string" and frame.columns.is_unique:
+        return frame
     given = frame.columns.tolist()
     if not any(isinstance(name, str | tuple) for name in given):
         if given == list(range(len(given))):
@@ -326,15 +331,15 @@ def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
     if len(set(names)) < len(names):
         [(repeated, _)] = Counter(names).most_common(1)
         raise ValueError(f"Several columns are named {repeated!r}. Rename them.")
-    return frame if names == given else frame.set_axis(names, axis=1)
+    return frame.set_axis(names, axis=1)
 
 
 def _check_nesting(frame: pd.DataFrame) -> None:
     """Refuse cells so deep that printing or flattening them would overflow."""
-    for name, dtype in frame.dtypes.items():
-        if not is_object_dtype(dtype):
+    for name, column in frame.select_dtypes(object).items():
+        cells = column.to_numpy()
+        if infer_dtype(cells) == "string":
             continue
-        cells = frame[name].to_numpy()
         level: list[Collection[object]] = [c for c in cells if isinstance(c, _NESTED)]
         for _ in range(MAX_NESTING):
             level = _nested_items(level)

@@ -23,6 +23,7 @@ from skhet._persistence import (
     WholeCopyMixin,
     restored_on_error,
 )
+from skhet._threads import one_blas_thread
 from skhet.columns._kinds import KindNames
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain, without_rows
@@ -330,7 +331,7 @@ class HeteroEmbeddingClassifier(
         self, X: Rows, y: object, sample_weight: ArrayLike | None, weak_labels: object
     ) -> LabelSpace:
         """Fit on any X, or on a Pool, and return the labels as they were read."""
-        with restored_on_error(self):
+        with restored_on_error(self), one_blas_thread():
             settings = ClassifierSettings.of(self)
             if isinstance(X, Pool):
                 pool = X

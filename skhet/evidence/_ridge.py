@@ -7,6 +7,7 @@ from scipy import linalg
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
+from skhet._threads import map_in_threads
 from skhet.reading._features import Features
 
 Kernel = Callable[[np.ndarray], np.ndarray]  # of squared distances, in place
@@ -228,9 +229,9 @@ def _kernel_predictor(
     similarities: RowFunction, coef: np.ndarray, intercept: np.ndarray
 ) -> RowFunction:
     def predict(rows: np.ndarray) -> np.ndarray:
-        batches = gen_batches(len(rows), _BATCH_ROWS)
-        scores = np.vstack([similarities(rows[batch]) @ coef for batch in batches])
-        return scores + intercept
+        batches = [rows[batch] for batch in gen_batches(len(rows), _BATCH_ROWS)]
+        scores = map_in_threads(lambda batch: similarities(batch) @ coef, batches)
+        return np.vstack(scores) + intercept
 
     return predict
 

@@ -15,7 +15,7 @@ class Batch(NamedTuple):
     inputs: Matrix  # (n_rows, n_inputs)
     proba: np.ndarray  # (n_rows, n_classes); 0 or 1 for a given label
     weights: np.ndarray  # (n_rows,)
-    label_vectors: np.ndarray  # (n_classes, n_label_dimensions)
+    label_vectors: np.ndarray | None  # (n_classes, n_dimensions); None is the identity
     family: Family
 
 
@@ -56,7 +56,8 @@ def joint_loss(
     gradients = []
     shared_gradient = np.zeros_like(shared)
     for projection, batch in zip(projections, batches, strict=True):
-        class_directions = shared @ batch.label_vectors.T
+        vectors = batch.label_vectors
+        class_directions = shared if vectors is None else shared @ vectors.T
         hidden = batch.inputs @ projection
         is_active = hidden > 0
         is_active[:, :n_linear] = True
@@ -64,7 +65,8 @@ def joint_loss(
         domain_loss, score_gradient = loss(hidden @ class_directions, batch, margin)
         total += domain_loss
 
-        shared_gradient += (hidden.T @ score_gradient) @ batch.label_vectors
+        by_class = hidden.T @ score_gradient
+        shared_gradient += by_class if vectors is None else by_class @ vectors
         hidden_gradient = np.matmul(score_gradient, class_directions.T, out=hidden)
         hidden_gradient *= is_active
         gradients.append(batch.inputs.T @ hidden_gradient)

@@ -133,7 +133,9 @@ def _batches(
     shares = shares.astype(np.float32, copy=False)
     inputs = rows.inputs.astype(np.float32, copy=False)
     proba = rows.proba.astype(np.float32, copy=False)
-    vectors = rows.label_vectors.astype(np.float32, copy=False)
+    vectors = rows.label_vectors
+    if vectors is not None:
+        vectors = vectors.astype(np.float32, copy=False)
     if n_batches == 1:
         yield from repeat(Batch(inputs, proba, shares, vectors, rows.family))
     while True:

@@ -57,9 +57,9 @@ class StandardisedDomain:
 
         vectors = training.contrasts @ basis.T
         self.label_length = typical_length(vectors)
-        vectors = vectors / self.label_length
+        self.vectors = vectors / self.label_length
         self.rows = Batch(
-            inputs, training.proba, training.weights, vectors, training.family
+            inputs, training.proba, training.weights, self.vectors, training.family
         )
 
     def anchor_projection(self, shared: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ class StandardisedDomain:
         if self.fit_intercept:
             bias = (self.centre @ coef + intercept) / BIAS_INPUT
             standardised_coef = np.vstack([standardised_coef, bias])
-        class_directions = shared @ self.rows.label_vectors.T
+        class_directions = shared @ self.vectors.T
         # Telling nearly equal label vectors apart would take enormous weights.
         return standardised_coef @ np.linalg.pinv(class_directions, 1e-3)
 

@@ -18,6 +18,7 @@ from skhet._constants import (
     WARM_UP_STEPS,
 )
 from skhet._validation import check_fits_in_memory
+from skhet.network._class_columns import solve_without_label_vectors
 from skhet.network._loss import Batch, hinge_rank_loss, joint_loss, smoothed_rank_loss
 from skhet.network._network import Branch, Network
 from skhet.network._softmax_layer import with_softmax_layer
@@ -296,15 +297,15 @@ class SmoothedTrainer(Trainer):
         # The pseudo-labels hold what the sources teach, so the target sets the epoch.
         inputs = domains[0].inputs
         share = min(1, MAX_EPOCH_VALUES / max(inputs.size, 1))
-        return minimise(
+        solve = partial(
+            minimise,
             objective,
-            domains,
-            parameters,
-            self.solver,
-            random_state,
+            settings=self.solver,
+            random_state=random_state,
             epoch_rows=int(share * inputs.shape[0]),
             n_warm_up=WARM_UP_STEPS,
         )
+        return solve_without_label_vectors(solve, domains, parameters)
 
 
 def _starting_point(

@@ -47,7 +47,7 @@ def initial_weights(
 ) -> list[np.ndarray]:
     """Return the W_T, each W_S and the W_f that come closest to the anchors' scores."""
     target = domains[0]
-    n_dimensions = target.rows.label_vectors.shape[1]
+    n_dimensions = target.vectors.shape[1]
     directions = np.eye(n_dimensions)
     if units.n_linear < n_dimensions and target.training.anchor is not None:
         # Keep the directions of label space along which the rows spread most.

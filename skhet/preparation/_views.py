@@ -16,12 +16,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from skhet._constants import FEATURE_DIFFUSION, ONE_WAY_LINK
+from skhet._threads import map_columns, map_in_threads
 from skhet.columns._base import COLUMNS, WORDS
 from skhet.data._cache import cached_call
 from skhet.data._rows import sample_rows
 from skhet.reading._features import Features
 
-_SEARCH_BATCH_ROWS = 512
+# Larger batches would each get new pages of memory from the system, which is slow.
+_SEARCH_BATCH_ROWS = 256
 _GROUP_SIZE = 16
 _ROWS_FOR_DISTANCES = 1000
 _NEAR_NEIGHBOR = 10
@@ -36,26 +38,36 @@ def nearest_nodes(
     """
     queries = nodes if rows is None else rows
     n_groups = max(-(-len(nodes) // _GROUP_SIZE), n_neighbors)
-    found = np.empty((len(queries), n_neighbors), dtype=int)
-    cosines = np.empty(found.shape, dtype=np.float32)
-    buffer = np.full(
-        (_SEARCH_BATCH_ROWS, _GROUP_SIZE * n_groups), -np.inf, dtype=np.float32
-    )
-    for batch in gen_batches(len(queries), _SEARCH_BATCH_ROWS):
-        block = buffer[: batch.stop - batch.start]
+
+    def search(batch: slice) -> tuple[np.ndarray, np.ndarray]:
+        shape = (batch.stop - batch.start, _GROUP_SIZE * n_groups)
+        block = np.empty(shape, dtype=np.float32)
         np.matmul(queries[batch], nodes.T, out=block[:, : len(nodes)])
+        block[:, len(nodes) :] = -np.inf
         if rows is None:
             np.fill_diagonal(block[:, batch], -np.inf)
-        # The k nearest lie in the k groups with the largest maxima.
-        maxima = block.reshape(len(block), _GROUP_SIZE, n_groups).max(axis=1)
-        groups = np.argpartition(maxima, -n_neighbors)[:, -n_neighbors:]
-        members = groups[:, :, None] + n_groups * np.arange(_GROUP_SIZE)
-        members = members.reshape(len(block), -1)
-        values = np.take_along_axis(block, members, axis=1)
-        best = np.argpartition(values, -n_neighbors)[:, -n_neighbors:]
-        found[batch] = np.take_along_axis(members, best, axis=1)
-        cosines[batch] = np.take_along_axis(values, best, axis=1)
-    return found, cosines
+        return _largest_of_rows(block, n_neighbors)
+
+    batches = list(gen_batches(len(queries), _SEARCH_BATCH_ROWS))
+    found, cosines = zip(*map_in_threads(search, batches), strict=True)
+    return np.vstack(found), np.vstack(cosines)
+
+
+def _largest_of_rows(block: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns and the values of each row's `k` largest entries.
+
+    They lie in the `k` groups of columns with the largest maxima, so only those are
+    partitioned. The columns' number is a multiple of the groups' size.
+    """
+    n_groups = block.shape[1] // _GROUP_SIZE
+    maxima = block.reshape(len(block), _GROUP_SIZE, n_groups).max(axis=1)
+    groups = np.argpartition(maxima, -k)[:, -k:]
+    members = groups[:, :, None] + n_groups * np.arange(_GROUP_SIZE)
+    members = members.reshape(len(block), -1)
+    values = np.take_along_axis(block, members, axis=1)
+    best = np.argpartition(values, -k)[:, -k:]
+    columns = np.take_along_axis(members, best, axis=1)
+    return columns, np.take_along_axis(values, best, axis=1)
 
 
 def neighbor_links(
@@ -86,13 +98,17 @@ def diffuse(
     steps: sparse.csr_matrix, values: np.ndarray, alpha: float, n_steps: int
 ) -> np.ndarray:
     """Average `values` over random walks that restart with probability 1 - alpha."""
-    diffused = values.astype(np.float32)
-    restart = (1 - alpha) * diffused
     onward = alpha * steps
-    for _ in range(n_steps):
-        diffused = onward @ diffused
-        diffused += restart
-    return diffused
+
+    def walk(columns: np.ndarray) -> np.ndarray:
+        diffused = columns.astype(np.float32, order="C")
+        restart = (1 - alpha) * diffused
+        for _ in range(n_steps):
+            diffused = onward @ diffused
+            diffused += restart
+        return diffused
+
+    return map_columns(walk, values, cost=n_steps * steps.nnz)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skhet.pretrained._threads import map_in_threads
+from skhet._threads import map_in_threads
 
 # A batch of this size stays in the processor's cache.
 _BATCH_TOKENS = 512

@@ -13,8 +13,8 @@ import onnxruntime
 import safetensors
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from skhet._threads import allowed_threads, map_in_threads
 from skhet.pretrained._hub import damaged_error
-from skhet.pretrained._threads import allowed_threads, map_in_threads
 
 # The name of a value in the graph, or a constant.
 Operand: TypeAlias = str | np.ndarray | np.generic

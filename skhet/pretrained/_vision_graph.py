@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skhet._records import saved_as
+from skhet._threads import map_in_threads
 from skhet.data._pictures import import_pillow
 from skhet.pretrained._extra import require_text_extra
 from skhet.pretrained._hub import fetch_model
-from skhet.pretrained._threads import map_in_threads
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PILImage

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.utils.extmath import row_norms
 
 from skhet import _constants
 from skhet._constants import EMBEDDING_WORTH, ONE_HOT_WEIGHT, WORDS_WORTH
@@ -16,6 +16,7 @@ from skhet.columns._category import one_hot_runs
 from skhet.columns._image import ImageEmbedding
 from skhet.data._rows import Matrix
 from skhet.reading._features import as_dense, take_columns, unit_rows
+from skhet.reading._lsa import canonical_csr, lsa_basis
 from skhet.reading._readers import Span
 
 # The 5% to 95% range of a normal distribution, in standard deviations.
@@ -138,7 +139,7 @@ class Block:
 
     def scale(self, values: Matrix) -> Matrix:
         """Return its columns with the scaler, unit length and weight applied."""
-        values = _canonical_csr(values) if self.is_sparse else as_dense(values)
+        values = canonical_csr(values) if self.is_sparse else as_dense(values)
         if self.scaler is not None:
             values = self.scaler(values)
         if self.is_sparse or self.has_unit_rows:
@@ -307,24 +308,3 @@ def _mixed_units(values: np.ndarray) -> float:
         ratio /= _constants.UNIT_BALL_ALLOWANCE
     bounds = np.log([_constants.SHARED_UNITS_RATIO, _constants.MIXED_UNITS_RATIO])
     return float(np.interp(np.log(ratio), bounds, [0, 1]))
-
-
-def lsa_basis(columns: Matrix, n_components: int) -> np.ndarray:
-    """Return the leading right singular vectors of the rows at unit length."""
-    columns = _canonical_csr(columns)
-    if columns.nnz == 0:
-        return np.zeros((columns.shape[1], 1), dtype=np.float32)
-    columns = unit_rows(columns[np.diff(columns.indptr) > 0])
-    # A fixed seed lets `memory` serve estimators with any random_state.
-    _, strengths, basis = randomized_svd(
-        columns, min(n_components, *columns.shape), n_iter=5, random_state=0
-    )
-    return np.ascontiguousarray(basis[strengths >= 1e-4 * strengths[0]].T)
-
-
-def _canonical_csr(matrix: Matrix) -> sparse.csr_matrix:
-    """Return a float32 copy with sorted indices and no stored zero."""
-    matrix = sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix

@@ -9,6 +9,7 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
 from skhet._records import saved_as
+from skhet._threads import sparse_product
 from skhet.data._rows import Matrix
 
 
@@ -56,12 +57,13 @@ class Features:
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         product = self.dense @ coef[self.n_sparse :]
         if self.n_sparse:
-            product += self.sparse @ coef[: self.n_sparse]
+            product += sparse_product(self.sparse, coef[: self.n_sparse])
         return product
 
     def transposed_product(self, values: np.ndarray) -> np.ndarray:
         """Return ``self.T @ values``."""
-        return np.vstack([self.sparse.T @ values, self.dense.T @ values])
+        of_sparse = sparse_product(self.sparse.T, values)
+        return np.vstack([of_sparse, self.dense.T @ values])
 
     def mixed(self, mixing: sparse.csr_matrix) -> Self:
         """Return ``mixing @ self``."""

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhet._exceptions import AmbiguousLabelError, InputError
+from skhet._legacy import helpers  # noqa: F401 (it registers its records)
 from skhet._persistence import VersionedStateMixin
 from skhet._validation import check_count, check_number, check_option, check_transformer
 from skhet.columns._base import Content, Resources

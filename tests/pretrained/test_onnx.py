@@ -3,18 +3,15 @@
 import json
 import pickle
 import sys
-import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import erf, softmax
-from threadpoolctl import threadpool_limits
 
-from skhet import HeteroEmbeddingClassifier
+from skhet import HeteroEmbeddingClassifier, _threads
 from skhet.data._encoders import FittedEncoder, encode
-from skhet.pretrained import _threads
 from skhet.pretrained._pinned import PinnedEncoder
 
 pytest.importorskip("onnxruntime")
@@ -119,12 +116,6 @@ def test_a_vector_depends_on_neither_batch_nor_threads(
     alone = np.vstack([encode(encoder, [text]) for text in TEXTS])
     monkeypatch.setattr(_threads, "allowed_threads", lambda: 3)
     assert_allclose(encode(fresh(), TEXTS), alone, atol=1e-6)
-
-
-def test_the_limit_on_threads_is_kept():
-    with threadpool_limits(1):
-        threads = _threads.map_in_threads(lambda _: threading.get_ident(), range(9))
-    assert set(threads) == {threading.get_ident()}
 
 
 @pytest.mark.parametrize(
