@@ -1,33 +1,22 @@
-"""The panel's tasks: rows as skhet gets them, and features as the baselines do."""
+"""Tasks beside the wide panel: news with a source, intents, and small arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
-from sklearn.preprocessing import Normalizer, StandardScaler
 
-from benchmarks.common import datasets, features
+from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, MULTILINGUAL
 from benchmarks.common.protocol import cache_folder, named_classifier, text_classifier
 from skhet import HeteroEmbeddingClassifier
 
 
-@dataclass(frozen=True)
-class Task:
-    """`load(draw, quick)` gives X, y, X_test and y_test, and `classifier(data, quick)`
-    the model. `features(data, names, quick)` gives matrices of the training, test and
-    name rows, of which the first is dense. `draws` is for 2, 5, 10 and 50 labels a
-    class, and for all."""
-
-    load: Callable
-    classifier: Callable
-    features: Callable
-    draws: tuple = (10, 10, 10, 5, 1)
-    has_names: bool = False
-    rare_class: str | None = None
+class Task(NamedTuple):
+    load: Callable  # from (draw, quick) to X, y, X_test and y_test
+    classifier: Callable  # from (data, quick) to the model
 
 
 def plain(data, quick):
@@ -42,24 +31,14 @@ def news(target, source):
     return Task(
         lambda draw, quick: datasets.load_texts(target, quick),
         lambda data, quick: text_classifier(target, source, quick),
-        partial(features.text_views, vectorizer=datasets.text_vectorizer()),
-        draws=(10, 10, 3, 2, 1),
-        has_names=True,
     )
 
 
-def short_texts(name, model, draws):
+def short_texts(name, model):
     return Task(
         lambda draw, quick: datasets.load_texts(name, quick),
         partial(named, model=model),
-        partial(features.text_views, model=model),
-        draws=draws,
-        has_names=True,
     )
-
-
-def arrays(load, scaler, classifier=plain, **options):
-    return Task(load, classifier, partial(features.scaled_views, scaler), **options)
 
 
 def bundled(loader, draw, quick):
@@ -111,30 +90,26 @@ def across_clusters(draw, quick):
     )
 
 
-_FEW, _SOME, _MANY = (2, 2, 1, 1, 1), (5, 5, 3, 2, 1), (10, 10, 5, 3, 1)
-NEWS = [target for target, _ in datasets.TEXT_TASKS]
 TASKS = {
     **{target: news(target, source) for target, source in datasets.TEXT_TASKS},
     **{
-        name + "+encoder" * bool(used): short_texts(name, used, draws)
-        for name, model, draws in [
-            ("banking77", MINILM, _FEW),
-            ("clinc150", MINILM, _FEW),
-            ("tweet-emotion", MINILM, _SOME),
-            ("sib200-spa", MULTILINGUAL, _MANY),
+        name + "+encoder" * bool(used): short_texts(name, used)
+        for name, model in [
+            ("banking77", MINILM),
+            ("clinc150", MINILM),
+            ("tweet-emotion", MINILM),
+            ("sib200-spa", MULTILINGUAL),
         ]
         for used in (None, model)
     },
-    "airline-tweets": Task(
-        airline_tweets, named, features.table_views, _SOME, has_names=True
-    ),
-    "heart-disease": Task(heart_disease, plain, features.table_views),
-    "iris": arrays(partial(bundled, load_iris), StandardScaler()),
-    "wine": arrays(partial(bundled, load_wine), StandardScaler()),
-    "breast-cancer": arrays(partial(bundled, load_breast_cancer), StandardScaler()),
-    "amazon": arrays(partial(images, "amazon"), Normalizer(), draws=_MANY),
-    "caltech": arrays(partial(images, "caltech"), Normalizer(), draws=_MANY),
-    "digits": arrays(partial(bundled, load_digits), Normalizer(), draws=_MANY),
-    "rare-digit": arrays(rare_digit, Normalizer(), draws=(10,) * 5, rare_class="rare"),
-    "across-clusters": arrays(across_clusters, StandardScaler()),
+    "airline-tweets": Task(airline_tweets, named),
+    "heart-disease": Task(heart_disease, plain),
+    "iris": Task(partial(bundled, load_iris), plain),
+    "wine": Task(partial(bundled, load_wine), plain),
+    "breast-cancer": Task(partial(bundled, load_breast_cancer), plain),
+    "amazon": Task(partial(images, "amazon"), plain),
+    "caltech": Task(partial(images, "caltech"), plain),
+    "digits": Task(partial(bundled, load_digits), plain),
+    "rare-digit": Task(rare_digit, plain),
+    "across-clusters": Task(across_clusters, plain),
 }

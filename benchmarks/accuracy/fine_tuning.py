@@ -4,20 +4,20 @@ All get the same labels. Each tuning and each run of SetFit is kept on disk, so 
 can be stopped and resumed, and a change to the gate needs no new tuning.
 """
 
+import inspect
 import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import joblib
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.utils import Bunch
 
-from benchmarks.accuracy.panel import code_digest, stored
-from benchmarks.common.datasets import load_texts
+from benchmarks.common.datasets import cache_path, load_texts
 from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.features import encoder_vectors
 from benchmarks.common.folds import gate_without
@@ -62,6 +62,18 @@ class KeptScores:
 
     def scores(self, texts, verbose=0):
         return np.array([self.by_text[text] for text in texts])
+
+
+def stored(function, *arguments, version, quick):
+    """Return `function(*arguments, quick)`, from the disk if this version has run."""
+    if quick:
+        return function(*arguments, quick)
+    key = joblib.hash([function.__name__, arguments, version])
+    path = cache_path("fine_tuning") / key
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        joblib.dump(function(*arguments, quick), path)
+    return joblib.load(path)
 
 
 def load(name, count, quick):
@@ -110,7 +122,7 @@ def skhet_result(name, count, quick, fine_tune=False):
 def tuned_result(name, count):
     """Fit with `fine_tune=True`, and take the tuning from the disk if it is there."""
     data = load(name, count, quick=False)
-    version = code_digest(Path(_tuning.__file__), Path(_tuned_encoder.__file__))
+    version = joblib.hash([inspect.getsource(m) for m in (_tuning, _tuned_encoder)])
     cross_fit = _tuning._cross_fit
     seconds = []
 

@@ -12,7 +12,6 @@ from benchmarks.common.datasets import cache_path
 
 MINILM = "all-MiniLM-L6-v2"
 AUTO = "auto"
-MPNET = "all-mpnet-base-v2"
 MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
 
 

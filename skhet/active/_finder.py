@@ -93,7 +93,6 @@ class RowFinder:
         if id_position is not None:
             roles[id_position] = _ID
             self._ids = id_codes(index.table, id_position)
-        self._roles = roles
         self._texts = [
             i for i, kind in enumerate(kinds) if kind in (Text.name, Image.name)
         ]

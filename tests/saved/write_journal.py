@@ -34,4 +34,13 @@ if __name__ == "__main__":
     learner.label(10, "b").unlabel(11)
     audited = learner.audit(4)[0]
     learner.label(audited[:2], ["a", "b"]).skip(audited[2])
+    # The events that came with version 3.
+    learner.label(20, "a", annotator="first").label(20, "b", annotator="second")
+    learner.label(20, "b", annotator="third", settle=True)
+    learner.label(21, "c", annotator="first").undo(annotator="first")
+    learner.add_class("e", description="the fifth").label(22, "e")
+    learner.rename_class("e", "f").label(23, "d").remove_class("d", merge_into="f")
+    learner.review()
+    learner.resume_labelling()
+    learner.review()
     print(audited, learner.queried_indices_, learner.labels_)

@@ -8,6 +8,7 @@ Run it on the lower bounds too, as `kinds4-oldest`, and of those keep the joblib
 """
 
 import gzip
+import io
 import pickle
 import sys
 from contextlib import suppress
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 import skops.io
 from modAL.uncertainty import margin_sampling
+from PIL import Image
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -31,6 +33,7 @@ import skhet
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner, Teacher, active
 from skhet.model_selection import LabeledKFold
 from tests.saved.encoder import LetterEncoder
+from tests.saved.image_encoder import ColourEncoder
 
 CLASSES = ["health", "money", "sport"]
 N_ROWS = 24
@@ -52,6 +55,12 @@ def make_data():
 
     table = axes[codes] + rng.normal(size=(N_ROWS, 4)) / 2
     return y, vectors, texts(), texts(), table
+
+
+def plain_picture(colour):
+    file = io.BytesIO()
+    Image.new("RGB", (4, 4), tuple(colour)).save(file, "PNG")
+    return file.getvalue()
 
 
 def make_estimators():
@@ -92,7 +101,15 @@ def make_estimators():
     gaps.loc[::5, "day"] = "2024-05-17"
     paired = Domain(table, y, pairs=(table, texts))
     encoded = classifier(encoder=LetterEncoder(), source=source, classes=CLASSES)
+    rarer_kinds = gaps.assign(flag=table[:, 1] > 0, vector=table.tolist())
+    colours = np.uint8(np.clip(128 + 50 * table[:, :3], 0, 255))
+    pictured = frame.assign(photo=list(map(plain_picture, colours)))
     cases = {
+        "rarer kinds": (classifier(), rarer_kinds, few),
+        "pictures": (classifier(image_encoder=ColourEncoder()), pictured, few),
+        "prior": (classifier(class_prior={"sport": 0.4}), table, few),
+        "featurizer": (skhet.Featurizer(lsa_components=5), gaps, None),
+        "reviewed learner": (learner(classifier()), gaps, few),
         "raw texts": (classifier(classes=CLASSES), texts, few),
         "raw table": (classifier(), gaps, few),
         "encoder": (encoded, texts, few),
@@ -144,6 +161,8 @@ def make_estimators():
     audited = fitted["audited learner"][0]
     indices, _ = audited.audit(4)
     audited.label(indices[:3], y[indices[:3]])
+    reviewed = fitted["reviewed learner"][0]
+    reviewed.label([7, 8], y[[7, 8]], annotator="first").review()
     with suppress(ZeroDivisionError):
         fitted["interrupted learner"][0].run(lambda rows: fail_after(y[rows[0]]))
     return fitted
