@@ -139,7 +139,8 @@ def time_model_selection(clock, X, y, few, source):
     clock("`LabeledKFold.split`", list, model_selection.LabeledKFold().split(X, few))
     clock.method(model_selection, "labeled_cross_val_predict", classifier, X, few, cv=2)
     helped = clone(classifier).set_params(source=source)
-    gains = clock.method(model_selection, "transfer_gain", helped, X, few, cv=2)
+    halves = model_selection.LabeledKFold(2, random_state=0)
+    gains = clock.method(model_selection, "transfer_gain", helped, X, few, cv=halves)
     clock.method(plotting.TransferGainDisplay, "from_results", gains)
     learner = ProactiveLearner(classifier, budget=20, random_state=0)
     options = {"strategies": ["coverage"], "cv": 2}
