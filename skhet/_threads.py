@@ -1,10 +1,11 @@
 """Working on several cores, within the process's limit on threads.
 
 BLAS's own threads spin while they wait for each other, so they stall when another
-program takes a core. skhet's threads sleep, and each takes whole batches. The batches
-do not depend on the number of threads, so neither does any result.
+program takes a core. skhet's threads sleep, and share only rows or columns that are
+computed apart, so no result depends on their number.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,8 @@ _Result = TypeVar("_Result")
 
 # A product of fewer multiplications ends before threads have paid for their start.
 _LEAST_SHARED_PRODUCT = 10_000_000
+# More columns at a time would not stay in the processor's cache.
+_MOST_COLUMNS = 128
 
 
 @cache
@@ -88,7 +91,8 @@ def map_columns(
     """
     if values.ndim == 1 or cost * values.shape[1] < _LEAST_SHARED_PRODUCT:
         return function(values)
-    n_shares = min(allowed_threads(), values.shape[1])
+    n_shares = max(allowed_threads(), math.ceil(values.shape[1] / _MOST_COLUMNS))
+    n_shares = min(n_shares, values.shape[1])
     if n_shares == 1:
         return function(values)
     shares = [values[:, part] for part in gen_even_slices(values.shape[1], n_shares)]

@@ -23,7 +23,6 @@ from skhet._persistence import (
     WholeCopyMixin,
     restored_on_error,
 )
-from skhet._threads import one_blas_thread
 from skhet.columns._kinds import KindNames
 from skhet.data._cache import MemoryLike
 from skhet.data._domain import Domain, without_rows
@@ -37,7 +36,6 @@ from skhet.embedding._label_space import read_label_space
 from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings
 from skhet.evidence._task import LabelSpace
-from skhet.preparation._prepared import prepare
 from skhet.pretrained._pinned import PinnedEncoder
 from skhet.pretrained._vision import saved_image_encoder
 from skhet.reading._columns import check_columns, record_columns
@@ -331,7 +329,7 @@ class HeteroEmbeddingClassifier(
         self, X: Rows, y: object, sample_weight: ArrayLike | None, weak_labels: object
     ) -> LabelSpace:
         """Fit on any X, or on a Pool, and return the labels as they were read."""
-        with restored_on_error(self), one_blas_thread():
+        with restored_on_error(self):
             settings = ClassifierSettings.of(self)
             if isinstance(X, Pool):
                 pool = X
@@ -350,14 +348,7 @@ class HeteroEmbeddingClassifier(
                     weak_labels,
                     index=table.index,
                 )
-                data = prepare(
-                    table,
-                    settings.preparation(),
-                    self.memory,
-                    self.verbose,
-                    targets=[labels.target, *labels.sources],
-                )
-                pool = Pool.of(data, table)
+                pool = Pool.for_labels(settings, table, labels)
             record_columns(self, pool.data.target.featurizer.reader)
             self._learn(settings, pool, labels)
         return labels

@@ -8,6 +8,7 @@ from sklearn import config_context
 from sklearn.utils import check_random_state
 
 from skhet._exceptions import warn
+from skhet._threads import one_blas_thread
 from skhet.data._names import name_positions
 from skhet.data._rows import sample_rows
 from skhet.embedding._class_sizes import with_class_prior
@@ -60,6 +61,7 @@ class _TargetFit(NamedTuple):
 
 # Checking the arguments of scikit-learn's helpers takes a quarter of a small fit.
 @config_context(skip_parameter_validation=True)
+@one_blas_thread()
 def fit_classifier(
     settings: ClassifierSettings,
     pool: Pool,

@@ -24,6 +24,7 @@ from skhet.data._rows import Matrix
 from skhet.data._table import Table
 from skhet.embedding._settings import ClassifierSettings
 from skhet.embedding._tuning import RecentTunings
+from skhet.evidence._task import LabelSpace
 from skhet.preparation._prepared import PreparationSettings, PreparedData, prepare
 from skhet.reading._features import Features
 
@@ -77,6 +78,20 @@ class Pool:
         """Return the pool of the rows from which `data` was prepared."""
         features = data.target.features
         return cls(data, (table,), features, np.arange(len(features)), len(features))
+
+    @classmethod
+    def for_labels(
+        cls, settings: ClassifierSettings, table: Table, labels: LabelSpace
+    ) -> Self:
+        """Prepare the rows, and give these labels to any step that reads labels."""
+        data = prepare(
+            table,
+            settings.preparation(),
+            settings.memory,
+            settings.verbose,
+            targets=[labels.target, *labels.sources],
+        )
+        return cls.of(data, table)
 
     @classmethod
     def prepare(

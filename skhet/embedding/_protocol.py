@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skhet.data._domain import check_has_rows
+from skhet.data._table import Table
 from skhet.data._teacher import source_domains
 from skhet.embedding._classifier import HeteroEmbeddingClassifier
 from skhet.embedding._fitted import FittedSource
+from skhet.embedding._label_space import read_label_space
 from skhet.embedding._pool import Pool
 from skhet.embedding._settings import ClassifierSettings, source_keys
 from skhet.reading._features import Features
@@ -23,9 +25,20 @@ __all__ = [
     "HeteroEmbeddingClassifier",
     "Pool",
     "fitted_source",
+    "prepare_for_labels",
     "source_keys",
     "source_projection",
 ]
+
+
+def prepare_for_labels(
+    classifier: HeteroEmbeddingClassifier, X: object, y: object
+) -> Pool:
+    """Prepare the rows as `fit` would with `y`, which only a vectorizer reads."""
+    table = Table.of(X)
+    settings = ClassifierSettings.of(classifier).for_rows(table)
+    labels = read_label_space(settings, y, len(table), None, None)
+    return Pool.for_labels(settings, table, labels)
 
 
 def fitted_source(

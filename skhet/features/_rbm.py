@@ -24,6 +24,7 @@ from tqdm.auto import tqdm
 
 from skhet._exceptions import warn
 from skhet._persistence import VersionedStateMixin, restored_on_error
+from skhet._threads import one_blas_thread
 from skhet._validation import (
     check_count,
     check_fits_in_memory,
@@ -270,6 +271,7 @@ class StackedRBM(
             return c_ordered(X)
         return (c_ordered(X) - self.mean_) / self.scale_
 
+    @one_blas_thread()
     def _fit_layers(self, X: Matrix, sizes: list[int]) -> None:
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)

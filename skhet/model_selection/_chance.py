@@ -13,7 +13,7 @@ from skhet._pipelines import last_step, unwrap
 from skhet.data._rows import Rows, take_rows
 from skhet.data._teacher import as_sources
 from skhet.embedding import HeteroEmbeddingClassifier
-from skhet.embedding._protocol import source_keys
+from skhet.embedding._protocol import prepare_for_labels, source_keys
 from skhet.evidence._kinds import (
     NAMES,
     NEIGHBORS,
@@ -52,7 +52,7 @@ def informative_p_values(
     if not tested:
         return {}
     random_state = RandomState(seed)
-    # A Pipeline's transformers get shuffled labels, in case they need any.
+    # A Pipeline's steps and the vectorizer get shuffled labels, in case they need any.
     shuffled = y.copy()
     shuffled[target.is_labelled] = random_state.permutation(y[target.is_labelled])
     for step in unwrap(clone(estimator)).steps:
@@ -70,7 +70,7 @@ def informative_p_values(
     truth = target.indicators(rows)
     p_values = {}
     for key, kind, unfitted in ingredients:
-        model = fit_without_labels(unfitted, kind, X, target)
+        model = fit_without_labels(unfitted, kind, X, target, shuffled)
         if model is not None:
             proba = model.predict_proba(take_rows(X, rows))
             p_values[key] = permutation_p_value(proba, truth, units, random_state)
@@ -80,9 +80,16 @@ def informative_p_values(
 
 
 def fit_without_labels(
-    classifier: HeteroEmbeddingClassifier, kind: str, X: Rows, target: Target
+    classifier: HeteroEmbeddingClassifier,
+    kind: str,
+    X: Rows,
+    target: Target,
+    step_labels: np.ndarray | None = None,
 ) -> HeteroEmbeddingClassifier | None:
-    """Fit a clone on one kind of evidence and the graph; None if it says nothing."""
+    """Fit a clone on one kind of evidence and the graph; None if it says nothing.
+
+    `step_labels` reach only those steps of a vectorizer that read labels.
+    """
     kept = [k for k in evidence_kinds(classifier.evidence) if k in (kind, NEIGHBORS)]
     model = clone(classifier).set_params(
         classes=target.names,
@@ -94,7 +101,7 @@ def fit_without_labels(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         try:
-            return model.fit(X)
+            return model.fit(prepare_for_labels(model, X, step_labels))
         except NoEvidenceError:
             return None
 

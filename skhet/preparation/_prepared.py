@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from skhet._constants import MAX_PAIRS
+from skhet._threads import one_blas_thread
 from skhet.columns._base import WORDS
 from skhet.columns._kinds import KindNames, check_column_kinds
 from skhet.columns._terms import NGRAM_PREFIX
@@ -138,6 +139,7 @@ class PreparedData:
         return replace(self, target=replace(self.target, features=stacked))
 
 
+@one_blas_thread()
 def prepare(
     table: Table,
     settings: PreparationSettings,

@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 MAX_PICTURE_SIDE = 1024
 # For each of the two encoders last used.
 _MAX_KEPT_PICTURES = 250_000
+_UNEQUAL_LENGTHS = (
+    "image_encoder.encode must return vectors of one length, whatever a picture's "
+    "size. Resize the pictures inside it."
+)
 _BATCH_PICTURES = 16
 # Of a probe's length. It allows for the rounding of another processor.
 _PROBE_TOLERANCE = 0.02
@@ -154,6 +158,8 @@ class _LoadedImageModel:
                 with _in_row(row):
                     images.append(open_picture(cells[row], self.side))
             vectors = self._encode(images)
+            if vectors.shape[1] != len(self.probe):
+                raise ValueError(_UNEQUAL_LENGTHS)
             is_finite = np.isfinite(vectors).all(axis=1)
             if not is_finite.all():
                 row = batch_rows[is_finite.argmin()]
@@ -175,7 +181,10 @@ class _LoadedImageModel:
         )
 
     def _encode(self, images: list["PILImage"]) -> np.ndarray:
-        vectors = np.asarray(self.model.encode(images), dtype=np.float32).copy()
+        encoded = self.model.encode(images)
+        if isinstance(encoded, list) and len(set(map(np.shape, encoded))) > 1:
+            raise ValueError(_UNEQUAL_LENGTHS)
+        vectors = np.asarray(encoded, dtype=np.float32).copy()
         if vectors.ndim != 2 or len(vectors) != len(images) or not vectors.size:
             raise ValueError(
                 "image_encoder.encode must return one vector for each image; got shape "

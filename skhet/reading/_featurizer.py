@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhet._exceptions import AmbiguousLabelError, InputError
 from skhet._legacy import helpers  # noqa: F401 (it registers its records)
 from skhet._persistence import VersionedStateMixin
+from skhet._threads import one_blas_thread
 from skhet._validation import check_count, check_number, check_option, check_transformer
 from skhet.columns._base import Content, Resources
 from skhet.columns._image import Image
@@ -294,6 +295,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
         features = fitted.scale_compactly(rows)
         return Reading(fitted, table, features, rows.named, fitted.reader.feature_names)
 
+    @one_blas_thread()
     def _fit_blocks(
         self,
         table: Table,

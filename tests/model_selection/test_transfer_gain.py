@@ -5,6 +5,7 @@ import pytest
 from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
@@ -260,3 +261,22 @@ def test_each_teacher_and_guesser_is_judged_apart():
     assert found.index.tolist() == ["full", *names]
     assert found["informative"][names].tolist() == [True, True, False, False, True]
     assert found["verdict"].tolist() == ["", "adds", "adds", *[TOO_FEW] * 3]
+
+
+def test_a_vectorizer_that_reads_labels_shows_the_source_none():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    few = mask_labels(y[1::2], 6, missing_label=-1, random_state=0)
+    halves = LabeledKFold(2, missing_label=-1, random_state=0)
+
+    def is_informative(source_labels):
+        classifier = HeteroEmbeddingClassifier(
+            source=Domain(X[::2], source_labels),
+            vectorizer=SelectKBest(k=10),
+            evidence="source",
+            missing_label=-1,
+        )
+        results = transfer_gain(classifier, X[1::2], few, cv=halves)
+        return results["informative"][results["variant"] == "no source"].item()
+
+    assert is_informative(y[::2])
+    assert not is_informative(np.random.RandomState(0).permutation(y[::2]))

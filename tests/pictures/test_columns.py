@@ -309,3 +309,17 @@ def test_the_terminal_shows_the_path(stones, model, cells, monkeypatch, capsys):
     ProactiveLearner(model).fit(cells, stones.few).annotate()
     has_path = isinstance(cells[0], str | Path)
     assert ("secret" if has_path else "<picture of") in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sides", [[8, 8, 8, 8], [8, 9, 8, 9]])
+def test_vectors_whose_length_follows_the_picture_are_refused(sides):
+    class Pixels:
+        def encode(self, images):
+            return [np.ravel(image) for image in images]
+
+    pillow = pytest.importorskip("PIL.Image")
+    pictures = [
+        pillow.new("RGB", (side, side), (row, 0, 0)) for row, side in enumerate(sides)
+    ]
+    with pytest.raises(ValueError, match="vectors of one length"):
+        HeteroEmbeddingClassifier(image_encoder=Pixels()).fit(pictures, list("aabb"))
