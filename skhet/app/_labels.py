@@ -11,7 +11,7 @@ from skhet._exceptions import AmbiguousLabelError, InputError, warn
 from skhet._legacy.export3 import corrected_rows, digits_of, stored_digits
 from skhet.active._log import all_members
 from skhet.app._protocol import ClassOrTags
-from skhet.app._sheet import Sheet, as_text, folded, tidy, unguarded
+from skhet.app._sheet import Sheet, as_text, folded, tidy
 from skhet.target._marks import MissingLabel
 from skhet.target._reading import read_later_target
 
@@ -185,7 +185,7 @@ def read_label_cells(
 def _names_in(cell: object, tags: bool) -> list[str]:
     if tags and isinstance(cell, list):  # as Parquet has them
         return [name for tag in cell for name in _names_in(tag, tags)]
-    text = unguarded(tidy(cell))
+    text = tidy(cell)
     return split_tags(text) if tags or not text else [text]
 
 

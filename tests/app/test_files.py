@@ -104,6 +104,12 @@ def test_other_encodings_are_named_and_not_guessed(tmp_path, encoding):
     assert render(sheet, {}, ".csv")[0] == CLEAN.encode("utf-8-sig")
 
 
+@pytest.mark.parametrize("now", ["utf-8", "utf-8-sig"])
+def test_a_file_that_is_now_utf8_is_not_garbled_by_its_old_encoding(tmp_path, now):
+    path = saved(tmp_path, "id,text\n1,Grüße\n".encode(now))
+    assert list(read_sheet(path, encoding="cp1252").table()["text"]) == ["Grüße"]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

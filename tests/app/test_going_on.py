@@ -71,6 +71,18 @@ def test_an_export_goes_on_with_the_audit_and_the_review(few, tickets):
     assert list(second.index[second["review"] == "True"]) == list(marked[5:])
 
 
+def test_a_result_with_apostrophes_has_the_same_rows_and_columns(few, tickets):
+    tweets = few.assign(message="@shop " + few["message"], **{"@from": "Jo"})
+    tweets.drop(columns="ticket_id").to_csv("in.csv", index=False)
+    learner = learner_of("in.csv", "Topic")
+    rows, _ = learner.audit(10)
+    learner.label(rows, list(tickets["Topic"][rows]), annotator="Ana")
+    assert export()["message"][0].startswith("'@shop")
+    again = learner_of("out.csv", "Topic")
+    assert again.rows_.equals(learner.rows_)
+    assert list(again.audit_labels_) == list(learner.audit_labels_)
+
+
 def test_marks_stand_until_their_rows_are_checked(few):
     first = export("--accuracy", "95%")
     first.loc[12:19, "labelled_by"] = "person"

@@ -4,7 +4,6 @@ Nothing here is public. Start at `_formats.read_sheet` and `_formats.render`.
 """
 
 from skhet.app._sheet._cells import as_text, folded, tidy
-from skhet.app._sheet._delimited import unguarded
 from skhet.app._sheet._formats import (
     output_format,
     read_sheet,
@@ -24,5 +23,4 @@ __all__ = [
     "render",
     "result_format",
     "tidy",
-    "unguarded",
 ]

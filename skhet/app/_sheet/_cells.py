@@ -1,12 +1,16 @@
 """The text of a cell, whatever its type."""
 
 import datetime
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import pandas as pd
 
 from skhet.data._spelling import spelling
+
+_FORMULA = re.compile(r"\s*(=|[-+@]\s*\S)")
+_SIGNED_NUMBER = re.compile(r"\s*[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?\s*")
 
 
 def as_text(cell: object) -> str:
@@ -28,6 +32,18 @@ def tidy(cell: object) -> str:
 def folded(cell: object) -> str:
     """Return what all spellings of a name have in common."""
     return spelling(as_text(cell))
+
+
+def looks_like_formula(text: str) -> bool:
+    """Tell whether a spreadsheet would run this cell of a text file."""
+    return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
+
+
+def unguarded(cell: object) -> object:
+    """Remove the apostrophe with which a .csv result keeps a text from running."""
+    if isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell, 1):
+        return cell[1:]
+    return cell
 
 
 def is_filled(cell: object) -> bool:

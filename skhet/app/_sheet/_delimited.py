@@ -1,6 +1,5 @@
 """Reading and writing .csv and .tsv files."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,19 +8,16 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from skhet.app._sheet._cells import as_text, count_filled
+from skhet.app._sheet._cells import as_text, count_filled, looks_like_formula
 from skhet.app._sheet._grid import Grid, Sheet
 from skhet.app._sheet._header import N_TOP_ROWS, find_header
 from skhet.app._sheet._limits import MAX_BYTES, check_size
 
-_FORMULA = re.compile(r"\s*(=|[-+@]\s*\S)")
-_SIGNED_NUMBER = re.compile(r"\s*[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?\s*")
-
 
 def read_delimited(path: Path, encoding: str, header_row: int | None) -> Sheet:
     data = path.read_bytes()
-    if data.startswith(codecs.BOM_UTF8):
-        encoding = "utf-8"  # the file was saved anew since --encoding was remembered
+    if _is_clearly_utf8(data):
+        encoding = "utf-8"  # --encoding may be meant for a source, or an earlier save
     text = _decoded(data, encoding, path)
     start = re.match(r"\ufeff?(?:sep=(.)(?:\r\n|\r|\n))?", text)
     assert start is not None
@@ -36,6 +32,14 @@ def read_delimited(path: Path, encoding: str, header_row: int | None) -> Sheet:
     grid: Grid = list(csv.reader(_lines(text), delimiter=separator))
     newline = "\r\n" if "\r" in text.partition("\n")[0] else "\n"
     return Sheet(grid, separator=separator, preamble=preamble, newline=newline)
+
+
+def _is_clearly_utf8(data: bytes) -> bool:
+    """Beyond ASCII, text in another encoding is hardly ever valid UTF-8 too."""
+    try:
+        return not data.decode().isascii()
+    except UnicodeError:
+        return False
 
 
 def _decoded(data: bytes, encoding: str, path: Path) -> str:
@@ -136,11 +140,6 @@ def check_stray_quotes(sheet: Sheet, path: Path) -> None:
         )
 
 
-def unguarded(text: str) -> str:
-    """Remove the apostrophe that kept a text from running as a formula."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
-
-
 def write_delimited(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:
     """Return the file, and how many of its cells got an apostrophe to stay text."""
     separator = sheet.separator
@@ -155,7 +154,7 @@ def write_delimited(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:
         for i, text in enumerate(texts):
             if isinstance(row[i], float) and separator == ";":
                 texts[i] = text.replace(".", ",")
-            elif _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text):
+            elif looks_like_formula(text):
                 texts[i] = f"'{text}"
                 n_guarded += 1
         # csv quotes only those line breaks that are in its own line ending.

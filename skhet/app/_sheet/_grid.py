@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from openpyxl.utils import get_column_letter
 
-from skhet.app._sheet._cells import is_filled, tidy
+from skhet.app._sheet._cells import is_filled, tidy, unguarded
 
 # A cell of a Parquet file or of a learner's table can hold any type.
 Grid = list[list[Any]]
@@ -62,16 +62,19 @@ class Sheet:
         ]
 
     def table(self) -> pd.DataFrame:
-        """Return the rows of data, indexed by their positions in `grid`."""
+        """Return the rows of data, indexed by their positions in `grid`.
+
+        They are `unguarded`, so a result has the same rows as the sheet that it is of.
+        """
         lines = self.data_lines()
         names = self.names()
         padding = [None] * len(names)
-        rows = [(self.grid[line] + padding)[: len(names)] for line in lines]
+        rows = [[*map(unguarded, self.grid[i]), *padding][: len(names)] for i in lines]
         cells = pd.DataFrame(rows, lines, names, dtype=object)
         return cells.where(cells.notna() & (cells != ""), None)
 
     def names(self) -> list[str]:
-        names = [tidy(cell) for cell in self.grid[self.header]]
+        names = [tidy(unguarded(cell)) for cell in self.grid[self.header]]
         names += [""] * (self.width - len(names))
         return [name or f"Unnamed: {i}" for i, name in enumerate(names)]
 
