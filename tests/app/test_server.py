@@ -121,3 +121,10 @@ def test_an_audit_row_comes_first_and_without_a_suggestion(served):
     row = call(server.url, "audit", n=84)["row"]
     assert row["position"] in learner.audit_indices_
     assert row["chances"] == []
+
+
+def test_one_labelled_class_is_not_suggested_as_certain(few, serve):
+    few.assign(Topic=["A"] + [None] * 89).to_csv("in.csv", index=False)
+    assert next_row(serve("--classes=A,B,C").url)["chances"] == []
+    few.assign(Topic=["A", "B"] + [None] * 88).to_csv("in.csv", index=False)
+    assert next_row(serve("--classes=A,B,C").url)["chances"]
