@@ -2,6 +2,7 @@
 
 import textwrap
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -23,7 +24,7 @@ from skhet.app._labels import (
     read_label_cells,
     with_leading_zeros,
 )
-from skhet.app._messages import report
+from skhet.app._messages import report, without_python
 from skhet.app._options import (
     OF_THE_COLUMNS,
     OF_THE_TASK,
@@ -81,8 +82,8 @@ class Job:
         guesses = {name: own + gaps for name, own in self.guesses.items()}
         return self._fit(classifier, reading.rows, guesses)
 
-    def as_source(self) -> Source:
-        """Return the rows that people have labelled, in the sheet or on the page."""
+    def as_source(self, unread: Collection[str]) -> Source:
+        """Return the rows that people have labelled, less the `unread` columns."""
         learner = self._fit(DummyClassifier(), self.vectors.words.rows, {})
         labels = {
             row: tuple(label) if isinstance(label, list) else label
@@ -95,7 +96,16 @@ class Job:
                 f"The source {self.options.file} has no label by a person in column "
                 f"{self.column!r}. Its column of labels must have that name too."
             )
-        return Source(self.options.file, self.vectors, labels, self.id_column)
+        ids = [self.id_column] if self.id_column else []
+        dropped = set(map(folded, unread)) - set(map(folded, ids))
+        rows = self.vectors.words.rows.set_axis(self.lines)
+        rows = rows[[name for name in rows if folded(name) not in dropped]]
+        if rows.shape[1] == len(ids):
+            raise ValueError(
+                f"The options leave out every column of the source {self.options.file}."
+            )
+        vectors = SheetVectors.of(rows, ids, "none", self.options.file.parent)
+        return Source(self.options.file, vectors, labels, self.id_column)
 
     def _fit(
         self,
@@ -174,8 +184,10 @@ class Job:
 def open_job(options: Namespace) -> Job:
     """Read the sheet and its sources, and check the options against them."""
     job = _read_job(options)
+    read = set(job.vectors.words.rows) - {job.id_column}
+    unread = set(job.sheet.names()) - read
     for name in filter(None, options.source or []):
-        job = _with_source(job, _read_source(Path(name), options))
+        job = _with_source(job, _read_source(Path(name), options).as_source(unread))
     job.vectors.warn_of_absent_pictures()
     if options.teacher:
         open_classifier(options.teacher)  # a wrong name must fail before anyone answers
@@ -186,13 +198,24 @@ def open_job(options: Namespace) -> Job:
     return replace(job, memory=PrivateFolder.create(folder))
 
 
-def _read_source(file: Path, options: Namespace) -> Source:
-    """Read another sheet with its own remembered options, and without its sources."""
+def _read_source(file: Path, options: Namespace) -> Job:
+    """Read another sheet with its own remembered options, and without its sources.
+
+    If it remembers no encoding or classes, those of the command hold for it too.
+    """
     if file.resolve() == options.file.resolve():
         raise ValueError(f"{file} cannot be its own --source.")
     own = Namespace(**dict.fromkeys(REMEMBERED), file=file, column=options.column)
     vars(own).update(command="export", tags=options.tags, encoder="none", source=[])
-    return _read_job(own).as_source()
+    for key in {"encoding", "classes"} - remembered(file, options.column).keys():
+        setattr(own, key, getattr(options, key))
+    try:
+        return _read_job(own)
+    except ValueError as error:
+        raise ValueError(
+            f"{without_python(error)} To give the source {file} options of its own, "
+            "run skhet label on it once."
+        ) from error
 
 
 def _with_source(job: Job, source: Source) -> Job:

@@ -210,6 +210,29 @@ def test_a_new_class_takes_the_place_of_one_that_is_gone(november, capsys, kept)
     assert "'login' is gone, so those rows count as 'access'" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("option", ["--use=message", "--ignore=ticket_id,a,b"])
+def test_columns_that_are_left_out_do_not_count_as_gone(november, capsys, option):
+    for file in ("in.csv", "november.csv"):
+        pd.read_csv(file).assign(a="x", b="y").to_csv(file, index=False)
+    export("--source", "in.csv", option, file="november.csv")
+    assert "Learning from 12 labels of in.csv.\n" in capsys.readouterr().out
+
+
+def test_a_source_of_another_kind_lacks_the_ignored_columns(november):
+    classes = "--classes=billing,delivery,account,password"
+    options = ["--source=in.csv", "--ignore=ticket_id", classes]
+    source = learner_of("november.csv", "Topic", *options).estimator.source
+    assert list(source.X) == ["message"]
+
+
+def test_a_source_is_read_with_the_encoding_and_the_classes(few, november):
+    codes = {"billing": "Gebühr", "delivery": "N/A"}
+    few[:60].replace({"Topic": codes}).to_csv("in.csv", index=False, encoding="cp1252")
+    options = ["--source=in.csv", "--encoding=cp1252", "--classes=Gebühr,N/A,login"]
+    result = export(*options, file="november.csv")
+    assert list(result["Topic"]) == ["Gebühr", "N/A", "login"] * 10
+
+
 def test_a_source_may_have_tags(few, november):
     tags = few.replace({"Topic": {"login": "login; urgent"}})
     tags[:60].to_csv("in.csv", index=False)
