@@ -222,7 +222,7 @@ def test_a_source_of_another_kind_lacks_the_ignored_columns(november):
     classes = "--classes=billing,delivery,account,password"
     options = ["--source=in.csv", "--ignore=ticket_id", classes]
     source = learner_of("november.csv", "Topic", *options).estimator.source
-    assert list(source.X) == ["message"]
+    assert source.X.shape == (12, 1)
 
 
 def test_a_source_is_read_with_the_encoding_and_the_classes(few, november):
