@@ -8,8 +8,9 @@ import sqlite3
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from skhet import __version__
 from skhet._exceptions import OverruledLabelWarning, UnlabelledClassWarning
@@ -43,18 +44,43 @@ def _row_number(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    shared = _Parser(add_help=False)
-    add: Any = shared.add_argument
-    add("file", type=Path, help="a spreadsheet, a Parquet file or a folder of pictures")
-    add("--column", default="label", help="the column of labels, which may be new")
-    add = shared.add_argument_group(
+    parser = _Parser(prog="skhet", description="Label a spreadsheet with few answers.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    label = commands.add_parser("label", help="label rows in a browser")
+    _add_sheet_options(label)
+    add = label.add_argument
+    add("--host", default="127.0.0.1", help="0.0.0.0 admits other machines")
+    add("--port", type=int, default=0, help="by default, a free one")
+    add("--no-browser", action="store_true", help="only print the link")
+
+    export = commands.add_parser(
+        "export", help="write the sheet with every row labelled"
+    )
+    _add_sheet_options(export)
+    add = export.add_argument
+    add("--out", type=Path, required=True, help="the file to write, in any format")
+    add("--accuracy", type=_accuracy, help="mark the rows to review for this accuracy")
+    add("--model", type=Path, metavar="FILE", help="also save the model, for joblib")
+    return parser
+
+
+def _add_sheet_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "file", type=Path, help="a spreadsheet, a Parquet file or a folder of pictures"
+    )
+    command.add_argument(
+        "--column", default="label", help="the column of labels, which may be new"
+    )
+    add = command.add_argument_group(
         "options that label remembers", "An empty value takes one back."
     ).add_argument
-    names = {"type": _listed_names, "action": "extend", "metavar": "A,B"}
-    add("--classes", **names, help="the classes, besides those in the column")
+    add_list = partial(add, type=_listed_names, action="extend", metavar="A,B")
+    add_list("--classes", help="the classes, besides those in the column")
     add("--tags", action=argparse.BooleanOptionalAction, help="several labels a row")
-    add("--use", **names, help="the only columns that the model reads")
-    add("--ignore", **names, help="columns that neither the model nor the page gets")
+    add_list("--use", help="the only columns that the model reads")
+    add_list("--ignore", help="columns that neither the model nor the page gets")
     add("--id-column", metavar="NAME", help="a column that identifies each row")
     add(
         "--encoder",
@@ -68,28 +94,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a sheet to learn from, such as last month's",
     )
-    add("--weak-labels", **names, help="columns of guesses, such as a language model's")
+    add_list("--weak-labels", help="columns of guesses, such as a language model's")
     add("--teacher", metavar="NAME", help="a Hugging Face text classifier or NLI model")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--header-row", type=_row_number, metavar="N", help="the row of column names")
     add("--encoding", metavar="NAME", help="that of a text file, if it is not UTF-8")
-
-    parser = _Parser(prog="skhet", description="Label a spreadsheet with few answers.")
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    add = commands.add_parser(
-        "label", parents=[shared], help="label rows in a browser"
-    ).add_argument
-    add("--host", default="127.0.0.1", help="0.0.0.0 admits other machines")
-    add("--port", type=int, default=0, help="by default, a free one")
-    add("--no-browser", action="store_true", help="only print the link")
-    add = commands.add_parser(
-        "export", parents=[shared], help="write the sheet with every row labelled"
-    ).add_argument
-    add("--out", type=Path, required=True, help="the file to write, in any format")
-    add("--accuracy", type=_accuracy, help="mark the rows to review for this accuracy")
-    add("--model", type=Path, metavar="FILE", help="also save the model, for joblib")
-    return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """What people do on the page. The learner keeps all state of the job."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from skhet.app._background import Background
 from skhet.app._checks import Checks
 from skhet.app._labels import split_tags
 from skhet.app._messages import without_python
-from skhet.app._protocol import ClassOrTags, ServedLearner
+from skhet.app._protocol import ServedLearner
 from skhet.app._screens import Json, own_answer, read_entries
 from skhet.app._sheet import folded, tidy
 from skhet.app._task import SheetTask
@@ -211,18 +211,20 @@ class Desk:
         return screens.entry_list(self.task, query, label, person, only_skips, start)
 
     def _show_progress(self, who: Visitor) -> Json:
-        tallies = screens.tallies(self.task)
-        disputed = {row["position"] for row in tallies["disagreements"]}
+        disputed = self.learner.disagreements()["row"].tolist()
         return {
             **self._counts(),
-            **tallies,
+            **screens.tallies(self.task, disputed),
             "accuracy": self._checks.accuracy(self._version),
-            "suspects": self._checks.suspects(self._version, disputed),
+            "suspects": self._checks.suspects(self._version, set(disputed)),
         }
 
     def _counts(self) -> Json:
         counts = screens.job_counts(self.task)
-        return counts | {"may_stop": self._checks.may_stop(counts["n_labelled"])}
+        return {
+            **counts._asdict(),
+            "may_stop": self._checks.may_stop(counts.n_labelled),
+        }
 
     def _label(
         self, who: Visitor, row: int, labels: list[str], seen: int | None = None
@@ -230,6 +232,7 @@ class Desk:
         """With `seen`, the answer settles the row as it was at that revision."""
         self._check_row(row)
         chosen = [self._class(label) for label in labels]
+        answer: Hashable | set[Hashable]
         if self.learner.multilabel_:
             answer = set(chosen)
         elif len(chosen) == 1:
@@ -277,7 +280,7 @@ class Desk:
         return Outcome(status, row, undone.labels)
 
     def _add_classes(
-        self, who: Visitor, classes: list[Json], row: int | None = None
+        self, who: Visitor, classes: list[dict[str, str]], row: int | None = None
     ) -> Outcome:
         descriptions = {
             self._class_called(each["name"]): tidy(each["description"])
@@ -332,14 +335,14 @@ class Desk:
         if type(row) is not int or not 0 <= row < len(self.task.lines):
             raise ValueError(f"There is no row at position {row}.")
 
-    def _class(self, name: str) -> ClassOrTags:
+    def _class(self, name: str) -> Hashable:
         """Return the class that the page shows under this name."""
         for label in self.learner.classes_.tolist():
             if str(label) == name:
                 return label
         raise ValueError(f"There is no class {name} any more. Choose another.")
 
-    def _class_called(self, typed: str) -> ClassOrTags:
+    def _class_called(self, typed: str) -> Hashable:
         """Return the class that a person means, or else the name of a new one."""
         name = tidy(typed)
         if not name:

@@ -25,4 +25,4 @@ def read_folder(folder: Path) -> Sheet:
             )
     if not paths:
         raise ValueError(f"{folder} holds no picture, such as a .jpg or .png file.")
-    return Sheet([[COLUMN], *([path] for path in sorted(paths))])
+    return Sheet([[cell] for cell in [COLUMN, *sorted(paths)]])

@@ -18,6 +18,7 @@ from skhet.active._log import all_members
 from skhet.app._folder import read_folder
 from skhet.app._journals import find_journal
 from skhet.app._labels import (
+    SheetLabel,
     added_names,
     labels_of_people,
     marked_lines,
@@ -34,7 +35,6 @@ from skhet.app._options import (
     inherit,
     remembered,
 )
-from skhet.app._protocol import ClassOrTags
 from skhet.app._sheet import Sheet, folded, read_sheet, tidy
 from skhet.app._sheet_learner import SheetLearner
 from skhet.app._source import Source
@@ -56,13 +56,13 @@ class Job:
     id_column: str | None
     hidden: list[str]  # the columns that the page does not show
     classes: list[str]  # those of --classes, or else of the sources
-    given: dict[int, ClassOrTags]  # the labels in the sheet, by line
+    given: dict[int, SheetLabel]  # the labels in the sheet, by line
     marked: list[int]  # the lines that an earlier export marked for review
-    guesses: dict[str, list[ClassOrTags]]
+    guesses: dict[str, list[SheetLabel | None]]
     journal: Path | None
     vectors: SheetVectors  # of the sheet's rows, and then of any borrowed ones
     memory: PrivateFolder | None = None
-    borrowed: list[ClassOrTags] = field(default_factory=list)  # those rows' labels
+    borrowed: list[SheetLabel] = field(default_factory=list)  # those rows' labels
     sources: list[Source] = field(default_factory=list)  # whose rows are not borrowed
 
     def fit_learner(self, reading: ModelInput) -> SheetLearner:
@@ -111,7 +111,7 @@ class Job:
         self,
         classifier: BaseEstimator,
         rows: pd.DataFrame,
-        guesses: dict[str, list[ClassOrTags]],
+        guesses: dict[str, list[SheetLabel | None]],
     ) -> SheetLearner:
         learner = SheetLearner(
             classifier,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,12 @@ import pandas as pd
 from skhet._exceptions import AmbiguousLabelError, InputError, warn
 from skhet._legacy.export3 import corrected_rows, digits_of, stored_digits
 from skhet.active._log import all_members
-from skhet.app._protocol import ClassOrTags
 from skhet.app._sheet import Sheet, as_text, folded, tidy
 from skhet.target._marks import MissingLabel
 from skhet.target._reading import read_later_target
+
+# What a cell of labels holds: a class, or a row's sorted tags.
+SheetLabel: TypeAlias = str | tuple[str, ...]
 
 _LISTED = re.compile(r"\[.*\]|\{.*\}")
 _OTHER_SEPARATORS = "#|/+"
@@ -133,7 +135,7 @@ def _check_tag_cells(cells: pd.Series) -> None:
 
 def labels_of_people(
     table: pd.DataFrame, column: str, added: AddedNames, classes: list[str], tags: bool
-) -> dict[int, ClassOrTags]:
+) -> dict[int, SheetLabel]:
     """Return the labels in `column`, less those that are still as a model gave them."""
     cells = table.get(column, pd.Series(name=column, dtype=object))
     if added.labelled_by in table or added.predicted in table:
@@ -162,7 +164,7 @@ def read_label_cells(
     classes: list[str],
     tags: bool,
     missing_label: MissingLabel = np.nan,
-) -> dict[int, ClassOrTags]:
+) -> dict[int, SheetLabel]:
     """Return the label, or the sorted tags, of each cell that has any."""
     # An empty cell stays as a null, as the rule for marks counts those.
     names = cells.map(lambda cell: _names_in(cell, tags)).explode()
@@ -174,9 +176,9 @@ def read_label_cells(
             f"{marks.iloc[0]!r} in column {cells.name!r} counts as no label; name it "
             "in --classes if it is a class."
         )
-    by_line: dict[int, set[ClassOrTags]] = {}
+    by_line: dict[int, set[str]] = {}
     for position, label in target.labels_by_row().items():
-        by_line.setdefault(int(names.index[position]), set()).add(label)
+        by_line.setdefault(int(names.index[position]), set()).add(str(label))
     if tags:
         return {line: tuple(sorted(labels)) for line, labels in by_line.items()}
     return {line: labels.pop() for line, labels in by_line.items()}
@@ -200,22 +202,21 @@ def marked_lines(table: pd.DataFrame, added: AddedNames) -> list[int]:
 
 
 def with_leading_zeros(
-    labels: dict[int, ClassOrTags], known: Iterable[ClassOrTags]
-) -> dict[int, ClassOrTags]:
+    labels: dict[int, SheetLabel], known: Iterable[object]
+) -> dict[int, SheetLabel]:
     """Undo a spreadsheet's saving of the class 01 as 1, unless 1 is `known` too.
 
     >>> with_leading_zeros({0: "1", 1: "02", 2: "2", 3: "3"}, ["01", "03", "3"])
     {0: '01', 1: '02', 2: '02', 3: '3'}
     """
-    known = set(map(str, known))
-    padded = list(
-        filter(_ZERO_PADDED.fullmatch, known.union(all_members(labels.values())))
-    )
+    classes = set(map(str, known))
+    seen = classes.union(all_members(labels.values()))
+    padded = [name for name in seen if _ZERO_PADDED.fullmatch(name)]
     plain = [str(int(name)) for name in padded]
     names = {
         number: name
         for number, name in zip(plain, padded, strict=True)
-        if plain.count(number) == 1 and not {number, name} <= known
+        if plain.count(number) == 1 and not {number, name} <= classes
     }
     return {
         line: tuple(sorted({names.get(tag, tag) for tag in label}))

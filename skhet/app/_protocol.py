@@ -4,7 +4,7 @@ The learner's `serve` imports the page, which therefore knows it only by this pr
 """
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from skhet.data._rows import Rows
-
-# A string, a number or a truth value, or a collection of them for a row's tags.
-ClassOrTags: TypeAlias = Any
 
 
 class ServedLearner(Protocol):
@@ -27,7 +24,7 @@ class ServedLearner(Protocol):
     def classes_(self) -> np.ndarray: ...
 
     @property
-    def class_descriptions_(self) -> dict[ClassOrTags, str]: ...
+    def class_descriptions_(self) -> dict[Hashable, str]: ...
 
     @property
     def multilabel_(self) -> bool: ...
@@ -39,7 +36,7 @@ class ServedLearner(Protocol):
     def column_kinds_(self) -> dict[Hashable, str]: ...
 
     @property
-    def given_labels_(self) -> dict[int, ClassOrTags]: ...
+    def given_labels_(self) -> dict[int, Hashable]: ...
 
     @property
     def revision_(self) -> int: ...
@@ -64,7 +61,7 @@ class ServedLearner(Protocol):
     def next_row(self, *, annotator: str, seat: str | None) -> int | None: ...
 
     @property
-    def class_places_(self) -> dict[ClassOrTags, int]: ...
+    def class_places_(self) -> dict[Hashable, int]: ...
 
     @property
     def open_audit_indices_(self) -> np.ndarray: ...
@@ -83,7 +80,7 @@ class ServedLearner(Protocol):
     def label(
         self,
         indices: ArrayLike,
-        y: list[ClassOrTags],
+        y: list[Hashable | set[Hashable]],
         *,
         annotator: str,
         settle: bool,
@@ -97,19 +94,17 @@ class ServedLearner(Protocol):
 
     def add_class(
         self,
-        label: ClassOrTags,
+        label: Hashable,
         *,
         description: str | None,
         annotator: str,
         refit: bool,
     ) -> Self: ...
 
-    def remove_class(
-        self, label: ClassOrTags, *, annotator: str, refit: bool
-    ) -> Self: ...
+    def remove_class(self, label: Hashable, *, annotator: str, refit: bool) -> Self: ...
 
     def rename_class(
-        self, old: ClassOrTags, new: ClassOrTags, *, annotator: str, refit: bool
+        self, old: Hashable, new: Hashable, *, annotator: str, refit: bool
     ) -> Self: ...
 
     def audit(self, n: int) -> tuple[np.ndarray, Rows]: ...

@@ -5,16 +5,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypedDict
 
 import pandas as pd
 
-from skhet.app._protocol import ClassOrTags
 from skhet.app._sheet import folded, tidy
 from skhet.app._task import SheetTask
 from skhet.data._pictures import UnreadablePictureError, is_blank_picture, open_picture
 
-Json: TypeAlias = dict[str, Any]
+Json: TypeAlias = dict[str, object]
 
 _LONG_TEXT = 40
 _EXCERPT_LENGTH = 140
@@ -37,7 +36,26 @@ class Entry(NamedTuple):
         return self.kind != "given" and self.name.casefold() == name.casefold()
 
 
-def shown_names(label: ClassOrTags) -> list[str]:
+class Counts(NamedTuple):
+    """The rows that are done and left, in each step."""
+
+    n_rows: int
+    n_labelled: int
+    n_skipped: int
+    n_in_audit: int
+    n_to_audit: int
+    n_to_review: int | None  # None if no review is under way
+
+
+class MenuItem(TypedDict):
+    """A class as the page offers it."""
+
+    name: str
+    description: str
+    place: int
+
+
+def shown_names(label: object) -> list[str]:
     """Return a label or a row's tags, as the page spells them."""
     if isinstance(label, list | tuple | set | frozenset):
         return sorted(map(str, label))
@@ -63,26 +81,24 @@ def own_answer(entries: list[Entry], name: str) -> Entry | None:
     return next((entry for entry in answers if entry.is_by(name)), None)
 
 
-def job_counts(task: SheetTask) -> Json:
-    """Count the rows that are done and left, in each step."""
+def job_counts(task: SheetTask) -> Counts:
     learner = task.learner
-    n_to_review = len(learner.review()[0]) if learner.in_review_ else None
-    return {
-        "n_rows": len(task.lines),
-        "n_labelled": len(learner.given_labels_),
-        "n_skipped": len(learner.skipped_indices_),
-        "n_in_audit": len(learner.audit_indices_),
-        "n_to_audit": len(learner.open_audit_indices_),
-        "n_to_review": n_to_review,
-    }
+    return Counts(
+        n_rows=len(task.lines),
+        n_labelled=len(learner.given_labels_),
+        n_skipped=len(learner.skipped_indices_),
+        n_in_audit=len(learner.audit_indices_),
+        n_to_audit=len(learner.open_audit_indices_),
+        n_to_review=len(learner.review()[0]) if learner.in_review_ else None,
+    )
 
 
-def class_menu(task: SheetTask) -> list[Json]:
+def class_menu(task: SheetTask) -> list[MenuItem]:
     """Return the classes in their lasting places, from which their keys follow."""
     learner = task.learner
     descriptions = learner.class_descriptions_
     places = learner.class_places_
-    menu = [
+    menu: list[MenuItem] = [
         {
             "name": str(label),
             "description": descriptions.get(label) or "",
@@ -170,20 +186,18 @@ def entry_list(
     }
 
 
-def tallies(task: SheetTask) -> Json:
-    """Count the labels by class and the answers by person; list the disagreements."""
+def tallies(task: SheetTask, disputed: list[int]) -> Json:
+    """Count the labels by class and the answers by person; list the disputed rows."""
     labels = task.learner.given_labels_.values()
     sizes = Counter(name for label in labels for name in shown_names(label))
     entries = read_entries(task)
     people = Counter(entry.name for entry in entries if entry.kind == "answer")
-    disputes: dict[int, list[Json]] = {
-        row: [] for row in task.learner.disagreements()["row"].tolist()
-    }
+    disputes: dict[int, list[Json]] = {row: [] for row in disputed}
     for entry in entries:
         if entry.row in disputes:
             disputes[entry.row].append(entry._asdict())
     return {
-        "classes": [each | {"n": sizes[each["name"]]} for each in class_menu(task)],
+        "classes": [{**each, "n": sizes[each["name"]]} for each in class_menu(task)],
         "people": [{"name": name, "n": n} for name, n in people.most_common()],
         "disagreements": [
             row_summary(task, row) | {"said": said} for row, said in disputes.items()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skhet import Domain
 from skhet.active._log import all_members, members
-from skhet.app._protocol import ClassOrTags
+from skhet.app._labels import SheetLabel
 from skhet.app._sheet import folded
 from skhet.app._vectors import ModelInput, SheetVectors
 from skhet.data._pictures import is_blank_picture
@@ -21,7 +21,7 @@ class Source:
 
     file: Path
     vectors: SheetVectors  # of all its rows
-    labels: dict[int, ClassOrTags]  # by position
+    labels: dict[int, SheetLabel]  # by position
     id_column: str | None
 
     @property
@@ -54,7 +54,7 @@ class Source:
         id_column: str | None,
         classes: list[str],
         folder: Path,
-    ) -> tuple[pd.DataFrame, list[ClassOrTags]] | None:
+    ) -> tuple[pd.DataFrame, list[SheetLabel]] | None:
         """Return the rows and labels that can stand below the target's.
 
         That beats any other use of them. It is None if it is unclear what has become
@@ -68,7 +68,7 @@ class Source:
         n_columns = self.vectors.words.rows.shape[1] - bool(self.id_column)
         if 2 * len(columns) < n_columns or not self._is_kept_in(columns):
             return None
-        labels: dict[int, ClassOrTags] = {}
+        labels: dict[int, SheetLabel] = {}
         for row, label in self.labels.items():
             kept = [heirs[name] for name in members(label) if name in heirs]
             if isinstance(label, tuple):

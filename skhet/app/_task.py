@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from skhet.app._labels import AddedNames, added_names
-from skhet.app._protocol import ClassOrTags, ServedLearner
+from skhet.app._labels import AddedNames, SheetLabel, added_names
+from skhet.app._protocol import ServedLearner
 from skhet.app._sheet import Sheet, as_text, render, tidy
 from skhet.data._table import Table
 from skhet.reading._picture_columns import picture_columns
@@ -43,7 +43,7 @@ class SheetTask:
     column: str
     name: str = "rows.xlsx"
     hidden: Sequence[str] = ()  # the columns that the page does not show
-    given: Mapping[int, ClassOrTags] = field(default_factory=dict)  # labels, by line
+    given: Mapping[int, SheetLabel] = field(default_factory=dict)  # labels, by line
     # For each column of pictures, each row's path, bytes or PIL image, or a blank.
     pictures: Mapping[str, Sequence[object]] = field(default_factory=dict)
     marked: Sequence[int] = ()  # the lines that an earlier export marked for review
@@ -118,16 +118,16 @@ class SheetTask:
         passed = results.index[(results["labelled_by"] == "model") & ~results["review"]]
         return passed.intersection(self.marked).tolist()
 
-    def _label_cells(self, labels: dict[int, ClassOrTags]) -> dict[int, ClassOrTags]:
+    def _label_cells(self, labels: dict[int, object]) -> dict[int, object]:
         """Return what to write for each label that the sheet does not have yet."""
         before = self.sheet.table()[self.column].to_dict() if self.given else {}
         # A class that the sheet has as a number is written as that number.
-        stored = {
+        stored: dict[object, object] = {
             label: before[line]
             for line, label in self.given.items()
             if not isinstance(before[line], str | list)
         }
-        cells = {}
+        cells: dict[int, object] = {}
         for line, label in labels.items():
             if isinstance(label, list | tuple | set):
                 label = tuple(sorted(label))
@@ -155,7 +155,7 @@ def task_of_learner(learner: ServedLearner) -> SheetTask:
     }
     return SheetTask(
         learner,
-        Sheet([names, *cells]),
+        Sheet([[*names], *cells]),
         lines=range(1, len(table) + 1),
         numbers=range(len(table)),
         column=column,

@@ -29,7 +29,7 @@ def read_delimited(path: Path, encoding: str, header_row: int | None) -> Sheet:
     csv.field_size_limit(MAX_BYTES)
     separator = start[1] or _find_separator(text, path, header_row)
     _check_rows(text, separator, path)
-    grid: Grid = list(csv.reader(_lines(text), delimiter=separator))
+    grid: Grid = [[*row] for row in csv.reader(_lines(text), delimiter=separator)]
     newline = "\r\n" if "\r" in text.partition("\n")[0] else "\n"
     return Sheet(grid, separator=separator, preamble=preamble, newline=newline)
 
@@ -87,7 +87,7 @@ def _find_separator(text: str, path: Path, header_row: int | None) -> str:
     ranks = {}
     for separator in separators:
         reader = csv.reader(_lines(text), delimiter=separator)
-        top = list(islice(reader, N_TOP_ROWS + (header_row or 0)))
+        top: Grid = [[*row] for row in islice(reader, N_TOP_ROWS + (header_row or 0))]
         header = (header_row or 1) - 1
         with suppress(ValueError):
             header = header if header_row else find_header(top, None)
@@ -124,7 +124,7 @@ def check_stray_quotes(sheet: Sheet, path: Path) -> None:
     between_cells = re.compile(re.escape(sheet.separator) + "(?! )")
     suspects = []
     for line in range(sheet.header + 1, len(sheet.grid)):
-        parts = re.split(r"\r\n?|\n", sheet.separator.join(sheet.grid[line]))
+        parts = re.split(r"\r\n?|\n", sheet.separator.join(map(str, sheet.grid[line])))
         if len(parts) == 1:
             continue
         if any(len(between_cells.findall(part)) != n_separators for part in parts):

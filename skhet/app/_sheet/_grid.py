@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +11,7 @@ from openpyxl.utils import get_column_letter
 from skhet.app._sheet._cells import is_filled, tidy, unguarded
 
 # A cell of a Parquet file or of a learner's table can hold any type.
-Grid = list[list[Any]]
+Grid = list[list[object]]
 # A cell's line and column in the grid. Both count from 0.
 Place = tuple[int, int]
 # For each column's name, the new values by their lines.
