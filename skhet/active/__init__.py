@@ -1,6 +1,6 @@
 """Choosing what to label next: the learner and its query strategies."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from skhet.active._strategies import (
     coverage,
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # The learner is one of modAL's, and modAL imports torch wherever it finds it.
     if name != "ProactiveLearner":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

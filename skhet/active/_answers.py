@@ -79,7 +79,10 @@ def read_seeds(
 def _tags_of_frozen(
     classifier: BaseEstimator, rows: HeldRows
 ) -> tuple[RowLabel, ...] | None:
-    """Return a frozen classifier's tags. It predicts before any answer names one."""
+    """Return the tags of a frozen multilabel classifier, or None for any other.
+
+    They cannot come from the answers, as it predicts before there is one.
+    """
     if not is_frozen(classifier):
         return None
     if classifier.predict(take_rows(rows, np.arange(1))).ndim == 1:
@@ -110,7 +113,7 @@ def read_new_answers(
 ) -> tuple[RowLabels, tuple[RowLabel, ...]]:
     """Return the answers that are not blank, and any new columns of a matrix of tags.
 
-    If one is invalid, it raises. Texts are read as the classes that they spell.
+    An invalid answer raises. A string such as "3" is read as the class that it spells.
     """
     classes = find_classes(settings, log)
     y = as_batch(y, len(positions), log.has_tags)
@@ -147,7 +150,10 @@ def _may_be_a_tag(cell: object) -> bool:
 
 
 def _are_lists_of_words(y: GivenLabels) -> bool:
-    """In a batch of answers, ``[["a"], ["b"]]`` are tags rather than a column."""
+    """Tell whether the answers are lists of strings, such as ``[["a"], ["b"]]``.
+
+    In a batch of answers those are tags, and not a column of labels.
+    """
     if not _is_flat(y):
         return False
     lists = [cell for cell in y if isinstance(cell, COLLECTIONS)]
@@ -174,7 +180,11 @@ def _are_tag_answers(settings: LearnerSettings, log: LabelLog, y: GivenLabels) -
 def _read_tag_answers(
     settings: LearnerSettings, y: GivenLabels, tags: np.ndarray
 ) -> Target:
-    """A matrix has the columns of `predict`, and lists of words may bring new tags."""
+    """Read answers that are tags.
+
+    A matrix must have the columns of `predict`, while lists of words may bring new
+    tags.
+    """
     mark = settings.missing_label
     if tags.size and settings.classes is None and _are_lists_of_words(y):
         return read_later_target(y, tags, TAGS, missing_label=mark)
@@ -204,9 +214,9 @@ def _read_class_answers(
 def _read_beside_classes(
     settings: LearnerSettings, answers: list[RowLabel], classes: np.ndarray
 ) -> Target:
-    """Read answers by the rule for `y`, as far as one batch can show a mark.
+    """Read answers as `fit` reads `y`, but take most ambiguous values for classes.
 
-    A batch says nothing about how common "none" or 99 is, so these are classes. So is
+    One batch cannot show whether "none" or 99 marks a gap, so these are classes. So is
     a negative number until there are two other classes, as it may begin a scale.
     """
     y = np.array(answers, dtype=object)
@@ -228,11 +238,11 @@ def _read_beside_classes(
 def _check_blank(
     settings: LearnerSettings, answer: str, classes: list[RowLabel]
 ) -> None:
-    """Speak up if an answer that was read as a blank may have been meant as a class."""
+    """Refuse an answer that was read as a blank, but may have been meant as a class."""
     mark = settings.missing_label
     if answer == "-1" and mark not in (-1, "-1"):
         raise _class_or_blank(answer)
-    # The plus signs of a scale may be yet to come.
+    # "-" may be the first answer on a scale such as "-", "+" and "++".
     is_open = settings.classes is None and mark is None
     has_words = any(_TWO_LETTERS.search(str(label)) for label in classes)
     if is_open and not has_words and _MINUS_SIGNS.fullmatch(answer.strip()):

@@ -1,8 +1,12 @@
 """The audit: a stratified random sample of the rows that the model labels.
 
-Each draw first records the pool's rows that no earlier one could reach, as a new
-*frame*. A frame is a stratum. Queries fall on the audit's rows as on any others, and
-*release* them for training, so that the audit stays like the pool.
+Each draw first records the pool's rows that no earlier draw could reach, as a new
+sampling *frame*. Each frame is a stratum.
+
+Queries take the most useful rows out of the pool, so the audit must lose such rows too,
+or it would no longer be like the pool. Its rows are therefore ranked with the pool's.
+An audit row is the *follower* of the next pool row in the ranking, its *leader*, and is
+*released* for training once the leader is answered.
 """
 
 from typing import NamedTuple
@@ -28,7 +32,10 @@ class AuditSample(NamedTuple):
 
 
 def with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
-    """Return the labels, also for copies that have content and only one label."""
+    """Return the labels, extended to the copies of the labelled rows.
+
+    Empty rows, and copies whose labels conflict, get nothing.
+    """
     keys = log.index.keys
     by_key = {keys[row]: label for row, label in labels.items()}
     mixed = {keys[row] for row, label in labels.items() if label != by_key[keys[row]]}
@@ -37,13 +44,13 @@ def with_copies(log: LabelLog, labels: RowLabels) -> RowLabels:
 
 
 def given_labels(log: LabelLog, training: RowLabels) -> RowLabels:
-    """Return what people gave the job's own rows, with the audit and with copies."""
+    """Return people's labels, the audit's included, of all but the borrowed rows."""
     labels = with_copies(log, training | log.audit_answers)
     return {row: y for row, y in labels.items() if row not in log.seeds.borrowed}
 
 
 def audited_rows(log: LabelLog) -> RowLabels:
-    """Return the answers of the rows drawn, of which copies were asked once."""
+    """Return the answer of each audit row, which it may have from a copy."""
     answers = with_copies(log, log.audit_answers)
     return {row: answers[row] for row in log.audit if row in answers}
 
@@ -84,7 +91,8 @@ def draw_audit(log: LabelLog, n: int, seed: int, who: Person) -> list[Event]:
 
     # The third number keeps this draw apart from those of the strategies.
     shuffled = np.random.RandomState([seed, len(log.audit), 1]).permutation(pool)
-    shares = np.empty(len(pool))  # of its stratum that is drawn, once a row is
+    # For each row, the share of its stratum that has been drawn once that row has.
+    shares = np.empty(len(pool))
     for stratum in np.unique(strata[pool]):
         is_member = strata[shuffled] == stratum
         n_drawn = np.count_nonzero(strata[as_positions(log.audit)] == stratum)
@@ -99,7 +107,7 @@ def draw_audit(log: LabelLog, n: int, seed: int, who: Person) -> list[Event]:
 
 
 def followers_in(log: LabelLog, ranked: np.ndarray) -> tuple[tuple[int, int], ...]:
-    """Pair the key of each audit row in a ranking with that of the next other row."""
+    """Return (leader, follower) pairs of keys, for the audit rows in a ranking."""
     pairs = []
     waiting: list[int] = []
     for row, key in zip(ranked.tolist(), log.index.keys[ranked].tolist(), strict=True):
@@ -126,7 +134,8 @@ def audit_sample(log: LabelLog) -> AuditSample:
     """Weigh the audit's answers by the rows that are left in their strata."""
     strata = row_strata(log)
     if log.review is not None:
-        # A review takes the doubtful rows away from the model, and only those.
+        # A review takes only doubtful rows away from the model, so those of each frame
+        # form a stratum of their own.
         doubtful = np.flatnonzero(log.review.is_doubtful)
         strata[doubtful[strata[doubtful] != NO_STRATUM]] += len(log.frames)
     strata[as_positions(log.skips)] = NO_STRATUM

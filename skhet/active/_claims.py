@@ -68,6 +68,7 @@ class Run:
 
 
 def is_named(owner: str) -> bool:
+    """Tell whether an owner is a named person, and not a run."""
     return owner.startswith(_PERSON)
 
 
@@ -79,6 +80,7 @@ def drop_lapsed(claims: dict[str, Claim]) -> None:
 
 
 def keys_of_others(claims: dict[str, Claim], who: Person) -> list[int]:
+    """Return the keys of the rows that are reserved for anyone but `who`."""
     others = (claim for owner, claim in claims.items() if owner != who.owner)
     return [key for claim in others for key in claim.keys]
 

@@ -80,9 +80,10 @@ def listed_classes(
 
 
 def class_places(settings: LearnerSettings, log: LabelLog) -> dict[RowLabel, int]:
-    """Number every class that there has been, in the order in which they came.
+    """Number every class, present or removed, in the order of its first appearance.
 
-    A new name takes the number of the class that it renames.
+    The numbers never change, so a menu keeps its order. A renamed class keeps its
+    number.
     """
     named = () if settings.classes is None else settings.classes
     first_steps = {
@@ -108,7 +109,7 @@ def class_places(settings: LearnerSettings, log: LabelLog) -> dict[RowLabel, int
 
 
 def typeable_classes(settings: LearnerSettings, classes: np.ndarray) -> np.ndarray:
-    """Return what a typed answer may spell: `pos_label` too, before any row has it."""
+    """Return the classes that a typed answer may mean, with an unseen `pos_label`."""
     wanted = settings.pos_label
     known = classes.tolist()
     if wanted is None or wanted in known or settings.classes is not None:

@@ -79,7 +79,7 @@ def column_kinds_of(settings: LearnerSettings, rows: HeldRows) -> dict[Hashable,
 
 
 def shown_kinds(settings: LearnerSettings, rows: HeldRows) -> list[str]:
-    """Return the kinds that the columns show, even if other steps read them."""
+    """Return each column's inferred kind, even where `column_kinds_of` says "used"."""
     reader = settings.estimator
     if (
         not isinstance(reader, HeteroEmbeddingClassifier)
@@ -117,7 +117,7 @@ def _kinds_by_name(
 
 
 def ignored_columns(settings: LearnerSettings, rows: HeldRows) -> tuple[int, ...]:
-    """Check the ids, and return the columns that make no row differ from another."""
+    """Check the ids, and return the columns that do not count in comparing rows."""
     _check_ids(settings, rows)
     kinds = column_kinds_of(settings, rows) if count_rows(rows) else {}
     ignored = tuple(i for i, kind in enumerate(kinds.values()) if kind == IGNORED)

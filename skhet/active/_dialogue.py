@@ -42,7 +42,7 @@ class Dialogue:
         self.queue: deque[int] = deque()
         self.batch = ""
         self.unknown: str | None = None  # the last answer, if it named no class
-        self.again: int | None = None  # the row of the step that was last undone
+        self.undone_row: int | None = None  # the row of the step that was last undone
         self.by_digit: dict[str, RowLabel] = {}  # the suggestions for the present row
         self.on_enter: list[RowLabel] = []
         self.advice = False  # of the last `should_stop`
@@ -65,11 +65,12 @@ class Dialogue:
         _say(f"{len(self.store.log.answered)} answers so far.")
 
     def _next_round(self) -> bool:
+        """Fill the queue with the next rows to ask for, and tell if there are any."""
         self.batch = uuid4().hex
         with self.store.synced() as log:
-            rows = log.open_audit if log.open_audit.size else log.open_review
             n_rows = self.effort.settings.batch_size
-            self.queue.extend(self.store.deal(self.who, rows, n_rows).tolist())
+            rows = self.store.deal(self.who, log.open_checks, n_rows)
+            self.queue.extend(rows.tolist())
         if not self.queue and log.review is None:
             self.queue.extend(next_batch(self.effort, self.strategy, self.who).tolist())
             if self.queue and self._may_stop():
@@ -77,7 +78,10 @@ class Dialogue:
         return bool(self.queue)
 
     def _may_stop(self) -> bool:
-        """Outside a search `should_stop` costs a fit, so it is not asked each round."""
+        """Return the advice of `should_stop`, which may be some rounds old.
+
+        Outside a search it costs a fit, so it is renewed only as the labels grow.
+        """
         n_labels = len(self.store.log.training)
         is_due = n_labels >= _STOP_GROWTH * self.n_at_advice
         if is_due or isinstance(self.strategy, Search):
@@ -86,16 +90,19 @@ class Dialogue:
         return self.advice
 
     def _needs_answer(self, row: int) -> bool:
-        """Someone else may have answered the row, or spent the budget."""
+        """Tell whether a queued row is still wanted.
+
+        Someone else may have answered it, or spent the budget.
+        """
         is_allowed = self.effort.answers_left() > 0
         log = self.store.log
         is_open = (is_allowed and row in log.pool) or row in log.open_audit
-        return is_open or row in log.open_review or row == self.again
+        return is_open or row in log.open_review or row == self.undone_row
 
     def _ask(self, row: int) -> None:
         log = self.store.log
         self.unknown = None
-        self.again = None
+        self.undone_row = None
         self.by_digit = {}
         self.on_enter = []
         n_done = len(log.answered)
@@ -116,7 +123,7 @@ class Dialogue:
             self._suggest(row)
         while True:
             try:
-                if self._obey(row, input("> ").strip()):
+                if self._handle_line(row, input("> ").strip()):
                     return
             except AmbiguousLabelError as error:
                 _say(f"{error.message} Type /add {error.value} first, or /skip.")
@@ -124,7 +131,7 @@ class Dialogue:
                 _say(str(error))
 
     def _suggest(self, row: int) -> None:
-        """Use the model as it was when the round began."""
+        """Print the likeliest classes, by the model from the start of the round."""
         chances = self.effort.suggestions([row]).iloc[0]
         best = chances.sort_values(ascending=False, kind="stable")[:_N_SUGGESTIONS]
         best = best[best >= 0.005]
@@ -142,7 +149,7 @@ class Dialogue:
         accepted = ", ".join(map(str, self.on_enter))
         _say(f"Likeliest: {', '.join(shown)}. Enter accepts {accepted}.")
 
-    def _obey(self, row: int, text: str) -> bool:
+    def _handle_line(self, row: int, text: str) -> bool:
         """Act on one line, and tell whether it settled the question."""
         settings = self.effort.settings
         known = find_classes(settings, self.store.log)
@@ -209,7 +216,7 @@ class Dialogue:
         self.batch = uuid4().hex
         if len(rows) == 1:
             self.queue.appendleft(rows[0])
-            self.again = rows[0]
+            self.undone_row = rows[0]
         elif rows:
             _say(f"Took back the last step, which changed {len(rows)} rows.")
         return True
@@ -218,7 +225,11 @@ class Dialogue:
 def _match_class(
     text: str, classes: np.ndarray, *, may_add: bool, takes_new: bool
 ) -> RowLabel:
-    """Return the class that `text` is, in any case, or else begins or is a part of."""
+    """Return the class that `text` equals, else begins, else is part of, in any case.
+
+    With `may_add`, a text that matches none is a new class. `takes_new` only chooses
+    the cure that the error names.
+    """
     known = classes.tolist()
     typed = as_class_type(text, classes)
     if typed in known:
@@ -253,7 +264,7 @@ def _say(line: str) -> None:
 
 
 def _printable(text: str) -> str:
-    """Spell out whatever a terminal would obey, or could not encode."""
+    """Escape control characters, and those that the terminal cannot encode."""
     spelled = "".join(
         character.encode("unicode_escape").decode()
         if unicodedata.category(character) in ("Cc", "Cs")

@@ -74,7 +74,7 @@ class Effort:
         return cls(store, model), seeds.labels
 
     def branch(self) -> "Effort":
-        """Return a simulation of its own, from an effort that has no answer yet."""
+        """Return an independent simulation with the same rows, seeds and model."""
         log = LabelLog(self.store.log.index, self.store.log.seeds)
         store = LabelStore(self.store.read_settings, log, is_simulated=True)
         return Effort(store, self.model)
@@ -106,7 +106,7 @@ class Effort:
         except ValueError as error:
             if not has_answers:
                 raise
-            # If `fit` failed for good, nobody could correct the answer at fault.
+            # If `fit` raised, nobody could open the learner to correct the answer.
             warn(
                 f"The classifier cannot be fitted on the journal's answers: {error} "
                 "Correct them with label or unlabel, or add more."
@@ -320,25 +320,30 @@ class Effort:
         passed: Sequence[int] = (),
         may_ask: np.ndarray | None = None,
     ) -> Picks:
-        """Rank the audit's rows with the pool's, and return the best of the latter."""
+        """Return the `count` best rows of the pool, and their scores.
+
+        The audit's rows are ranked too, and those that come before a returned row are
+        recorded as its followers; see `_audit`.
+        """
         check_count(count, "n_instances")
         with self.store.lock:
             log = self.store.log
             drawn = as_positions(row for row, is_out in log.audit.items() if not is_out)
             audited = log.index.without(drawn, log.index.keys[as_positions(log.skips)])
-        # Most picks are usually of the pool, so a few more are enough. The last try is
-        # for a function that returns one row, whatever it is asked for.
-        tries = [(min(len(audited), count + 5), audited), (len(audited), audited)]
-        for n_more, added in [*tries, (0, None)]:
-            candidates = self.held_candidates(claimed, passed, may_ask, added)
-            rows, scores = strategy.query(candidates, count + n_more)
-            kept = np.flatnonzero(~np.isin(rows, audited))[:count]
-            if (
-                len(kept) == count
-                or not n_more
-                or (kept.size and n_more == len(audited))
-            ):
-                break
+        candidates = self.held_candidates(claimed, passed, may_ask, audited)
+
+        # Most picks are usually of the pool, so a few spare ones are enough.
+        n_spare = min(len(audited), count + 5)
+        rows, scores = strategy.query(candidates, count + n_spare)
+        n_of_pool = np.count_nonzero(~np.isin(rows, audited))
+        if n_of_pool < count and n_spare < len(audited):
+            rows, scores = strategy.query(candidates, count + len(audited))
+        if audited.size and np.isin(rows, audited).all():
+            # A user's function may return one row, however many it is asked for.
+            pool_alone = self.held_candidates(claimed, passed, may_ask)
+            rows, scores = strategy.query(pool_alone, count)
+
+        kept = np.flatnonzero(~np.isin(rows, audited))[:count]
         self.store.follow(rows[: kept.max(initial=-1) + 1], who)
         return rows[kept], None if scores is None else scores[kept]
 

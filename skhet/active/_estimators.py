@@ -130,14 +130,17 @@ def _is_label_free(step: BaseEstimator | None) -> bool:
 
 def label_free_parameters(estimator: BaseEstimator) -> list[BaseEstimator]:
     """Return the label-free steps and their parameters, to tell if any is replaced."""
-    return [part for step in label_free_steps(estimator) for part in _and_params(step)]
+    return [
+        part for step in label_free_steps(estimator) for part in _with_parameters(step)
+    ]
 
 
-def _and_params(step: BaseEstimator) -> list[BaseEstimator]:
+def _with_parameters(step: BaseEstimator) -> list[BaseEstimator]:
+    """Return the step, followed by the values of its parameters at any depth."""
     return [step, *getattr(step, "get_params", dict)().values()]
 
 
 def _with_parts(step: BaseEstimator) -> list[BaseEstimator]:
     """Return the estimators in `step`, itself included, that a fit would fit."""
-    parts = [] if isinstance(step, FrozenEstimator) else _and_params(step)
+    parts = [] if isinstance(step, FrozenEstimator) else _with_parameters(step)
     return [part for part in parts if hasattr(part, "fit")]

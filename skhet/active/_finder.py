@@ -135,11 +135,16 @@ class RowFinder:
         found = [(record, self._match(record)) for record in records]
         if all(record.position in match.rows for record, match in found):
             return [record.position for record in records]  # no row has moved
-        exact = np.array([_own_copy(r, m.rows) for r, m in found if m.is_exact], int)
-        return [
-            _own_copy(r, m.rows if m.is_exact else np.setdiff1d(m.rows, exact))
-            for r, m in found
+        # A row that one record matches exactly is not on offer to the others.
+        exact = [
+            _own_copy(record, match.rows) for record, match in found if match.is_exact
         ]
+        taken = np.array(exact, dtype=int)
+        positions = []
+        for record, match in found:
+            rows = match.rows if match.is_exact else np.setdiff1d(match.rows, taken)
+            positions.append(_own_copy(record, rows))
+        return positions
 
     def is_held_as_often(self, record: RowRecord) -> bool:
         """Tell whether a record has as many copies, or alike rows, as it had.
@@ -151,7 +156,7 @@ class RowFinder:
         return has_its_copies or match.n_alike == record.n_alike
 
     def changed_columns(self, lost: list[RowRecord]) -> list[str]:
-        """Name the columns for whose sake these records match no row."""
+        """Name the columns whose change or loss keeps these records from matching."""
         names = column_names(self.index.table)
         votes: Counter[str] = Counter()
         for record in lost[:_N_EXAMINED]:
@@ -170,7 +175,7 @@ class RowFinder:
         return [name for name, n in votes.most_common(3) if 2 * n > n_examined]
 
     def describe_list(self, positions: np.ndarray) -> bytes:
-        """Return four bytes for each cell of many rows, by which to find them again."""
+        """Return a four-byte code for each cell of these rows, for `find_list`."""
         codes = short_codes(self._held_codes(self._pairs, positions), 32)
         return codes.astype("<u4").tobytes()
 
@@ -181,7 +186,11 @@ class RowFinder:
         """
         names, roles = zip(*json.loads(columns), strict=True)
         listed = np.frombuffer(cells, "<u4").reshape(-1, len(names)).astype(np.uint64)
-        places = self._every_column if list(names) == self._names else self._at(names)
+        places = (
+            self._every_column
+            if list(names) == self._names
+            else self._positions_of(names)
+        )
         pairs = [
             _Pair(i, own, roles[i]) for i, own in enumerate(places) if own is not None
         ]
@@ -210,14 +219,15 @@ class RowFinder:
                 break
         return found, len(listed)
 
-    def _at(self, names: Sequence[str | None]) -> list[int | None]:
+    def _positions_of(self, names: Sequence[str | None]) -> list[int | None]:
+        """Return the position of each name among the held columns, or None."""
         where = {name: i for i, name in enumerate(self._names) if name is not None}
         return [None if name is None else where.get(name) for name in names]
 
     def _layout(self, columns: str, cells: np.ndarray) -> _Layout:
         """Pair the recorded columns with held ones, by name or else by values."""
         names, roles = zip(*json.loads(columns), strict=True)
-        places = self._at(names)
+        places = self._positions_of(names)
         free = [own for own in self._every_column if own not in places]
         # A new column may well have the few values of one that was dropped.
         has_names = len(free) < len(self._names)
@@ -256,6 +266,11 @@ class RowFinder:
         return list(filter(self._is_id, pairs)) or (texts if has_text else used)
 
     def _match(self, record: RowRecord) -> _Match:
+        """Return the held rows that agree with the record in most cells.
+
+        Only rows that equal it in the identifying columns compete. An ambiguous match
+        gives no row.
+        """
         pairs, missing = self._layouts[record.columns]
         alike = self._equal_in(record, self._known_by(record, pairs))
         is_certain = len(alike) >= record.n_alike
@@ -316,6 +331,7 @@ def without_e_mail(text: str) -> str:
 
 
 def _own_copy(record: RowRecord, rows: np.ndarray) -> int | None:
+    """Return the one of several copies that the record stood for, or None."""
     return int(rows[min(record.copy, rows.size - 1)]) if rows.size else None
 
 
@@ -325,4 +341,5 @@ def _places(keys: pd.Series, listed: pd.Series) -> np.ndarray:
 
 
 def _is_varied(codes: np.ndarray) -> bool:
+    """Tell whether a column has too many distinct values to be a category."""
     return len(np.unique(codes)) > min(len(codes) / 2, _MAX_CATEGORIES)

@@ -35,7 +35,7 @@ ENOUGH_LABELS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingData:
     """What one fit learns from: the held rows, and the labels of some of them."""
 
     space: PoolFeatures
@@ -59,87 +59,87 @@ class Lesson:
         return as_target(self.labels, self.classes, self.log.family)
 
     def learnable_columns(self) -> np.ndarray:
-        """Return where the classes that a plain classifier can learn stand in all."""
+        """Return the positions in `classes` of those that the labels can teach."""
         return self.log.family.learnable_columns(self.y, self.classes)
 
 
-def fit_on_lesson(
-    lesson: Lesson, previous: BaseEstimator | None = None
+def fit_on_labels(
+    data: TrainingData, previous: BaseEstimator | None = None
 ) -> tuple[BaseEstimator | None, np.ndarray]:
     """Fit as much of a classifier as the labels allow.
 
-    It returns the classifier, or None, and where its classes stand among the lesson's.
+    Return the classifier, or None, and where its classes stand in `data.classes`.
     `previous` is the last round's classifier, for `warm_start`.
     """
-    estimator = lesson.space.estimator
-    has_tags = lesson.log.has_tags
-    every = np.arange(len(lesson.classes))
+    estimator = data.space.estimator
+    has_tags = data.log.has_tags
+    every = np.arange(len(data.classes))
     if is_frozen(estimator):
         if has_tags:
             return estimator, every
-        return estimator, lesson.classes.searchsorted(estimator.classes_)
-    learnable = lesson.learnable_columns()
-    if ends_in_embedding(estimator) and _can_fit_embedding(lesson):
-        return _fit_embedding(lesson, previous), every
-    if not lesson.labels:
+        return estimator, data.classes.searchsorted(estimator.classes_)
+    learnable = data.learnable_columns()
+    if ends_in_embedding(estimator) and _can_fit_embedding(data):
+        return _fit_embedding(data, previous), every
+    if not data.labels:
         return None, learnable
     if len(learnable) > 1:
-        return _fit_other(lesson, learnable), learnable
+        return _fit_other(data, learnable), learnable
     # A classifier would refuse a single class, and read a single tag as two classes.
     if has_tags:
         return DummyClassifier().fit([[0]], [0]), every[:0]
-    return DummyClassifier().fit([[0]], lesson.y[:1]), learnable
+    return DummyClassifier().fit([[0]], data.y[:1]), learnable
 
 
-def lacks_labels(lesson: Lesson) -> bool:
+def lacks_labels(data: TrainingData) -> bool:
     """Tell whether a fit that failed may succeed with more labels.
 
     It is tried with made-up labels for other rows, and that model is thrown away.
     """
-    counts = Counter(all_members(lesson.labels.values()))
+    counts = Counter(all_members(data.labels.values()))
     wanted = [
-        (label,) if lesson.log.has_tags else label
-        for label in lesson.classes.tolist()
+        (label,) if data.log.has_tags else label
+        for label in data.classes.tolist()
         for _ in range(ENOUGH_LABELS - counts[label])
     ]
-    pool = np.setdiff1d(np.arange(lesson.n_rows), lesson.labelled).tolist()
+    pool = np.setdiff1d(np.arange(data.n_rows), data.labelled).tolist()
     if not wanted or len(pool) < len(wanted):
         return min(counts.values(), default=0) < ENOUGH_LABELS
     made_up = dict(zip(pool, wanted, strict=False))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            fit_on_lesson(replace(lesson, labels=lesson.labels | made_up), None)
+            fit_on_labels(replace(data, labels=data.labels | made_up), None)
     except ValueError:
         return False
     return True
 
 
-def _can_fit_embedding(lesson: Lesson) -> bool:
+def _can_fit_embedding(data: TrainingData) -> bool:
     """Tell whether there are two classes, and labels for any step that reads them."""
-    space = lesson.space
-    if len(lesson.classes) < 2:
+    space = data.space
+    if len(data.classes) < 2:
         return False
     if space.takes_any_labels:
         return True
-    if lesson.log.has_tags:
-        return bool(lesson.labels) or not space.feeds_embedding
-    return len(lesson.learnable_columns()) > 1
+    if data.log.has_tags:
+        return bool(data.labels) or not space.feeds_embedding
+    return len(data.learnable_columns()) > 1
 
 
-def _fit_other(lesson: Lesson, columns: np.ndarray) -> BaseEstimator:
+def _fit_other(data: TrainingData, columns: np.ndarray) -> BaseEstimator:
     """Fit a classifier of another library, with the pool only if it can use that."""
-    space = lesson.space
+    space = data.space
     estimator = clone(space.estimator)
-    if not lesson.log.has_tags and is_semi_supervised(estimator):
-        codes = np.full(lesson.n_rows, -1)
-        codes[lesson.labelled] = lesson.classes.searchsorted(lesson.y)
+    if not data.log.has_tags and is_semi_supervised(estimator):
+        codes = np.full(data.n_rows, -1)
+        codes[data.labelled] = data.classes.searchsorted(data.y)
         return estimator.fit(space.rows, codes)
-    rows = space.select(lesson.labelled).take()
-    if not lesson.log.has_tags:
-        return estimator.fit(rows, lesson.y)
+    rows = space.select(data.labelled).take()
+    if not data.log.has_tags:
+        return estimator.fit(rows, data.y)
     try:
-        return estimator.fit(rows, lesson.y[:, columns])
+        return estimator.fit(rows, data.y[:, columns])
     except ValueError as error:
         error.add_note(
             "Tags need a classifier that takes an indicator matrix, such as "
@@ -149,44 +149,44 @@ def _fit_other(lesson: Lesson, columns: np.ndarray) -> BaseEstimator:
 
 
 def _fit_embedding(
-    lesson: Lesson, previous: BaseEstimator | None
+    data: TrainingData, previous: BaseEstimator | None
 ) -> BaseEstimator | None:
     """Fit a HeteroEmbeddingClassifier, and whatever holds it, on all the rows.
 
     The result is None if nothing tells the classes apart yet.
     """
-    estimator = clone(lesson.space.rest)
+    estimator = clone(data.space.rest)
     parts = unwrap(estimator)
     final = parts.last_step
-    _set_task(final, lesson)
+    _set_task(final, data)
     search = next(filter(is_search, parts.wrappers), None)
     if search is not None:
-        return _fit_search(estimator, search, lesson)
+        return _fit_search(estimator, search, data)
     if not parts.wrappers and final.warm_start and ends_in_embedding(previous):
         parameters = final.get_params(deep=False)
         estimator = copy.copy(last_step(previous)).set_params(**parameters)
-    return _fit_behind_steps(estimator, _labels_of_all_rows(lesson), lesson)
+    return _fit_behind_steps(estimator, _labels_of_all_rows(data), data)
 
 
-def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
+def _set_task(classifier: HeteroEmbeddingClassifier, data: TrainingData) -> None:
     """Give the classifier the present classes, and the evidence that the rows allow."""
-    classifier.set_params(classes=lesson.names)
+    classifier.set_params(classes=data.names)
     if classifier.class_prior is not None:
         stated: dict[RowLabel, float] = defaultdict(float)
         for label, share in check_class_prior(classifier.class_prior).items():
-            heir = lesson.log.present_class(label)
+            heir = data.log.present_class(label)
             stated[heir] = min(1.0, stated[heir] + share)
         shares = shares_so_far(
             stated,
-            lesson.classes.tolist(),
-            lesson.names,
-            lesson.log.family,
+            data.classes.tolist(),
+            data.names,
+            data.log.family,
         )
         classifier.set_params(class_prior=shares)
-    if lesson.log.descriptions:
-        terms = {**(classifier.label_terms or {}), **lesson.log.descriptions}
+    if data.log.descriptions:
+        terms = {**(classifier.label_terms or {}), **data.log.descriptions}
         classifier.set_params(label_terms=terms)
-    is_pool_used_up = bool(lesson.log.events) and len(lesson.labels) == lesson.n_rows
+    is_pool_used_up = bool(data.log.events) and len(data.labels) == data.n_rows
     kinds = classifier.evidence
     if is_pool_used_up and kinds is not None and kinds != "auto":
         if isinstance(kinds, str):
@@ -196,27 +196,27 @@ def _set_task(classifier: HeteroEmbeddingClassifier, lesson: Lesson) -> None:
         classifier.set_params(evidence=kept or None)
 
 
-def _labels_of_all_rows(lesson: Lesson) -> np.ndarray:
+def _labels_of_all_rows(data: TrainingData) -> np.ndarray:
     """Return a `y` in which the pool's rows have no label."""
-    if lesson.log.has_tags:
-        y = np.full((lesson.n_rows, len(lesson.classes)), -1)
-        y[lesson.labelled] = lesson.y
+    if data.log.has_tags:
+        y = np.full((data.n_rows, len(data.classes)), -1)
+        y[data.labelled] = data.y
         return y
-    if len(lesson.labels) == lesson.n_rows:
-        return lesson.y
-    return aligned(lesson.labels, lesson.n_rows)
+    if len(data.labels) == data.n_rows:
+        return data.y
+    return aligned(data.labels, data.n_rows)
 
 
 def _fit_behind_steps(
-    estimator: BaseEstimator, y: np.ndarray, lesson: Lesson
+    estimator: BaseEstimator, y: np.ndarray, data: TrainingData
 ) -> BaseEstimator | None:
     """Fit what follows the label-free steps, and return it behind those steps."""
-    space = lesson.space
+    space = data.space
     options = {}
-    guesses = lesson.log.seeds.guesses
+    guesses = data.log.seeds.guesses
     if guesses:
-        every_row = np.arange(lesson.n_rows)
-        options["weak_labels"] = guesses_for(guesses, every_row, lesson.names)
+        every_row = np.arange(data.n_rows)
+        options["weak_labels"] = guesses_for(guesses, every_row, data.names)
     with warnings.catch_warnings():
         # Classes without a label are expected while labelling is under way.
         warnings.simplefilter("ignore", UnlabelledClassWarning)
@@ -229,36 +229,36 @@ def _fit_behind_steps(
 
 
 def _fit_search(
-    estimator: BaseEstimator, search: BaseEstimator, lesson: Lesson
+    estimator: BaseEstimator, search: BaseEstimator, data: TrainingData
 ) -> BaseEstimator | None:
     """Fit an estimator that is or holds a search. Only labelled rows are tested."""
-    y = _labels_of_all_rows(lesson)
-    splits = _splits_with_pool(search.cv, lesson)
+    y = _labels_of_all_rows(data)
+    splits = _splits_with_pool(search.cv, data)
     if not splits:
         # Until there are labels enough to search with, the defaults serve.
-        return _fit_behind_steps(_without_search(estimator, search), y, lesson)
-    if lesson.y.dtype.kind in "iuf" and not lesson.log.has_tags:
+        return _fit_behind_steps(_without_search(estimator, search), y, data)
+    if data.y.dtype.kind in "iuf" and not data.log.has_tags:
         # Metrics cannot read numbers from an object array.
-        mark = int(lesson.classes.min(initial=0)) - 1
-        y = aligned(lesson.labels, lesson.n_rows, mark)
+        mark = int(data.classes.min(initial=0)) - 1
+        y = aligned(data.labels, data.n_rows, mark)
         last_step(estimator).set_params(missing_label=mark)
     given_cv = search.cv
     search.cv = splits
-    fitted = _fit_behind_steps(estimator, y, lesson)
+    fitted = _fit_behind_steps(estimator, y, data)
     search.cv = given_cv
     return fitted
 
 
-def _splits_with_pool(cv: object, lesson: Lesson) -> list[tuple[np.ndarray, ...]]:
+def _splits_with_pool(cv: object, data: TrainingData) -> list[tuple[np.ndarray, ...]]:
     """Split the labelled rows, if enough, and add the pool to every training set."""
-    y = label_array(in_row_order(lesson.labels))
-    labelled = lesson.labelled
-    pool = np.setdiff1d(np.arange(lesson.n_rows), labelled)
+    y = label_array(in_row_order(data.labels))
+    labelled = data.labelled
+    pool = np.setdiff1d(np.arange(data.n_rows), labelled)
     splitter = check_cv(cv, None if y.dtype == object else y, classifier=True)
     try:
         splits = list(splitter.split(labelled, y))
     except ValueError:
-        if max(Counter(lesson.labels.values()).values(), default=0) >= ENOUGH_LABELS:
+        if max(Counter(data.labels.values()).values(), default=0) >= ENOUGH_LABELS:
             raise
         return []
     return [(np.union1d(labelled[fit], pool), labelled[test]) for fit, test in splits]

@@ -51,7 +51,9 @@ class RowIndex:
         earlier: "RowIndex | None" = None,
     ) -> None:
         """An `earlier` index of the first rows may spare computing their keys."""
-        self.rows, self.ignored, self.table = rows, tuple(ignored), in_columns(rows)
+        self.rows = rows
+        self.ignored = tuple(ignored)
+        self.table = in_columns(rows)
         cells = self.table if ignored else rows
         self.keys: np.ndarray
         if earlier and earlier.ignored == self.ignored and cells is rows:
@@ -145,6 +147,7 @@ def id_codes(rows: HeldRows, position: int) -> np.ndarray:
 
 
 def _codes(cells: np.ndarray, portable: bool, keeps_case: bool = False) -> np.ndarray:
+    """Return the 64-bit code of each cell."""
     kind = cells.dtype.kind
     if kind in "bf" or (kind in "iu" and (abs(cells * 1.0) < _LARGEST_EXACT).all()):
         return _number_codes(cells.astype(np.float64), portable)
@@ -212,6 +215,7 @@ def _parsed(text: str) -> Any:
 
 
 def _nested(value: Any) -> Any:
+    """Return a nested cell as plain lists and sorted dicts, for JSON."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {str(name): _nested(value[name]) for name in sorted(value, key=str)}
@@ -223,7 +227,7 @@ def _text_digest(text: str) -> bytes:
 
 
 def short_codes(codes: np.ndarray, n_bits: int) -> np.ndarray:
-    """Return some bits of each code, which all of it has a say in."""
+    """Return a hash of `n_bits` bits of each code."""
     return _scramble(codes, np.uint64(1)) >> np.uint64(64 - n_bits)
 
 
@@ -233,6 +237,7 @@ def sum_codes(codes: np.ndarray) -> np.ndarray:
 
 
 def column_salts(rows: HeldRows) -> np.ndarray:
+    """Return a constant for each column, so that a cell's column affects the key."""
     width = int(np.prod(rows.shape[1:])) if has_columns(rows) else 1
     return np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 

@@ -55,7 +55,7 @@ class JournalRestoredError(Exception):
 
 
 class Journal:
-    """One learner's place in the file.
+    """One learner's access to the file, and how far it has read.
 
     Events are only ever added, and each call reads only those that are new. No
     connection stays open, which suits threads, forks and pickles alike.
@@ -68,7 +68,7 @@ class Journal:
         self.later_batches: set[str] = set()  # written since it was first read
         self._n_at_opening: int | None = None
         self._last_event = 0
-        self._ends: list[tuple[str, int]] = []  # the names of its first and last event
+        self._ends: list[tuple[str, int]] = []  # see `_read_ends`
         with suppress(OSError):  # it exists, or else the next line says what is wrong
             path.touch(0o600, exist_ok=False)
         with self._transaction() as connection:
@@ -124,13 +124,13 @@ class Journal:
         return earlier
 
     def changed_columns(self) -> list[str]:
-        """Name the columns for whose sake the `unmatched` answers match no row."""
+        """Name the columns whose change or loss left answers `unmatched`."""
         assert self.finder is not None
         rows = sorted({row for row, _ in self.unmatched} & self._lost.keys())
         return self.finder.changed_columns([self._lost[row] for row in rows])
 
     def _read_ends(self, connection: sqlite3.Connection) -> list[tuple[str, int]]:
-        """Return the names of the first event, and of the last that was read."""
+        """Return the (batch, step) of the first event, and of the last one read."""
         query = "SELECT batch, step FROM events WHERE id IN (1, ?) AND id <= ?"
         return connection.execute(query, [self._last_event] * 2).fetchall()
 
@@ -219,6 +219,10 @@ class Journal:
     def _read(
         self, connection: sqlite3.Connection, own: dict[tuple[str, int], Event]
     ) -> list[Event]:
+        """Return the events after the last that was read, at their rows' positions.
+
+        An event that is among the learner's `own` is returned as the learner has it.
+        """
         self._find_new_rows(connection)
         events = []
         for number, action, label, *rest, row in connection.execute(
@@ -284,6 +288,7 @@ class Journal:
         )
 
     def _find_new_rows(self, connection: sqlite3.Connection) -> None:
+        """Find the held position of each row that was recorded since the last call."""
         assert self.finder is not None
         records = _read_records(connection, self._last_row)
         found = dict(
@@ -342,6 +347,7 @@ class Journal:
     def _write_row(
         self, connection: sqlite3.Connection, position: int, row: int | None = None
     ) -> int:
+        """Record the held row at `position`, over any record `row`. Return its id."""
         assert self.finder is not None
         record = self.finder.describe(position)
         connection.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", record[:1])

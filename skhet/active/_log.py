@@ -1,4 +1,4 @@
-"""The label log: the rows, their first labels, the events since, and their sum."""
+"""The label log: the rows, their seed labels, the events, and the present state."""
 
 import copy
 from collections import Counter
@@ -33,7 +33,7 @@ class Event(NamedTuple):
     describe_class              the class and its text
     merge_class                 the class and its heir
     hold                        how many rows are held
-    follow                      pairs of keys: a queried row, and a row of the audit
+    follow                      pairs of keys: a leader and its follower; see `_audit`
     frame                       how many rows are held, and the rows drawn from
     review                      the promised accuracy, the rows, and their verdicts
     end_review
@@ -56,7 +56,8 @@ class Event(NamedTuple):
     actor: str = NOBODY
 
 
-# The label of these is a value, some positions, and none or one value for each.
+# The label of these events is a listing: (one value, the positions of some rows, and
+# either a value for each of those rows or an empty tuple).
 LISTING_ACTIONS = ("frame", "review")
 
 
@@ -144,7 +145,8 @@ class LabelLog:
         self.settled: dict[int, None] = {}  # the rows whose last answer settled them
         self.sizes: tuple[int, ...] = ()  # how many rows were held, as that changed
         self.turns: dict[str, Turn] = {}  # those that can still be undone
-        self.answered: dict[int, None] = {}  # of `training`: no seed, nor released
+        # The rows of `training` that the budget counts: no seed, and no released row.
+        self.answered: dict[int, None] = {}
         # The number of rows of each class or tag, and of rows that have tags.
         self.training_counts = Counter(all_members(seeds.labels.values()))
         self.audit_counts: Counter[RowLabel] = Counter()
@@ -209,6 +211,12 @@ class LabelLog:
         waiting = self.index.without(self.review.doubtful_rows, self.index.keys[closed])
         return self.index.distinct(waiting)
 
+    @property
+    def open_checks(self) -> np.ndarray:
+        """The rows to ask for before any query: the audit's, or else the review's."""
+        open_audit = self.open_audit
+        return open_audit if open_audit.size else self.open_review
+
     def present_class(self, label: RowLabel) -> RowLabel:
         """Return what a class is called after all renaming and merging."""
         while label in self.heirs:
@@ -216,7 +224,7 @@ class LabelLog:
         return label
 
     def present_label(self, label: RowLabel) -> RowLabel:
-        """Return the same for a row's label or tags."""
+        """Return a row's label or tags under the classes' present names."""
         if isinstance(label, tuple):
             return tuple(sorted(set(map(self.present_class, label))))
         return self.present_class(label)
@@ -285,10 +293,11 @@ class LabelLog:
             return [event._replace(action="remove_class")]
         if event.action == "remove_class":
             text = self.descriptions.get(event.label)
-            described = event._replace(
-                action="describe_class", label=(event.label, text)
-            )
-            return [described] * bool(text) + [event._replace(action="add_class")]
+            added = event._replace(action="add_class")
+            if not text:
+                return [added]
+            description = (event.label, text)
+            return [event._replace(action="describe_class", label=description), added]
         if row is None:
             return [event] if event.action == "absent" else []
         skips = [self.events[number] for number in self.skips.get(row, {}).values()]
@@ -433,9 +442,8 @@ class LabelLog:
         if len(votes) > 1:
             self.disputed[row] = votes
         seed = None if row in self.answers else self.standing_seeds.get(row)
-        self._set_label(
-            row, max(votes, key=votes.__getitem__, default=self.present_label(seed))
-        )
+        commonest = max(votes, key=votes.__getitem__, default=self.present_label(seed))
+        self._set_label(row, commonest)
 
     def _set_label(self, row: int, new: RowLabel) -> None:
         """Replace a row's label, or remove it for None, and keep the counts in step."""
@@ -459,6 +467,7 @@ class LabelLog:
 
 
 def _discard(steps: dict[int, dict[str, int]], row: int, owner: str) -> None:
+    """Remove an owner's step for a row, and the row's entry if that was its last."""
     steps.get(row, {}).pop(owner, None)
     if not steps.get(row):
         steps.pop(row, None)

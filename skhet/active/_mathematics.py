@@ -1,7 +1,6 @@
 """The mathematics of queries, audits and stopping, as functions of arrays."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,26 +9,33 @@ from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
+from skhet.data._rows import Matrix
 from skhet.target._family import Family
 
 _ROWS_FOR_WIDTH = 200
 # Near copies would give a width of zero, and texts one that spans several topics.
 _WIDTH_LIMITS = 1e-3, 0.2
-_BLOCK_ROWS, _BLOCK_ENTRIES = 128, 4_000_000
+_BLOCK_ROWS = 128
+_BLOCK_ENTRIES = 4_000_000
 # Terms this far below the largest add nothing, and underflow is slow.
 _NEGLIGIBLE = -80.0
 # Within this many bandwidths of the centre, float32 gets a logarithm right to 0.001.
 _SINGLE_PRECISION_RADIUS = 50
 # The total ridge weight of the wanted examples and of the others, per example. The
 # others count less, as most were chosen for their likeness to the wanted ones.
-_WANTED_WEIGHT, _OTHERS_WEIGHT = 0.2, 0.06
-# Underconfident probabilities need a weight above 1.
+_WANTED_WEIGHT = 0.2
+_OTHERS_WEIGHT = 0.06
+# The bound on PPI++'s weight of the model. Underconfident probabilities need over 1.
 _MAX_WEIGHT = 3
 _EXTREME_SHARE = 0.03
 
 
 def kernel_width(points: np.ndarray, n_labels: int) -> float:
-    """Return the typical cosine distance within which a label has its share of rows."""
+    """Return the median cosine distance from a point to its k-th nearest neighbour.
+
+    k is the number of points for each label, so that the labels' kernels just cover
+    them.
+    """
     distances = 1 - points[:: len(points) // _ROWS_FOR_WIDTH + 1] @ points.T
     rank = min(max(len(points) // n_labels, 2), len(points) - 1)
     typical = np.median(np.partition(distances, rank)[:, rank])
@@ -73,7 +79,8 @@ def greedy_cover(
     """
     bounds = coverage_gains(kernel, weights, covered)
     is_exact = np.ones(len(kernel), dtype=bool)
-    picks, gains = np.empty(n_picks, dtype=int), np.empty(n_picks)
+    picks = np.empty(n_picks, dtype=int)
+    gains = np.empty(n_picks)
     n_looks = min(_BLOCK_ROWS, len(kernel))
     for turn in range(n_picks):
         while not is_exact[best := bounds.argmax()]:
@@ -82,8 +89,10 @@ def greedy_cover(
             top = top[np.isfinite(outdated[top])]
             # Rounding must not lift a gain above its bound.
             fresh = coverage_gains(kernel[top], weights, covered)
-            bounds[top], is_exact[top] = np.minimum(fresh, bounds[top]), True
-        picks[turn], gains[turn] = best, bounds[best]
+            bounds[top] = np.minimum(fresh, bounds[top])
+            is_exact[top] = True
+        picks[turn] = best
+        gains[turn] = bounds[best]
         covered = np.maximum(covered, kernel[best])
         bounds[best] = -np.inf
         is_exact = bounds <= 0
@@ -94,7 +103,8 @@ def log_density(points: np.ndarray, sample: np.ndarray, bandwidth: float) -> np.
     """Return the log of `sample`'s Gaussian kernel density at each of the `points`."""
     n_sample, n_dimensions = sample.shape
     centre = sample.mean(axis=0)
-    points, sample = (points - centre) / bandwidth, (sample - centre) / bandwidth
+    points = (points - centre) / bandwidth
+    sample = (sample - centre) / bandwidth
     # -|p - s|^2 / 2 = p.s - |s|^2 / 2 - |p|^2 / 2, and the last term needs no sum.
     half_norms = row_norms(sample, squared=True) / 2
     log_sums = -row_norms(points, squared=True) / 2
@@ -138,13 +148,14 @@ def scott_bandwidth(sample: np.ndarray) -> float:
 
 
 def relevance_weights(
-    examples: Any, wanted: np.ndarray, centre: np.ndarray
+    examples: Matrix, wanted: np.ndarray, centre: np.ndarray
 ) -> np.ndarray:
     """Return the ridge weights that score wanted examples 1, others -1, `centre` 0.
 
     The centre of the pool stands in for negative examples while there are none.
     """
-    n_wanted, n_others = wanted.sum(), max((~wanted).sum(), 1)
+    n_wanted = wanted.sum()
+    n_others = max((~wanted).sum(), 1)
     weights = np.where(wanted, _WANTED_WEIGHT / n_wanted, _OTHERS_WEIGHT / n_others)
     ridge = Ridge(solver="sparse_cg").fit(
         sparse.vstack([sparse.csr_matrix(examples), centre[None]], format="csr"),
@@ -211,10 +222,12 @@ def recall_p_value(
     n_missed = int(np.floor(n_found / recall + 1e-9)) + 1 - n_found
     if n_missed > n_unread:
         return 0.0
-    n_drawn, n_hits = np.arange(1, len(is_wanted) + 1), is_wanted[::-1].cumsum()
+    n_drawn = np.arange(1, len(is_wanted) + 1)
+    n_hits = is_wanted[::-1].cumsum()
     # Of the runs with the same hits, the longest has the smallest p-value.
     is_longest = np.append(np.diff(n_hits) > 0, True)[: len(n_hits)]
-    n_drawn, n_hits = n_drawn[is_longest], n_hits[is_longest]
+    n_drawn = n_drawn[is_longest]
+    n_hits = n_hits[is_longest]
     chances = hypergeom.cdf(n_hits, n_unread + n_drawn, n_missed + n_hits, n_drawn)
     return float(chances.min(initial=1.0))
 
@@ -250,7 +263,8 @@ def count_certified(
     """
     # A run ends at an audited row, but the last one at the end.
     ends = np.append(np.flatnonzero(is_audited)[:-1], len(is_audited) - 1)
-    n_drawn, n_wrong = is_audited.cumsum()[ends], is_wrong.cumsum()[ends]
+    n_drawn = is_audited.cumsum()[ends]
+    n_wrong = is_wrong.cumsum()[ends]
     n_others = ends + 1 - n_drawn
     passes = _passes(n_drawn, n_wrong, n_others, accuracy, risk)
     return int(n_others[passes].max(initial=0))
@@ -267,17 +281,18 @@ def more_audit_needed(
 
     Errors are expected by the model's `doubts`, scaled to the errors seen so far.
     """
-    n_audited, n_rows = int(is_audited.sum()), len(is_audited)
+    n_audited = int(is_audited.sum())
+    n_rows = len(is_audited)
     expected = doubts.cumsum() * (is_wrong.sum() + 1) / (doubts[is_audited].sum() + 1)
     sizes = np.linspace(n_rows / 20, n_rows, 20).round().astype(int).clip(1)
     for n_more in np.unique(np.geomspace(10, n_rows, 30).round(-1)).astype(int):
-        if (share := (n_audited + n_more) / n_rows) >= 1:
+        share = (n_audited + n_more) / n_rows
+        if share >= 1:
             break
         drawn = np.round(share * sizes).astype(int)
         wrong = np.round(share * expected[sizes - 1]).astype(int)
-        if _passes(
-            drawn, np.minimum(wrong, drawn), sizes - drawn, accuracy, risk
-        ).any():
+        wrong = np.minimum(wrong, drawn)
+        if _passes(drawn, wrong, sizes - drawn, accuracy, risk).any():
             return int(n_more)
     return None
 
@@ -289,6 +304,10 @@ def _passes(
     accuracy: float,
     risk: float,
 ) -> np.ndarray:
+    """Tell for which runs of rows the audit shows that the others are accurate.
+
+    Each run has `n_drawn` audited rows with `n_wrong` errors, and `n_others` unaudited.
+    """
     too_many = np.floor((1 - accuracy) * n_others + 1e-9).astype(int) + 1
     p_values = hypergeom.cdf(n_wrong, n_drawn + n_others, n_wrong + too_many, n_drawn)
     level = level_of_each_test(int(n_drawn.max(initial=0)), 1 - accuracy, risk)
@@ -297,7 +316,7 @@ def _passes(
 
 @cache
 def level_of_each_test(n: int, error_rate: float, level: float = 0.05) -> float:
-    """Return a level at which all binomial tests along n trials keep `level` together.
+    """Return the level of each of n sequential binomial tests, for a joint `level`.
 
     At just that error rate, the chance that any run of first trials passes is `level`
     or less. Errors that become commoner along the trials leave fewer runs at risk.
@@ -307,7 +326,9 @@ def level_of_each_test(n: int, error_rate: float, level: float = 0.05) -> float:
         most = binom.ppf(own, trials, error_rate).astype(int)
         most -= binom.cdf(most, trials, error_rate) > own
         # The chances of each number of errors, among the paths that have not passed.
-        chances, passed = np.eye(1, most.max(initial=0) + 2)[0], 0.0
+        chances = np.zeros(most.max(initial=0) + 2)
+        chances[0] = 1
+        passed = 0.0
         for n_allowed in most:
             chances = np.convolve(chances, [1 - error_rate, error_rate])[:-1]
             passed += chances[: n_allowed + 1].sum()

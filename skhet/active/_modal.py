@@ -146,7 +146,7 @@ def adapt(
 
 @contextmanager
 def _seeded(seed: list[int]) -> Iterator[None]:
-    """modAL draws from NumPy's global generator, which is put back afterwards."""
+    """Seed NumPy's global generator, which modAL draws from, and restore it after."""
     state = np.random.get_state()
     np.random.seed(seed)
     try:

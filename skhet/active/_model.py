@@ -17,7 +17,7 @@ from skhet.active._estimators import (
     ends_in_embedding,
     is_semi_supervised,
 )
-from skhet.active._fitting import Lesson, fit_on_lesson, lacks_labels
+from skhet.active._fitting import TrainingData, fit_on_labels, lacks_labels
 from skhet.active._log import LabelLog, indicators
 from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection
@@ -38,7 +38,7 @@ class Model:
     classes: np.ndarray
     names: list[RowLabel]  # they differ from `classes` if those are integer codes
     labels: RowLabels  # the log's, with the likeliest of any tied answers
-    version: int | None = None  # of the log that it was fitted on, while its rows last
+    version: int | None = None  # of the log that it was fitted on; None forces a refit
     fitted: BaseEstimator = None  # None while there is nothing to learn from
     # Where each of the fitted classifier's classes stands in `classes`.
     columns: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
@@ -117,15 +117,15 @@ class Model:
         self, labels: RowLabels, previous: BaseEstimator | None = None
     ) -> "Model":
         model = replace(self, labels=labels, fitted=None, failure=None, is_pooled=False)
-        lesson = Lesson(self.space, self.log, self.classes, self.names, labels)
+        data = TrainingData(self.space, self.log, self.classes, self.names, labels)
         try:
-            fitted, columns = fit_on_lesson(lesson, previous)
+            fitted, columns = fit_on_labels(data, previous)
         except ValueError as error:
             # scikit-learn has no error type for too few labels. It cannot be that if a
             # parameter is invalid (also a TypeError), or if the classifier is skhet's,
             # which accepts any number of labels.
             is_ours = self.space.takes_any_labels
-            if isinstance(error, TypeError) or is_ours or not lacks_labels(lesson):
+            if isinstance(error, TypeError) or is_ours or not lacks_labels(data):
                 raise
             error.add_note(f"The classifier was given {len(labels)} labelled rows.")
             return replace(model, columns=self.columns[:0], failure=error)
@@ -133,7 +133,7 @@ class Model:
         return replace(model, fitted=fitted, columns=columns, is_pooled=is_pooled)
 
     def with_rows(self, rows: HeldRows) -> "Model":
-        """Return the model of more rows, which is current if they change nothing."""
+        """Return the model for more held rows, marked for a refit if they matter."""
         space = self.space.with_rows(rows)
         space.check_rows()
         if space.n_fitted and not is_semi_supervised(space.estimator):
@@ -208,7 +208,10 @@ class Model:
     def _tag_outputs(
         self, method: str, X: HeldRows, as_scores: bool = False
     ) -> np.ndarray:
-        """Call the classifier. A tag that it has not learnt is as most rows have it."""
+        """Return the output of a `method` of the classifier, with a column a tag.
+
+        A tag that it has not learnt is present if most labelled rows have it.
+        """
         values: Matrix = np.empty((count_rows(X), 0))
         if len(self.columns):
             values = getattr(self.fitted, method)(X)

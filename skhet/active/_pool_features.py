@@ -25,18 +25,19 @@ from skhet.data._table import Table
 from skhet.embedding._protocol import HeteroEmbeddingClassifier, Pool
 from skhet.reading._picture_columns import picture_columns
 
-# Rows that are added to this many, up to this share of them, are read with the steps
-# and the graph as they stand. Preparing all rows anew would cost many rounds.
+# Once this many rows are prepared, the fitted steps and the graph are kept until the
+# rows have grown by this share. Preparing all rows anew takes as long as many rounds.
 _MIN_ROWS_TO_KEEP = 1_000
 _MAX_GROWTH = 0.1
 
 
 class PoolFeatures:
-    """The work on the held rows that no label changes, done on demand and never saved.
+    """Features and neighbour graphs of the held rows, made on demand and never saved.
 
-    That is a Pipeline's first steps, then the preparation of a `Pool`. Both are fitted
-    on the first `n_fitted` rows, or on all. A HeteroEmbeddingClassifier trains on this
-    work, unless its vectorizer reads labels. Otherwise it only serves the strategies.
+    They come from a Pipeline's label-free steps, and then the preparation of a `Pool`.
+    Both are fitted on the first `n_fitted` rows, or on all. A HeteroEmbeddingClassifier
+    trains on them, unless its vectorizer reads labels. Otherwise they only serve the
+    strategies.
     """
 
     def __init__(
@@ -53,16 +54,17 @@ class PoolFeatures:
         self._output = rows
         self._n_steps = len(label_free_steps(estimator))
         self._steps: Pipeline | None = None
-        self._step_settings: list[
-            object
-        ] = []  # as they were when the steps were fitted
+        # The steps' parameters, as they were when the steps were fitted.
+        self._step_settings: list[object] = []
         self._pool: Pool | None = None
         self._earlier_pool: Pool | None = None  # of other parameters, or fewer rows
 
     @cached_property
     def estimator(self) -> BaseEstimator:
-        """A seeded clone. It is made on first use, so that a saved learner still opens
-        if a new scikit-learn cannot clone the old one's estimator.
+        """A seeded clone of the learner's estimator.
+
+        It is made on first use, so that a saved learner still opens if a new
+        scikit-learn cannot clone its estimator.
         """
         fresh = clone(self._given)
         seeds = {
@@ -75,7 +77,7 @@ class PoolFeatures:
         return fresh
 
     def with_estimator(self, estimator: BaseEstimator) -> "PoolFeatures":
-        """Follow the learner's parameter, and keep the work that it leaves valid."""
+        """Return the features for a new estimator, reusing those that stay valid."""
         space = PoolFeatures(estimator, self.rows, self.seed, self.n_fitted)
         ours = [] if self._steps is None else self._step_settings
         if list(map(id, ours)) == list(map(id, label_free_parameters(estimator))):
@@ -192,7 +194,7 @@ class PoolFeatures:
         return pool.read(self._flat(rows))
 
     def _flat(self, rows: HeldRows) -> HeldRows:
-        """Another classifier may take images, which the strategies need as vectors."""
+        """Flatten another classifier's images, as the strategies need vectors."""
         are_images = getattr(rows, "ndim", 2) > 2 and not self.feeds_embedding
         return rows.reshape(len(rows), -1) if are_images else rows
 

@@ -40,7 +40,7 @@ _MAX_STOP_ROWS = 5_000
 _N_FOLDS = 10
 # The rows of this many last additions are compared with those before them.
 _N_ADDITIONS = 3
-# Of the model's rows. Fewer without an audit only widen the interval a little.
+# A warning is due if the audit does not stand for this share of the model's rows.
 _NOTABLE_SHARE = 0.05
 
 
@@ -93,16 +93,17 @@ def entry_table(log: LabelLog, rows: Collection[int]) -> pd.DataFrame:
 
 def history(log: LabelLog) -> list[dict[str, Any]]:
     """Return the batches of answers."""
-    batches = groupby(log.history, key=lambda entry: entry[0].batch)
-    return [
-        {
+    batches = []
+    for _, entries in groupby(log.history, key=lambda entry: entry[0].batch):
+        events, corrected, n_labels = zip(*entries, strict=True)
+        batch = {
             "indices": as_positions(event.position for event in events),
             "labels": label_array(event.label for event in events),
             "corrected": np.array(corrected),
             "n_labels": n_labels[-1],
         }
-        for events, corrected, n_labels in (zip(*b, strict=True) for _, b in batches)
-    ]
+        batches.append(batch)
+    return batches
 
 
 def checked_sample(log: LabelLog, method: str) -> AuditSample:
@@ -264,23 +265,29 @@ def has_settled(log: LabelLog, model: Model) -> bool:
 
 def _has_strange_rows(log: LabelLog, model: Model, pool: np.ndarray) -> bool:
     """Tell whether added rows lie further from the labelled ones than others do."""
-    space = model.space
     for n_earlier in [size for size in log.sizes if size < len(log)][-_N_ADDITIONS:]:
-        groups = pool[pool >= n_earlier], pool[pool < n_earlier]
-        if not all(map(len, groups)):
-            return bool(len(groups[0])) and max(log.training) < n_earlier
-        labelled = space.read(model.labelled).diffused()
-        added, usual = (
-            1 - (space.read(rows).diffused() @ labelled.T).max(axis=1)
-            for rows in (space.select(group[:_MAX_STOP_ROWS]) for group in groups)
-        )
-        if maths.are_further(added, usual):
+        added = pool[pool >= n_earlier]
+        earlier = pool[pool < n_earlier]
+        if not added.size:
+            return False
+        if not earlier.size:
+            # With nothing to compare, they are strange until one of them has a label.
+            return max(log.training) < n_earlier
+        if maths.are_further(_distances(model, added), _distances(model, earlier)):
             return True
     return False
 
 
+def _distances(model: Model, rows: np.ndarray) -> np.ndarray:
+    """Return the cosine distance to the nearest labelled row, for a bounded sample."""
+    space = model.space
+    labelled = space.read(model.labelled).diffused()
+    points = space.read(space.select(rows[:_MAX_STOP_ROWS])).diffused()
+    return 1 - (points @ labelled.T).max(axis=1)
+
+
 def suspects(model: Model, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `n` labelled rows that are least likely right, and other labels."""
+    """Return the `n` rows whose labels are likeliest wrong, and suggested labels."""
     codes, distinct = pd.Series(in_row_order(model.labels)).factorize()
     if len(distinct) < 2:
         raise ValueError("suspects needs at least two different labels to compare.")

@@ -12,7 +12,7 @@ from skhet.active._model import Model
 from skhet.active._rows import Selection
 from skhet.active._types import RowLabel
 
-# With no promise, rows are marked until the model expects this of the others.
+# If no accuracy is asked for, rows are marked until the model expects this of the rest.
 EXPECTED_ACCURACY = 0.9
 _RISK = 0.05
 
@@ -65,9 +65,8 @@ def judge(log: LabelLog, model: Model, accuracy: float | None) -> Verdicts:
     if accuracy is not None:
         return _certify(log, labels, confidence, accuracy)
     rest = rows_left_to_model(log)
-    is_doubtful = confidence < maths.least_confidence(
-        confidence[rest], EXPECTED_ACCURACY
-    )
+    cut = maths.least_confidence(confidence[rest], EXPECTED_ACCURACY)
+    is_doubtful = confidence < cut
     # A model that knows one class is sure of every row.
     return Verdicts(labels, confidence, is_doubtful | (not model.is_informed))
 

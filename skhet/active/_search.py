@@ -1,4 +1,4 @@
-"""The strategy "search", which looks for the rows of one class, and its end."""
+"""The strategy "search", which looks for the rows of one class, and when to stop."""
 
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
@@ -59,7 +59,10 @@ class Search(Strategy):
         return model.is_informed and wanted in model.classes[model.columns].tolist()
 
     def _examples(self, candidates: Candidates) -> tuple[list[_Example], np.ndarray]:
-        """Return any description as a row, and which examples are wanted, it first."""
+        """Return the class's description as a row, if any, and which are wanted.
+
+        The mask covers that description, and then the labelled rows.
+        """
         settings = candidates.settings
         terms = getattr(last_step(settings.classifier), "label_terms", None)
         text = (check_label_terms(terms) or {}).get(settings.pos_label)
@@ -113,9 +116,8 @@ def _centre_and_links(
     links = kneighbors_graph(
         dense, n_neighbors, metric=metric, include_self=n_neighbors == len(dense)
     )
-    return np.asarray(
-        _side_by_side(words, dense).mean(axis=0)
-    ).ravel(), links / n_neighbors
+    centre = np.asarray(_side_by_side(words, dense).mean(axis=0)).ravel()
+    return centre, links / n_neighbors
 
 
 def _is_wanted(labels: Iterable[RowLabel], pos_label: RowLabel) -> np.ndarray:

@@ -69,7 +69,7 @@ class LabelStore:
         self._ranking = as_positions([])  # the best rows to ask for, when last ranked
         # Since the answers were last listed: who settled each row, or changed it from
         # another learner.
-        self._news: dict[int, str] = {}
+        self._changed_by: dict[int, str] = {}
 
     @property
     def settings(self) -> LearnerSettings:
@@ -89,7 +89,7 @@ class LabelStore:
     def looked_at(self) -> Iterator[LabelLog]:
         """As `synced`, for a caller who sees the answers, and may then settle them."""
         with self.synced() as log:
-            self._news.clear()
+            self._changed_by.clear()
             yield log
 
     def record(
@@ -128,7 +128,7 @@ class LabelStore:
                 raise
             finally:
                 self.log.extend(arrived + events)
-            self._news |= _last_actors(arrived)
+            self._changed_by |= _last_actors(arrived)
             self._warn_of_conflicts(arrived)
 
     def _exchange(self, events: list[Event]) -> list[Event]:
@@ -243,7 +243,7 @@ class LabelStore:
                         events.append(who.event("unlabel", row, owner=owner))
                 if settle:
                     events.append(who.event("settle", row))
-                    self._news[row] = who.owner
+                    self._changed_by[row] = who.owner
             if labels:
                 pairs = [pair for own in self.log.followers.values() for pair in own]
                 events += release_followers(self.log, pairs, as_positions(labels), who)
@@ -253,8 +253,10 @@ class LabelStore:
 
     def _check_unchanged(self, rows: RowLabels, who: Person, seen: int | None) -> None:
         """Refuse rows that others have changed after the first `seen` events."""
-        news = self._news if seen is None else _last_actors(self.log.events[seen:])
-        changed = [row for row in rows if news.pop(row, who.owner) != who.owner]
+        changed_by = (
+            self._changed_by if seen is None else _last_actors(self.log.events[seen:])
+        )
+        changed = [row for row in rows if changed_by.pop(row, who.owner) != who.owner]
         if changed:
             raise RowChangedError(
                 "Someone else has answered or settled this since you looked, so "
@@ -264,7 +266,7 @@ class LabelStore:
             )
 
     def size_events(self) -> list[Event]:
-        """Return the event that records how many rows are held, if that is news."""
+        """Return the event that records how many rows are held, if that has changed."""
         if len(self.log) in self.log.sizes[-1:]:
             return []
         return [Event("hold", None, len(self.log))]
@@ -317,7 +319,11 @@ class LabelStore:
         ]
 
     def _is_own(self, owner: str, batch: str, who: Person) -> bool:
-        """Without a name, one also owns the unnamed steps that the journal had."""
+        """Tell whether `who` may take back a step of this `owner` and `batch`.
+
+        An unnamed person also owns the unnamed steps from before the journal was
+        opened, so that undo works after a restart.
+        """
         is_later = self.journal is not None and batch in self.journal.later_batches
         return owner == who.owner or not (who.name or is_named(owner) or is_later)
 
@@ -400,7 +406,7 @@ class LabelStore:
             self.record([*events, who.event("end_review")])
 
     def follow(self, ranked: np.ndarray, who: Person) -> None:
-        """Have the audit's rows in a ranking released as its others are answered."""
+        """Record the followers in a ranking, if they have changed; see `_audit`."""
         with self.lock:
             pairs = followers_in(self.log, ranked)
             if pairs != self.log.followers.get(who.owner, ()):
@@ -412,7 +418,7 @@ class LabelStore:
     def next_row(self, who: Person, seed: int) -> int | None:
         """Reserve one row: of the audit, else of any review, else of the pool."""
         with self.synced() as log:
-            rows = log.open_audit if log.open_audit.size else log.open_review
+            rows = log.open_checks
             if not rows.size and log.review is None:
                 # Random rows follow the ranked ones, in case a refit takes long.
                 shuffled = np.random.RandomState([seed, 2]).permutation(len(log))

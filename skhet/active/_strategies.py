@@ -70,7 +70,7 @@ def coverage(learner: ModALCompatible, X: HeldRows, n_instances: int = 1) -> Pic
 
 
 class Coverage(Strategy):
-    """The weight of the targets, a sample of the pool, that a pick newly covers."""
+    """Scores a row by how much of a weighted sample of the pool it newly covers."""
 
     def is_ready(self, candidates: Candidates) -> bool:
         return True
@@ -97,7 +97,7 @@ class Coverage(Strategy):
     def _targets(
         self, candidates: Candidates
     ) -> tuple[Callable[[Selection], np.ndarray], np.ndarray, np.ndarray]:
-        """Return the kernel to the targets, their weights and their coverage."""
+        """Return the kernel to a sample of the pool, its weights and its coverage."""
         model = candidates.model
         space = candidates.space
         targets = candidates.pool[self._sample(candidates, _MAX_TARGETS)]
