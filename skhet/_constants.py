@@ -13,7 +13,8 @@ MAX_PAIRS = 3_000
 # Cross-validation stops after the fold that brings the held-out rows to this many.
 N_FOLDS = 5
 ENOUGH_HELD_OUT = 600
-# The network's rows: interpolated ones fill up to this many, at most so many a row.
+# Interpolated rows are added to the network's until it has this many in all, or this
+# many new ones for each real one.
 MAX_NETWORK_ROWS = 8_000
 INTERPOLATED_PER_ROW = 4
 # Training on pseudo-labels judges its progress after at most this many input values.
@@ -26,13 +27,15 @@ MAX_EPOCH_VALUES = 2_500_000
 CLIP_DEVIATIONS = 3.0
 # Columns whose ranges differ by less than the first ratio share their units, as pixels
 # do. From the second on they are standardised in full.
-SHARED_UNITS_RATIO, MIXED_UNITS_RATIO = 2.0, 5.0
+SHARED_UNITS_RATIO = 2.0
+MIXED_UNITS_RATIO = 5.0
 # The ranges of LSA or PCA of unit-length rows differ this many times more.
 UNIT_BALL_ALLOWANCE = 15.0
 # A one-hot column then separates two categories as far as two typical numbers lie.
 ONE_HOT_WEIGHT = 1.3
 # Before any label is seen, a text counts as much as this many numeric columns.
-WORDS_WORTH, EMBEDDING_WORTH = 200, 500
+WORDS_WORTH = 200
+EMBEDDING_WORTH = 500
 # The length of a text's mean word vector, beside its LSA of length 1.
 WORD_VECTORS_LENGTH = 0.7
 
@@ -58,7 +61,8 @@ PENALTIES = {
 VARIANCE_FLOOR = 0.05
 # Self-training takes the surest share of a class's rows, and counts their mean as
 # this many labels.
-PROTOTYPE_SHARE, PROTOTYPE_WORTH = 0.2, 2.5
+PROTOTYPE_SHARE = 0.2
+PROTOTYPE_WORTH = 2.5
 # Most words are about no class, so their small similarities to a name are damped.
 NAME_SIMILARITY_POWER = 1.5
 # A catch-all class such as "not oil" is expected to have at least this share of the

@@ -59,11 +59,19 @@ class SkhetWarning(Explained, UserWarning):
 
 
 class UnlabelledClassWarning(SkhetWarning):
-    """Some classes have no labelled row, and nothing else can find their rows."""
+    """Some classes have no labelled row, and other evidence finds them badly or never.
+
+    That is normal while labelling is under way, so a learner hides it.
+    """
 
 
 class OverruledLabelWarning(SkhetWarning):
     """Some labels that `fit` was given differ from the journal's answers."""
+
+
+def install_hint(extra: str) -> str:
+    """Return the sentence that says how to install an extra. skhet is on no index."""
+    return f'In the folder of skhet\'s source, run: pip install ".[{extra}]"'
 
 
 def warn(

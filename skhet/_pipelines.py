@@ -10,12 +10,10 @@ from skhet.data._rows import Rows
 
 
 class Unwrapped(NamedTuple):
-    """An estimator, taken apart."""
+    """A classifier, and the Pipelines, searches and learners around it."""
 
     last_step: BaseEstimator
-    steps: list[
-        BaseEstimator
-    ]  # the transformers that rows pass on their way to it, in order
+    steps: list[BaseEstimator]  # the transformers before it, in order
     prefix: str  # of its parameters, for the outermost `set_params`
     wrappers: list[BaseEstimator]  # what holds it, outermost first
 

@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 _Batch = TypeVar("_Batch")
 _Result = TypeVar("_Result")
 
-# A product of fewer multiplications ends before threads have paid for their start.
+# A product of fewer multiplications takes less time than starting the threads.
 _LEAST_SHARED_PRODUCT = 10_000_000
 # More columns at a time would not stay in the processor's cache.
 _MOST_COLUMNS = 128
@@ -30,12 +30,16 @@ _MOST_COLUMNS = 128
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    """Finding the libraries is slow. Reading their present limits is not."""
+    """Return the process's thread pools. They are slow to find, so this is cached."""
     return ThreadpoolController()
 
 
 class _BlasLimit:
-    """Holds BLAS at one thread for as long as any caller, in any thread, asks."""
+    """A context that holds BLAS at one thread while any thread is inside it.
+
+    The limit is the whole process's, so the first to enter sets it and the last to
+    leave lifts it. Meanwhile `allowed_before` tells how many threads skhet may use.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -64,7 +68,10 @@ one_blas_thread = _BlasLimit()
 
 
 def allowed_threads() -> int:
-    """Return the least limit set by OMP_NUM_THREADS, threadpoolctl or the cores."""
+    """Return the least limit set by OMP_NUM_THREADS, threadpoolctl or the cores.
+
+    skhet's own limit on BLAS does not count.
+    """
     with one_blas_thread.lock:
         if one_blas_thread.n_holders:
             return one_blas_thread.allowed_before
@@ -75,7 +82,10 @@ def allowed_threads() -> int:
 def map_in_threads(
     function: Callable[[_Batch], _Result], batches: Sequence[_Batch]
 ) -> list[_Result]:
-    """Apply a function that releases the GIL to each batch. No thread outlives it."""
+    """Apply a function that releases the GIL to each batch, on the allowed threads.
+
+    The threads have ended when it returns.
+    """
     if len(batches) < 2 or allowed_threads() == 1:
         return list(map(function, batches))
     with one_blas_thread(), ThreadPoolExecutor(allowed_threads()) as executor:

@@ -244,5 +244,5 @@ def test_auto_with_no_text(classifier, trained_on):
 def test_the_extra_is_named_before_there_are_labels_to_tune_on(module, monkeypatch):
     model = HeteroEmbeddingClassifier(encoder="auto", fine_tune=True)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=r"fine_tune=True needs.*skhet\[encoder\]"):
+    with pytest.raises(ImportError, match=r"fine_tune=True needs.*\.\[encoder\]"):
         model.fit(X, first(4))

@@ -283,5 +283,5 @@ def test_a_text_is_encoded_once_for_good_with_memory(tmp_path):
 def test_a_name_without_the_package_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ImportError, match=r'pip install "skhet\[encoder\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[encoder\]"'):
         named(encoder="some/model").fit(TEXTS)

@@ -13,7 +13,7 @@ from skhet.columns._typical import N_TYPICAL_ROWS, typical_cells
 from skhet.data._rows import Matrix
 from skhet.data._table import ColumnName, Table
 
-# The views: features that are compared in one way, with their own neighbours.
+# The names of the views. A view is a group of features with its own neighbour graph.
 WORDS = "words"
 EMBEDDING = "embedding"
 COLUMNS = "columns"
@@ -64,7 +64,7 @@ class AddedBlock(ABC):
 
     @property
     def space(self) -> str | None:
-        """Blocks with the same space mean the same in any data set, and link two."""
+        """The name of its vector space, if any. It links data sets that share it."""
         return None
 
     @property
@@ -82,13 +82,13 @@ class AddedBlock(ABC):
         """Return the unscaled features of each row."""
 
     def fill_blanks(self, scaled: Matrix) -> Matrix:
-        """Return the features at unit length, with what stands for a blank cell."""
+        """Return the scaled features, with a stand-in for each blank cell's."""
         return scaled
 
     def read_phrases(
         self, phrases: Sequence[str], resources: Resources
     ) -> Matrix | None:
-        """Return features for the names of classes, or None if they have none."""
+        """Return the features of class names, or None if it reads no text."""
         return None
 
 
@@ -150,7 +150,7 @@ class ColumnKind(ABC):
         """Return unscaled matrices that, side by side, have the `outputs`' columns."""
 
     def read_phrases(self, phrases: Sequence[str]) -> list[Matrix] | None:
-        """Return the same for the names of classes, or None if they have none."""
+        """Return `transform`'s matrices for class names; None if it reads no text."""
         return None
 
     @classmethod

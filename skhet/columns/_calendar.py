@@ -41,7 +41,7 @@ class DateFormat:
 
     day_first: dict[str, bool]  # for each separator with which the order was seen
     zone: str | None  # whose clock is read; None takes every time as it is written
-    first_year: int | None  # of the hundred that two digits may mean
+    first_year: int | None  # the earliest year that two digits may stand for
 
 
 def is_date(cell: Cell) -> bool:
@@ -76,7 +76,11 @@ def fit_dates(cells: pd.Series) -> tuple[DateFormat, np.ndarray]:
 def _day_orders(
     strings: list[str], name: ColumnName, known: dict[str, bool]
 ) -> dict[str, bool]:
-    """Tell 1/2/2024 in February from 1/2/2024 in January, by the other cells."""
+    """Return, for each separator, whether the day comes first in a date like 1/2/2024.
+
+    Cells with a number above 12 decide. Failing those, the order `known` from `fit`
+    holds.
+    """
     by_separator = defaultdict(list)
     for match in filter(None, map(_DAY_AND_MONTH.match, strings)):
         if int(match[1]) != int(match[3]):
@@ -107,13 +111,17 @@ def _day_orders(
 
 
 def _are_months(days: np.ndarray, months: np.ndarray) -> bool:
-    """Tell a monthly series: one day, in the same months of more than one year."""
+    """Tell whether the dates are a monthly series: one day, in months that recur."""
     n_months = len(set(months))
     return bool(np.ptp(days) == 0 and months.max() <= 12 and 2 < n_months < len(months))
 
 
 def _first_year(short_years: list[int], name: ColumnName) -> int:
-    """Keep the years together, with their middle at most ten years from now."""
+    """Return the start of the century in which to read two-digit years.
+
+    It keeps them close together, with their middle at most ten years from now. Births,
+    and years that fill the century, lie in the past.
+    """
     now = datetime.date.today().year
     years = np.unique(short_years)
     gaps = np.diff(years, append=years[0] + 100)
@@ -171,7 +179,7 @@ def _has_zone(date: Cell) -> bool:
 
 
 def _unambiguous_date(cell: Cell, written: DateFormat) -> Cell:
-    """Return what pandas reads rightly, or None."""
+    """Return the cell in a form that pandas cannot misread; None if it is no date."""
     if isinstance(cell, pd.Period):
         return cell.to_timestamp()
     if isinstance(cell, datetime.datetime) and written.zone is None:

@@ -138,7 +138,7 @@ class Boolean(Category):
 
     @classmethod
     def _choose_categories(cls, counts: Counter[str]) -> list[str]:
-        """Neither truth value is a secret, even in a single row."""
+        """Keep "True" and "False" even if only one row has them: they reveal nobody."""
         return super()._choose_categories(
             counts + Counter(counts.keys() & TRUTH.values())
         )
@@ -150,7 +150,10 @@ def category_key(name: str) -> str:
 
 
 def one_hot_runs(indicators: sparse.csc_matrix) -> list[slice]:
-    """Return the runs of columns that exclude each other and cover most rows."""
+    """Return the runs of columns that look like one one-hot encoded category.
+
+    In such a run no row has two entries, and most rows have one.
+    """
     n_rows, n_columns = indicators.shape
     indicators.eliminate_zeros()
     ends = indicators.indptr

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -111,12 +111,13 @@ def distinct_cells(cells: pd.Series) -> tuple[np.ndarray, list[Cell]]:
         codes, distinct = pd.factorize(cells)
         return codes, list(distinct)
     objects = cells.to_numpy(dtype=object)
-    repeats = np.arange(len(objects))
+    make_plain: Callable[[Cell], Cell] = plain_cell
     if infer_dtype(objects) == "string":
-        # A column of categories has few values, so each is made plain only once.
-        repeats, objects = pd.factorize(objects, use_na_sentinel=False)
-    codes, distinct = pd.factorize(np.fromiter(map(plain_cell, objects), dtype=object))
-    return codes[repeats], list(distinct)
+        # A column of categories has few values, so each is made plain only once. pandas
+        # cannot find them first, as it takes all strings with half an emoji for one.
+        make_plain = cache(plain_cell)
+    codes, distinct = pd.factorize(np.fromiter(map(make_plain, objects), dtype=object))
+    return codes, list(distinct)
 
 
 def plain_cell(cell: Cell) -> Cell:
@@ -169,6 +170,7 @@ def read_values(
     strays = [distinct[i] for i in unread if not is_gap(distinct[i])]
     if strays:
         n_read = len(distinct) - len(unread)
+        # A few strays are typing errors. More mean that the column is of another kind.
         n_allowed = max(3, n_read) if n_read else 1
         fact = f"Column {cells.name!r} is read as {what}"
         if len(strays) > n_allowed:

@@ -34,7 +34,7 @@ _DAYS_IN = {"day": 1.0, "week": 7.0, "year": DAYS_A_YEAR}
 @saved_as("date column", "columns", "written", "cycles", "means")
 @dataclass(frozen=True)
 class Date(ColumnKind):
-    """The time in years, and its phase in each cycle that the dates go round."""
+    """The time in years, and its phase in each cycle that the dates span."""
 
     name = "date"
 
@@ -62,7 +62,9 @@ class Date(ColumnKind):
     ) -> tuple[Self, list[Matrix]]:
         written, days = fit_dates(table.cells[columns[0]])
         known = days[~np.isnan(without_outliers(days[:, None])[:, 0])]
-        cycles = [name for name, period in _DAYS_IN.items() if _go_round(known, period)]
+        cycles = [
+            name for name, period in _DAYS_IN.items() if _span_cycle(known, period)
+        ]
         features = _time_and_phases(days, cycles)
         means = robust_means(features)
         return cls(columns, written, cycles, means), [with_gaps_filled(features, means)]
@@ -87,7 +89,7 @@ class Date(ColumnKind):
         return [f"{time}{offset}" for time in seconds.round().astype("M8[s]")]
 
 
-def _go_round(days: np.ndarray, period: float) -> bool:
+def _span_cycle(days: np.ndarray, period: float) -> bool:
     """Tell whether the dates span a cycle, and differ in their phase.
 
     Dates with no time of day, or all on a Monday, differ by no more than the hour by

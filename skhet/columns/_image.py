@@ -19,7 +19,7 @@ from skhet.data._table import ColumnName, Table
 from skhet.pretrained._vision import FittedImageEncoder, PictureRowError
 
 _MAX_SHOWN_CHARACTERS = 200
-# The mean of fewer would give one of them away.
+# The mean vector is saved, and that of fewer pictures would reveal one of them.
 _MIN_AVERAGED_PICTURES = 3
 
 

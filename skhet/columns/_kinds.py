@@ -42,7 +42,7 @@ _CODE_NAME = re.compile(
 
 
 def kind_named(name: str) -> type[ColumnKind]:
-    """Return the class that `column_kinds` calls so."""
+    """Return the kind of column that has this name in `column_kinds`."""
     return next(kind for kind in KINDS if kind.name == name)
 
 

@@ -142,7 +142,7 @@ def are_measures(values: np.ndarray, names: Sequence[ColumnName]) -> np.ndarray:
 
 
 def names_identifier(name: ColumnName) -> bool:
-    """Tell names such as "id", "user_id" and "orderID"."""
+    """Tell whether a column's name is one such as "id", "user_id" or "orderID"."""
     return isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name) is not None
 
 
@@ -152,7 +152,10 @@ def _sample_numbers(column: Column) -> np.ndarray:
 
 
 def _are_codes(column: Column) -> bool:
-    """Tell strings that say less as numbers: "01067", or "4.10" by "4.1"."""
+    """Tell whether the strings are codes that reading as numbers would damage.
+
+    "01067" would lose its zero, and section "4.10" would become section "4.1".
+    """
     strings = {cell for cell in column.value_sample[0] if isinstance(cell, str)}
     if any(_LEADING_ZERO.fullmatch(cell) for cell in strings):
         return True

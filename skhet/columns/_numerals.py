@@ -159,6 +159,7 @@ def number_format(cells: list[Cell]) -> NumberFormat:
 
 
 def _decimal_mark(cells: list[Cell], unit: str) -> str | None:
+    """Return the decimal mark that the cells use, or None if none of them shows it."""
     with_point, with_comma = _both_readings(cells, unit)
     fits_point = ~np.isnan(with_point)
     fits_comma = ~np.isnan(with_comma)

@@ -110,7 +110,7 @@ def fit_vocabularies(
     # Empty texts are not counted, so that they change nothing for the others.
     n_texts = int(np.count_nonzero(lengths))
     are_long = n_texts > 0 and np.median(lengths[lengths > 0]) > SHORT_TEXT_WORDS
-    witnesses = _witnesses(texts)
+    independent_rows = _independent_rows(texts)
 
     vocabularies = []
     matrices = []
@@ -122,7 +122,7 @@ def fit_vocabularies(
         if ngram_range is None and are_long and is_large:
             max_rows = n_texts / 2
         public = set(chain.from_iterable(_analyse(public_tokens, ngram_range)))
-        is_allowed = _is_shared(counts, witnesses)
+        is_allowed = _is_shared(counts, independent_rows)
         is_allowed |= np.array([term in public for term in terms], dtype=bool)
         kept = _choose_terms(terms, counts.getnnz(axis=0), is_allowed, max_rows)
         counts = counts[:, kept]
@@ -153,7 +153,7 @@ def fit_word_pairs(texts: Sequence[str]) -> tuple[Vocabulary, sparse.csr_matrix]
     sample = [texts[i] for i in sample_rows(len(texts))]
     counts, terms = _count_all(map(_word_pairs, sample))
     summed = counts.tocoo().tocsr()
-    allowed = np.flatnonzero(_is_shared(summed, _witnesses(sample)))
+    allowed = np.flatnonzero(_is_shared(summed, _independent_rows(sample)))
     kept = allowed[_commonest(summed.getnnz(axis=0)[allowed], MAX_TERMS)]
     terms = [terms[i] for i in kept]
     vocabulary = _vocabulary(None, terms, summed[:, kept], len(sample))
@@ -179,8 +179,12 @@ def _ngram_ranges(texts: Sequence[str], are_long: bool) -> list[NgramRange]:
     return [None] if are_long else [None, (2, 4)]
 
 
-def _witnesses(texts: Sequence[str]) -> list[int]:
-    """Return the rows that show a term to be shared: one of each text, or two."""
+def _independent_rows(texts: Sequence[str]) -> list[int]:
+    """Return the rows that count when deciding whether several rows share a term.
+
+    Copies of a text count as one row, and as two if there are enough to make it a stock
+    phrase.
+    """
     seen: Counter[str] = Counter()
     rows = []
     for row, text in enumerate(texts):
@@ -190,9 +194,9 @@ def _witnesses(texts: Sequence[str]) -> list[int]:
     return rows
 
 
-def _is_shared(counts: sparse.csr_matrix, witnesses: list[int]) -> np.ndarray:
+def _is_shared(counts: sparse.csr_matrix, independent_rows: list[int]) -> np.ndarray:
     """Tell which terms more than one row has."""
-    return counts[witnesses].getnnz(axis=0) > 1
+    return counts[independent_rows].getnnz(axis=0) > 1
 
 
 def _choose_terms(
@@ -251,7 +255,7 @@ def _count_tokens(texts: Sequence[str]) -> tuple[sparse.csr_matrix, list[str]]:
 
 
 def _analyse(tokens: Iterable[str], ngram_range: NgramRange) -> Iterator[list[str]]:
-    """Yield the terms of each token."""
+    """Return an iterator of each token's terms: its words, or its n-grams."""
     if ngram_range is None:
         return map(word_pattern().findall, tokens)
     sizes = range(ngram_range[0], ngram_range[1] + 1)

@@ -71,7 +71,7 @@ class Text(ColumnKind):
 
     @classmethod
     def is_informative(cls, column: Column) -> bool:
-        """Codes such as "T-1042" that never repeat are identifiers."""
+        """Decline a constant column, and codes such as "T-1042" that never repeat."""
         if column.is_constant:
             return False
         if _are_sentences(column) or not _are_unique(column):
@@ -114,7 +114,7 @@ class Text(ColumnKind):
     @classmethod
     def pieces(cls, cell: Cell) -> "Words":
         text = cell if isinstance(cell, str) else read_texts(_one_object(cell))[0]
-        spans = _readers_word().split(text)
+        spans = _word_with_apostrophes().split(text)
         return Words(spans, [normal_form(word) for word in spans[1::2]])
 
 
@@ -237,14 +237,14 @@ def _one_object(cell: Cell) -> np.ndarray:
 
 
 @cache
-def _readers_word() -> re.Pattern[str]:
-    """To a reader "hasn't" is one word, whatever a vectorizer makes of it."""
+def _word_with_apostrophes() -> re.Pattern[str]:
+    """Return the pattern of a word for `explain`, in which "hasn't" is one word."""
     word = f"(?:{word_pattern().pattern})"
     return re.compile(f"({word}(?:['\u2019]{word})*)")
 
 
 def _are_sentences(column: Column) -> bool:
-    """Tell strings that are long, or have several words and many values."""
+    """Tell whether the strings are long, or have several words and many values."""
     strings = [str(cell) for cell in column.sample]
     lengths = [len(s.split()) + len(UNSPACED_LETTER.findall(s)) / 2 for s in strings]
     n_words = np.mean(lengths)

@@ -39,7 +39,7 @@ class Vector(ColumnKind):
 
     @classmethod
     def recognises(cls, column: Column) -> bool:
-        """Tell embeddings from lists of words, or of any number of identifiers."""
+        """Accept lists of numbers, but not lists of ids: whole, and of any length."""
         known = column.cells[:: len(column.cells) // 100 + 1].dropna()
         vectors = [vector for vector in map(_as_vector, known) if vector is not None]
         if 2 * len(vectors) <= len(known):

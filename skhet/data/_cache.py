@@ -97,7 +97,10 @@ def _holds_user_code(value: object) -> bool:
 
 @cache
 def _code_version() -> str:
-    """joblib sees only the cached function's own code, not that of what it calls."""
+    """Return a hash of skhet's source and scikit-learn's version, for cache keys.
+
+    joblib sees only the cached function's own code, not that of what it calls.
+    """
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return joblib.hash([sklearn.__version__, *(file.read_bytes() for file in files)])
 
@@ -148,13 +151,13 @@ def _results_path(
         if folder and name:
             # `Memory.clear` empties this folder.
             path = Path(folder, "joblib", "rows", f"{name}.sqlite")
-            _create(path, Path(folder))
+            _create_folders(path, Path(folder))
             return path
     return None
 
 
-def _create(path: Path, folder: Path) -> None:
-    """Make the folders of a file of results. In a private `folder`, all is private."""
+def _create_folders(path: Path, folder: Path) -> None:
+    """Make the folders for a file of results, as private as the cache's `folder` is."""
     if not folder.is_dir() or folder.stat().st_mode & 0o077:
         path.parent.mkdir(parents=True, exist_ok=True)
     elif not path.exists():
@@ -179,7 +182,7 @@ class _ResultFile(Generic[_Key]):
         if self.path is None:
             return results
         query = "SELECT result FROM rows WHERE key=?"
-        with _despite_faults(self.path), _rows_table(self.path) as database:
+        with _ignoring_sqlite_errors(self.path), _rows_table(self.path) as database:
             for key in keys:
                 record = database.execute(query, [_key_digest(key)]).fetchone()
                 if record:
@@ -190,7 +193,7 @@ class _ResultFile(Generic[_Key]):
         """Store these rows' results."""
         if self.path is None:
             return
-        with _despite_faults(self.path), _rows_table(self.path) as database:
+        with _ignoring_sqlite_errors(self.path), _rows_table(self.path) as database:
             for key, result in results.items():
                 record = _key_digest(key), self.codec.dump(result)
                 database.execute("REPLACE INTO rows VALUES (?, ?)", record)
@@ -205,8 +208,8 @@ def _rows_table(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _despite_faults(path: Path) -> Iterator[None]:
-    """Leave a block in which SQLite fails, and delete its file if that is damaged."""
+def _ignoring_sqlite_errors(path: Path) -> Iterator[None]:
+    """Suppress SQLite's errors in the block, and delete its file if that is damaged."""
     try:
         yield
     except sqlite3.OperationalError:  # it may be read-only

@@ -44,6 +44,7 @@ def _with_pandas_dtype(
 
 
 def _other_frame_like(cells: np.ndarray, native: Rows) -> Rows:
+    """Return the cells as a frame like `native`, which is not of pandas."""
     original = nw.from_native(native, eager_only=True)
     columns = {}
     for column, (name, dtype) in zip(cells.T, original.schema.items(), strict=True):

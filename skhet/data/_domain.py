@@ -27,7 +27,7 @@ TARGET_SIDE = "The target side of pairs"
 
 
 class SharedByClones:
-    """A parameter that is large and never changes, so that a copy is itself."""
+    """A mixin for large, immutable parameters, which `clone` and `deepcopy` share."""
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -233,7 +233,10 @@ def _dtype_name(dtype: object) -> str:
 
 
 def _without_times(X: Rows) -> dict[str, Any]:
-    """Return `X` with its dates and durations set aside as text, for skops."""
+    """Return the saved state of `X`, with dates and durations set aside as text.
+
+    skops cannot store them inside an array of objects.
+    """
     times = [
         (position, isinstance(cell, datetime), str(cell))
         for position, cell in enumerate(X.flat if X.dtype == object else ())
@@ -246,6 +249,7 @@ def _without_times(X: Rows) -> dict[str, Any]:
 
 
 def _without_frame(X: Rows) -> Rows:
+    """Return the rows as an array or a CSR matrix, with NaN for each gap in a table."""
     if sparse.issparse(X):
         return X.tocsr()
     array = X.to_numpy() if is_frame(X) else X

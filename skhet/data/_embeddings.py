@@ -68,6 +68,7 @@ def embed_phrases(embeddings: Any, phrases: Sequence[Any]) -> tuple[np.ndarray, 
 
 
 def _word_vector(table: Any, word: Any) -> np.ndarray | None:
+    """Return the unit vector of the word's first spelling that is known, or None."""
     spellings = [word]
     if isinstance(word, str):
         plain = unicodedata.normalize("NFC", word)
@@ -83,7 +84,7 @@ def _word_vector(table: Any, word: Any) -> np.ndarray | None:
 
 
 def _unit(vector: Any) -> np.ndarray | None:
-    """A zero vector has no direction, so it says no more than a missing one."""
+    """Return the vector at length 1, or None for zeros, which have no direction."""
     vector = np.asarray(vector, dtype=np.float32)
     return vector / length if (length := np.linalg.norm(vector)) else None
 
@@ -128,13 +129,13 @@ def embed_labels(
 
 
 def _set_apart(labels: Sequence[Any], vectors: np.ndarray, owner: str) -> np.ndarray:
-    """Move equal vectors apart, or no label could teach a model to tell the classes."""
+    """Add noise to equal label vectors, as no model could tell their classes apart."""
     shared = np.flatnonzero(np.sum(vectors @ vectors.T > 1 - 1e-5, axis=1) > 1).tolist()
+    if not shared:
+        return vectors
     for i in shared:
         random = np.random.RandomState(zlib.crc32(ascii(labels[i]).encode()))
         vectors[i] += 0.5 * normalize(random.randn(1, vectors.shape[1]))[0]
-    if not shared:
-        return vectors
     warn(
         f"These classes of the {owner} get the same vector from label_embeddings, so "
         f"only labelled rows can tell them apart: {[labels[i] for i in shared]}. Give "
@@ -178,7 +179,7 @@ def load_vectors(location: str | os.PathLike[str]) -> Any:
 
 @lru_cache(maxsize=4)
 def _read_once(path: Path, modified: int, size: int) -> Any:
-    """The last two arguments are there so that a changed file is read again."""
+    """Read a file of vectors. `modified` and `size` make the cache notice an edit."""
     try:
         return _read(path)
     except (ImportError, MemoryError):
@@ -217,14 +218,20 @@ def _read(path: Path) -> Any:
 
 
 def _read_text(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """gensim's reader fails on keys with spaces, which GloVe's own files have."""
+    """Read vectors in the text format of word2vec or GloVe.
+
+    gensim's reader fails on keys with spaces, which GloVe's own files have.
+    """
     lines: Iterator[bytes]
     lines = (line.removeprefix(b"\xef\xbb\xbf") for line in file if line.strip())
     first = next(lines, b"")
     if header := re.fullmatch(rb"(\d+)\s+(\d+)\s*", first):
         n_announced, size = map(int, header.groups())
     else:
-        n_announced, size, lines = 1, len(first.split()) - 1, chain([first], lines)
+        # With no header, the first line is a word and its vector.
+        n_announced = 1
+        size = len(first.split()) - 1
+        lines = chain([first], lines)
     vectors: dict[str, np.ndarray] = {}
     for line in lines:
         key, *numbers = (b"|" + line).rsplit(None, size)  # the key may be a space

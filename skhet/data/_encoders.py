@@ -66,7 +66,7 @@ def _check_one_encoder(value: object) -> None:
 )
 @dataclass(frozen=True, eq=False)
 class FittedEncoder:
-    """One encoder, and what tells later whether it is still that model."""
+    """An encoder as `fit` used it, with a probe that detects changed weights."""
 
     encoder: OneEncoder
     probe: np.ndarray | None = None  # its vectors for a few fixed texts
@@ -116,7 +116,10 @@ class FittedEncoder:
     def _find(
         self, open_at: Callable[[OneEncoder, str | None], LoadedEncoder]
     ) -> LoadedEncoder | None:
-        """Return the model that gives the probe, at its revision or the present one."""
+        """Return the model that matches the probe, or None.
+
+        The revision of `fit` is tried first, and then the latest.
+        """
         is_name = isinstance(self.encoder, str) and not Path(self.encoder).is_dir()
         failure = None
         if is_name and self.revision:

@@ -55,6 +55,7 @@ def name_positions(names: Names) -> dict[str, list[int]]:
 
 
 def _generated_names(names: list[str]) -> set[str]:
+    """Return the names, such as "x0" and "x1", that only number their columns."""
     generated = set(filter(_COMPONENT_NAME.fullmatch, names))
     first_of_run = ""
     expected = None
@@ -77,7 +78,10 @@ def _generated_names(names: list[str]) -> set[str]:
 
 
 def match_columns(offered: Names, wanted: Names) -> list[list[int]]:
-    """Return the offered columns of each wanted name: whole if it can, or plain."""
+    """Return the offered columns for each wanted name.
+
+    They match by the whole name, or failing that by the name without its prefixes.
+    """
     if offered is None or wanted is None:
         return []
     whole = defaultdict(list)

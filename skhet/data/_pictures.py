@@ -1,4 +1,4 @@
-"""Cells that hold pictures: telling them, hashing them and decoding them.
+"""Cells that hold pictures: recognising, hashing and decoding them.
 
 A picture is a path, the bytes of a file, or a PIL image. Only decoding imports Pillow.
 """
@@ -59,17 +59,20 @@ _MAX_GAP_LENGTH = 30
 
 
 class UnreadablePictureError(ValueError):
-    """Its text completes "The picture ...". The caller knows the row and the column."""
+    """A picture cannot be decoded. The text completes "The picture ...".
+
+    The caller adds the row and the column.
+    """
 
 
 def is_pil_image(cell: object) -> TypeGuard["PILImage"]:
-    """Tell a PIL image, without importing Pillow."""
+    """Tell whether a cell is a PIL image, without importing Pillow."""
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(cell, module.Image)
 
 
 def is_picture(cell: object) -> bool:
-    """Tell a picture by its type, its first bytes or its suffix. A URL is none."""
+    """Recognise a picture by its type, first bytes or suffix. A URL does not count."""
     if isinstance(cell, str | os.PathLike):
         path = os.fsdecode(cell)
         return path.rstrip()[-5:].lower().endswith(_SUFFIXES) and not _URL.match(path)
@@ -79,7 +82,7 @@ def is_picture(cell: object) -> bool:
 
 
 def is_blank_picture(cell: object) -> bool:
-    """Tell a cell that is empty, or only says so, such as "n/a"."""
+    """Tell whether a cell is empty, or holds a mark such as "n/a"."""
     if isinstance(cell, str):
         text = cell.strip()
         is_short = len(text) <= _MAX_GAP_LENGTH
@@ -99,7 +102,7 @@ def sample_pictures(cells: np.ndarray) -> list[object]:
 
 
 def holds_pictures(cells: np.ndarray) -> bool:
-    """Tell a column of pictures. Names of which no file is there are only strings."""
+    """Tell whether a column holds pictures. File names count only if a file exists."""
     return any(
         not isinstance(cell, str | os.PathLike) or os.path.isfile(_as_path(cell))
         for cell in sample_pictures(cells)
@@ -156,8 +159,7 @@ def import_pillow() -> ModuleType:
         from PIL import Image
     except ImportError as error:
         raise ImportError(
-            'Pictures need Pillow. Install it with: pip install "skhet[text]", or '
-            "pip install pillow"
+            "Pictures need Pillow. Install it with: pip install pillow"
         ) from error
     return Image
 
@@ -235,6 +237,7 @@ def _orientation(image: "PILImage") -> object:
 
 
 def _as_shown(image: "PILImage", side: int) -> "PILImage":
+    """Return the image upright, opaque, in sRGB, and shrunk to the shorter `side`."""
     from PIL import ImageOps
 
     image.load()
@@ -252,7 +255,7 @@ def _as_shown(image: "PILImage", side: int) -> "PILImage":
 
 
 def _in_eight_bits(image: "PILImage") -> "PILImage":
-    """Scale deep grey, which Pillow's `convert` would clip to white."""
+    """Scale grey of 16 or 32 bits to 8. Pillow's `convert` would clip it to white."""
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))

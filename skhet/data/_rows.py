@@ -92,7 +92,7 @@ def _checked_array(rows: np.ndarray, name: str) -> Rows:
 
 
 def _are_vectors(rows: np.ndarray) -> bool:
-    """Tell a Series of embeddings, with one array or list a row."""
+    """Tell whether each cell is an array or list of numbers, all of one length."""
     if not all(isinstance(row, np.ndarray | list) for row in rows):
         return False
     return len(set(map(len, rows))) == 1 and np.asarray(rows[0]).dtype.kind in "iuf"

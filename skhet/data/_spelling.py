@@ -41,7 +41,7 @@ def spelling(value: object) -> str:
 
 
 def whole_characters(text: str) -> str:
-    """Replace half an emoji, as cutting a text leaves it, which UTF-8 cannot hold."""
+    """Replace lone surrogates, such as half an emoji, which UTF-8 cannot encode."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -83,9 +83,13 @@ def respell_keys(
 
 def usual_spellings(counts: Mapping[_Value, int]) -> list[_Value]:
     """Return one spelling of each value: a number, or the commonest tidy string."""
-    order = sorted(
-        counts, key=lambda v: (not isinstance(v, str), _tidy(v) == v, counts[v], str(v))
-    )
+
+    def preference(value: _Value) -> tuple[bool, bool, int, str]:
+        is_number = not isinstance(value, str)
+        return is_number, _tidy(value) == value, counts[value], str(value)
+
+    # Of the values with one spelling, the last stays.
+    order = sorted(counts, key=preference)
     return list({spelling(value): value for value in order}.values())
 
 
@@ -121,6 +125,7 @@ def told_apart_by_zeros(values: Iterable[object], known: Iterable[object]) -> li
 
 
 def _tidy(value: object) -> str:
+    """Return the value as a string, without invisible characters and extra spaces."""
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value)))
     return " ".join(text.split())
 

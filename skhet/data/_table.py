@@ -30,8 +30,8 @@ from skhet.data._rows import (
 # A column's name, or its position if it has none.
 ColumnName: TypeAlias = str | int
 
-# The name of the one column of a plain list of texts.
 _PICTURES_HINT = "Give pictures as a list of paths, or of PIL.Image.fromarray(pixels)."
+# The name of the one column of a plain list of texts.
 TEXT_COLUMN = "text"
 # How deep lists and dicts may lie inside one another in a cell.
 MAX_NESTING = 20
@@ -282,7 +282,11 @@ def _form_of(given: Rows) -> Form:
 
 
 def _are_numbers(cells: np.ndarray) -> bool:
-    """Arrays of any other shape count too, so that scikit-learn refuses them."""
+    """Tell whether an array is to be read as plain numbers, and not column by column.
+
+    An empty array, or one of the wrong shape, may count, so that scikit-learn refuses
+    it.
+    """
     if cells.dtype == object and infer_dtype(cells.ravel()) not in _NUMERIC_CELLS:
         return cells.size == 0 or cells.ndim not in (1, 2)
     if cells.dtype.kind in "MmUST":
@@ -336,8 +340,10 @@ def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _check_nesting(frame: pd.DataFrame) -> None:
     """Refuse cells so deep that printing or flattening them would overflow."""
-    for name, column in frame.select_dtypes(object).items():
-        cells = column.to_numpy()
+    # pandas 3 warns of `select_dtypes(object)` if the frame has strings.
+    is_object = [dtype == np.object_ for dtype in frame.dtypes.tolist()]
+    for name in frame.columns[np.flatnonzero(is_object)]:
+        cells = frame[name].to_numpy()
         if infer_dtype(cells) == "string":
             continue
         level: list[Collection[object]] = [c for c in cells if isinstance(c, _NESTED)]

@@ -1,4 +1,4 @@
-"""The many forms in which a teacher may answer, read into one."""
+"""Calling a teacher, and converting any form of its output to TeacherAnswers."""
 
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from skhet.data._text_classifier import TextClassifier
 
 # A classifier is asked through the first of these that it has.
 SCORING_METHODS = ("predict_proba", "decision_function", "predict")
-# Scores that have no name are called so, with their position.
+# The template for the name of a score that has only a position.
 UNNAMED = "\0{}"
 
 _TAG_CONTAINERS = (list, tuple, set, frozenset)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skhet._exceptions import install_hint
 from skhet.data._spelling import whole_characters
 from skhet.pretrained._hub import locate
 from skhet.pretrained._torch_checks import check_vocabulary, count_positions
@@ -37,12 +38,13 @@ class TextClassifier:
 
     @cached_property
     def probe(self) -> np.ndarray:
+        """Its logits for fixed texts, by which a saved model detects new weights."""
         if self._can_pad:  # saved models hold those of one batch, however it is padded
             return self._batch_logits(_PROBE_TEXTS)
         return self.logits(_PROBE_TEXTS)
 
     def matches(self, probe: np.ndarray | None) -> bool:
-        """Allow for the rounding of another processor."""
+        """Tell whether it gives this probe, up to the rounding of another processor."""
         if probe is None or self.probe.shape != probe.shape:
             return probe is None
         return np.allclose(self.probe, probe, atol=1e-2)
@@ -70,7 +72,10 @@ class TextClassifier:
 
     @property
     def _can_pad(self) -> bool:
-        """A decoder finds a text's end by the padding token that its config names."""
+        """Whether texts can share a batch.
+
+        A decoder finds a text's end by the padding token, so its config must name that.
+        """
         padding_id = self.tokenizer.pad_token_id
         known_id = getattr(self.network.config, "pad_token_id", None)
         return padding_id is not None and padding_id == known_id
@@ -133,8 +138,7 @@ def _load_classifier(
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
     except ImportError as error:
         raise ImportError(
-            f"Teacher({name!r}) needs sentence-transformers. Install it with: "
-            'pip install "skhet[encoder]"'
+            f"Teacher({name!r}) needs sentence-transformers. {install_hint('encoder')}"
         ) from error
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
+from skhet._exceptions import install_hint
 from skhet._records import saved_as
 from skhet.data._encoders import FittedEncoder, as_encoders, is_sentence_transformer
 from skhet.data._spelling import whole_characters
@@ -99,7 +100,7 @@ class TunedEncoder:
         return scores
 
     def for_saving(self) -> Self:
-        """Return it with the `probe` that tells, once loaded, if it is the same."""
+        """Return a copy with a `probe`, by which loading detects a changed model."""
         if self.probe is not None:
             return self
         return replace(self, probe=self._loaded.probe)
@@ -126,8 +127,8 @@ def check_tunable(parameter: object) -> None:
         )
     if not (is_installed("torch") and is_installed("sentence_transformers")):
         raise ImportError(
-            "fine_tune=True needs torch and sentence-transformers. Install them with: "
-            'pip install "skhet[encoder]"'
+            "fine_tune=True needs torch and sentence-transformers. "
+            + install_hint("encoder")
         )
 
 
@@ -196,7 +197,7 @@ def train_copy(
 
     @torch.enable_grad()
     def add_gradient(rows: list[int]) -> None:
-        """The cross-entropy's gradient by the logits is ``probabilities - truth``."""
+        """Backpropagate the cross-entropy, whose gradient is ``proba - truth``."""
         tokens = model.preprocess([texts[row] for row in rows], prompt=prompt)
         outputs = model(batch_to_device(tokens, model.device))
         vectors = outputs["sentence_embedding"][:, : len(centre)]

@@ -1,4 +1,4 @@
-"""Each guesser's confusions, by Dawid and Skene's EM. All of it is arrays.
+"""Each guesser's confusion matrix, by Dawid and Skene's EM, in pure array functions.
 
 A guess is a class's position, or the number of classes to abstain. ``confusions`` has
 shape (n_guessers, n_classes, n_classes + 1), and holds log P(guess | class).
@@ -13,7 +13,8 @@ _N_SCALINGS = 4
 # Guessers err on the same rows, so the unlabelled ones together count as at most this
 # many labels a class.
 _AGREEMENT_WORTH = 30
-# The prior: how often a guess is more than chance, and how many guesses that is worth.
+# The prior on a guesser's skill, which is the probability that it knows the class and
+# does not draw one at random, and how many guesses that prior is worth.
 _SKILL = 0.6
 _SKILL_WORTH = 12
 # The same prior's worth when skill is estimated from the true labels alone.
@@ -37,7 +38,7 @@ def fit_confusions(
     truth: np.ndarray,
     soundness: np.ndarray | float = 1.0,
 ) -> np.ndarray:
-    """Return the confusions, each scaled down as far as other guessers echo it.
+    """Return the confusions, scaled down for guessers that repeat each other.
 
     The classes' `shares` stay fixed. EM would give a class all the rows on which
     every rule abstains.
@@ -88,9 +89,11 @@ def fit_confusions(
 def _independence(
     guesses: np.ndarray, shares: np.ndarray, labelled: np.ndarray, truth: np.ndarray
 ) -> np.ndarray:
-    """Share one vote among guessers that agree beyond what the class explains.
+    """Return each guesser's weight: 1 if it is independent, and 1 / n among n copies.
 
-    Only the labels say what it explains: EM would take their agreement for the class.
+    Guessers are copies as far as they agree more often than the true class explains.
+    Their skill is estimated from the labels alone, as EM would mistake their agreement
+    for the class.
     """
     n_rows, n_guessers = guesses.shape
     n_classes = len(shares)
@@ -124,7 +127,10 @@ def _independence(
 def _with_margins(
     joint: np.ndarray, shares: np.ndarray, totals: np.ndarray
 ) -> np.ndarray:
-    """Scale P(class, guess) toward the classes' shares and the guesses' own."""
+    """Rescale P(class, guess) so that its margins approach `shares` and `totals`.
+
+    This is iterative proportional fitting.
+    """
     for _ in range(_N_SCALINGS):
         joint = joint * (shares / joint.sum(axis=2))[:, :, None]
         joint *= ((totals + 1e-3) / joint.sum(axis=1))[:, None]
@@ -134,9 +140,10 @@ def _with_margins(
 def _even_errors(
     totals: np.ndarray, shares: np.ndarray, skills: np.ndarray
 ) -> np.ndarray:
-    """Return P(class, guess) if a guess is right by skill, and else says nothing.
+    """Return P(class, guess) for guessers whose errors favour no class.
 
-    Abstentions fall on the classes that the guesses leave over.
+    A guess is right with the probability `skills`, and otherwise independent of the
+    class. Abstentions fall on the classes that the guesses leave over.
     """
     rates = totals / totals.sum(axis=1, keepdims=True)
     skills = skills[:, None, None]

@@ -19,18 +19,19 @@ from skhet.target._folds import deal_folds
 
 # One-sided, at 5%.
 _CRITICAL_VALUE = 1.645
-# For a source with one row a class, such as a description of each.
+# The skill assumed of a source that cannot be cross-validated, as it has one row a
+# class, such as a description of each.
 _UNTESTED_SKILL = 0.2
-# The least correlation that counts. A huge source would otherwise pass on a trace of
-# one, and a tiny source that gets everything right must still pass.
-_MIN_DOUBT = 0.05
-_MAX_DOUBT = 0.75
-# That a source is sound, before any label is seen.
+# Bounds on the correlation that a source must exceed. A huge source would otherwise
+# pass on a trace of one, and a tiny source that gets everything right must still pass.
+_MIN_THRESHOLD = 0.05
+_MAX_THRESHOLD = 0.75
+# The odds that a source is sound, before any label is seen.
 _PRIOR_ODDS = 4.0
 # The same, against a swap of just two of its classes.
 _PRIOR_ODDS_OF_ONE_SWAP = 10.0
 _CROSS_FOLDS = 3
-# Before it is seen, a real correlation is as likely anywhere from 0 to this.
+# The prior on a real correlation is uniform from 0 to this.
 _MAX_CORRELATION = 0.8
 # The probability is cubed and the floor is low, as a useless model must cost nothing.
 _CREDENCE_POWER = 3
@@ -57,8 +58,9 @@ def skill(held_out: np.ndarray, truth: np.ndarray) -> float:
     """Return the correlation of cross-validated scores, or 0 if chance explains it."""
     observed, error = correlation(held_out, truth)
     # Each row both trains and tests, which doubles the variance.
-    doubt = np.clip(_CRITICAL_VALUE * np.sqrt(2) * error, _MIN_DOUBT, _MAX_DOUBT)
-    return observed if observed > doubt else 0.0
+    threshold = _CRITICAL_VALUE * np.sqrt(2) * error
+    threshold = np.clip(threshold, _MIN_THRESHOLD, _MAX_THRESHOLD)
+    return observed if observed > threshold else 0.0
 
 
 def self_test(
@@ -114,7 +116,11 @@ def has_swapped_pair(logits: np.ndarray, truth: np.ndarray) -> bool:
 def cross_fitted(
     task: Task, expert: Expert, rows: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
-    """Fit on the `targets` of some rows, and score each row without its own."""
+    """Fit an expert to the `targets` of `rows`, and score all the task's rows.
+
+    Each of `rows` is scored by the fold that left it out, and any other row by the mean
+    of the folds. The scores are centred, and have a spread of 1.
+    """
     folds = np.random.RandomState(0).permutation(len(rows)) % _CROSS_FOLDS
     training = TrainingRows(task.rows[rows], targets, np.ones(len(rows), np.float32))
     scorers = [expert.fit(training.take(folds != i)) for i in range(_CROSS_FOLDS)]

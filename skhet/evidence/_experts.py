@@ -10,9 +10,10 @@ from skhet.evidence._task import TrainingRows
 from skhet.preparation._views import View
 from skhet.reading._features import LinearMap
 
-# From weighted means of the task's rows to a score for each class.
+# Scores rows against the classes. It takes a mixing matrix, each of whose rows picks
+# one of the task's rows or a weighted mean of several.
 Scorer = Callable[[sparse.csr_matrix], np.ndarray]
-# From labelled rows to the scorer that they teach.
+# Trains a scorer on labelled rows.
 Fit = Callable[[TrainingRows], Scorer]
 
 
@@ -44,7 +45,7 @@ class Expert:
     finds : ndarray or None
         The mask of the classes that it can find with no label. None if it needs labels.
     trust : float
-        What it claims before any label is seen; about 1 is strong.
+        Its prior strength, which the gate reads; about 1 is strong.
     support : float or None
         The smoothness of the votes that it is made from, which shows if they suit X.
     linear : LinearMap or None
@@ -86,7 +87,7 @@ def varying_classes(scores: np.ndarray) -> np.ndarray:
 
 
 def smoothness(view: View, scores: np.ndarray, rows: np.ndarray) -> float:
-    """Return how much of these rows' centred scores their neighbours share.
+    """Return how well these rows' centred scores agree with their neighbours'.
 
     With P the graph's transitions, it is ``<P s, s> / <s, s>`` over the rows.
     """

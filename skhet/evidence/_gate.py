@@ -1,4 +1,4 @@
-"""The gate: from statistics of the experts to their weights. All of it is arrays.
+"""The gate: from statistics of the experts to their weights, in array functions.
 
 Each expert gets six numbers, one for each of HEADS, that are linear in its statistics.
 With ``share = softmax(weight)`` over the experts and ``mean(x) = share @ x``::
@@ -23,7 +23,7 @@ from skhet.evidence._opinions import Opinions
 from skhet.target._family import Family
 
 HEADS = ("weight", "sharpness", "keep means", "keep leaning", "prior power", "tag bias")
-_BOUND = 4.0
+_MAX_STATISTIC = 4.0
 
 
 class Blend(NamedTuple):
@@ -56,7 +56,7 @@ def gate_terms(
     terms = dict(of_task)
     for name, values in of_experts.items():
         # The outputs are exponents, so they must not be extrapolated far.
-        terms[name] = values.clip(-_BOUND, _BOUND)
+        terms[name] = values.clip(-_MAX_STATISTIC, _MAX_STATISTIC)
     for name in of_experts:
         terms[f"{name} x labels a class"] = terms[name] * of_task["labels a class"]
     for kind in dict.fromkeys(kind for kinds in experts_kinds for kind in kinds):
@@ -146,7 +146,11 @@ def adjustment_loss(
 
 
 def _adjusted(parameters: np.ndarray, start: Blend) -> Blend:
-    """Apply standard normal parameters: for all weights, for each, for each bias."""
+    """Return `start` with its weights rescaled and its biases shifted.
+
+    `parameters` holds a log factor for all weights, one for each weight, and a shift
+    for each bias, all in units of ADJUSTMENT_SPREAD.
+    """
     changes = ADJUSTMENT_SPREAD * parameters
     common, individual, shifts = np.split(changes, [1, 1 + len(start.weights)])
     return Blend(start.weights * np.exp(common + individual), start.biases + shifts)

@@ -1,4 +1,4 @@
-"""Evidence from weak labels: a row's own guesses, and learners that the others teach.
+"""Evidence from weak labels: each row's own guesses, and learners trained on them.
 
 The guesses are coded by problem, as `Family.split_problems` describes: `codes` has
 shape (n_problems, n_rows, n_guessers), and holds an outcome, or the number of outcomes
@@ -31,10 +31,11 @@ OWN_GUESSES = "own guesses"
 _TRUST = 2.5
 # Below this the learners have found nothing but noise.
 _LEAST_BELIEF = 0.01
-# A row teaches if its guesses say this share of what the most telling ones do.
-_LEAST_NEWS = 0.1
+# The learners train on a row if its guesses shift its probabilities off the prior by
+# this share of the largest such shift.
+_LEAST_SHIFT = 0.1
 _MIN_TEACHING_ROWS = 3
-# How many labels a class the guesses may be worth, in showing the classes' sizes.
+# The candidate strengths, in labels a class, of the guesses as a prior on class sizes.
 _VOTES_WORTHS = (0, 10, 30, 100)
 
 
@@ -111,9 +112,9 @@ def _fit_guess_model(
 
 def _teaching_rows(task: Task, proba: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Return the rows whose guesses move their probabilities well off the prior."""
-    news = abs(proba - task.family.probabilities(prior)).sum(axis=1)
-    news *= task.labels.target.weights[task.positions] > 0
-    return np.flatnonzero(news > max(_LEAST_NEWS * news.max(), 1e-3))
+    shifts = abs(proba - task.family.probabilities(prior)).sum(axis=1)
+    shifts *= task.labels.target.weights[task.positions] > 0
+    return np.flatnonzero(shifts > max(_LEAST_SHIFT * shifts.max(), 1e-3))
 
 
 def _learn_from_guesses(
@@ -173,7 +174,7 @@ def _soundness(task: Task, codes: np.ndarray) -> np.ndarray:
         checked = guesses[task.labelled[is_checked]]
         truth = task.given.indicators[is_checked]
         odds[i] += log_odds_of_real(truth, checked, are_fitted=False)
-    # The best guesser always keeps its voice.
+    # Relative to the best guesser, which thus always gets 1.
     return np.exp(np.minimum(odds, 0) - min(odds.max(), 0))
 
 

@@ -37,7 +37,7 @@ _MAX_STEP_CODES = 600
 # The more labels there are, the further the hinge's solution lies from it.
 _LABELS_PER_HINGE_STEP = 100
 _MAX_HINGE_STEPS = 20
-_BY_GRAPH = {NEIGHBORS: 1.0}
+_GRAPH_KEYS = {NEIGHBORS: 1.0}
 
 
 def learning_experts(task: Task) -> Iterator[Expert]:
@@ -57,18 +57,19 @@ def _direction_experts(task: Task, view: View) -> Iterator[Expert]:
         fit = partial(fit_linear, view.rows, PENALTIES["linear"])
         yield Expert(("linear",), view, fit)
     if task.uses_graph:
-        yield Expert(("diffused",), view, partial(fit_diffused, view), _BY_GRAPH)
+        yield Expert(("diffused",), view, partial(fit_diffused, view), _GRAPH_KEYS)
     kernel = laplace_kernel(view.nearness)
     yield Expert(("kernel",), view, partial(fit_kernel, view.rows.dense, kernel))
 
 
 def _word_expert(task: Task, view: View) -> Expert:
-    """Return the linear expert of the words alone, as the kernel reads their LSA.
+    """Return the linear expert of the sparse words. The kernel expert reads their LSA.
 
-    It states its coefficients. Words outnumber rows, so its scores do not settle them.
+    It hands its coefficients on as `linear`. There are more words than rows, so the
+    network could not recover them from its scores of the rows.
     """
     words = Features(view.rows.sparse, view.rows.dense[:, :0])
-    # Guessed rows are not counted, as a probability is a target from both sides.
+    # Only true labels count toward the hinge: overshooting a soft target is an error.
     n_steps = min(len(task.labelled) // _LABELS_PER_HINGE_STEP, _MAX_HINGE_STEPS)
     fit_words = partial(_fit_words, words, n_steps)
     of_all_labels = cache(partial(fit_words, task.given))
@@ -102,7 +103,7 @@ def _column_experts(task: Task, view: View) -> Iterator[Expert]:
     """Yield the experts of a table's columns, each of which has its own meaning."""
     yield Expert(("linear",), view, partial(fit_linear, view.rows, PENALTIES["linear"]))
     if task.uses_graph:
-        yield Expert(("diffused",), view, partial(fit_diffused, view), _BY_GRAPH)
+        yield Expert(("diffused",), view, partial(fit_diffused, view), _GRAPH_KEYS)
     # These weigh the columns by the labels, so no column starts out ahead.
     points = _with_even_variances(view.rows.dense)
     yield Expert(("relevance",), view, partial(_fit_relevance, points))
@@ -110,7 +111,9 @@ def _column_experts(task: Task, view: View) -> Iterator[Expert]:
     if task.family.is_exclusive:
         yield Expert(("discriminant",), view, partial(_fit_posteriors, points))
     if task.spreads_classes:
-        yield Expert(("propagation",), view, partial(_fit_propagation, view), _BY_GRAPH)
+        yield Expert(
+            ("propagation",), view, partial(_fit_propagation, view), _GRAPH_KEYS
+        )
 
 
 def _with_even_variances(points: np.ndarray) -> np.ndarray:
@@ -122,7 +125,7 @@ def _with_even_variances(points: np.ndarray) -> np.ndarray:
 
 
 def regression_targets(training: TrainingRows) -> np.ndarray:
-    """Return the indicators, centred, over the root of each class's relative size.
+    """Return the centred indicators, divided by the root of each class's relative size.
 
     Least squares would otherwise all but ignore a small class.
     """
@@ -132,7 +135,7 @@ def regression_targets(training: TrainingRows) -> np.ndarray:
 
 
 def _averaging_scorer(score: Callable[[np.ndarray], np.ndarray]) -> Scorer:
-    """Return the scorer that averages what `score` gives for positions of rows."""
+    """Turn a function of row positions into a Scorer, which averages mixed rows."""
 
     def scorer(mixing: sparse.csr_matrix) -> np.ndarray:
         rows = np.unique(mixing.indices)
@@ -160,7 +163,8 @@ def fit_linear(rows: Features, penalty: float, training: TrainingRows) -> Scorer
 def share_of_centres(n_labels: int) -> float:
     """Return the share of MAX_KERNEL_ROWS that a kernel can afford as its centres.
 
-    The cost, which is the labels times the square of the centres, then stays level.
+    A fit costs the number of labels times the square of the number of centres. With
+    this share, that cost stops growing at MAX_KERNEL_ROWS labels.
     """
     limit = _constants.MAX_KERNEL_ROWS
     return float(np.sqrt(limit / max(n_labels, limit)))
@@ -169,7 +173,10 @@ def share_of_centres(n_labels: int) -> float:
 def _kernel_regression(
     kernel: Kernel, points: np.ndarray, training: TrainingRows, penalty: float
 ) -> RowFunction:
-    """Learn from every label. If they are many, the classes give centres in turn."""
+    """Fit kernel ridge regression on all the labelled points, and return its predictor.
+
+    If they are too many, it uses Nystroem centres, drawn evenly from the classes.
+    """
     targets = regression_targets(training)
     n_centres = math.ceil(_constants.MAX_KERNEL_ROWS * share_of_centres(len(points)))
     if n_centres >= len(points):
@@ -217,7 +224,7 @@ def _fit_propagation(view: View, training: TrainingRows) -> Scorer:
 
 
 def _fit_relevance(points: np.ndarray, training: TrainingRows) -> Scorer:
-    """A Laplace kernel in which each column counts as much as it tells the classes."""
+    """A Laplace kernel, with each column weighted by how well it separates classes."""
     relevance = column_relevance(
         training.mixing @ points, training.indicators, training.weights
     )

@@ -19,7 +19,7 @@ from skhet.reading._featurizer import Reading
 from skhet.target._target import Target
 
 _PAIR_FOLDS = 10
-# Of an indicator. Its own deviation would blow up a rare category.
+# What a 0/1 column is divided by. Its own deviation would blow up a rare category.
 _INDICATOR_SCALE = 0.5
 # How far two populations differ in a column: in its mean, in standard deviations, and
 # in the logarithm of its standard deviation. Other units differ this many times more.
@@ -99,7 +99,11 @@ def _blocks_by_space(domain: Reading) -> dict[str, list[Block]]:
 
 
 def _link_by_pairs(data: PreparedData, source: _LabelledSource, pairs: Pairs) -> Link:
-    """The source's classifier scores the pairs, and their target side learns that."""
+    """Link the domains through unlabelled rows that are given in both forms.
+
+    The source's classifier scores the source side of the pairs, and ridge regression
+    learns those scores from their target side.
+    """
     rows = source.reading.features.dense[source.rows]
     model = _fit_source_classifier(rows, source, "pairs source")
     scores = pairs.source.dense @ model.coef + model.intercept
@@ -140,7 +144,10 @@ def _skill_on_pairs(inputs: Features, scores: np.ndarray) -> float:
 
 
 def _link_by_words(data: PreparedData, source: _LabelledSource) -> Link | None:
-    """Each shared word votes by itself, as the target may have few of the others."""
+    """Link the domains through the words that both have, or return None.
+
+    Each word votes by itself. A classifier would lean on words that the target lacks.
+    """
     positions, groups = _shared_columns(data.target, source.reading, are_words=True)
     if not positions.size:
         return None
@@ -181,7 +188,10 @@ def class_profiles(
 
 
 def _link_by_columns(data: PreparedData, source: _LabelledSource) -> Link | None:
-    """The source's rows are put in the target's units, and scaled as its own are."""
+    """Link the domains through dense columns of the same names, or return None.
+
+    The source's classifier is fitted on its rows in the target's units and scaling.
+    """
     positions, groups = _shared_columns(data.target, source.reading, are_words=False)
     if not positions.size:
         return None
@@ -251,9 +261,10 @@ def in_other_units(means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 def _shared_columns(
     target: Reading, source: Reading, *, are_words: bool
 ) -> tuple[np.ndarray, list[list[int]]]:
-    """Return the target's positions that the source names too, and the source's.
+    """Return the target's columns that the source has too, and the source's for each.
 
-    Words are the columns that either domain keeps sparse.
+    Both are positions among the named columns. `are_words` chooses those that either
+    domain keeps sparse, or else the others.
     """
     is_our_word = target.featurizer.named_columns < target.featurizer.n_sparse
     is_their_word = source.featurizer.named_columns < source.featurizer.n_sparse
@@ -302,7 +313,7 @@ def _fit_source_classifier(
 
 
 def nearest_mean_offsets(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return what moves the borders to halfway between the classes' means.
+    """Return the intercepts that put the boundaries halfway between the class means.
 
     Least squares gives a class that lies between two others a nearly flat score, which
     seldom wins. This is the term that discriminant analysis adds.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
+from skhet._exceptions import UnlabelledClassWarning
 from skhet.columns._terms import NGRAM_PREFIX
 from skhet.evidence._experts import Expert
 from skhet.evidence._kinds import NAMES
@@ -19,7 +20,7 @@ from skhet.preparation._prepared import PreparedData
 from skhet.reading._blocks import Block
 from skhet.reading._features import Features, LinearMap, as_dense
 
-# Any two words share shorter runs of characters by chance.
+# The shortest n-gram that counts as a match. Words share shorter ones by chance.
 _TELLING_NGRAM = 4
 # A few known words a row are enough once its neighbours' words are averaged in.
 _AMPLE_COVERAGE = 0.2
@@ -39,15 +40,15 @@ def name_experts(task: Task) -> list[Expert]:
     data = task.data
     if data.settings.feature_embeddings is None:
         return []
-    is_vague = task.is_catch_all
-    ballots = []
+    is_catch_all = task.is_catch_all
+    all_votes = []
     if data.column_vectors is not None:
-        ballots.append(_votes_by_vectors(task, data.column_vectors, is_vague))
+        all_votes.append(_votes_by_vectors(task, data.column_vectors, is_catch_all))
     # Word vectors find more than the names' own words do, but less than an encoder.
     if data.settings.label_embeddings is None or task.encoded_blocks:
-        ballots += _votes_by_phrases(task, is_vague)
-    if ballots:
-        _warn_of_classes(
+        all_votes += _votes_by_phrases(task, is_catch_all)
+    if all_votes:
+        _warn_of_unlabelled(
             task,
             task.is_left_out,
             "No text resembles a catch-all class such as {}, so it gets the rows in "
@@ -55,18 +56,22 @@ def name_experts(task: Task) -> list[Expert]:
             "its rows.",
         )
     experts = []
-    for votes, trust in ballots:
+    for votes, trust in all_votes:
         experts += vote_experts(task, votes, (NAMES, "resemblance"), NAMES, trust)
-    if is_vague.any() and not is_vague.all():
-        return [_leaning_to_catch_all(task, expert, is_vague) for expert in experts]
+    if is_catch_all.any() and not is_catch_all.all():
+        return [_leaning_to_catch_all(task, expert, is_catch_all) for expert in experts]
     return experts
 
 
-def _leaning_to_catch_all(task: Task, expert: Expert, is_vague: np.ndarray) -> Expert:
-    """Let a name's vote expect the rows in which no name stands out in a catch-all."""
+def _leaning_to_catch_all(
+    task: Task, expert: Expert, is_catch_all: np.ndarray
+) -> Expert:
+    """Return the expert, biased to give a catch-all the rows that match no name."""
     scores = expert.fit(task.given)(task.rows)
     centred = scores - scores.mean(axis=0)
-    return replace(expert, leaning=is_vague * least_remarkable(centred[:, ~is_vague]))
+    return replace(
+        expert, leaning=is_catch_all * least_remarkable(centred[:, ~is_catch_all])
+    )
 
 
 def least_remarkable(scores: np.ndarray) -> float:
@@ -84,48 +89,49 @@ def least_remarkable(scores: np.ndarray) -> float:
     return float(np.quantile(best, np.clip(share + _AROUND, 0, 1)).mean())
 
 
-def _warn_of_classes(
+def _warn_of_unlabelled(
     task: Task, mask: np.ndarray, message: str, in_python: str = ""
 ) -> None:
-    """Warn if the mask has any class. Their names replace the braces in `message`."""
+    """Warn of the unlabelled classes in `mask`, if any. Their names fill the braces."""
     if mask.any():
-        task.warn_once(message.format(task.class_names(mask)), in_python)
+        message = message.format(task.class_names(mask))
+        task.warn_once(message, UnlabelledClassWarning, in_python=in_python)
         task.is_reported |= mask
 
 
 def _votes_by_vectors(
-    task: Task, columns: ColumnVectors, is_vague: np.ndarray
+    task: Task, columns: ColumnVectors, is_catch_all: np.ndarray
 ) -> _NameVotes:
     """Let each column vote by the likeness of its vector to those of the classes."""
-    label_vectors = task.labels.target_vectors * ~is_vague[:, None]
+    label_vectors = task.labels.target_vectors * ~is_catch_all[:, None]
     coef = columns.vectors @ centre_vectors(label_vectors).T
     if columns.are_words:
         coef = np.maximum(coef, 0) ** NAME_SIMILARITY_POWER
-    coef = (coef * ~is_vague).astype(np.float32)
+    coef = (coef * ~is_catch_all).astype(np.float32)
     votes = LinearMap(columns.columns, coef, np.zeros(task.n_classes))
     return _NameVotes(votes, min(1.0, columns.coverage / _AMPLE_COVERAGE) ** 0.5)
 
 
-def _votes_by_phrases(task: Task, is_vague: np.ndarray) -> list[_NameVotes]:
+def _votes_by_phrases(task: Task, is_catch_all: np.ndarray) -> list[_NameVotes]:
     """Read the names as rows, and let each view vote by its likeness to them."""
     data = task.data
-    phrases = tuple(np.where(is_vague, "", task.labels.target_phrases).tolist())
+    phrases = tuple(np.where(is_catch_all, "", task.labels.target_phrases).tolist())
     if not (any(phrases) and data.target.featurizer.phrase_blocks):
         return []
     maps = data.once(("phrases", phrases), partial(likeness_to_phrases, data, phrases))
     matches = [np.count_nonzero(votes.coef, axis=0) > 0 for votes in maps]
     if maps and not (task.labels.teachers or task.labels.guessers):
         # A name matters most where it is all that is known of its class.
-        _warn_of_classes(
+        _warn_of_unlabelled(
             task,
-            ~np.any(matches, axis=0) & ~is_vague & (task.counts == 0),
+            ~np.any(matches, axis=0) & ~is_catch_all & (task.counts == 0),
             "The names of these classes match nothing in the texts, so they add "
             "nothing: {}. Label a row of each.",
             in_python="Or describe them in the texts' own words with label_terms, or "
             "pass an encoder.",
         )
     return [
-        _NameVotes(votes, float(is_matched[~is_vague].mean()))
+        _NameVotes(votes, float(is_matched[~is_catch_all].mean()))
         for votes, is_matched in zip(maps, matches, strict=True)
         if is_matched.any()
     ]

@@ -156,7 +156,10 @@ def _standardise_in_place(
 def _fill_unlabelled_classes(
     task: Task, experts: Sequence[Expert], scores: np.ndarray
 ) -> None:
-    """Let the experts that need labels follow the others, for a class with none."""
+    """Fill in the scores of unlabelled classes, for the experts that need labels.
+
+    They get the zero-shot experts' mean, weighted by trust. `scores` changes in place.
+    """
     trust = np.array([expert.is_zero_shot * expert.trust for expert in experts])
     unlabelled = np.flatnonzero(task.counts == 0)
     if not (trust.any() and unlabelled.size):

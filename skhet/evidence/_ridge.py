@@ -1,4 +1,4 @@
-"""Ridge regression with a constant, linear and with a kernel, and its hinge."""
+"""Ridge regression with an intercept: linear, with a squared hinge, or a kernel."""
 
 from collections.abc import Callable
 
@@ -106,6 +106,7 @@ def _hinge_step(
 
 
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the dot product of each column of `first` with that of `second`."""
     return np.einsum("ij,ij->j", first, second)
 
 
@@ -122,7 +123,7 @@ def _weighted(
 def _cholesky_solver(
     gram: np.ndarray, penalty: np.ndarray | float, floor: float = 1e-6
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the function that solves ``(gram + penalty) x = b``. `gram` is spent."""
+    """Return a solver of ``(gram + penalty) x = b``. It overwrites `gram`."""
     # The floor keeps the matrix positive definite in single precision.
     gram.flat[:: len(gram) + 1] += penalty + floor * gram.trace()
     root = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)

@@ -16,7 +16,7 @@ from skhet.reading._features import LinearMap
 
 # The similarity of labels that mean the same.
 _SYNONYMS = 0.8
-# Of a source on a target with the same classes.
+# The usual correlation of a source's scores with a target that has the same classes.
 _TYPICAL_SKILL = 0.42
 
 
@@ -136,7 +136,7 @@ def _is_refuted(task: Task, translation: _Translation, experts: list[Expert]) ->
 
 
 def gaussian_slope(correlation: float, n_classes: int) -> float:
-    """Return the factor that makes logits of scores with a spread of 1.
+    """Return the factor that turns scores with a spread of 1 into logits.
 
     The scores are taken for the class indicators plus Gaussian noise.
     """

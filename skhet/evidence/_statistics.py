@@ -38,7 +38,11 @@ def expert_terms(
 
 
 def _traits(task: Task, experts: Sequence[Expert]) -> dict[str, np.ndarray]:
-    """Tell which experts read a view with each trait, and that the task has one."""
+    """Return two masks of experts for each trait that a view has.
+
+    The trait's own marks the experts that read such a view, and "with <trait>" marks
+    all.
+    """
     guessers = set(task.labels.guessers)
     # A model's scores and the guesses have a view only to test their smoothness in.
     reads_view = np.array(
@@ -64,19 +68,19 @@ def _context(task: Task, expert: Expert) -> dict[str, float]:
     # An embedding's share is taken as if it were the only one.
     rivals = sum(v.share for v in task.views if v.is_embedding and v is not view)
     share = view.share / (1 - rivals) if is_embedding else 0.5
-    n_classes = np.log(min(task.n_classes, 150)) - 1.5
+    log_classes = np.log(min(task.n_classes, 150)) - 1.5
     return {
         "constant": 1.0,
         "labels a class": np.log1p(min(task.counts.mean(), 300)) / 1.5 - 1.5,
         "no label": not task.counts.any(),
-        "classes": n_classes,
+        "classes": log_classes,
         "a class is left out": task.is_left_out.any() and task.counts.any(),
         "imbalance": 4 * (1 - evenness),
         "tags": not task.family.is_exclusive,
         "graph": task.uses_graph,
         "words": view.name == WORDS,
         "embedding": is_embedding,
-        "embedding x classes": is_embedding * n_classes,
+        "embedding x classes": is_embedding * log_classes,
         "pool a class": np.log(np.clip(len(task.pool) / task.n_classes, 5, 200)) - 4,
         # An encoder that does not know the language tells the texts less apart.
         "embedding's share": is_embedding * (logit(np.clip(share, 0.1, 0.9)) - 1),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skhet._exceptions import warn
+from skhet._exceptions import SkhetWarning, warn
 from skhet.data._spelling import is_catch_all
 from skhet.preparation._prepared import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
@@ -88,7 +88,8 @@ class Task:
     counts : ndarray of shape (n_classes,)
         Each class's number of labels.
     class_weights : ndarray of shape (n_classes,)
-        The means that were taken out. They shift the result, and not the experts.
+        Each class's mean sample weight, which is divided out of `given`. It shifts the
+        final logits, and the experts do not see it.
     uses_graph : bool
         Whether the neighbour graph is wanted, and there is a pool for it.
     is_reported : ndarray of shape (n_classes,)
@@ -143,14 +144,14 @@ class Task:
 
         Tags do not compete for a row, so none of them is one.
         """
-        is_vague = np.array(is_catch_all(self.labels.target_phrases), dtype=bool)
-        return is_vague & self.family.is_exclusive
+        by_name = np.array(is_catch_all(self.labels.target_phrases), dtype=bool)
+        return by_name & self.family.is_exclusive
 
     @property
     def is_left_out(self) -> np.ndarray:
         """The mask of the catch-all classes with no label.
 
-        People give examples of what they seek, so that says nothing of their sizes.
+        People label examples of what they seek, so such a class may well be large.
         """
         return self.is_catch_all & (self.counts == 0)
 
@@ -199,6 +200,12 @@ class Task:
         """Return what messages call the classes of a mask."""
         return [self.labels.target.names[code] for code in np.flatnonzero(mask)]
 
-    def warn_once(self, message: str, in_python: str = "") -> None:
+    def warn_once(
+        self,
+        message: str,
+        category: type[Warning] = SkhetWarning,
+        *,
+        in_python: str = "",
+    ) -> None:
         """Warn, unless an earlier fit on the same prepared rows has."""
-        self.data.once(message, lambda: warn(message, in_python=in_python))
+        self.data.once(message, lambda: warn(message, category, in_python=in_python))

@@ -1,4 +1,4 @@
-"""Evidence from other models' scores: as they are, and as the labels read them."""
+"""Evidence from other models: their scores, and learners that take those as inputs."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -33,8 +33,8 @@ from skhet.reading._features import Features, LinearMap
 # until there are labels to check them.
 _TRUST = 2.0
 _UNCHECKED_TRUST = 20.0
-# Of the experts that learn from its scores. The floor on their credence lets labels
-# find a use for scores that the features cannot predict.
+# The trust of the experts that learn from its scores. The floor on their credence lets
+# labels find a use for scores that the features cannot predict.
 _LEARNER_TRUST = 3.0
 _LEAST_LEARNER_CREDENCE = 0.05
 _TUNED_TRUST = 4.0

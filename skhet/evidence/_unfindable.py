@@ -10,7 +10,7 @@ from skhet.evidence._kinds import NAMES, REQUIREMENTS, SOURCE
 from skhet.evidence._task import Task
 from skhet.target._target import Target
 
-# Of an even share of the rows. A class that gets fewer is not found by elimination.
+# A class is found by elimination if it gets this fraction of an even share of the rows.
 _LEAST_LEFTOVER = 0.2
 
 

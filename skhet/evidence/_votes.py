@@ -62,7 +62,7 @@ def vote_experts(
 
 
 def self_trainers(task: Task, votes: Sequence[Expert]) -> Iterator[Expert]:
-    """Yield learners for which the rows that the votes are surest of count as labels.
+    """Yield self-trained experts, which also learn from the votes' surest pool rows.
 
     The votes of all views are summed, so what one view finds teaches the others too.
     The rows are chosen without the labels, so these can still be held out.

@@ -70,7 +70,7 @@ def weigh_evidence(
         report_unfindable_classes(task, experts, logits[: task.n_rows])
         linear = _linear_parts(experts, weights, opinions.units)
         if confusions is not None:
-            confusions = confusions * _trust_in_guesses(
+            confusions = confusions * _factor_on_guesses(
                 experts, weights, opinions.units
             )
     else:
@@ -124,7 +124,7 @@ def _linear_parts(
     ]
 
 
-def _trust_in_guesses(
+def _factor_on_guesses(
     experts: Sequence[Expert], weights: np.ndarray, units: np.ndarray
 ) -> float:
     """Return the gate's factor on the log likelihoods of a row's own guesses."""

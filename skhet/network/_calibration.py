@@ -1,4 +1,4 @@
-"""Eq. 1 only ranks, so more numbers must say how sure to be of the scores."""
+"""Calibration: from the network's scores, which Eq. 1 only ranks, to logits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def match_held_out(
     train: Callable[[TrainingSet], Network],
     margin: float,
 ) -> Calibration:
-    """Return the factor that suits labelled rows, scored by networks that lack them."""
+    """Return the factor that best fits the labels, on cross-validated scores."""
     scores = network.scores(network.target, training.inputs)
     prior_factor = _prior_factor(scores, training.family, margin)
     folds = deal_folds(training.proba.argmax(axis=1), _N_FOLDS, restart=True)

@@ -39,12 +39,17 @@ def solve_without_label_vectors(
 
 
 def _squared_scale(vectors: np.ndarray) -> float:
-    """Return the squared length of Y's columns, given that its rows' mean is 1."""
+    """Return the squared length of each column of a rotation Y.
+
+    Y's rows have a mean squared length of 1, so its squares sum to the number of
+    classes.
+    """
     n_classes, n_dimensions = vectors.shape
     return n_classes / n_dimensions
 
 
 def _is_rotation(vectors: np.ndarray, rows: Batch) -> bool:
+    """Tell whether Y Y' is a multiple of the projection onto the classes' contrasts."""
     contrasts = rows.family.contrasts(np.eye(len(vectors)))
     overlaps = vectors @ vectors.T / _squared_scale(vectors)
     return np.allclose(overlaps, contrasts, atol=1e-5)

@@ -20,7 +20,7 @@ class SoftmaxLayer:
 @saved_as("branch", "weights", "intercept", "label_vectors", "softmax_layer")
 @dataclass(frozen=True)
 class Branch:
-    """One domain's way into the shared layer, and from label space to its classes."""
+    """One domain's own parameters: its projection, and its classes' label vectors."""
 
     weights: np.ndarray  # W_T or W_S
     intercept: np.ndarray
@@ -72,7 +72,7 @@ class Network:
         return hidden @ (self.shared @ layer.coef) + layer.intercept
 
     def in_units(self, held: np.ndarray) -> np.ndarray:
-        """Return weights or an intercept with an entry for each unit of the layer."""
+        """Expand weights or an intercept from the held directions to all units."""
         if not self.has_shared_layer:
             return held @ self.shared
         if self.to_units is None:

@@ -57,7 +57,7 @@ class TrainedNetwork(NamedTuple):
     converged: bool
 
 
-class _Pace(NamedTuple):
+class _PenaltyAndStep(NamedTuple):
     """A matrix's penalty and the length of its steps, as in `Parameter`."""
 
     penalty: float
@@ -66,7 +66,7 @@ class _Pace(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer(ABC):
-    """The steps of training. A subclass chooses the loss, and a pace to suit it."""
+    """The steps of training. A subclass chooses the loss, penalties and step sizes."""
 
     architecture: Architecture
     margin: float
@@ -82,14 +82,14 @@ class Trainer(ABC):
         """Return the loss of all domains as a function of the matrices."""
 
     @abstractmethod
-    def _paces(
+    def _penalties_and_steps(
         self,
         domains: Sequence[Batch],
         target_anchor: np.ndarray,
         n_linear: int,
         target_pull: float,
-    ) -> list[_Pace]:
-        """Return the pace of each domain's projection, and then that of W_f.
+    ) -> list[_PenaltyAndStep]:
+        """Return those of each domain's projection, and then those of W_f.
 
         A projection's penalty falls as its rows grow. W_f multiplies the hidden values,
         so the larger they are, the less it may move.
@@ -126,10 +126,14 @@ class Trainer(ABC):
         anchors = initial_weights(domains, units, random_state)
         anchors, deviations = _starting_point(anchors, previous, units.n_linear)
         rows = [domain.rows for domain in domains]
-        paces = self._paces(rows, anchors[0], units.n_linear, training_sets[0].pull)
+        penalties_and_steps = self._penalties_and_steps(
+            rows, anchors[0], units.n_linear, training_sets[0].pull
+        )
         parameters = [
-            Parameter(anchor, deviation, pace.penalty, pace.step)
-            for anchor, deviation, pace in zip(anchors, deviations, paces, strict=True)
+            Parameter(anchor, deviation, penalty, step)
+            for anchor, deviation, (penalty, step) in zip(
+                anchors, deviations, penalties_and_steps, strict=True
+            )
         ]
         solution = self._solve(rows, parameters, units.n_linear, random_state)
 
@@ -162,6 +166,7 @@ class Trainer(ABC):
     def _count_units(
         self, training_sets: Sequence[TrainingSet], n_dimensions: int
     ) -> UnitCounts:
+        """Count the linear and ReLU units, and refuse a layer too large for memory."""
         n_components, activation, fit_intercept, _ = self.architecture
         n_units = n_components or n_dimensions
         units = count_units(n_units, n_dimensions, activation, fit_intercept)
@@ -207,7 +212,7 @@ class Trainer(ABC):
     def _spread_over_units(
         self, n_linear: int, random_state: np.random.RandomState
     ) -> np.ndarray | None:
-        """Choose which directions of a linear layer are used. Any are as good."""
+        """Return `Network.to_units`: random orthonormal rows, as any are as good."""
         n_units = self.architecture.n_components
         if n_units is None or self.architecture.activation != "identity":
             return None
@@ -231,22 +236,25 @@ class PublishedTrainer(Trainer):
             joint_loss, loss=hinge_rank_loss, margin=self.margin, n_linear=n_linear
         )
 
-    def _paces(
+    def _penalties_and_steps(
         self,
         domains: Sequence[Batch],
         target_anchor: np.ndarray,
         n_linear: int,
         target_pull: float,
-    ) -> list[_Pace]:
-        paces = [
-            _Pace(self.alpha / float(rows.weights.sum()), self.margin)
+    ) -> list[_PenaltyAndStep]:
+        of_projections = [
+            _PenaltyAndStep(self.alpha / float(rows.weights.sum()), self.margin)
             for rows in domains
         ]
         hidden = domains[0].inputs @ target_anchor
-        freedom = 1.0
+        step_factor = 1.0
         if hidden.any():
-            freedom = min(1.0, self.margin / typical_length(hidden))
-        return [*paces, _Pace(0.3 * self.margin / freedom, 0.03 * freedom)]
+            step_factor = min(1.0, self.margin / typical_length(hidden))
+        return [
+            *of_projections,
+            _PenaltyAndStep(0.3 * self.margin / step_factor, 0.03 * step_factor),
+        ]
 
     def _solve_jointly(
         self,
@@ -269,23 +277,26 @@ class SmoothedTrainer(Trainer):
             joint_loss, loss=smoothed_rank_loss, margin=self.margin, n_linear=n_linear
         )
 
-    def _paces(
+    def _penalties_and_steps(
         self,
         domains: Sequence[Batch],
         target_anchor: np.ndarray,
         n_linear: int,
         target_pull: float,
-    ) -> list[_Pace]:
+    ) -> list[_PenaltyAndStep]:
         target, *sources = domains
         penalty = SMOOTHED_PENALTY * self.alpha
         target_penalty = target_pull * penalty / float(target.weights.sum())
-        paces = [_Pace(target_penalty, SMOOTHED_STEP)]
+        of_projections = [_PenaltyAndStep(target_penalty, SMOOTHED_STEP)]
         for source in sources:
             source_penalty = SOURCE_PULL * penalty / float(source.weights.sum())
-            paces.append(_Pace(source_penalty, SMOOTHED_STEP))
-        bent = np.maximum(target.inputs @ target_anchor[:, n_linear:], 0)
-        freedom = SHARED_STEP_FACTOR / max(1.0, typical_length(bent))
-        return [*paces, _Pace(target_penalty, SMOOTHED_STEP * freedom)]
+            of_projections.append(_PenaltyAndStep(source_penalty, SMOOTHED_STEP))
+        relu_values = np.maximum(target.inputs @ target_anchor[:, n_linear:], 0)
+        step_factor = SHARED_STEP_FACTOR / max(1.0, typical_length(relu_values))
+        return [
+            *of_projections,
+            _PenaltyAndStep(target_penalty, SMOOTHED_STEP * step_factor),
+        ]
 
     def _solve_jointly(
         self,

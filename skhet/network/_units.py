@@ -59,8 +59,8 @@ def initial_weights(
     projections = []
     for domain in domains:
         linear = domain.anchor_projection(directions)
-        bent = _relu_units(domain, units.n_relu, random_state)
-        projections.append(np.hstack([linear, bent]))
+        relu = _relu_units(domain, units.n_relu, random_state)
+        projections.append(np.hstack([linear, relu]))
     shared = np.vstack([directions, np.zeros((units.n_relu, n_dimensions))])
     return [*projections, shared]
 

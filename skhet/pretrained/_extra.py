@@ -3,6 +3,8 @@
 import sys
 from importlib.util import find_spec
 
+from skhet._exceptions import install_hint
+
 _TEXT_MODULES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 
 
@@ -21,6 +23,4 @@ def has_text_extra() -> bool:
 def require_text_extra(what: str) -> None:
     """Raise an ImportError which says that `what` needs the extra, if it is missing."""
     if not has_text_extra():
-        raise ImportError(
-            f'{what} needs ONNX Runtime. Install it with: pip install "skhet[text]"'
-        )
+        raise ImportError(f"{what} needs ONNX Runtime. {install_hint('text')}")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import joblib
 from numpy.typing import ArrayLike
 
+from skhet._exceptions import install_hint
 from skhet.pretrained._engine import Engine, usual_prefix
 from skhet.pretrained._extra import has_text_extra
 from skhet.pretrained._torch_checks import check_vocabulary, count_positions
@@ -83,11 +84,11 @@ def load_sentence_transformer(
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         message = (
-            f"The encoder {name!r} needs sentence-transformers for this. Install it "
-            'with: pip install "skhet[encoder]"'
+            f"The encoder {name!r} needs sentence-transformers for this. "
+            + install_hint("encoder")
         )
         if not has_text_extra():
-            message += '. To run a model of BERT\'s type, "skhet[text]" is enough.'
+            message += '. To run a model of BERT\'s type, ".[text]" is enough.'
         raise ImportError(message) from error
     try:
         # It moves to a GPU by itself, where torch finds one.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skhet._exceptions import ModelUnavailableError
+from skhet._exceptions import ModelUnavailableError, install_hint
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PILImage
@@ -25,8 +25,8 @@ class TransformersImageModel:
             )
         except ImportError as error:
             raise ImportError(
-                f"image_encoder={name!r} needs transformers and torch. Install them "
-                'with: pip install "skhet[encoder]". Or use encoder="auto" without an '
+                f"image_encoder={name!r} needs transformers and torch. "
+                f'{install_hint("encoder")}. Or use encoder="auto" without an '
                 "image_encoder, which needs neither."
             ) from error
         options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}

@@ -249,3 +249,9 @@ def test_no_cell_of_a_single_row_is_saved(table, estimator):
     assert not [cell for cell in cells if cell.encode() in saved]
     for order in "<>":
         assert not [x for x in table.a if np.array(x, f"{order}f8").tobytes() in saved]
+
+
+def test_categories_with_half_an_emoji_stay_apart():
+    cut = pd.Series(["red \ud83d", "blue \ud83d", "green \ud83d"] * 4, dtype=object)
+    features = Featurizer().fit_transform(pd.DataFrame({"c": cut}))
+    assert len(np.unique(features, axis=0)) == 3

@@ -118,7 +118,7 @@ def test_progress_is_for_long_work_or_verbose(capsys, monkeypatch):
 def test_a_name_without_the_package_gets_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ImportError, match=r'pip install "skhet\[encoder\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[encoder\]"'):
         encode("some/model", ["a"])
 
 

@@ -43,7 +43,7 @@ def test_a_changed_encoder_is_refused(stones, encoder):
 
 def test_a_name_says_which_extra_it_needs(stones, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"skhet\[encoder\]"):
+    with pytest.raises(ImportError, match=r"\.\[encoder\]"):
         Featurizer(image_encoder="some/model").fit(stones.paths)
 
 

@@ -204,13 +204,13 @@ def test_weights_of_16_bits_under_a_head(make_bert, kind):
     ],
 )
 def test_any_other_model_names_the_extra(make_bert, options):
-    with pytest.raises(ImportError, match=r'pip install "skhet\[encoder\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[encoder\]"'):
         encode(make_bert(**options), TEXTS)
 
 
 def test_auto_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ImportError, match=r'pip install "skhet\[text\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[text\]"'):
         encode(PinnedEncoder("some/model", "abc"), TEXTS)
 
 
