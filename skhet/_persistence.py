@@ -10,11 +10,13 @@ import inspect
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 from uuid import uuid4
+
+from sklearn.base import BaseEstimator
 
 from skhet import _legacy
 from skhet._records import pack, unpack
@@ -24,6 +26,7 @@ FORMAT_VERSION = 4
 _VERSION_KEY = "_skhet_format_version"
 
 _Public = TypeVar("_Public")
+_Estimator = TypeVar("_Estimator", bound=BaseEstimator)
 
 
 def public(module: str) -> Callable[[_Public], _Public]:
@@ -113,6 +116,13 @@ class WholeCopyMixin:
         copied = memo[id(self)] = object.__new__(type(self))
         copied.__dict__ = copy.deepcopy(dict(vars(self)), memo)
         return copied
+
+
+def clone_sharing(estimator: _Estimator, names: Iterable[str]) -> _Estimator:
+    """Clone an estimator, but share the parameters with these names, uncopied."""
+    shared = {name: getattr(estimator, name) for name in names}
+    without_them = copy.copy(estimator).set_params(**dict.fromkeys(shared))
+    return BaseEstimator.__sklearn_clone__(without_them).set_params(**shared)
 
 
 @contextmanager

@@ -14,13 +14,15 @@ from skhet.target._target import Target
 
 # The mean probabilities are taken over at most this many rows.
 _MAX_ROWS = 2000
-# A stated share is taken to be off by about this part of itself.
+# The assumed relative error of a stated share.
 _ROUGHNESS = 0.25
 # The prior deviation of a class's shift from the one that Bayes' rule gives.
 _SHIFT_SPREAD = 1.0
 # With no label, the logits are divided by 1 plus this times the most that a class's
-# share rises. At this many labels a class, half as much is added.
-_SOFTENING, _SOFTENING_WORTH = 1.5, 32
+# share rises.
+_SOFTENING = 1.5
+# At this many labels a class, the softening is halved.
+_SOFTENING_WORTH = 32
 # Shares and weights are kept this far from 0 and 1, so that their logits are finite.
 _FLOOR = 1e-12
 
@@ -111,10 +113,10 @@ def _label_counts(target: Target) -> np.ndarray:
 
 
 def _softening(shares: np.ndarray, learnt: np.ndarray, target: Target) -> float:
-    """Return the divisor of the logits, for a model that learnt other shares.
+    """Return the temperature for the logits, given how far the prior moves the shares.
 
-    The further the prior moves the boundary from where a few labels put it, the less
-    they say of the rows there, and the more the commonest class is the safe answer.
+    The further it moves the boundary from where a few labels put it, the less those
+    labels say of the rows there. A higher temperature then favours the commonest class.
     """
     if not target.family.is_exclusive:
         # The divisor is common to all tags, and those left out must not change.
@@ -131,7 +133,10 @@ def _shifts_for_pool(
     is_stated: np.ndarray,
     target: Target,
 ) -> np.ndarray:
-    """Return what to add to Bayes' rule, which gave the pool's `rows` these logits."""
+    """Return further shifts that bring the pool's predicted shares near the stated.
+
+    `logits` are those of the pool's `rows`, already shifted by Bayes' rule.
+    """
     weights = target.weights[rows] / target.weights[rows].sum()
     expected = weights @ target.family.probabilities(logits)
     wanted = _shares_of_pool(shares, expected, target)
@@ -156,10 +161,10 @@ def _shares_of_pool(
 
 
 def _penalties(shares: np.ndarray, n_pool: int) -> np.ndarray:
-    """Return how hard each shift is held to Bayes' rule.
+    """Return the ridge penalty on each class's further shift.
 
-    It grows with the doubt of the class's share of the pool: the stated share is rough,
-    and a small pool differs from it by chance. So rows that the model is sure of are
-    not forced into a class to fill its share.
+    It is the variance of the class's share of the pool: the stated share is rough, and
+    a small pool differs from it by chance. So rows that the model is sure of are not
+    forced into a class to fill its share.
     """
     return (_ROUGHNESS**2 * shares * (1 - shares) + 1 / n_pool) / _SHIFT_SPREAD**2

@@ -1,6 +1,5 @@
-"""HeteroEmbeddingClassifier: the scikit-learn face of the two stages."""
+"""HeteroEmbeddingClassifier: the estimator that weighs evidence and trains on it."""
 
-import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -21,6 +20,7 @@ from skhet._exceptions import warn
 from skhet._persistence import (
     VersionedStateMixin,
     WholeCopyMixin,
+    clone_sharing,
     restored_on_error,
 )
 from skhet.columns._kinds import KindNames
@@ -511,12 +511,10 @@ class HeteroEmbeddingClassifier(
     def __sklearn_clone__(self) -> Self:
         # Vectors can take gigabytes and are never modified, so clones share them.
         names = ("label_embeddings", "feature_embeddings", "encoder", "image_encoder")
-        shared = {name: getattr(self, name) for name in names}
-        light = copy.copy(self).set_params(**dict.fromkeys(shared))
-        return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
+        return clone_sharing(self, names)
 
     def _attributes_to_save(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Once fitted, leave out the sources' rows, and any unset source whole."""
+        """Leave out the sources' rows, and any source that was removed after `fit`."""
         attributes["encoder"] = saved_encoder(self.encoder)
         attributes["image_encoder"] = saved_image_encoder(self.image_encoder)
         if isinstance(self.class_prior, pd.Series):

@@ -73,7 +73,7 @@ class FittedSource:
 )
 @dataclass(frozen=True, eq=False)
 class FittedClassifier:
-    """The classifier's `model_`: the way from the target's rows to probabilities.
+    """The classifier's `model_`: all the fitted steps from rows to probabilities.
 
     Its methods take Features that end in the teachers' and the tuned encoder's scores,
     as `batches` and `pool_batches` yield them.
@@ -119,7 +119,10 @@ class FittedClassifier:
     def pool_batches(
         self, pool: Pool, memory: MemoryLike, verbose: int
     ) -> Iterator[Features]:
-        """The same for prepared rows. Those that tuned the encoder are held out."""
+        """Yield the Features of prepared rows, a batch at a time.
+
+        A row on which the encoder was tuned gets its held-out scores.
+        """
         scores = self._teacher_scores(pool.tables, memory, verbose)
         features = pool.selected_features.beside(scores[pool.positions])
         if self.tuning is not None:

@@ -36,7 +36,7 @@ from skhet.preparation._column_vectors import is_identity
 from skhet.preparation._prepared import PreparedData
 
 _MAX_CALIBRATION_ROWS = 2000
-# The networks that only score held-out rows stop at this, if `tol` never would.
+# The `tol` of the networks that only score held-out rows, if the user's is None or 0.
 _HELD_OUT_TOL = 1e-2
 
 

@@ -152,6 +152,7 @@ class Pool:
         return self.table_features[self.positions]
 
     def _holding(self, features: Features, tables: tuple[Table, ...]) -> Self:
+        """Return a pool of other rows, with the same fitted steps and graphs."""
         positions = np.arange(len(features))
         return replace(
             self, tables=tables, table_features=features, positions=positions
@@ -194,7 +195,7 @@ class Pool:
         return words, dense * np.concatenate(is_text)
 
     def features(self) -> Matrix:
-        """Return the x of Eq. 1."""
+        """Return the rows as the network's inputs, the x of Eq. 1."""
         return self.data.target.featurizer.inputs(self.selected_features)
 
     def words_and_dense(self) -> tuple[sparse.csr_matrix | None, np.ndarray]:

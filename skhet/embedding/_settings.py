@@ -246,8 +246,8 @@ class ClassifierSettings:
         if self.activation != "auto":
             return self.activation
         # A ReLU layer needs its intercept, and is too slow on all the words.
-        can_bend = self.n_components and self.fit_intercept and self.lsa_components
-        if self.uses_evidence and can_bend:
+        suits_relu = self.n_components and self.fit_intercept and self.lsa_components
+        if self.uses_evidence and suits_relu:
             return "relu"
         return "identity"
 

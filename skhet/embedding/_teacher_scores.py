@@ -49,7 +49,11 @@ def with_teachers(
 
 
 def _is_constant(answers: Sequence[TeacherAnswer], family: Family) -> bool:
-    """Tell whether all rows have the same best class, or if none competes, scores."""
+    """Tell whether enough rows all get the same answer to suspect the teacher.
+
+    Where classes compete, only the best class is compared, and otherwise all the
+    scores.
+    """
     verdicts = set()
     for names, scores in answers:
         if family.is_exclusive and len(names) > 1:

@@ -28,7 +28,7 @@ _KERNEL_CAPACITY = 10
 # The pull is this much stronger if every row has a label, and only its words count.
 _FITTED_WORDS_PULL = 10_000.0
 # With every row labelled, words that have coefficients count this much in the anchor.
-_SETTLED_WORDS_SCALE = 0.1
+_KNOWN_WORDS_SCALE = 0.1
 
 
 class PseudoLabelledRows(NamedTuple):
@@ -56,7 +56,7 @@ def labelled_set(
     proba = target.indicators(rows).astype(np.float32)
     weights = target.weights[rows]
     if class_weight is not None and target.family.is_exclusive:
-        weights = weights * (proba @ _weights_of_classes(class_weight, weights @ proba))
+        weights = weights * (proba @ _resolve_balanced(class_weight, weights @ proba))
     return TrainingSet(
         inputs,
         proba,
@@ -120,10 +120,8 @@ def _stack(first: Matrix, second: Matrix) -> Matrix:
     return np.vstack([first, second])
 
 
-def _weights_of_classes(
-    class_weight: np.ndarray | str, totals: np.ndarray
-) -> np.ndarray:
-    """Resolve "balanced", given the total weight of each class's rows."""
+def _resolve_balanced(class_weight: np.ndarray | str, totals: np.ndarray) -> np.ndarray:
+    """Return a weight for each class, given the total weight of each one's rows."""
     if isinstance(class_weight, str):
         return totals.mean() / np.where(totals > 0, totals, np.inf)
     if not class_weight @ totals:
@@ -132,12 +130,12 @@ def _weights_of_classes(
 
 
 def _class_shifts(pseudo: PseudoLabels, class_weight: np.ndarray | str) -> np.ndarray:
-    """Weighing a class by w adds log(w) to its logits, be they given or inferred."""
+    """Return the class weights as shifts of the logits: a weight w adds log(w)."""
     if not pseudo.family.is_exclusive:
         return np.zeros(pseudo.logits.shape[1])
     totals = pseudo.row_weights @ pseudo.family.probabilities(pseudo.logits)
     totals *= pseudo.class_weights
-    requested = np.maximum(_weights_of_classes(class_weight, totals), 1e-9)
+    requested = np.maximum(_resolve_balanced(class_weight, totals), 1e-9)
     shifts = np.log(pseudo.class_weights) + np.log(requested)
     return shifts - shifts.mean()
 
@@ -206,9 +204,9 @@ def _linear_model(
     scales = pseudo.column_scales * is_read
     # On labelled rows the residuals are mostly the kernels' overfit. Words could
     # memorise it, so those that have a coefficient already are penalised more.
-    is_settled = known_coef[: features.n_sparse].any(axis=1)
+    has_coef = known_coef[: features.n_sparse].any(axis=1)
     share = len(pseudo.labelled) / len(features)
-    scales[np.flatnonzero(is_settled)] *= 1 - (1 - _SETTLED_WORDS_SCALE) * share
+    scales[np.flatnonzero(has_coef)] *= 1 - (1 - _KNOWN_WORDS_SCALE) * share
     sparse_scales, dense_scales = np.split(scales, [features.n_sparse])
     centre = features.dense.mean(axis=0)
     words = features.sparse.copy()

@@ -38,11 +38,11 @@ from skhet.target._marks import Label
 
 _N_FOLDS = 3
 _MIN_LABELS = 6
-# A tuning serves until more than this share of its labels have come, or have gone.
+# A tuning is reused until more than this share of its labels are added or removed.
 _MAX_CHANGE = 0.25
-# A learner also fits on a part of its labels, to tell when to stop.
+# The tunings to keep. A learner also fits on half its labels, to tell when to stop.
 _N_KEPT = 3
-# Texts that are all alike must not make the class vectors endless.
+# The class vectors are divided by the texts' spread, which is 0 if all are alike.
 _MIN_SPREAD = 0.1
 
 # A row's position and its text.

@@ -47,7 +47,7 @@ def embed_columns(
     feature_embeddings: object,
     label_embeddings: object,
 ) -> ColumnVectors | None:
-    """Follow the parameters of these names. Return None if they place no column."""
+    """Return the vectors of the target's columns, or None if no column has one."""
     columns = target.featurizer.named_columns
     if is_identity(feature_embeddings):
         return ColumnVectors(columns, np.eye(len(columns)), 1.0, are_words=False)
@@ -94,7 +94,7 @@ def _vectors_of_names(
 
 
 def _given_vectors(matrix: object, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The same from a matrix, in which a row of zeros means no vector."""
+    """Return the columns whose row of `matrix` is not zero, and those rows."""
     vectors = check_array(matrix, dtype=np.float32)
     if len(vectors) != n_columns:
         raise ValueError(

@@ -36,7 +36,8 @@ from skhet.reading._steps import Transformer, reads_texts
 from skhet.target._target import Target
 
 _Result = TypeVar("_Result")
-# Most words of a source with fewer rows, such as one for each class, stand in one row.
+# In a source with fewer rows, such as one for each class, most words occur in only one
+# row, and would be dropped as private.
 _SMALL_SOURCE_ROWS = 200
 
 
@@ -84,7 +85,7 @@ class PreparedData:
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
-        """Keep a result that no label of the target changes, for later fits."""
+        """Return `compute()`, cached by `key`. No label of the target may change it."""
         if key not in self._results:
             self._results[key] = compute()
         return self._results[key]
@@ -101,7 +102,7 @@ class PreparedData:
 
     @property
     def views(self) -> list[View]:
-        """The views in which the sample's rows differ, or else one in which not."""
+        """The views whose columns vary in the sample, or a single one if none does."""
         return self.once("views", self._fit_views)
 
     def _fit_views(self) -> list[View]:
@@ -248,7 +249,7 @@ def _source_input(
         name: stated[name] for name in names if isinstance(name, str) and name in stated
     }
     if not shared and is_matrix(table):
-        table.matrix()
+        table.matrix()  # it refuses infinity, before the long work on the target
     return _SourceInput(table, None, shared)
 
 

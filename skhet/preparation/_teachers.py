@@ -234,16 +234,14 @@ class FittedTeacher:
         if hasattr(model, "feature_names_in_"):
             return self._columns_of_its_fit(table, list(model.feature_names_in_))
         # scikit-learn counts no features in a list of texts.
-        was_fitted_on_texts = _is_sklearn(model) and not hasattr(
-            model, "n_features_in_"
-        )
+        has_counted_features = hasattr(model, "n_features_in_")
+        was_fitted_on_texts = _is_sklearn(model) and not has_counted_features
         if isinstance(model, str) or (self.text_columns and was_fitted_on_texts):
             return self._joined_texts(table)
         if present is None or self.column_names is None:
             return table.given
-        return table.select(
-            [name for name in self.column_names if name in present]
-        ).given
+        seen_in_fit = [name for name in self.column_names if name in present]
+        return table.select(seen_in_fit).given
 
     def _columns_of_its_fit(self, table: Table, wanted: list[str]) -> Rows:
         present = frame_columns(table.given)
@@ -257,7 +255,7 @@ class FittedTeacher:
         return table.select(wanted).given
 
     def _joined_texts(self, table: Table) -> list[str]:
-        """Return each row's texts as the lines of one."""
+        """Return one text for each row: its text columns, joined by newlines."""
         if not self.text_columns:
             raise ValueError(
                 f"{self.teacher!r} reads texts, and X has none. Give the classifier "

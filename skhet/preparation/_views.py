@@ -4,6 +4,7 @@ The words, the embedding and the table columns are each a view, with its own dis
 and neighbours. One may suit a task that another misses, and the labels decide.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,7 +38,7 @@ def nearest_nodes(
     This is exact, and stays in float32, which NearestNeighbors does not.
     """
     queries = nodes if rows is None else rows
-    n_groups = max(-(-len(nodes) // _GROUP_SIZE), n_neighbors)
+    n_groups = max(math.ceil(len(nodes) / _GROUP_SIZE), n_neighbors)
 
     def search(batch: slice) -> tuple[np.ndarray, np.ndarray]:
         shape = (batch.stop - batch.start, _GROUP_SIZE * n_groups)
@@ -174,21 +175,21 @@ class View:
         return replace(self, rows=rows, sample=self, words=words)
 
     @cached_property
-    def _probe(self) -> np.ndarray:
+    def _sampled_points(self) -> np.ndarray:
         dense = (self.sample or self).rows.dense
         return dense[sample_rows(len(dense), _ROWS_FOR_DISTANCES)]
 
     @cached_property
     def n_dimensions(self) -> float:
-        """The number of directions that share the variance, whatever the columns."""
-        probe = self._probe
-        gram = probe.T @ probe if probe.shape[1] < len(probe) else probe @ probe.T
+        """The effective dimension: the participation ratio of the variances."""
+        points = self._sampled_points
+        gram = points.T @ points if points.shape[1] < len(points) else points @ points.T
         return max(1.0, float(gram.trace() ** 2 / (np.vdot(gram, gram) or 1.0)))
 
     @cached_property
     def nearness(self) -> float:
         """The typical squared distance to a near row. Two random rows have 2."""
-        distances = euclidean_distances(self._probe, squared=True)
+        distances = euclidean_distances(self._sampled_points, squared=True)
         rank = min(_NEAR_NEIGHBOR, len(distances) - 1)
         # The floor is for rows with many copies.
         return float(np.median(np.partition(distances, rank)[:, rank])) + 0.01
@@ -237,7 +238,7 @@ class View:
         return normalize(self._averaged - self._averaged.mean(axis=0))
 
     def diffuse_others(self, features: Features) -> np.ndarray:
-        """Return the same for other rows, from their nearest rows of the sample."""
+        """Return `diffused` for other rows, from their nearest rows of the sample."""
         points = self._on_sphere(lambda view: view.place(features))
         links = neighbor_links(self._nodes, self.n_neighbors, points)
         steps = normalize(links, norm="l1")

@@ -21,7 +21,7 @@ from skhet.reading._readers import Span
 
 # The 5% to 95% range of a normal distribution, in standard deviations.
 _NORMAL_RANGE = 3.29
-# No word holds this share of the squared length of the texts.
+# A column with more than this share of the rare columns' sum of squares is no word.
 _MAX_WORD_ENERGY = 0.1
 _VIEW_OF_CONTENT: dict[str, str] = {
     Content.WORDS: WORDS,
@@ -45,7 +45,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, values: np.ndarray, strength: float) -> Self:
-        """A `strength` of 1 standardises in full, and 0 changes nothing."""
+        """Fit the scaler. A `strength` of 1 standardises in full, and 0 not at all."""
         ordered = np.sort(values, axis=0)
         n_rows = len(values)
         # Always the mean of two values, as a saved model holds no single row's.
@@ -170,7 +170,10 @@ def fit_named_blocks(
 
 
 def fit_added_block(added: AddedBlock, matrix: Matrix, named: list[Block]) -> Block:
-    """Weigh an embedding or word pairs against the heaviest of the `named` blocks."""
+    """Return the block of an embedding or of word pairs, with its weight.
+
+    That is set relative to the heaviest of the `named` blocks.
+    """
     weight = max((block.weight for block in named), default=0.0) or 1.0
     positions = np.arange(matrix.shape[1], dtype=np.int32)
     name = f"{added.column}:{added.content if added.view == WORDS else added.view}"
@@ -202,9 +205,8 @@ def place_blocks(blocks: list[Block]) -> list[Block]:
             placed[i] = replace(block, columns=next_columns(len(block.positions)))
     for i, block in enumerate(placed):
         if block.lsa_basis is not None:
-            placed[i] = replace(
-                block, lsa_columns=next_columns(block.lsa_basis.shape[1])
-            )
+            n_components = block.lsa_basis.shape[1]
+            placed[i] = replace(block, lsa_columns=next_columns(n_components))
     named = [i for i, b in enumerate(placed) if not b.is_sparse and b.added is None]
     positions = np.sort(np.concatenate([[], *(placed[i].positions for i in named)]))
     columns = next_columns(len(positions))
@@ -266,6 +268,7 @@ def _column_sums(values: Matrix) -> np.ndarray:
 def _fit_block(
     span: Span, sample: Matrix, n_components: int, scale: str | bool
 ) -> Block:
+    """Fit one span's block: its LSA or scaler, and its weight."""
     block = Block(span.name, span.content.value, span.positions.astype(np.int32))
     if span.content is Content.WORDS:
         basis = lsa_basis(sample, n_components)
@@ -298,7 +301,10 @@ def _fit_block(
 
 
 def _mixed_units(values: np.ndarray) -> float:
-    """Return how far the widest column would drown the others, from 0 to 1."""
+    """Return how strongly to standardise: 0 if the columns share units, 1 if not.
+
+    It is judged by the ratio of the widest column's range to a narrow one's.
+    """
     ranges = np.ptp(values, axis=0)
     if not ranges.any():
         return 0.0

@@ -125,7 +125,7 @@ def take_columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
 
 
 def unit_rows(matrix: Matrix) -> Matrix:
-    """As `normalize` in place, without the checks that would outlast one row's work."""
+    """Scale the rows to length 1 in place, without the slow checks of `normalize`."""
     if sparse.issparse(matrix):
         inplace_csr_row_normalize_l2(matrix)
     else:

@@ -1,6 +1,5 @@
 """Featurizer: the transformer through which every estimator of skhet reads cells."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhet._exceptions import AmbiguousLabelError, InputError
 from skhet._legacy import helpers  # noqa: F401 (it registers its records)
-from skhet._persistence import VersionedStateMixin
+from skhet._persistence import VersionedStateMixin, clone_sharing
 from skhet._threads import one_blas_thread
 from skhet._validation import check_count, check_number, check_option, check_transformer
 from skhet.columns._base import Content, Resources
@@ -361,9 +360,7 @@ class Featurizer(VersionedStateMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # An encoder can take gigabytes and is never modified, so clones share it.
-        shared = {"encoder": self.encoder, "image_encoder": self.image_encoder}
-        light = copy.copy(self).set_params(**dict.fromkeys(shared))
-        return BaseEstimator.__sklearn_clone__(light).set_params(**shared)
+        return clone_sharing(self, ("encoder", "image_encoder"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -424,7 +421,7 @@ def _fit_named_columns(
     scale: str | bool,
     is_embedding: bool,
 ) -> tuple[Reader, Matrix, list[Block]]:
-    """Fit the reader and its blocks. This is the part that `memory` keeps whole."""
+    """Fit the reader and its blocks. `memory` caches this call as a whole."""
     reader, matrix = _choose_reader(table, vectorizer, stated, labels, public_texts)
     sample = matrix[sample_rows(matrix.shape[0])]
     if is_embedding:
@@ -443,7 +440,7 @@ def _fit_named_columns(
 
 
 def _input_names(fitted: FittedFeaturizer, named: np.ndarray | None) -> np.ndarray:
-    """Name the x of Eq. 1, given the names of the reader's matrix."""
+    """Name the output columns, given the names of the reader's matrix."""
     names = np.empty(fitted.n_sparse + fitted.n_own_dense, dtype=object)
     for block in fitted.blocks:
         for columns in (block.columns, block.lsa_columns):

@@ -1,4 +1,4 @@
-"""FittedFeaturizer: one domain's fitted way from a Table to Features."""
+"""FittedFeaturizer: one domain's fitted steps from a Table to Features."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -134,9 +134,9 @@ class FittedFeaturizer:
         ]
 
         def or_zeros(matrix: Matrix | None, width: int) -> Matrix:
-            return (
-                sparse.csr_matrix((len(phrases), width)) if matrix is None else matrix
-            )
+            if matrix is None:
+                return sparse.csr_matrix((len(phrases), width))
+            return matrix
 
         widths = [len(block.positions) for block in self.added_blocks]
         named = or_zeros(named, len(self.named_columns))
@@ -164,7 +164,7 @@ class FittedFeaturizer:
         return features.beside(self.word_vectors(features))
 
     def scale_compactly(self, rows: Unscaled) -> Features:
-        """Return the same in single precision."""
+        """Return the Features of rows that have been read, in single precision."""
         return Features.stack([part.compact() for part in self._scaled_batches(rows)])
 
     def _scaled_batches(self, rows: Unscaled) -> Iterator[Features]:
@@ -188,7 +188,7 @@ class FittedFeaturizer:
         return scaled
 
     def input_columns(self, features: Features) -> np.ndarray:
-        """Return the columns of Features that are the x of Eq. 1."""
+        """Return the columns of Features that are the network's inputs."""
         every = np.arange(features.n_columns)
         if not self.keeps_words:
             return every[self.n_sparse :]
@@ -197,7 +197,7 @@ class FittedFeaturizer:
         return np.concatenate([self.named_columns, *added, later])
 
     def inputs(self, features: Features) -> Matrix:
-        """Return the x of Eq. 1."""
+        """Return the network's inputs, the x of Eq. 1."""
         if not self.keeps_words:
             return features.dense
         return features.select(self.input_columns(features))

@@ -29,8 +29,8 @@ def plain_kind(table: Table) -> str:
 def with_picture_kinds(table: Table, stated: KindNames, cure: str | None) -> KindNames:
     """Return the `stated` kinds, and those of the columns of pictures.
 
-    `cure` is None if there is an encoder of pictures. If not, they are ignored, and it
-    is the advice in the message.
+    `cure` is None if there is an encoder of pictures. Otherwise the pictures are
+    ignored, and `cure` is the advice in the warning.
     """
     pictures = [c for c, kind in stated.items() if kind == Image.name]
     absent = []
@@ -106,7 +106,10 @@ def _report_no_encoder(
 def _report_absent_files(
     table: Table, columns: list[ColumnName], kinds: KindNames
 ) -> None:
-    """Such a column may be mere names, but its paths may also start elsewhere."""
+    """Warn of columns that name missing picture files, or raise if there is no other.
+
+    They may be mere names, or else paths from another folder.
+    """
     cells = table.objects(columns[0])
     row = next(row for row, cell in enumerate(cells) if is_picture(cell))
     fact = (

@@ -50,7 +50,7 @@ _KEYS = "names", "n_columns", "typical_rows"
 
 
 class Span(NamedTuple):
-    """Some columns of a reader's matrix that hold the same."""
+    """Some columns of a reader's matrix that hold one kind of content."""
 
     name: str
     content: Content
@@ -59,7 +59,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reader(ABC):
-    """A fitted way from the cells of a Table to a matrix."""
+    """A fitted conversion of a Table's cells to a matrix."""
 
     names: np.ndarray | None  # of the columns that `fit` saw, if they had any
     n_columns: int | None  # None for plain texts
@@ -157,9 +157,9 @@ class MatrixReader(Reader):
         if self.names is None or table.form not in (Form.FRAME, Form.RECORDS):
             return table
         table = table.keeping(self.columns)
-        if table.columns == self.columns or not self._has_all_columns(
-            table.feature_names
-        ):
+        if table.columns == self.columns:
+            return table
+        if not self._has_all_columns(table.feature_names):
             return table
         # In their given order: scikit-learn demands an error for reordered numbers.
         wanted = set(self.columns)
@@ -455,9 +455,8 @@ class VectorizerReader(Reader):
         for name, outputs in text_steps(self.fitted):
             values = sample[:, outputs]
             # Hashed words have signs, but are mostly zeros. LSA is neither.
-            is_bag = values.min() >= 0 or 2 * (values != 0).sum() < np.prod(
-                values.shape
-            )
+            is_mostly_zero = 2 * (values != 0).sum() < np.prod(values.shape)
+            is_bag = values.min() >= 0 or is_mostly_zero
             content = Content.WORDS if is_bag else Content.EMBEDDING
             spans.append(Span(name, content, positions[outputs]))
             is_left[outputs] = False
@@ -486,7 +485,7 @@ def _kinds_beside(vectorizer: Transformer, cells: pd.DataFrame) -> KindNames:
 
 
 def typical_rows_as_written(cells: pd.DataFrame) -> TypicalRows:
-    """Keep values that are strings as they are written, as the vectorizer expects."""
+    """Return `typical_rows` with strings unparsed, as a user's vectorizer expects."""
     others = cells.iloc[:, ~has_numeric_dtype(cells, "biuf")]
     kinds = infer_kinds(others, {})
     for column, kind in kinds.items():

@@ -67,9 +67,9 @@ def reads_texts(vectorizer: Transformer) -> bool:
 
 def reads_labels(step: Transformer) -> bool:
     """Tell whether fitting a transformer, or any transformer inside it, needs `y`."""
-    if isinstance(step, FrozenEstimator | VarianceThreshold) or not hasattr(
-        step, "fit"
-    ):
+    if not hasattr(step, "fit"):
+        return False
+    if isinstance(step, FrozenEstimator | VarianceThreshold):
         return False
     # SelectKBest and most hand-written transformers do not set the tag.
     y = inspect.signature(step.fit).parameters.get("y")
@@ -207,7 +207,7 @@ def text_steps(vectorizer: Transformer) -> list[TextStep]:
 
 
 def weighs_its_columns(vectorizer: Transformer) -> bool:
-    """Tell a fitted RBMFeatureAugmenter, also if selectors follow it.
+    """Tell whether it is a fitted RBMFeatureAugmenter, perhaps with selectors after.
 
     It has weighed its features against the raw columns, which scaling apart would undo.
     """
@@ -227,6 +227,7 @@ def first_steps(
 def _walk(
     transformer: Transformer, columns: list[ColumnName]
 ) -> Iterator[tuple[ColumnName, FirstStep]]:
+    """Yield each column with the step that first reads it, at any depth."""
     if hasattr(transformer, "steps"):
         yield from _walk(transformer.steps[0][1], columns)
     elif hasattr(transformer, "transformers_"):

@@ -51,7 +51,10 @@ class Family(ABC):
     def smoothed_rank_loss(
         self, scores: np.ndarray, proba: np.ndarray, weights: np.ndarray, margin: float
     ) -> tuple[float, np.ndarray]:
-        """The same for Eq. 1 with a soft maximum, which takes uncertain labels."""
+        """Return the loss of Eq. 1 with a soft maximum, and its gradient.
+
+        Unlike the hinge, it takes soft labels.
+        """
 
     @abstractmethod
     def threshold(self, logits: np.ndarray) -> float:
@@ -169,7 +172,7 @@ class Family(ABC):
 
     @abstractmethod
     def strata_to_teach(self, n_strata: int) -> np.ndarray:
-        """Return the mask of the strata that cannot be predicted without an example."""
+        """Return the mask of the strata of which each training set needs an example."""
 
     @abstractmethod
     def stratified_folds(

@@ -109,9 +109,8 @@ def read_labels(
             "Input y contains NaN in every row. If no row has a label, set "
             "missing_label=np.nan, or name the classes in classes=."
         )
-    sizes = dict(
-        zip(distinct.tolist(), np.bincount(codes + 1)[1:].tolist(), strict=True)
-    )
+    n_rows_of_values = np.bincount(codes + 1)[1:]
+    sizes = dict(zip(distinct.tolist(), n_rows_of_values.tolist(), strict=True))
     if not is_closed:
         classes += told_apart_by_zeros(sizes, classes)
     classes += told_apart_by_case(sizes)

@@ -41,7 +41,7 @@ def read_guesses(
 
 
 def holds_tags(weak_labels: object) -> bool:
-    """Tell guesses that can only be tags: sets, or lists that make no table."""
+    """Tell whether the guesses can only be tags: sets, or lists that make no table."""
     columns = _guess_columns(weak_labels, None).values()
     return any(isinstance(cell, COLLECTIONS) for cells in columns for cell in cells)
 

@@ -34,7 +34,7 @@ _REFUSAL = re.compile(
     r"|i(can't|cannot)(tell|say|determine|classify|answer).*"
 )
 # The code by which a guesser abstains on a tag, after 0 for "lacks" and 1 for "has".
-_NO_WORD_ON_TAG = 2
+_ABSTAINS_ON_TAG = 2
 
 
 def _bare(label: Label) -> Label:
@@ -86,6 +86,7 @@ def _count_guesses(
 def _abstains(
     guess: Label, labels: Sequence[Label], missing_label: MissingLabel
 ) -> bool:
+    """Tell whether a guess is a mark for no label, or a refusal to answer."""
     text = spelling(_bare(guess))
     if text == spelling(missing_label) or is_gap_word(text) or _REFUSAL.fullmatch(text):
         return True
@@ -224,7 +225,7 @@ def guess_codes(guesses: Guesses, names: Sequence[Label], family: Family) -> np.
         abstention = [len(names)]
     else:
         encode = _encode_guessed_tags
-        abstention = [_NO_WORD_ON_TAG] * len(names)
+        abstention = [_ABSTAINS_ON_TAG] * len(names)
     columns = []
     for cells in guesses.values():
         rows, distinct = pd.factorize(cells)
@@ -244,7 +245,7 @@ def _encode_guessed_classes(
 def _encode_guessed_tags(
     cells: Sequence[Label], names: Sequence[Label]
 ) -> list[list[int]]:
-    """A guesser abstains on the tags that it never gives."""
+    """Return each cell's code for each tag. Tags never given count as abstentions."""
     tag_sets = {
         cell: set(respell_guesses(cell, names))
         for cell in cells
@@ -253,7 +254,7 @@ def _encode_guessed_tags(
     ever_given = set().union(*tag_sets.values())
     table = []
     for cell in cells:
-        codes = [_NO_WORD_ON_TAG] * len(names)
+        codes = [_ABSTAINS_ON_TAG] * len(names)
         for position, name in enumerate(names):
             if cell in tag_sets and name in ever_given:
                 codes[position] = int(name in tag_sets[cell])

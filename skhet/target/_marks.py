@@ -105,15 +105,15 @@ def find_marks(
         if is_closed and not _may_be_a_code(value, known, len(sizes) - 1):
             marks.add(value)
         elif meaning is _Meaning.EITHER and may_be_the_mark:
-            raise _question(value, size, n_rows)
+            raise _ambiguity_error(value, size, n_rows)
     return marks
 
 
 def is_on_signed_scale(value: Label, labels: Collection[Label]) -> bool:
     """Tell whether `labels` show that a value such as -1 or "--" is a step of a scale.
 
-    A negative number is if another number has a sign. Minus signs are if as many plus
-    signs are a label, or more of each.
+    A negative number is one if another number has a sign. "--" is one if "++" is a
+    label too, or if a longer pair such as "---" and "+++" are.
 
     >>> is_on_signed_scale(-1, [-2, 0, 1]), is_on_signed_scale(-1, [0, 1, 2])
     (True, False)
@@ -178,7 +178,7 @@ def _may_be_a_code(value: Label, classes: Sequence[Label], n_other_values: int) 
     return are_named and is_number and 0 < n_other_values < len(classes)
 
 
-def _question(value: Label, size: int, n_rows: int) -> AmbiguousLabelError:
+def _ambiguity_error(value: Label, size: int, n_rows: int) -> AmbiguousLabelError:
     return AmbiguousLabelError(
         f"{value!r} stands in {size} of the {n_rows} labels, and could be a class or a "
         "mark for no label.",

@@ -84,8 +84,8 @@ def shares_so_far(
 ) -> dict[Label, float]:
     """Restate `class_prior` for a list of classes that is still changing.
 
-    A share waits until its class is there. If the shares leave nothing for classes that
-    nobody foresaw, each of these gets that of an average class.
+    The share of a class that has not appeared is left out. If the shares leave nothing
+    for classes that they do not name, each of those gets the share of an average class.
     """
     given = _respelt(class_prior, classes, names)
     shares = _in_class_order(given, classes, names)

@@ -125,7 +125,7 @@ def _is_one_cell(row: object) -> bool:
 
 
 def _read_tag_names(classes: object) -> np.ndarray:
-    """Keep the given order, as MultiLabelBinarizer does: it is that of y's columns."""
+    """Return the tags in their given order, which is that of the columns of `y`."""
     names = read_classes(classes, sort=False)
     repeated = sorted(set(names[pd.Index(names).duplicated()].tolist()))
     if repeated:
