@@ -38,6 +38,7 @@ def read_answers(learner):
 
 def test_fit_resumes_from_every_kind_of_event(learner, blobs):
     X, y = blobs
+    learner.set_params(random_state=0)  # another seed may draw row 2 for the audit
     learner.fit(X).label([0, 1, 2, 30, 31, 60, 61], y[[0, 1, 2, 30, 31, 60, 61]])
     learner.label(1, "sport").unlabel(2).skip([5, 6]).unskip(6).add_class("chess")
     audited = learner.audit(3)[0]
