@@ -29,6 +29,7 @@ TARGET = {
     "scipy.signal": "signal filter",
     "scipy.stats": "statistics",
 }
+# The sections of a docstring that name its module.
 GIVEAWAYS = re.compile(
     r"^(Examples|See Also|References)\n-+\n.*?(?=^\w[\w ]*\n-{3,}\n|\Z)",
     re.MULTILINE | re.DOTALL | re.IGNORECASE,
@@ -71,14 +72,14 @@ def main(plot: str | None, cache: str) -> None:
     grid = {"n_components": [2, 4, "auto"], "margin": [0.1, 1]}
     cv = LabeledKFold(3, random_state=0)
     search = GridSearchCV(classifier, grid, scoring="neg_log_loss", cv=cv).fit(X, few)
-    results, best = search.cv_results_, search.best_estimator_
+    results = search.cv_results_
+    best = search.best_estimator_
     for score, cell in zip(results["mean_test_score"], results["params"], strict=True):
         print(f"  {-score:.3f}  {cell}")
 
     print("\nThe words behind three predictions")
-    for (row, label), words in explain(best, X_test[:3], n_features=3).groupby(
-        ["row", "label"]
-    ):
+    explanation = explain(best, X_test[:3], n_features=3)
+    for (row, label), words in explanation.groupby(["row", "label"]):
         title = X_test[row].splitlines()[0][:50]
         print(f"  {title:50}  {label}: {', '.join(words['feature'])}")
 

@@ -56,7 +56,7 @@ def _branch(old: State) -> State:
 
 
 def _feature_map(old: State) -> State:
-    """All the columns were one block."""
+    """Return a feature map in format 2. In format 1 all columns were one block."""
     if old["is_sparse"]:
         kind = "words"
     elif old["unit_rows"]:
@@ -76,7 +76,7 @@ def _feature_map(old: State) -> State:
 
 
 def _learner(state: State) -> State:
-    """The ledger held the present labels; the store holds seeds and events."""
+    """Turn format 1's ledger of present labels into a store of seeds and events."""
     if "_ledger" not in state:
         return state
     ledger = state.pop("_ledger")

@@ -29,7 +29,10 @@ def _classifier(state: State) -> State:
 
 
 def _source_branch(old: State, sources: Any) -> State:
-    """A numeric source's gaps were filled from its own rows, which are now left out."""
+    """Return a source's branch, with the medians that fill a numeric one's gaps.
+
+    Format 2 took them from the source's rows, which later formats do not save.
+    """
     rows = sources[old["position"]].X
     features = old["features"]
     is_read = features["vectorizer"] is not None or features["default_vectorizer"]
@@ -50,7 +53,7 @@ def _branch(old: State) -> State:
 
 
 def _featurizer(old: State) -> State:
-    """One offset and one scale ran through all blocks, and nothing was clipped."""
+    """Give each block its own part of the one offset and scale, with no clipping."""
     blocks = []
     for block in old["blocks"]:
         zeros = np.zeros(len(block["positions"]))
@@ -77,7 +80,7 @@ def _columns(blocks: list[State]) -> np.ndarray:
 
 
 def _joined(maps: list[State], columns: np.ndarray) -> State | None:
-    """The network's extra inputs were a list of linear maps, and are now one."""
+    """Join the linear maps of the network's extra inputs into one, or return None."""
     if not maps:
         return None
     positions = np.unique(np.concatenate([old["positions"] for old in maps]))

@@ -37,7 +37,7 @@ def _record(name: str, **keys: object) -> State:
 
 
 def _classifier(state: State) -> State:
-    """The helpers lay among the attributes, and are now one record."""
+    """Gather the helpers, which were separate attributes, into one record."""
     if "network" not in state:
         return state
     network = state.pop("network")

@@ -42,7 +42,7 @@ _COPIES = {
             FROM old_events""",
     ],
 }
-# An audit's row told how many rows were held, and was drawn from that many first ones.
+# An "audit" event's label was the number of rows held, and its frame those first rows.
 # A saved learner's frames get the same names, so that its journal holds each once.
 _ADD_FRAMES = """INSERT INTO events
     SELECT NULL, min(time), 'frame', NULL, '[' || label || ', []]', 'older frames',
@@ -90,9 +90,10 @@ def upgrade_journal(
 def find_older_frame(
     n_listed: int, n_held: int, have_moved: bool
 ) -> tuple[np.ndarray, int]:
-    """Find the rows of an audit that only told how many were held: the first ones.
+    """Find the rows of an old frame, of which only the number was recorded.
 
-    It returns each held row's place among them, or -1, and their number.
+    They are the first rows. Return each held row's place among them, or -1, and their
+    number.
     """
     places = np.arange(n_held)
     is_known = n_held == n_listed or not have_moved

@@ -1,4 +1,4 @@
-"""Learners of formats 2 and 3, and those that have been brought to them."""
+"""ProactiveLearner, from format 2 to format 3, and from that to format 4."""
 
 import io
 import os
@@ -18,7 +18,8 @@ def migrate2(state: dict[str, Any]) -> dict[str, Any]:
     """Return a learner's state in format 3. Its answers belong to nobody by name."""
     if "label_store" not in state or "journal" in state["label_store"]:
         return state
-    store, journal = state["label_store"], state.get("journal")
+    store = state["label_store"]
+    journal = state.get("journal")
     events = store["events"]
     # Format 1 did not mark the seeds that an answer corrected.
     seeds = dict(
@@ -57,7 +58,7 @@ def migrate3(state: dict[str, Any]) -> dict[str, Any]:
     store["events"] = [
         [*event, None, ""] if len(event) == 5 else event for event in store["events"]
     ]
-    # An audit's row told how many rows were held, and was drawn from those.
+    # An "audit" event's label was the number of rows held, which were its frame.
     sizes = sorted({event[2] for event in store["events"] if event[0] == "audit"})
     store["events"] += [
         ["frame", None, (n, tuple(range(n)), ()), "older frames", n] for n in sizes

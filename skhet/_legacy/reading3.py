@@ -106,7 +106,10 @@ def _added_blocks(old: State, columns: Columns) -> list[State | None]:
 
 
 def _blocks(old_blocks: list[State], added_blocks: list[State | None]) -> list[State]:
-    """The Features were the sparse blocks, their LSA, and the dense columns."""
+    """Return the blocks' records, with the columns that they had in the Features.
+
+    Those were the sparse blocks, then their LSA, and then the dense columns.
+    """
     sparse = [block for block in old_blocks if block["lsa_basis"] is not None]
     in_sparse = [i for block in sparse for i in block["positions"].tolist()]
     n_positions = sum(len(block["positions"]) for block in old_blocks)

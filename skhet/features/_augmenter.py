@@ -268,7 +268,11 @@ class RBMFeatureAugmenter(
         return attributes | {"auxiliary": without_rows(self.auxiliary)}
 
     def _table(self, X: Rows) -> Table:
-        """A vectorizer is fitted on pandas frames, as that is how domains stack."""
+        """Return `X` as a Table, of a pandas frame if there is a vectorizer.
+
+        The vectorizer is fitted on `X` and the auxiliary rows, which are stacked in
+        pandas.
+        """
         return Table.of(X if self.vectorizer is None else frame_as_pandas(X))
 
     def _visible_units(self, auxiliary: Matrix, X: Matrix) -> str:

@@ -96,7 +96,7 @@ def _read_together(
     if any(domain.vectorizer is not None for domain in domains):
         auxiliary = _read_one_by_one(domains, parts, visible_reader or raw_reader)
     if visible_reader is not None:
-        # Only the raw block's are ever used, and these might be those of single rows.
+        # Only the raw reader's typical rows are used, and these might reveal a row.
         reader = replace(visible_reader.reader, typical_rows=None)
         visible_reader = replace(visible_reader, reader=reader)
     return SharedColumns(raw, raw_reader, visible, visible_reader, auxiliary)
@@ -113,7 +113,8 @@ def _fit_on_all_rows(
     table = Table.of(rows)
     if featurizer.vectorizer is not None or table.form is Form.SPARSE:
         return _fit_ranged(featurizer, table)
-    # Counted twice, what only one row has would seem to recur, and would be saved.
+    # The words of a row that is both auxiliary and in X would seem to recur, and so
+    # would be saved with the model.
     is_copy = _are_rows_of_target(rows, n_auxiliary)
     reader, _ = _fit_ranged(featurizer, table.take(np.flatnonzero(~is_copy)))
     return reader, reader.transform(table)

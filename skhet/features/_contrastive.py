@@ -137,7 +137,7 @@ def sample_words(
 
     # A running sum over all words is slow, so first draw a block, then a word in it.
     # Block b holds the words b, b + n_blocks, ..., so that its sum vectorises.
-    n_blocks = -(-n_words // _BLOCK_SIZE)
+    n_blocks = math.ceil(n_words / _BLOCK_SIZE)
     block_mass = mass[:, :n_blocks].copy()
     for start in range(n_blocks, n_words, n_blocks):
         part = mass[:, start : start + n_blocks]
@@ -160,9 +160,8 @@ def sample_words(
         remainder -= mass.take(positions + start, mode="clip")
         steps += remainder >= 0
     # Rounding must not carry a draw past the last word of its block.
-    words = first_words + n_blocks * np.minimum(
-        steps, (n_words - 1 - first_words) // n_blocks
-    )
+    max_steps = (n_words - 1 - first_words) // n_blocks
+    words = first_words + n_blocks * np.minimum(steps, max_steps)
     return _ones_at(words, np.append(0, np.cumsum(n_draws)), mass)
 
 
@@ -176,7 +175,7 @@ def sample_rare_bits(logits: np.ndarray, rng: np.random.Generator) -> sparse.csr
     logits += np.log(256, dtype=logits.dtype)
     np.minimum(logits, _LARGEST_LOGIT, out=logits)
     scaled_odds = np.exp(logits, out=logits).ravel()
-    random_words = rng.bit_generator.random_raw(-(-logits.size // 8))
+    random_words = rng.bit_generator.random_raw(math.ceil(logits.size / 8))
     first_byte = random_words.view(np.uint8)[: logits.size]
     # The odds are never below the probability, so no true draw is lost here.
     candidates = np.flatnonzero(first_byte < scaled_odds)

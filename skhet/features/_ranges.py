@@ -75,7 +75,7 @@ class RangedReader:
         return self.reader.feature_names
 
     def _rescaled(self, matrix: Matrix) -> Matrix:
-        """This may overwrite `matrix`."""
+        """Scale the unbounded columns to 0..1, which may overwrite `matrix`."""
         if self.positions.size == 0:
             return matrix
         values = (as_dense(matrix[:, self.positions]) - self.lows) / self.widths

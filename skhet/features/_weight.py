@@ -10,7 +10,8 @@ from skhet.data._rows import Matrix
 from skhet.features._alignment import SelectionRule
 from skhet.target._folds import deal_folds
 
-# The weights that are tried. Zero is listed twice, as useless features are common.
+# The weights that are tried. Listing zero twice doubles its prior, as useless features
+# are common.
 _CANDIDATES = np.array([0, 0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5])
 _WEIGHT_WITHOUT_EVIDENCE = 0.2
 _MAX_ROWS = 500

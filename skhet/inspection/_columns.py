@@ -32,15 +32,14 @@ class DescribedTable(NamedTuple):
 
     table: Table
     kinds: KindNames
-    typical: (
-        np.ndarray
-    )  # objects, of shape (N_TYPICAL_ROWS, n_columns); None if unknown
+    # Objects, of shape (N_TYPICAL_ROWS, n_columns). A cell is None if it is unknown.
+    typical: np.ndarray
 
 
 def describe_table(
     estimator: BaseEstimator, table: Table, background: Rows | None
 ) -> DescribedTable:
-    """Ask the estimator where it can tell, since a few rows of X say little.
+    """Return the columns' kinds and typical values, as the estimator knows them.
 
     Typical values come from the `background`, or else from what the estimator kept of
     its training rows, or else from the table itself.
@@ -127,11 +126,10 @@ def _kind_by_step(cells: pd.Series, first: FirstStep) -> str:
         return IGNORED
     if not kind.has_pieces:
         return Category.name
-    # No column of a single row is informative.
-    if (
-        kind.is_informative(column)
-        or len(kind.pieces(cells.iloc[0]).names) >= _MIN_PIECES
-    ):
+    if kind.is_informative(column):
+        return kind.name
+    # The column of a single row is constant, so its one cell must show that it splits.
+    if len(kind.pieces(cells.iloc[0]).names) >= _MIN_PIECES:
         return kind.name
     return Category.name
 

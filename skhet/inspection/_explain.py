@@ -96,15 +96,13 @@ def explain_rows(
     if only_row is not None:
         check_scalar(only_row, "row", Integral, min_val=0, max_val=len(predicted) - 1)
         rows = [row for row in rows if row == only_row]
-    ablation = _Ablation(
-        scorer, variants_of(estimator, table, background), is_predicted
-    )
+    variants = variants_of(estimator, table, background)
+    ablation = _Ablation(scorer, variants, is_predicted)
 
     records: list[tuple[int, object, str, float]] = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
-        records += ablation.contributions(
-            rows[start : start + _ROWS_AT_ONCE], n_features
-        )
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        records += ablation.contributions(batch, n_features)
     frame = pd.DataFrame(records, columns=["row", "label", "feature", "contribution"])
     return frame.astype({"row": int, "contribution": float}).sort_values(
         ["row", "contribution"], ascending=[True, False], ignore_index=True
@@ -169,7 +167,7 @@ class _Ablation:
         )
         totals = np.zeros((len(cases), len(self.scorer.labels)))
         counts = np.zeros(len(cases))
-        for batch in iter(lambda: list(islice(stream, batch_size)), []):
+        while batch := list(islice(stream, batch_size)):
             owners = [case for case, _ in batch]
             rows = self.variants.stack([variant for _, variant in batch])
             np.add.at(totals, owners, self.scorer.scores(rows))

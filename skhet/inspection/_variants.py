@@ -154,5 +154,5 @@ class CellVariants:
 
 
 def _as_one_value(cell: object) -> object:
-    """A list, unlike an array, compares as one value."""
+    """Return an array as a list, which compares as one value, and else the cell."""
     return cell.tolist() if isinstance(cell, np.ndarray) else cell

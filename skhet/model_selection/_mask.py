@@ -75,7 +75,10 @@ def _with_labels_of(
 def _with_tags_of(
     rows: np.ndarray, y: object, target: Target, missing_label: MissingLabel
 ) -> np.ndarray | pd.DataFrame:
-    """The same for tags: lists stay lists, and a matrix keeps any column names."""
+    """Return the tags of these rows, and `missing_label` in all the others.
+
+    Lists stay lists, and a matrix keeps any column names.
+    """
     is_kept = np.isin(np.arange(target.n_rows), rows)
     if lists_tags(y, missing_label):
         return np.where(is_kept, as_tag_cells(y), np.array(missing_label, dtype=object))

@@ -132,6 +132,7 @@ def query_curve(
 
 
 def _name_strategies(strategies: Any) -> dict[str, Any]:
+    """Return the parameter `strategies` as a dict by their names."""
     if isinstance(strategies, str) or not np.iterable(strategies):
         strategies = [strategies]
     if isinstance(strategies, Mapping):

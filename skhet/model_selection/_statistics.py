@@ -17,11 +17,12 @@ def verdicts(
     n_labels: int,
     level: float,
 ) -> np.ndarray:
-    """Put both tests of each ingredient into words."""
+    """Return each ingredient's verdict, from its gain and its test against chance."""
     is_real = informative_p_value <= level
     # What does no better than chance needs stronger proof of a gain.
     is_shown = p_value < np.where(informative_p_value > level, level / 10, level)
-    # Folds often agree exactly. A gain on this share of the rows can still go unseen.
+    # Folds often tie exactly, which gives an interval of no width. By the rule of
+    # three, a gain on this share of the rows could still have gone unseen.
     unseen = -np.log(level) / n_labels
     most = np.maximum(gain + half_width, gain.clip(0) + unseen)
     is_negligible = most < _NEGLIGIBLE_GAIN

@@ -136,7 +136,7 @@ class BertNetwork:
             x = self._words[ids]
             x += self._positions[self.config.positions(ids)]
             x += self._first_segment
-            return pool(self._graph.run_in_this_thread({"x": x}))
+            return pool(self._graph.run({"x": x}))
 
         batches = _batches_of_one_length(texts)
         vectors = np.concatenate(map_in_threads(run, batches))

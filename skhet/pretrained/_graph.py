@@ -13,7 +13,6 @@ import onnxruntime
 import safetensors
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from skhet._threads import allowed_threads, map_in_threads
 from skhet.pretrained._hub import damaged_error
 
 # The name of a value in the graph, or a constant.
@@ -47,7 +46,7 @@ def read_weights(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read_with_bfloat16(path: Path) -> dict[str, np.ndarray]:
-    """numpy lacks bfloat16, which is the upper half of a float32."""
+    """Read a file with bfloat16, which NumPy lacks: the upper half of a float32."""
     weights = {}
     for name, tensor in safetensors.deserialize(path.read_bytes()):
         if tensor["dtype"] == "BF16":
@@ -72,20 +71,9 @@ class CompiledGraph:
 
     session: onnxruntime.InferenceSession
 
-    def run_in_this_thread(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """Return the outputs for a batch."""
-        return self.session.run(None, inputs)
-
     def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """Return the outputs for a batch, whose rows are shared out among threads."""
-        n_rows = len(next(iter(inputs.values())))
-        n_shares = max(1, min(n_rows, allowed_threads()))
-        shares = [
-            {name: values[rows] for name, values in inputs.items()}
-            for rows in np.array_split(np.arange(n_rows), n_shares)
-        ]
-        results = map_in_threads(self.run_in_this_thread, shares)
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        """Return the outputs for a batch, computed in the calling thread."""
+        return self.session.run(None, inputs)
 
 
 class GraphBuilder:

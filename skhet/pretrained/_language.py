@@ -32,5 +32,8 @@ def english_share(texts: Sequence[str], vocabulary: Container[str]) -> float:
 
 
 def _is_address(chunk: str) -> bool:
-    """In a script without spaces, a chunk is a whole sentence."""
+    """Tell whether a run of characters is a link, an e-mail address or a hashtag.
+
+    It must be ASCII, as in a script without spaces such a run is a whole sentence.
+    """
     return chunk.isascii() and any(mark in chunk for mark in _MARKS_OF_ADDRESSES)

@@ -14,7 +14,7 @@ from skhet.pretrained._engine import EncodesTexts, Engine, ObjectEngine
 from skhet.pretrained._shared import VECTOR_CODEC, is_same_probe
 from skhet.pretrained._torch_encoder import TorchEngine, is_sentence_transformer
 
-# For each of the encoders last used.
+# The most vectors that one loaded encoder keeps in memory.
 MAX_KEPT_TEXTS = 250_000
 # Saved models hold the vectors of these, so they may never change.
 PROBES = (
@@ -66,10 +66,11 @@ class LoadedEncoder:
         *,
         as_prompt: bool = True,
     ) -> list[np.ndarray]:
-        """Return each text's vector. If it `splits`, a long text's is its parts' mean.
+        """Return each text's vector. With `splits`, a long text's is its parts' mean.
 
-        With `as_prompt`, the model knows the prefix from the text, and its own default
-        prompt counts toward its limit. Otherwise the prefix is just more text.
+        With `as_prompt`, the prefix is passed as the model's prompt, and with no prefix
+        its default prompt counts toward its limit. Otherwise the prefix is joined to
+        the text.
         """
         # Texts of like length make the fullest batches.
         ordered = sorted(texts, key=len, reverse=True)
@@ -164,6 +165,7 @@ def _engine_of(model: Engine | EncodesTexts) -> Engine:
 
 
 def _mean_of_usual_length(vectors: np.ndarray) -> np.ndarray:
+    """Return the vectors' mean, rescaled to their mean length."""
     mean = vectors.mean(axis=0)
     if not mean.any():
         return mean

@@ -37,7 +37,7 @@ def open_encoder(encoder: OneEncoder, revision: str | None = None) -> LoadedEnco
 
 @lru_cache(maxsize=4)
 def _hold_object(key: ByIdentity[EncodesTexts], state: str | None) -> LoadedEncoder:
-    """The `state` is there so that a model that was trained further is read again."""
+    """Wrap the user's object. `state` makes the cache notice further training."""
     return LoadedEncoder(key.model)
 
 
@@ -49,7 +49,7 @@ def _load_pinned(pinned: PinnedEncoder) -> LoadedEncoder:
 # A name takes two places: with its revision, and without.
 @lru_cache(maxsize=8)
 def _load_named(name: str, revision: str | None, stamps: Hashable) -> LoadedEncoder:
-    """The files' `stamps` are there so that a rewritten folder is read again."""
+    """Load a name or a folder. `stamps` makes the cache notice rewritten files."""
     if not has_text_extra():
         return open_encoder(load_sentence_transformer(name, revision, stamps))
     full_name, settings = fetch_settings(name, revision)

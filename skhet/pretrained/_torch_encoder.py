@@ -61,7 +61,10 @@ def _make_usable(model: SentenceTransformer) -> None:
 
 
 def _give_padding_token(model: SentenceTransformer) -> None:
-    """Without one, `encode` fails. Padding is masked, so any token serves."""
+    """Give the tokenizer a padding token if it has none, or `encode` would fail.
+
+    Padding is masked, so any token serves.
+    """
     tokenizer = model.tokenizer
     if tokenizer.pad_token is None:
         first_token = tokenizer.convert_ids_to_tokens(0)
@@ -69,7 +72,7 @@ def _give_padding_token(model: SentenceTransformer) -> None:
 
 
 def _keep_within_positions(model: SentenceTransformer) -> None:
-    """Lower a limit at which `encode` would fail."""
+    """Lower `max_seq_length` to the network's positions, or `encode` would fail."""
     n_positions = count_positions(model)
     if n_positions < (model.max_seq_length or float("inf")):
         model.max_seq_length = int(n_positions)

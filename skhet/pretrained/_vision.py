@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 
 # An encoder gets pictures whose shorter side has at most this many pixels.
 MAX_PICTURE_SIDE = 1024
-# For each of the two encoders last used.
+# The most vectors that one loaded encoder keeps in memory.
 _MAX_KEPT_PICTURES = 250_000
 _UNEQUAL_LENGTHS = (
     "image_encoder.encode must return vectors of one length, whatever a picture's "
     "size. Resize the pictures inside it."
 )
 _BATCH_PICTURES = 16
-# Of a probe's length. It allows for the rounding of another processor.
+# The relative change in a probe that another processor's rounding may make.
 _PROBE_TOLERANCE = 0.02
 
 
@@ -235,7 +235,7 @@ def _load_pinned(pinned: PinnedImageModel) -> _LoadedImageModel:
 
 @lru_cache(maxsize=2)
 def _load_named(name: str, revision: str | None, stamps: object) -> _LoadedImageModel:
-    """The files' `stamps` are there so that a rewritten folder is read again."""
+    """Load a name or a folder. `stamps` makes the cache notice rewritten files."""
     model = TransformersImageModel(name, revision)
     if revision is None:
         _newest_revisions[name] = model.revision

@@ -67,16 +67,14 @@ class DinoGraph:
             n_heads = config["num_attention_heads"]
             tokens = _vision_layer(graph, tokens, of_layer, n_heads, epsilon)
         tokens = graph.layer_norm(tokens, *_pair(weights, "layernorm"), epsilon)
-        self._session = graph.compile(
-            [graph.add("Gather", tokens, np.int64(0), axis=1)]
-        )
+        self._graph = graph.compile([graph.add("Gather", tokens, np.int64(0), axis=1)])
 
     def encode(self, images: list["PILImage"]) -> np.ndarray:
         """Run each picture alone, so that no rounding depends on a batch."""
         return np.vstack(map_in_threads(self._class_token, images))
 
     def _class_token(self, image: "PILImage") -> np.ndarray:
-        return self._session.run_in_this_thread({"patches": self._patches(image)})[0]
+        return self._graph.run({"patches": self._patches(image)})[0]
 
     def _patches(self, image: "PILImage") -> np.ndarray:
         """Return the patches row by row, of shape (1, n_patches, 3 * patch_side**2)."""
