@@ -22,7 +22,7 @@ def test_english_to_french(real_data):
         n_jobs=2,
         error_score="raise",
     ).fit(french.X, mask_labels(french.y, 2, random_state=0))
-    features = protocol.lsa_features("masakhanews-fra", False)
+    features = protocol.as_lsa(french, False)
     baseline = protocol.baseline_accuracy(features, 2, [0])[0] / 100
     assert search.score(french.X_test, french.y_test) > max(baseline + 0.1, 0.75)
 

@@ -74,11 +74,6 @@ def as_lsa(data, quick):
     )
 
 
-@cache
-def lsa_features(name, quick):
-    return as_lsa(datasets.load_texts(name, quick), quick)
-
-
 def baseline_accuracy(data, n_per_class, draws, baseline=None):
     """Accuracy in % for each draw, of a classifier that sees the labelled rows only."""
     baseline = LinearSVC() if baseline is None else baseline

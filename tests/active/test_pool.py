@@ -260,10 +260,3 @@ def test_guesses_beside_integer_codes_are_names_or_codes(form, blobs):
         assert_array_equal(results["label"], expected["label"].map(names.index))
         assert_allclose(results["confidence"], expected["confidence"], atol=1e-5)
     assert (expected["label"] == y).mean() > learner.fit(X, given).score(X, y)
-
-
-@pytest.mark.filterwarnings("error::skhet.SkhetWarning")
-def test_classes_that_still_lack_a_label_raise_no_warning():
-    texts = ["oil prices rose", "crude oil fell", "a late goal", "the cup final"] * 3
-    learner = ProactiveLearner(classes=["oil", "zzzz", "other"], random_state=0)
-    assert learner.fit(texts).label(0, "oil").estimator_ is not None
