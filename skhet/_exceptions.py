@@ -59,10 +59,14 @@ class SkhetWarning(Explained, UserWarning):
 
 
 class UnlabelledClassWarning(SkhetWarning):
-    """Some classes have no labelled row, and other evidence finds them badly or never.
+    """Some classes have no labelled row, and other evidence says little of them.
 
-    That is normal while labelling is under way, so a learner hides it.
+    The command hides it, as its users are labelling rows already.
     """
+
+
+class UnfindableClassWarning(UnlabelledClassWarning):
+    """Nothing at all can find some unlabelled classes. A learner hides it."""
 
 
 class OverruledLabelWarning(SkhetWarning):

@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder
 
 from skhet import Domain, HeteroEmbeddingClassifier, ProactiveLearner
+from skhet._exceptions import UnlabelledClassWarning
 from skhet.inspection import explain
 from skhet.model_selection import LabeledKFold, mask_labels
 
@@ -111,6 +112,14 @@ def test_names_that_add_nothing_are_warned_of_once():
         learner.fit(TEXTS)
         for row in (0, 5):
             learner.label([row], [TRUTH[row]]).predict(TEXTS)
+    assert len(found) == 1
+
+
+def test_labelling_one_of_those_classes_brings_no_new_warning():
+    learner = ProactiveLearner(named(classes=[*NAMES, "zebra", "quokka"]))
+    # The command hides this category.
+    with pytest.warns(UnlabelledClassWarning, match="match nothing") as found:
+        learner.fit(TEXTS).label([0], ["zebra"])
     assert len(found) == 1
 
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import check_cv
 
-from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning
+from skhet._exceptions import NoEvidenceError, UnfindableClassWarning
 from skhet._pipelines import is_search, last_step, unwrap
 from skhet.active._estimators import ends_in_embedding, is_frozen, is_semi_supervised
 from skhet.active._log import (
@@ -219,7 +219,7 @@ def _fit_behind_steps(
         options["weak_labels"] = guesses_for(guesses, every_row, data.names)
     with warnings.catch_warnings():
         # Classes without a label are expected while labelling is under way.
-        warnings.simplefilter("ignore", UnlabelledClassWarning)
+        warnings.simplefilter("ignore", UnfindableClassWarning)
         try:
             rows = space.pool if space.trains_on_pool else space.output
             estimator.fit(rows, y, **options)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skhet._constants import CATCH_ALL_SHARE, NAME_SIMILARITY_POWER
-from skhet._exceptions import UnlabelledClassWarning
+from skhet._exceptions import UnlabelledClassWarning, warn
 from skhet.columns._terms import NGRAM_PREFIX
 from skhet.evidence._experts import Expert
 from skhet.evidence._kinds import NAMES
@@ -92,11 +92,17 @@ def least_remarkable(scores: np.ndarray) -> float:
 def _warn_of_unlabelled(
     task: Task, mask: np.ndarray, message: str, in_python: str = ""
 ) -> None:
-    """Warn of the unlabelled classes in `mask`, if any. Their names fill the braces."""
-    if mask.any():
-        message = message.format(task.class_names(mask))
-        task.warn_once(message, UnlabelledClassWarning, in_python=in_python)
-        task.is_reported |= mask
+    """Warn of the unlabelled classes in `mask`, whose names fill the braces.
+
+    A learner's list shrinks as classes get labels, so on the same prepared rows only a
+    list with a new name is reported.
+    """
+    names = task.class_names(mask)
+    reported: set[object] = task.data.once(("reported classes", message), set)
+    if not reported.issuperset(names):
+        warn(message.format(names), UnlabelledClassWarning, in_python=in_python)
+        reported.update(names)
+    task.is_reported |= mask
 
 
 def _votes_by_vectors(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skhet._exceptions import SkhetWarning, warn
+from skhet._exceptions import warn
 from skhet.data._spelling import is_catch_all
 from skhet.preparation._prepared import PreparedData, is_empty
 from skhet.preparation._teachers import FittedTeacher
@@ -200,12 +200,6 @@ class Task:
         """Return what messages call the classes of a mask."""
         return [self.labels.target.names[code] for code in np.flatnonzero(mask)]
 
-    def warn_once(
-        self,
-        message: str,
-        category: type[Warning] = SkhetWarning,
-        *,
-        in_python: str = "",
-    ) -> None:
+    def warn_once(self, message: str, in_python: str = "") -> None:
         """Warn, unless an earlier fit on the same prepared rows has."""
-        self.data.once(message, lambda: warn(message, category, in_python=in_python))
+        self.data.once(message, lambda: warn(message, in_python=in_python))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skhet._exceptions import NoEvidenceError, UnlabelledClassWarning, warn
+from skhet._exceptions import NoEvidenceError, UnfindableClassWarning, warn
 from skhet.evidence._experts import Expert
 from skhet.evidence._kinds import NAMES, REQUIREMENTS, SOURCE
 from skhet.evidence._task import Task
@@ -38,7 +38,7 @@ def check_unlabelled_classes(
     )
     if target.labelled.size == 0 and not may_guess:
         raise NoEvidenceError(message, in_python=in_python)
-    warn(message, UnlabelledClassWarning, in_python=in_python)
+    warn(message, UnfindableClassWarning, in_python=in_python)
     return is_unlabelled
 
 
@@ -66,7 +66,7 @@ def report_unfindable_classes(
     target = task.labels.target
     if target.counts(target.labelled)[is_silent].any():
         message += " A row with an empty text does not count."
-    warn(message, UnlabelledClassWarning, in_python=_other_cures(task, experts))
+    warn(message, UnfindableClassWarning, in_python=_other_cures(task, experts))
 
 
 def _is_found_by_elimination(
