@@ -11,7 +11,7 @@ import pandas as pd
 from skhet.active._finder import RowFinder, RowRecord
 from skhet.active._identity import RowIndex
 from skhet.active._journal import Journal
-from skhet.app._options import beside, short_name
+from skhet.app._options import beside, remembered, short_name
 from skhet.app._sheet import Sheet
 from skhet.data._table import Table
 from skhet.reading._featurizer import Featurizer
@@ -37,7 +37,7 @@ def find_journal(
     ending = f".{short_name(column)}.skhet.db"
     other_sheets = set(map(short_name, sheet.titles)) - {short_name(sheet.title)}
     candidates = [
-        path
+        SheetJournal(path, _file_of(path, ending, column))
         for path in sorted(file.parent.glob(f"*{ending}"))
         if path.name.removesuffix(ending).rpartition(".")[2] not in other_sheets
     ]
@@ -46,20 +46,29 @@ def find_journal(
     # Rows are then known by their texts, as saving a copy may compute dates anew.
     kinds = Featurizer().infer_kinds(Table.of(rows))
     finder = RowFinder(RowIndex(rows), id_position=None, kinds=list(kinds.values()))
-    found = [path for path in candidates if _is_mostly_held(_records(path), finder)]
+    found = []
+    for journal in candidates:
+        records = _records(journal.path)
+        if remembered(journal.file, column).get("source"):
+            # Renaming a class also records the borrowed rows, which follow the sheet's.
+            records = [record for record in records if record.position < len(rows)]
+        if _is_mostly_held(records, finder):
+            found.append(journal)
     if len(found) > 1:
         raise ValueError(
             f"Several journals hold answers for the rows of {file.name}: "
-            f"{', '.join(path.name for path in found)}. Rename the right one to "
-            f"{own.path.name}."
+            f"{', '.join(each.path.name for each in found)}. Rename the right one "
+            f"to {own.path.name}."
         )
-    if not found:
-        return own
-    [path] = found
-    first = path.with_name(path.name.removesuffix(ending))
-    if not beside(first, column, ".json").exists():
-        first = first.with_suffix("")  # the rest is the name of a workbook's sheet
-    return SheetJournal(path, first)
+    return found[0] if found else own
+
+
+def _file_of(journal: Path, ending: str, column: str) -> Path:
+    """Return the file for which a journal was begun, by the journal's name."""
+    file = journal.with_name(journal.name.removesuffix(ending))
+    if beside(file, column, ".json").exists():
+        return file
+    return file.with_suffix("")  # the rest is the name of a workbook's sheet
 
 
 def _records(path: Path) -> list[RowRecord]:

@@ -233,6 +233,18 @@ def test_a_source_is_read_with_the_encoding_and_the_classes(few, november):
     assert list(result["Topic"]) == ["Gebühr", "N/A", "login"] * 10
 
 
+def test_renaming_a_sources_class_does_not_hide_the_journal(november, while_serving):
+    def visit(server):
+        server.desk.act("label", "Ana", row=0, labels=["billing"])
+        server.desk.act("rename_class", "Ana", label="login", new="access")
+
+    while_serving(visit, "--source=in.csv", "--encoder=none", file="november.csv")
+    shutil.copy("november.csv", "copy.csv")
+    result = export(file="copy.csv")
+    assert rows_by_people(result) == [0]
+    assert list(result["Topic"]) == ["billing", "delivery", "access"] * 10
+
+
 def test_a_source_may_have_tags(few, november):
     tags = few.replace({"Topic": {"login": "login; urgent"}})
     tags[:60].to_csv("in.csv", index=False)
