@@ -104,6 +104,12 @@ def test_other_encodings_are_named_and_not_guessed(tmp_path, encoding):
     assert render(sheet, {}, ".csv")[0] == CLEAN.encode("utf-8-sig")
 
 
+def test_a_result_that_gains_its_first_accent_is_marked_as_utf8(tmp_path):
+    sheet = read_sheet(saved(tmp_path, "id,text\n1,fee\n"))
+    data, _ = render(sheet, {"topic": {1: "Gebühr"}}, ".csv")
+    assert data == "id,text,topic\n1,fee,Gebühr\n".encode("utf-8-sig")
+
+
 @pytest.mark.parametrize("now", ["utf-8", "utf-8-sig"])
 def test_a_file_that_is_now_utf8_is_not_garbled_by_its_old_encoding(tmp_path, now):
     path = saved(tmp_path, "id,text\n1,Grüße\n".encode(now))

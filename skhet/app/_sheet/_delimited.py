@@ -161,4 +161,11 @@ def write_delimited(sheet: Sheet, grid: Grid, suffix: str) -> tuple[bytes, int]:
         line = io.StringIO()
         csv.writer(line, delimiter=separator).writerow(texts)
         lines.append(line.getvalue().removesuffix("\r\n") + sheet.newline)
-    return "".join(lines).encode(), n_guarded
+    text = "".join(lines)
+    if not (text.isascii() or text.startswith("\ufeff")) and _is_ascii(sheet.grid):
+        text = "\ufeff" + text  # Excel would garble the accents of a new class
+    return text.encode(), n_guarded
+
+
+def _is_ascii(grid: Grid) -> bool:
+    return all(as_text(cell).isascii() for row in grid for cell in row)
