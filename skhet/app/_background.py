@@ -13,6 +13,8 @@ _Result = TypeVar("_Result")
 class Background(Generic[_Result]):
     """Runs a function in a thread of its own, at most once for each version.
 
+    A version is any number that changes when the function's result may change.
+
     With `rest`, a request is dropped unless that many times the last run's duration
     has passed, so that a slow report leaves the model time to refit.
     """

@@ -126,6 +126,7 @@ class Desk:
         return state | {"status": outcome.status, "ticked": outcome.ticked}
 
     def _once(self, step_id: str | None, take: Callable[[], Outcome]) -> Outcome:
+        """Take a step, or wait for the outcome of the request that first had its id."""
         if step_id is None:
             return take()
         own: Future[Outcome] = Future()
@@ -169,7 +170,7 @@ class Desk:
 
     def _show_row(self, who: Visitor, row: int | None = None) -> Json:
         """Return this row or the person's next, with all that is shown around it."""
-        # It comes first, so that an answer which the page lacks counts as unseen.
+        # Read before the row, so that an answer given in between counts as unseen.
         revision = self.learner.revision_
         is_dealt = row is None
         if row is None:
@@ -184,6 +185,7 @@ class Desk:
         }
 
     def _describe(self, who: Visitor, row: int, is_dealt: bool) -> Json:
+        """Only a row that `is_dealt`, and not one from a list, gets new suggestions."""
         self._check_row(row)
         entries = read_entries(self.task, [row])
         mine = own_answer(entries, who.name)

@@ -33,7 +33,11 @@ class AddedNames(NamedTuple):
 
 
 def added_names(sheet: Sheet, column: str) -> AddedNames:
-    """Name the result's other columns: as an earlier export did, or else anew."""
+    """Name the columns that a result adds.
+
+    If the sheet is an earlier result for `column`, they are the ones that it has. If
+    it uses the names for something else, they start with the name of `column`.
+    """
     taken = sheet.names()
     spelt = {folded(name): name for name in taken}
     prefix = ""

@@ -83,7 +83,8 @@ class SheetLearner(ProactiveLearner):
 def _typed_labels(log: LabelLog) -> RowLabels:
     """Return the sheet's labels that the journal has never held for their rows.
 
-    Any other was exported from an answer, or has been recorded before.
+    Only rows with an answer count. A label that the journal has held is no news: an
+    export wrote it into the sheet, or an earlier run has recorded it.
     """
     held: dict[int, set[RowLabel]] = defaultdict(set)
     for event in log.events:

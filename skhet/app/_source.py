@@ -33,7 +33,7 @@ class Source:
 
         A class that is gone goes to the one new class whose name begins like its own,
         or else to the only new class that is left, as after a renaming or a merge. If
-        several are left, there is no telling, so it is None.
+        several new classes are left, return None.
         """
         heirs: dict[str, str] = {}
         for is_alike in (_is_same, _begins_alike):
@@ -57,9 +57,8 @@ class Source:
     ) -> tuple[pd.DataFrame, list[SheetLabel]] | None:
         """Return the rows and labels that can stand below the target's.
 
-        That beats any other use of them. It is None if it is unclear what has become
-        of a class, or if most of the columns are gone; the source then serves as a
-        `domain`.
+        Rows that are pasted so teach the model more than a `domain` does. Return None
+        if it is unclear what has become of a class, or if most columns are gone.
         """
         heirs = self.heirs(classes)
         if heirs is None:
@@ -118,6 +117,7 @@ class Source:
         return not rich or any(name in columns for name in rich)
 
     def _path_from(self, folder: Path, cell: object) -> object:
+        """Respell a picture's path so that it starts at the target's `folder`."""
         if not isinstance(cell, str) or is_blank_picture(cell):
             return cell
         path = self.file.parent / os.path.expanduser(cell.strip())

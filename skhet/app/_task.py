@@ -34,7 +34,11 @@ class ReadFile:
 
 @dataclass
 class SheetTask:
-    """The learner holds the rows of ``sheet.table()``, in that order."""
+    """A sheet, and a learner that holds the rows of ``sheet.table()`` in that order.
+
+    A row's *position* counts among the learner's rows, its *line* in the sheet's grid,
+    and its *number* is the one that people see.
+    """
 
     learner: ServedLearner
     sheet: Sheet
@@ -119,7 +123,7 @@ class SheetTask:
         return passed.intersection(self.marked).tolist()
 
     def _label_cells(self, labels: dict[int, object]) -> dict[int, object]:
-        """Return what to write for each label that the sheet does not have yet."""
+        """Return the new value of each label cell that must change, by line."""
         before = self.sheet.table()[self.column].to_dict() if self.given else {}
         # A class that the sheet has as a number is written as that number.
         stored: dict[object, object] = {

@@ -37,7 +37,11 @@ _Function = TypeVar("_Function")
 
 @dataclass(frozen=True)
 class PrivateFolder:
-    """A `memory` for each row's vectors and scores alone. The rest would be pickles."""
+    """A classifier's `memory` that keeps only each row's vectors and scores.
+
+    A `joblib.Memory` would also keep other results, as pickles, which the command
+    must never load from beside a sheet. So `cache` leaves its function as it is.
+    """
 
     location: Path
 
