@@ -11,6 +11,9 @@ from skhet.app.__main__ import main
 from skhet.app._server import Server
 from tests.app.command import task_of
 
+# It skips the tests that import it, but only if collecting it has not begun the import.
+collect_ignore = ["page.py"]
+
 WORDS = {
     "billing": "billing invoice charge refund payment price receipt",
     "delivery": "delivery parcel courier late tracking package address",
