@@ -1,10 +1,12 @@
 import os
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils import Bunch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import datasets
 from skhet import Domain, HeteroEmbeddingClassifier
@@ -12,6 +14,13 @@ from skhet.model_selection import mask_labels
 
 TOPICS = ["health", "money", "sport"]
 SOURCE_TOPICS = ["medicine", "banking", "football"]
+
+
+def pytest_configure():
+    # Each worker of `pytest -n` would start a thread for every core, and they stall.
+    n_workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    if n_workers > 1:
+        threadpool_limits(max(joblib.cpu_count() // n_workers, 1))
 
 
 @pytest.fixture(scope="session")

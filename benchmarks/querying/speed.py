@@ -1,4 +1,4 @@
-"""A round against logistic regression, `add_pool` against a round, and MaxHerding."""
+"""`add_pool` against a round, and a query against MaxHerding."""
 
 import numpy as np
 from sklearn.datasets import make_blobs
@@ -24,18 +24,6 @@ def round_seconds(learner, y):
 
 def blobs(n_rows):
     return make_blobs(n_rows, 200, centers=20, cluster_std=10, random_state=0)
-
-
-def round_against_logistic_regression(quick):
-    data = load("banking77", quick)
-    learner = answer(start(data, MINILM, quick), data.y, 2 * len(set(data.y)))
-    X, peer = normalize(encoder(MINILM, quick).encode(data.X)), LogisticRegression(C=30)
-    return (
-        "A round on Banking77",
-        round_seconds(learner, data.y),
-        "`LogisticRegression(C=30)` on all its encoded rows",
-        median_seconds(lambda: peer.fit(X, data.y)),
-    )
 
 
 def add_pool_against_a_round(quick):
