@@ -6,7 +6,10 @@ shows what they hold.
 
 import gzip
 import inspect
+import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
@@ -21,6 +24,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from skhet import ProactiveLearner
+from skhet._records import FORMATS_BY_NAME
 
 # These files hold scikit-learn's own estimators too, which do not survive its changes
 # between 1.6 and 1.9. So each format is also written on the lower bounds.
@@ -95,6 +99,10 @@ def test_they_go_on(path):
         assert clone(estimator).get_params(deep=False).keys() == parameters.keys()
         if isinstance(estimator, ProactiveLearner):
             estimator.set_params(budget=None, simulate=False)
+            if name == "reviewed learner":
+                with pytest.raises(ValueError, match="review is under way"):
+                    estimator.query()
+                estimator.resume_labelling()
             indices, _ = estimator.query(n_instances=6)
             assert set(indices) < set(case["attributes"]["pool_indices_"]), name
             answered = estimator.label(indices, truth[indices]).queried_indices_
@@ -112,6 +120,21 @@ def test_they_go_on(path):
             assert estimator.score(X, truth) > 0.6, name
         else:
             assert np.isfinite(estimator.transform(X).sum()), name
+
+
+def test_every_record_of_format_4_keeps_its_name_and_keys():
+    """It covers those that no saved file holds, as they need a pretrained model."""
+    saved = json.loads(
+        Path(__file__).with_name("saved").joinpath("records4.json").read_text()
+    )
+    assert {name: sorted(FORMATS_BY_NAME[name].field_of_key) for name in saved} == saved
+
+
+def test_a_new_process_opens_them_with_no_import_of_its_own():
+    program = "import sys, joblib; [joblib.load(path) for path in sys.argv[1:]]"
+    paths = [path for path in FILES if path.suffix == ".joblib"]
+    root = Path(__file__).parents[1]
+    subprocess.run([sys.executable, "-c", program, *paths], check=True, cwd=root)
 
 
 def test_answers_outlive_a_stock_classifier_that_cannot_be_cloned(blobs):

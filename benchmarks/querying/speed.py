@@ -2,13 +2,9 @@
 
 import numpy as np
 from sklearn.datasets import make_blobs
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
-from benchmarks.accuracy.intents import load
-from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.report import print_table, seconds
-from benchmarks.querying._effort import answer, start
+from benchmarks.querying._effort import answer
 from skhet import ProactiveLearner
 
 
@@ -49,7 +45,6 @@ def coverage_against_max_herding(quick):
 
 def run(quick):
     comparisons = [
-        round_against_logistic_regression(quick),
         add_pool_against_a_round(quick),
         coverage_against_max_herding(quick),
     ]

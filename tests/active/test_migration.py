@@ -48,6 +48,22 @@ def test_version_2_opens_whole(path):
         assert resume(path).estimate_accuracy().n == 2
 
 
+def test_version_3_opens_whole(path):
+    shutil.copyfile(SAVED / "journal3.db", path)
+    learner = resume(path, estimator=DummyClassifier())
+    labels = {row: y for row, y in enumerate(learner.labels_) if y}
+    earlier = {0: "a", 1: "c", 3: "a", 10: "b", 12: "c", 39: "b"}
+    assert labels == earlier | {20: "b", 22: "f", 23: "f"}
+    assert learner.classes_.tolist() == ["a", "b", "c", "f"]
+    assert learner.audit_labels_[[4, 7, 24, 13]].tolist() == ["a", "b", None, None]
+    assert learner.skipped_indices_.tolist() == [5, 24]
+    assert learner.entries([20])["annotator"].tolist() == ["third"]
+    assert learner.disagreements().empty
+    with pytest.raises(ValueError, match="review is under way"):
+        learner.query()
+    assert len(learner.review()[0]) == 27
+
+
 @pytest.mark.filterwarnings("ignore:The names of these classes")
 def test_it_is_migrated_whole_and_then_follows_its_rows(path):
     path.chmod(0o644)
