@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.extmath import row_norms
 
 from skhet._records import saved_as
 from skhet.data._rows import sample_rows
@@ -91,7 +91,9 @@ def _cluster_means(points: np.ndarray) -> np.ndarray:
     means = points[sample_rows(n_points, n_points // _ROWS_PER_CLUSTER + 1)]
     ones = np.ones(n_points, dtype=np.float32)
     for _ in range(_N_CLUSTERING_STEPS):
-        clusters = pairwise_distances_argmin(points, means)
+        # scikit-learn's search has threads of its own, which stall on a busy machine.
+        closeness = points @ means.T - row_norms(means, squared=True) / 2
+        clusters = closeness.argmax(axis=1)
         members = sparse.csr_matrix((ones, (clusters, np.arange(n_points))))
         sizes = np.bincount(clusters)
         is_kept = sizes >= min(_MIN_CLUSTER_ROWS, sizes.max())
