@@ -176,7 +176,7 @@ def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
         expected = min(confidence.mean(), 0.99)  # rounding must not claim certainty
         return (
             f"{counts} The model expects {expected:.0%} of its other labels "
-            "to be right. That is its own estimate, which only an audit can confirm."
+            "to be right. That is its own estimate, and rests on no audit."
         )
     return (
         f"{counts} By the audit, at least {100 * accuracy:.4g}% of the model's other "

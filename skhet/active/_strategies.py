@@ -103,7 +103,9 @@ class Coverage(Strategy):
         targets = candidates.pool[self._sample(candidates, _MAX_TARGETS)]
         points = space.read(targets).diffused()
         weights = np.ones(len(targets))
-        if model.is_informed:
+        # The first answers tell how many tags a row has. Before them, the doubtful rows
+        # are the vague ones, which have too few.
+        if model.is_informed and (model.labels or model.family.is_exclusive):
             weights = model.family.uncertainty(model.centred_probabilities(targets))
         n_next = max(_MIN_NEXT_LABELS, len(model.classes))
         width = maths.kernel_width(points, len(model.labels) + n_next)

@@ -13,8 +13,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from skhet import __version__
-from skhet._exceptions import OverruledLabelWarning, UnlabelledClassWarning
-from skhet.app._messages import INSTALL_HINT, Warnings, tell
+from skhet._exceptions import (
+    OverruledLabelWarning,
+    UnlabelledClassWarning,
+    install_hint,
+)
+from skhet.app._messages import Warnings, tell
 
 
 class _Parser(argparse.ArgumentParser):
@@ -110,7 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         import skhet.app._commands as commands
         from skhet.app._handover import is_encoding
     except ModuleNotFoundError as error:
-        tell(f"The command needs {error.name}. {INSTALL_HINT}")
+        tell(f"The command needs {error.name}. {install_hint('app')}")
         return 1
     status = _run(getattr(commands, options.command), options)
     if arguments is None and is_encoding():
@@ -131,7 +135,7 @@ def _run(
             warnings.showwarning = told.show
             # It warns of each feature of Excel that it does not know.
             warnings.filterwarnings("ignore", module="openpyxl")
-            # A learner hides it during each fit, which two at once would undo.
+            # People are labelling already, so it would soon be untrue.
             warnings.simplefilter("ignore", UnlabelledClassWarning)
             # Such a label becomes a disagreement.
             warnings.simplefilter("ignore", OverruledLabelWarning)

@@ -48,8 +48,11 @@ def find_journal(
     finder = RowFinder(RowIndex(rows), id_position=None, kinds=list(kinds.values()))
     found = []
     for journal in candidates:
+        sources = remembered(journal.file, column).get("source", [])
+        if file.resolve() in {Path(source).resolve() for source in sources}:
+            continue
         records = _records(journal.path)
-        if remembered(journal.file, column).get("source"):
+        if sources:
             # Renaming a class also records the borrowed rows, which follow the sheet's.
             records = [record for record in records if record.position < len(rows)]
         if _is_mostly_held(records, finder):

@@ -76,10 +76,10 @@ def _is_result_for(table: pd.DataFrame, column: str, added: AddedNames) -> bool:
         return bool(n_equal[column] == n_equal.max())
     if added.labelled_by not in table:
         return False
-    # Another column's export stands before this column, and has other digits.
-    return table.columns.get_loc(column) < table.columns.get_loc(
-        added.labelled_by
-    ) or any(
+    if table.columns.get_loc(column) < table.columns.get_loc(added.labelled_by):
+        return True
+    # The column was moved or added since, and only a 0.3 export's digits tell which.
+    return any(
         (digits == _name_sets(table[column], tags).map(digits_of)).any()
         for tags in (False, True)
     )

@@ -5,8 +5,6 @@ from collections.abc import Callable
 
 from skhet._exceptions import Explained
 
-INSTALL_HINT = 'In the folder of skhet\'s source, run: pip install ".[app]"'
-
 
 def without_python(problem: BaseException | str) -> str:
     """Return an error or a warning on one line, less any advice that needs Python.

@@ -11,7 +11,8 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
-from skhet.app._messages import INSTALL_HINT, without_python
+from skhet._exceptions import install_hint
+from skhet.app._messages import without_python
 from skhet.app._protocol import ServedLearner
 
 try:
@@ -24,7 +25,7 @@ try:
     from skhet.app._sheet import result_format
     from skhet.app._task import SheetTask, task_of_learner
 except ModuleNotFoundError as error:
-    message = f"The page needs {error.name}. {INSTALL_HINT}"
+    message = f"The page needs {error.name}. {install_hint('app')}"
     raise ModuleNotFoundError(message, name=error.name) from error
 
 _HEADERS = {

@@ -161,3 +161,21 @@ def test_enter_accepts_the_predicted_tags(rare_tags, monkeypatch):
     assert (predicted[tagged].sum(axis=1) > 1).any()
     for row in tagged:
         assert learner.labels_[row] == TAGS[predicted[row] > 0].tolist()
+
+
+def test_the_first_rows_for_tags_are_chosen_without_the_models_doubt(monkeypatch):
+    asked = []
+
+    def uncertainty(family, proba):
+        asked.append(len(proba))
+        return np.ones(len(proba))
+
+    monkeypatch.setattr("skhet.target._bernoulli.Bernoulli.uncertainty", uncertainty)
+    texts = [" ".join([*tags, "thing"]) for tags in LISTS]
+    classifier = HeteroEmbeddingClassifier(multilabel=True)
+    learner = ProactiveLearner(classifier, classes=TAGS, random_state=0).fit(texts)
+    assert learner.predict(texts).any()
+    rows, _ = learner.query()
+    assert not asked
+    learner.label(rows, LISTS[rows]).query()
+    assert asked

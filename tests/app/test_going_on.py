@@ -245,6 +245,16 @@ def test_renaming_a_sources_class_does_not_hide_the_journal(november, while_serv
     assert list(result["Topic"]) == ["billing", "delivery", "access"] * 10
 
 
+def test_a_source_never_takes_the_journal_of_the_sheet_it_taught(
+    november, while_serving
+):
+    def visit(server):
+        server.desk.act("rename_class", "Ana", label="login", new="access")
+
+    while_serving(visit, "--source=in.csv", "--encoder=none", file="november.csv")
+    assert set(export()["Topic"]) == {"billing", "delivery", "login"}
+
+
 def test_a_source_may_have_tags(few, november):
     tags = few.replace({"Topic": {"login": "login; urgent"}})
     tags[:60].to_csv("in.csv", index=False)

@@ -18,7 +18,7 @@ from skhet.app._sheet._markup import Node
 
 MAX_COLUMNS = 16_384
 _MAX_CELL_LENGTH = 32_767
-_N_EXACT_DIGITS = 15
+N_EXACT_DIGITS = 15
 # What XML cannot hold or keep, and an underscore that would pass for its escape.
 _NOT_XML = re.compile(
     r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
@@ -78,9 +78,9 @@ def _is_exact_number(value: object) -> bool:
     if isinstance(value, float | np.floating):
         return math.isfinite(value)
     if isinstance(value, int | np.integer):
-        return abs(int(value)) < 10**_N_EXACT_DIGITS
+        return abs(int(value)) < 10**N_EXACT_DIGITS
     if isinstance(value, Decimal):
-        return value.is_finite() and Decimal(f"{value:.{_N_EXACT_DIGITS}g}") == value
+        return value.is_finite() and Decimal(f"{value:.{N_EXACT_DIGITS}g}") == value
     return False
 
 

@@ -11,13 +11,12 @@ from openpyxl.utils.datetime import from_excel
 
 from skhet.app._sheet._grid import Place
 from skhet.app._sheet._outline import Outline
-from skhet.app._sheet._xlsx_cells import area_of, column_of
+from skhet.app._sheet._xlsx_cells import N_EXACT_DIGITS, area_of, column_of
 from skhet.app._sheet._xlsx_package import Package
 
 _LEADING_ZEROS = re.compile("00+")
 _FIXED_DECIMALS = re.compile(r"[#,0]*0\.(0+)")
 _WHOLE_NUMBER = re.compile(r"-?\d+")
-_N_EXACT_DIGITS = 15
 
 
 class XlsxOutliner:
@@ -77,7 +76,7 @@ class XlsxOutliner:
                 outline.padded[place] = shown
         elif _LEADING_ZEROS.fullmatch(number_format):
             outline.exact[place] = str(int(stored)).zfill(len(number_format))
-        elif len(stored) > _N_EXACT_DIGITS:
+        elif len(stored) > N_EXACT_DIGITS:
             outline.exact[place] = int(stored)
 
 
