@@ -11,7 +11,7 @@ import pandas as pd
 from skhet.active._finder import RowFinder, RowRecord
 from skhet.active._identity import RowIndex
 from skhet.active._journal import Journal
-from skhet.app._options import beside, remembered, short_name
+from skhet.app._options import beside, remembered_sources, short_name
 from skhet.app._sheet import Sheet
 from skhet.data._table import Table
 from skhet.reading._featurizer import Featurizer
@@ -48,8 +48,8 @@ def find_journal(
     finder = RowFinder(RowIndex(rows), id_position=None, kinds=list(kinds.values()))
     found = []
     for journal in candidates:
-        sources = remembered(journal.file, column).get("source", [])
-        if file.resolve() in {Path(source).resolve() for source in sources}:
+        sources = remembered_sources(journal.file, column)
+        if file.resolve() in sources:
             continue
         records = _records(journal.path)
         if sources:

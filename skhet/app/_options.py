@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Collection
 from hashlib import blake2b
 from pathlib import Path
+from typing import cast
 
 from skhet._persistence import replacing
 from skhet.app._messages import report
@@ -66,6 +67,12 @@ def remembered(file: Path, column: str) -> dict[str, object]:
             f"{path} is damaged: delete it, and give the options."
         ) from None
     return kept
+
+
+def remembered_sources(file: Path, column: str) -> set[Path]:
+    """Return the files that the last ``skhet label`` was given as ``--source``."""
+    names = cast(list[str], remembered(file, column).get("source", []))
+    return {Path(name).resolve() for name in names}
 
 
 def fill_in(options: Namespace, kept: dict[str, object], reason: str) -> None:

@@ -171,7 +171,7 @@ def test_the_first_rows_for_tags_are_chosen_without_the_models_doubt(monkeypatch
         return np.ones(len(proba))
 
     monkeypatch.setattr("skhet.target._bernoulli.Bernoulli.uncertainty", uncertainty)
-    texts = [" ".join([*tags, "thing"]) for tags in LISTS]
+    texts = [" ".join([*tags, f"thing {row}"]) for row, tags in enumerate(LISTS)]
     classifier = HeteroEmbeddingClassifier(multilabel=True)
     learner = ProactiveLearner(classifier, classes=TAGS, random_state=0).fit(texts)
     assert learner.predict(texts).any()

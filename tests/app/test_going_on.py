@@ -245,9 +245,7 @@ def test_renaming_a_sources_class_does_not_hide_the_journal(november, while_serv
     assert list(result["Topic"]) == ["billing", "delivery", "access"] * 10
 
 
-def test_a_source_never_takes_the_journal_of_the_sheet_it_taught(
-    november, while_serving
-):
+def test_a_source_never_takes_its_sheets_journal(november, while_serving):
     def visit(server):
         server.desk.act("rename_class", "Ana", label="login", new="access")
 
