@@ -25,7 +25,8 @@ def busy_programs(n_programs):
 
 
 def tasks(quick):
-    yield "adult", datasets.load_table("tables/adult", quick)[:2]
+    table = datasets.load_table("tables/adult", quick)
+    yield "adult", (table.X, table.y)
     for name in [] if quick else ["20news", "clinc150"]:
         data = datasets.load_texts(name, quick)
         yield name, (np.r_[data.X, data.X_test], np.r_[data.y, data.y_test])
