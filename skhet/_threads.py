@@ -6,6 +6,7 @@ computed apart, so no result depends on their number.
 """
 
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,11 @@ class _BlasLimit:
 
 
 one_blas_thread = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    # The thread that holds the lock would not exist in the child.
+    os.register_at_fork(
+        after_in_child=lambda: setattr(one_blas_thread, "lock", threading.RLock())
+    )
 
 
 def allowed_threads() -> int:
@@ -89,7 +95,11 @@ def map_in_threads(
     if len(batches) < 2 or allowed_threads() == 1:
         return list(map(function, batches))
     with one_blas_thread(), ThreadPoolExecutor(allowed_threads()) as executor:
-        return list(executor.map(function, batches))
+        try:
+            results = executor.map(function, batches)
+        except RuntimeError:  # Python takes no new work once the main thread has ended
+            results = map(function, batches)
+        return list(results)
 
 
 def map_columns(

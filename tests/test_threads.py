@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -69,3 +71,19 @@ def test_a_model_does_not_depend_on_the_threads(monkeypatch):
         classifier = HeteroEmbeddingClassifier(lsa_components=20, random_state=0)
         results.append(classifier.fit(X, y).predict_proba(X))
     assert_array_equal(*results)
+
+
+def test_a_thread_can_finish_its_work_after_the_main_thread():
+    program = """
+import threading
+from skhet import _threads
+_threads.allowed_threads = lambda: 2
+
+def work():
+    threading.main_thread().join()
+    print(_threads.map_in_threads(abs, [-1, -2]))
+
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert done.stdout.strip() == b"[1, 2]"

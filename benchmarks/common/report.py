@@ -3,9 +3,11 @@
 import time
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -45,6 +47,17 @@ def save_figure(figure, file_name):
 
 def progress(items, description):
     return tqdm(items, desc=description, leave=False, disable=None)
+
+
+def on_one_core(function):
+    """Have a function run with one thread, whatever the environment allows."""
+
+    @wraps(function)
+    def limited(*args):
+        with threadpool_limits(1):
+            return function(*args)
+
+    return limited
 
 
 def seconds(function, *args, **kwargs):

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import make_blobs
 
-from benchmarks.common.report import print_table, seconds
+from benchmarks.common.report import on_one_core, print_table, seconds
 from benchmarks.querying._effort import answer
 from skhet import ProactiveLearner
 
@@ -43,6 +43,7 @@ def coverage_against_max_herding(quick):
     )
 
 
+@on_one_core
 def run(quick):
     comparisons = [
         add_pool_against_a_round(quick),

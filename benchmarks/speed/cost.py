@@ -21,7 +21,7 @@ from benchmarks.common import datasets
 from benchmarks.common.encoder import MINILM, encoder
 from benchmarks.common.features import table_steps
 from benchmarks.common.protocol import named_classifier
-from benchmarks.common.report import print_table, progress, seconds
+from benchmarks.common.report import on_one_core, print_table, progress, seconds
 from skhet import HeteroEmbeddingClassifier, ProactiveLearner
 from skhet.model_selection import LabeledKFold, mask_labels
 
@@ -173,6 +173,7 @@ def footprint(X, y):
     ]
 
 
+@on_one_core
 def run(quick):
     cases = [
         against_logistic_regression,

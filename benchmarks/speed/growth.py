@@ -1,6 +1,6 @@
-"""Every public call and command, at a usual size and at ten times that in each way.
+"""The public calls and `skhet export`, at a usual size and at ten times that.
 
-It reads peak memory from /proc, so it runs on Linux alone.
+`querying.page` times the page. Peak memory comes from /proc, so this needs Linux.
 """
 
 import io
@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from benchmarks.common.report import print_table, progress
+from benchmarks.common.report import on_one_core, print_table, progress
 from skhet import (
     Domain,
     Featurizer,
@@ -226,6 +226,7 @@ def measure(size):
     return clock.costs
 
 
+@on_one_core
 def measure_warm(size):
     matplotlib.use("Agg")
     # The invented source has nothing to teach, which skhet says.

@@ -176,7 +176,8 @@ def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
         expected = min(confidence.mean(), 0.99)  # rounding must not claim certainty
         return (
             f"{counts} The model expects {expected:.0%} of its other labels "
-            "to be right. That is its own estimate, and rests on no audit."
+            "to be right. That is its own estimate. An audit counts only if you ask "
+            "for an accuracy."
         )
     return (
         f"{counts} By the audit, at least {100 * accuracy:.4g}% of the model's other "

@@ -1,8 +1,9 @@
-"""Training W_f Y' in the place of W_f, where that is the same problem.
+"""Training the last layer with a column for each class, if that changes nothing.
 
-A product with the label vectors Y costs the square of the number of classes, in every
-step. If Y only rotates and scales the classes' contrasts, as one-hot vectors do, it
-constrains nothing, and the solver takes the same steps in either basis.
+It then holds W_f Y' in the place of W_f. A product with the label vectors Y costs the
+square of the number of classes, in every step. If Y only rotates and scales the
+classes' contrasts, as one-hot vectors do, it constrains nothing, and the solver takes
+the same steps in either basis.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,7 +50,7 @@ def _squared_scale(vectors: np.ndarray) -> float:
 
 
 def _is_rotation(vectors: np.ndarray, rows: Batch) -> bool:
-    """Tell whether Y Y' is a multiple of the projection onto the classes' contrasts."""
-    contrasts = rows.family.contrasts(np.eye(len(vectors)))
-    overlaps = vectors @ vectors.T / _squared_scale(vectors)
-    return np.allclose(overlaps, contrasts, atol=1e-5)
+    """Tell whether Y Y' keeps just the contrasts. A few random scores show that."""
+    scores = np.random.RandomState(0).normal(size=(3, len(vectors)))
+    kept = scores @ vectors @ vectors.T / _squared_scale(vectors)
+    return np.allclose(kept, rows.family.contrasts(scores), atol=1e-5)
