@@ -195,7 +195,7 @@ class Effort:
     def suggestions(self, positions: list[int]) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, without a refit."""
         model = self.model
-        if not (model.is_informed and positions):
+        if not (positions and model.tells_rows_apart):
             return pd.DataFrame(index=positions)
         chances = model.probabilities(model.space.select(positions))
         self.store.note_shown(positions)

@@ -163,7 +163,7 @@ class HandOver(ModALLearner):
             verdicts = effort.verdicts(log, accuracy)
             verdicts.report_small_audit(accuracy)
             promised = accuracy if log.review is None else log.review.accuracy
-            return reports.results(log, effort.model.labels, verdicts, promised)
+            return reports.results(log, effort.model, verdicts, promised)
 
     def estimate_accuracy(
         self, confidence_level: float = 0.95

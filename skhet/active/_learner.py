@@ -290,8 +290,8 @@ class ProactiveLearner(
     def suggestions(self, indices: ArrayLike) -> pd.DataFrame:
         """Return the last model's probabilities for held rows, a column for each class.
 
-        It never refits, nor waits for a refit. Without a model it has no columns. A
-        queried row that was seen with these is never drawn for an audit.
+        It never refits, nor waits for a refit. It has no columns until a model tells
+        rows apart. A queried row that was seen with these is never drawn for an audit.
         """
         return self._effort.suggestions(self._positions(indices))
 

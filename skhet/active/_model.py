@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -23,10 +24,14 @@ from skhet.active._pool_features import PoolFeatures
 from skhet.active._rows import Selection
 from skhet.active._settings import LearnerSettings
 from skhet.active._types import HeldRows, RowLabel, RowLabels
-from skhet.data._rows import Matrix, count_rows
+from skhet.data._rows import Matrix, count_rows, sample_rows
 from skhet.target._classes import read_classes
 from skhet.target._family import Family
 from skhet.target._guesses import guess_codes, guesses_for
+
+# A model is constant if no probability varies by more than this over so many rows.
+_LEAST_VARIATION = 1e-3
+_N_PROBED_ROWS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +88,21 @@ class Model:
             # Unlike others, it accepts too few rows in `fit`, and fails later.
             return final.n_samples_fit_ >= final.n_neighbors and len(self.columns) > 1
         return final is not None and len(self.columns) > 1
+
+    @cached_property
+    def tells_rows_apart(self) -> bool:
+        """Whether its probabilities depend on the row, and so are worth showing.
+
+        With labels of one class and no other evidence, it is sure of that class for
+        every row, however many classes are listed.
+        """
+        if not self.is_informed:
+            return False
+        if len(set(self.labels.values())) > 1:
+            return True
+        probed = sample_rows(count_rows(self.space.rows), _N_PROBED_ROWS)
+        chances = self.probabilities(self.space.select(probed))
+        return bool(np.ptp(chances, axis=0).max() > _LEAST_VARIATION)
 
     def refitted(self, settings: LearnerSettings, log: LabelLog) -> "Model":
         """Return the model of a snapshot, with the learner's present parameters."""

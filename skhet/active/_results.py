@@ -18,6 +18,7 @@ from skhet.active._audit import (
 from skhet.active._log import (
     NOBODY,
     LabelLog,
+    all_members,
     as_positions,
     as_target,
     in_row_order,
@@ -26,7 +27,7 @@ from skhet.active._log import (
 )
 from skhet.active._model import Model
 from skhet.active._review import Verdicts
-from skhet.active._types import RowLabel, RowLabels
+from skhet.active._types import RowLabel
 
 # Predictions have settled if doubling the labels gained less than this; see `movement`.
 _MAX_MOVEMENT = 0.02
@@ -137,17 +138,17 @@ def checked_sample(log: LabelLog, method: str) -> AuditSample:
 
 
 def results(
-    log: LabelLog, labels: RowLabels, verdicts: Verdicts, accuracy: float | None
+    log: LabelLog, model: Model, verdicts: Verdicts, accuracy: float | None
 ) -> pd.DataFrame:
     """Return each row's label; see `ProactiveLearner.results`."""
-    given = given_labels(log, labels)
+    given = given_labels(log, model.labels)
     keys = log.index.keys
     is_given = np.isin(np.arange(len(log)), list(given))
     agreement = np.ones(len(log))
     for row, votes in log.disputed.items():
         agreement[keys == keys[row]] = max(votes.values()) / votes.total()
     is_doubtful = verdicts.is_doubtful | log.index.is_empty
-    merged = (given.get(row, label) for row, label in enumerate(verdicts.labels))
+    merged = [given.get(row, label) for row, label in enumerate(verdicts.labels)]
     table = pd.DataFrame(
         {
             "label": label_array(merged),
@@ -157,13 +158,19 @@ def results(
         },
         log.rows.index if isinstance(log.rows, pd.DataFrame | pd.Series) else None,
     )[log.is_own]
-    table.attrs["summary"] = _summary(table, accuracy)
+    used = set(all_members(merged))
+    classes = dict.fromkeys(map(log.present_class, model.classes.tolist()))
+    unused = [label for label in classes if label not in used]
+    table.attrs["summary"] = _summary(table, accuracy, unused)
     if accuracy is not None:
         table.attrs["n_more_audit"] = verdicts.n_more_audit
     return table
 
 
-def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
+def _summary(
+    table: pd.DataFrame, accuracy: float | None, unused: list[RowLabel]
+) -> str:
+    """Say how far the labels can be trusted. No row has one of the `unused` classes."""
     by_model = table["labelled_by"] == "model"
     counts = (
         f"People labelled {(~by_model).sum():,} rows and the model "
@@ -172,6 +179,13 @@ def _summary(table: pd.DataFrame, accuracy: float | None) -> str:
     confidence = table.loc[by_model & ~table["review"], "confidence"]
     if confidence.empty:
         return counts
+    if accuracy is None and unused:
+        # The model's confidence allows nothing for a class that it cannot find.
+        return (
+            f"{counts} No row has the class {unused[0]!r} yet, so the model cannot "
+            "tell how many of its other labels are right. Label a row of each class, "
+            "or do an audit and ask for an accuracy."
+        )
     if accuracy is None:
         expected = min(confidence.mean(), 0.99)  # rounding must not claim certainty
         return (

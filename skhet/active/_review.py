@@ -67,8 +67,7 @@ def judge(log: LabelLog, model: Model, accuracy: float | None) -> Verdicts:
     rest = rows_left_to_model(log)
     cut = maths.least_confidence(confidence[rest], EXPECTED_ACCURACY)
     is_doubtful = confidence < cut
-    # A model that knows one class is sure of every row.
-    return Verdicts(labels, confidence, is_doubtful | (not model.is_informed))
+    return Verdicts(labels, confidence, is_doubtful | (not model.tells_rows_apart))
 
 
 def fixed_verdicts(log: LabelLog, later: Verdicts | None) -> Verdicts:

@@ -18,7 +18,6 @@ from skhet.app._sheet import folded, tidy
 from skhet.app._task import SheetTask
 
 _N_PLANNED = 30
-_CERTAIN = 0.9999
 
 
 class Notice(NamedTuple):
@@ -78,9 +77,8 @@ class Desk:
         kinds = self.learner.column_kinds_
         self._text_columns = {str(name) for name in kinds if kinds[name] == "text"}
         self._checks = Checks(task)
-        self._has_two_labels = False  # in the model that ranked the rows last
-        self._plan = Background(self._rank)
-        self._rank()
+        self._plan = Background(lambda: self.learner.rank(_N_PLANNED))
+        self.learner.rank(_N_PLANNED)
 
     @property
     def learner(self) -> ServedLearner:
@@ -153,21 +151,6 @@ class Desk:
         self._version += 1
         self._plan.update(self._version)
 
-    def _rank(self) -> None:
-        """Refit the model, and have it choose the rows to deal next."""
-        labels = self.learner.given_labels_.values()
-        different = {tuple(screens.shown_names(label)) for label in labels}
-        self.learner.rank(_N_PLANNED)
-        self._has_two_labels = len(different) > 1
-
-    def _suggest(self, row: int) -> list[tuple[str, float]]:
-        """Return each class's chance, unless the model knows only one answer."""
-        has_two_labels = self._has_two_labels  # a refit may end meanwhile
-        chances = self.learner.suggestions([row]).iloc[0]
-        if chances.max() > _CERTAIN and not has_two_labels:
-            return []
-        return [(str(label), float(chance)) for label, chance in chances.items()]
-
     def _show_row(self, who: Visitor, row: int | None = None) -> Json:
         """Return this row or the person's next, with all that is shown around it."""
         # Read before the row, so that an answer given in between counts as unseen.
@@ -192,7 +175,8 @@ class Desk:
         # A suggestion would bias the audit, and a model repeats a label that it learnt.
         is_blind = bool(entries) or row in self.learner.audit_indices_
         if is_dealt and not is_blind:
-            self._shown_chances[row] = self._suggest(row)
+            chances = self.learner.suggestions([row]).iloc[0]
+            self._shown_chances[row] = [(str(c), float(p)) for c, p in chances.items()]
         return screens.row_content(self.task, row, self._text_columns) | {
             "is_dealt": is_dealt,
             "mine": None if mine is None else mine.labels,

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
@@ -147,3 +148,24 @@ def test_a_disputed_label_is_as_sure_as_people_agree():
     assert learner.results()["confidence"].tolist() == [0.75, 0.75, 1]
     assert learner.results()["review"].tolist() == [True, True, False]
     assert (learner.label(0, "a", settle=True).results()["confidence"] == 1).all()
+
+
+@pytest.mark.parametrize("n_labels", [1, 20])
+def test_labels_of_one_listed_class_vouch_for_no_row(n_labels):
+    X, y = load_wine(return_X_y=True)
+    learner = ProactiveLearner(classes=[0, 1, 2]).fit(X)
+    learner.label(np.arange(n_labels), y[:n_labels])
+    results = learner.results()
+    assert results["review"].sum() == len(X) - n_labels
+    assert "expects" not in results.attrs["summary"]
+    assert learner.suggestions([100]).columns.empty
+
+
+def test_no_accuracy_is_expected_while_a_class_has_no_row():
+    X, y = load_wine(return_X_y=True)
+    first, second, third = (np.flatnonzero(y == label)[:5] for label in range(3))
+    learner = ProactiveLearner(classes=[0, 1, 2]).fit(X)
+    learner.label(first, y[first]).label(second, y[second])
+    summary = learner.results().attrs["summary"]
+    assert "No row has the class 2 yet" in summary and "expects" not in summary
+    assert "expects" in learner.label(third, y[third]).results().attrs["summary"]
