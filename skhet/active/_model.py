@@ -29,9 +29,9 @@ from skhet.target._classes import read_classes
 from skhet.target._family import Family
 from skhet.target._guesses import guess_codes, guesses_for
 
-# A model is constant if no probability varies by more than this over so many rows.
+# A model tells rows apart if some probability varies by more than this between them.
 _LEAST_VARIATION = 1e-3
-_N_PROBED_ROWS = 50
+_N_PROBED_ROWS = 50  # the size of the sample on which that is checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +91,10 @@ class Model:
 
     @cached_property
     def tells_rows_apart(self) -> bool:
-        """Whether its probabilities depend on the row, and so are worth showing.
+        """Whether it has seen two different labels, or its probabilities vary by row.
 
         With labels of one class and no other evidence, it is sure of that class for
-        every row, however many classes are listed.
+        every row, however many classes are listed. Such probabilities mislead.
         """
         if not self.is_informed:
             return False

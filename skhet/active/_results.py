@@ -180,7 +180,7 @@ def _summary(
     if confidence.empty:
         return counts
     if accuracy is None and unused:
-        # The model's confidence allows nothing for a class that it cannot find.
+        # Rows of such a class may be wrong, however sure the model is of them.
         return (
             f"{counts} No row has the class {unused[0]!r} yet, so the model cannot "
             "tell how many of its other labels are right. Label a row of each class, "
